@@ -1,0 +1,62 @@
+"""Predict, precompile, log and refuse Numba compiles.
+
+Importing this package installs no hook and imports nothing else: each name loads its module on first use.
+"""
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # spares every start the import of `typing`
+if TYPE_CHECKING:
+    from jitwarm.errors import JitwarmError as JitwarmError
+    from jitwarm.errors import ManifestError as ManifestError
+    from jitwarm.errors import SignatureError as SignatureError
+    from jitwarm.errors import StoreError as StoreError
+    from jitwarm.errors import UnplannedCompileError as UnplannedCompileError
+    from jitwarm.errors import UnsupportedNumbaError as UnsupportedNumbaError
+    from jitwarm.errors import WarmError as WarmError
+    from jitwarm.monitor.recorder import record as record
+    from jitwarm.monitor.statistics import stats as stats
+    from jitwarm.monitor.strictness import allow as allow
+    from jitwarm.monitor.strictness import strict as strict
+    from jitwarm.monitor.watching import watch as watch
+    from jitwarm.resolver import Prediction as Prediction
+    from jitwarm.resolver import explain as explain
+    from jitwarm.resolver import will_compile as will_compile
+    from jitwarm.warmer.results import WarmReport as WarmReport
+    from jitwarm.warmer.session import disable as disable
+    from jitwarm.warmer.session import enable as enable
+    from jitwarm.warmer.session import warm as warm
+
+_HOMES = {
+    "JitwarmError": "errors",
+    "ManifestError": "errors",
+    "Prediction": "resolver",
+    "SignatureError": "errors",
+    "StoreError": "errors",
+    "UnplannedCompileError": "errors",
+    "UnsupportedNumbaError": "errors",
+    "WarmError": "errors",
+    "WarmReport": "warmer.results",
+    "allow": "monitor.strictness",
+    "disable": "warmer.session",
+    "enable": "warmer.session",
+    "explain": "resolver",
+    "record": "monitor.recorder",
+    "stats": "monitor.statistics",
+    "strict": "monitor.strictness",
+    "warm": "warmer.session",
+    "watch": "monitor.watching",
+    "will_compile": "resolver",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jitwarm' has no attribute {name!r}")
+    value = globals()[name] = getattr(__import__(f"jitwarm.{_HOMES[name]}", fromlist=[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

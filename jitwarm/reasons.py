@@ -1,0 +1,28 @@
+"""Why a compile was needed, in words for people and under a stable name for programs."""
+
+from __future__ import annotations
+
+
+class Reason(str):
+    """The text of one reason.
+
+    `name` is stable and explained in docs/messages.md. `parameter` is empty unless one parameter is the cause, and
+    `cure` is empty unless the caller can avoid the compile.
+    """
+
+    name: str
+    parameter: str
+    cure: str
+
+    def __new__(cls, text: str, name: str = "", parameter: str = "", cure: str = "") -> Reason:
+        self = super().__new__(cls, text)
+        self.name, self.parameter, self.cure = name, parameter, cure
+        return self
+
+    def as_json(self) -> dict[str, str]:
+        return {"name": self.name, "text": str(self), "parameter": self.parameter, "cure": self.cure}
+
+
+def printable(text: str) -> str:
+    """Escape control characters other than line breaks, so that users' text cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
