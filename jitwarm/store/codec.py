@@ -1,0 +1,114 @@
+"""Entries and hints as bytes.
+
+Bundles carry these bytes, so a release that writes a new version must go on decoding the old ones for them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+Pair = tuple[str, str]
+
+_MAGIC = b"jitwarm"
+_VERSION = 1
+_DIGEST_AT = len(_MAGIC) + 1
+_PAYLOAD_AT = _DIGEST_AT + 32
+# What well-checksummed bytes of the wrong shape can raise.
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
+
+
+class Entry(NamedTuple):
+    """One compiled signature. `meta` is JSON data; its "needs" lists the entries that this cannot load without."""
+
+    key: str
+    variant: str
+    meta: dict[str, Any]
+    blobs: dict[str, bytes]
+
+    @property
+    def needs(self) -> list[Pair]:
+        return [(key, variant) for key, variant in self.meta.get("needs", ())]
+
+
+class Hint(NamedTuple):
+    topic: str
+    values: list[Any]
+
+
+class DamageError(ValueError):
+    """Bytes that are not what their name promises. The message completes "it is ..."."""
+
+
+def is_name(text: object) -> bool:
+    """Whether this can be a key, a variant or a hint's name, and so is safe in a path."""
+    return isinstance(text, str) and len(text) == 32 and not text.strip("0123456789abcdef")
+
+
+def hint_name(topic: str) -> str:
+    return hashlib.sha256(topic.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+
+def seal(name: str, payload: bytes) -> bytes:
+    """Add a version and a checksum. The checksum covers `name`, so that a file is worthless under any other."""
+    return b"".join((_MAGIC, bytes([_VERSION]), _digest(name, payload), payload))
+
+
+def unseal(name: str, data: bytes) -> memoryview:
+    if len(data) < _PAYLOAD_AT or not data.startswith(_MAGIC):
+        raise DamageError("cut short, or not written by jitwarm")
+    if (version := data[len(_MAGIC)]) != _VERSION:
+        raise DamageError(f"in format {version}; this release reads format {_VERSION}")
+    payload = memoryview(data)[_PAYLOAD_AT:]
+    if _digest(name, payload) != data[_DIGEST_AT:_PAYLOAD_AT]:
+        raise DamageError("damaged: its checksum does not match")
+    return payload
+
+
+def _digest(name: str, payload: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(name.encode() + b"\0")
+    digest.update(payload)
+    return digest.digest()
+
+
+def encode_entry(entry: Entry) -> bytes:
+    if not all(map(is_name, (entry.key, entry.variant, *(name for pair in entry.needs for name in pair)))):
+        raise ValueError("keys and variants are 32 lower-case hexadecimal digits")
+    sizes = {name: len(blob) for name, blob in entry.blobs.items()}
+    head = json.dumps({"meta": entry.meta, "blobs": sizes}, separators=(",", ":")).encode()
+    return seal(entry.key + entry.variant, b"".join((len(head).to_bytes(4, "big"), head, *entry.blobs.values())))
+
+
+def decode_entry(key: str, variant: str, data: bytes) -> Entry:
+    payload = unseal(key + variant, data)
+    at = 4 + int.from_bytes(payload[:4], "big")
+    try:
+        head = json.loads(bytes(payload[4:at]))
+        blobs = {}
+        for name, size in head["blobs"].items():
+            blobs[name] = bytes(payload[at : at + size])
+            at += size
+        entry = Entry(key, variant, head["meta"], blobs)
+        sound = at == len(payload) and all(is_name(name) for pair in entry.needs for name in pair)
+    except _MALFORMED:
+        sound = False
+    if not sound:
+        raise DamageError("not a well-formed entry")
+    return entry
+
+
+def encode_hint(hint: Hint) -> bytes:
+    return seal(hint_name(hint.topic), json.dumps(hint, separators=(",", ":")).encode())
+
+
+def decode_hint(name: str, data: bytes) -> Hint:
+    payload = unseal(name, data)
+    try:
+        hint = Hint(*json.loads(bytes(payload)))
+        sound = hint_name(hint.topic) == name and isinstance(hint.values, list)
+    except _MALFORMED:
+        sound = False
+    if not sound:
+        raise DamageError("not a well-formed hint")
+    return hint

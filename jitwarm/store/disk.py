@@ -1,0 +1,167 @@
+"""The store as a program uses it: entries by key, locks and hints.
+
+Every warm process imports this, so it keeps to cheap imports. Once a `Store` is made, a fault in it costs a miss or a
+warning and never an exception.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from jitwarm.errors import StoreError
+from jitwarm.reasons import printable
+from jitwarm.store import codec, locks, settings, usage
+from jitwarm.store.codec import DamageError, Entry, Hint, Pair
+from jitwarm.store.folder import Folder, UntrustedError
+from jitwarm.store.settings import locate
+
+__all__ = ["Entry", "Store", "locate"]
+
+_HINT_VALUES = 4
+# Evicting this share of the limit beyond what is needed spreads the cost of counting over many writes.
+_SLACK = 0.1
+_TRUST_CURE = "Entries are machine code: run `chmod -R o-w` on the store, or set JITWARM_TRUST_STORE=1."
+
+_protected_by_path: dict[str, set[Pair]] = {}
+
+
+class Store:
+    """A folder of entries. Nothing is created until something is written."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+        self.folder = Folder(self.path, settings.trusts_any_store())
+        self.limit = settings.size_limit()
+        self.evicts = True
+        self._lock_timeout = settings.lock_timeout()
+        self._used: set[Pair] = set()
+        self._warned: set[str] = set()
+        self._evict_above = 0
+        if os.path.exists(self.path) and not os.path.isdir(self.path):
+            raise StoreError(printable(f"the store {self.path} is not a folder"))
+        for part in (self.folder.entries, self.folder.hints, self.folder.partials):
+            try:
+                self.folder.check_trust(part)
+            except UntrustedError as error:
+                raise StoreError(printable(f"refusing the store {self.path}: {error}. {_TRUST_CURE}")) from None
+            except OSError:
+                continue  # what cannot be examined cannot be read either
+
+    def __repr__(self) -> str:
+        return f"Store({self.path!r})"
+
+    @property
+    def writable(self) -> bool:
+        return self.folder.writable()
+
+    def variants(self, key: str) -> list[str]:
+        """The variants on disk, most recently used first. Some may turn out to be damaged."""
+        files = self.folder.variants(key) if codec.is_name(key) else ()
+        return [file.variant for file in sorted(files, key=lambda file: (-file.used, file.variant))]
+
+    def read(self, key: str, variant: str) -> Entry | None:
+        entry = self.peek(key, variant)
+        if entry is not None:
+            self._used.add((key, variant))
+            self._touch(self.folder.entry(key, variant))
+        return entry
+
+    def peek(self, key: str, variant: str) -> Entry | None:
+        """Read an entry without counting that as a use."""
+        if codec.is_name(key) and codec.is_name(variant):
+            with suppress(DamageError):
+                return codec.decode_entry(key, variant, self._contents(self.folder.entry(key, variant)))
+        return None
+
+    def write(self, entry: Entry) -> bool:
+        """Publish an entry, and return whether that worked."""
+        if not self.writable:
+            return False
+        try:
+            data = codec.encode_entry(entry)
+            self._used.add((entry.key, entry.variant))
+            self._publish(self.folder.entry(entry.key, entry.variant), data)
+        except (OSError, ValueError, TypeError) as error:
+            self._warn_once("store-write", f"cannot write to the store {self.path}, so compiles are not kept: {error}")
+            return False
+        return True
+
+    def lock(self, key: str) -> AbstractContextManager[bool]:
+        """Keep other processes from compiling `key`. Yields True if another held it, and so may have stored it."""
+        if locks.AVAILABLE and self.writable:
+            return locks.hold(self.folder.lock, key, self._lock_timeout)
+        return nullcontext(False)
+
+    def protect(self, pairs: Iterable[Pair]) -> None:
+        """Keep this process from evicting these entries, and what they need."""
+        _protected_by_path.setdefault(self.path, set()).update((key, variant) for key, variant in pairs)
+
+    def protected(self) -> set[Pair]:
+        return self.with_needs(_protected_by_path.get(self.path, set()).copy()) | self._used
+
+    def with_needs(self, pairs: Iterable[Pair]) -> set[Pair]:
+        """These pairs and all that their entries need, directly or not."""
+        found: set[Pair] = set()
+        pending = [(key, variant) for key, variant in pairs]
+        while pending:
+            if (pair := pending.pop()) not in found:
+                found.add(pair)
+                if entry := self.peek(*pair):
+                    pending += entry.needs
+        return found
+
+    def remember(self, topic: str, value: Any) -> None:
+        """Put JSON data first among the few values kept for `topic`, if the store allows."""
+        with suppress(OSError, ValueError, TypeError):
+            old = self.recall(topic)
+            # Compared as text, where a tuple equals its list, NaN equals itself and 1 differs from True.
+            text = json.dumps(value, sort_keys=True)
+            texts = [json.dumps(other, sort_keys=True) for other in old]
+            if texts[:1] != [text] and self.writable:
+                values = [value, *(other for other, its in zip(old, texts, strict=True) if its != text)]
+                data = codec.encode_hint(Hint(topic, values[:_HINT_VALUES]))
+                self._publish(self.folder.hint(codec.hint_name(topic)), data)
+
+    def recall(self, topic: str) -> list[Any]:
+        """What was remembered for `topic`, newest first."""
+        name = codec.hint_name(topic)
+        path = self.folder.hint(name)
+        try:
+            hint = codec.decode_hint(name, self._contents(path))
+        except DamageError:
+            return []
+        self._touch(path)
+        return hint.values
+
+    def _contents(self, path: str) -> bytes:
+        try:
+            return self.folder.read(path)
+        except UntrustedError as error:
+            self._warn_once("store-trust", f"ignoring part of the store {self.path}: {error}. {_TRUST_CURE}")
+        except OSError:
+            pass
+        return b""
+
+    def _touch(self, path: str) -> None:
+        if self.writable:
+            with suppress(OSError):
+                os.utime(path)
+
+    def _publish(self, path: str, data: bytes) -> None:
+        estimate = usage.add(self.folder, len(data))
+        self.folder.publish(path, data)
+        if self.evicts and (estimate is None or estimate > max(self.limit, self._evict_above)):
+            size = usage.sweep(self.folder, int(self.limit * (1 - _SLACK)), self.protected()).size
+            # With too much protected to get under the limit, every write would otherwise count the store again.
+            self._evict_above = int(size * (1 + _SLACK))
+
+    def _warn_once(self, name: str, message: str) -> None:
+        if name not in self._warned:
+            import logging
+
+            self._warned.add(name)
+            logging.getLogger("jitwarm").warning("%s (%s)", printable(message), name)

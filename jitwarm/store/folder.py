@@ -1,0 +1,167 @@
+"""The store's files: their names, and how they are read, published, found and removed.
+
+Only files named exactly as here are ever listed or removed, so a folder that is no store comes to no harm.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from jitwarm.store.codec import is_name
+
+Kind = Literal["entry", "hint", "partial"]
+
+# O_NONBLOCK keeps a stray named pipe from hanging the program.
+OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+
+
+class File(NamedTuple):
+    """A file of the store. `name` is an entry's key; `variant` is empty for other kinds."""
+
+    kind: Kind
+    name: str
+    variant: str
+    path: str
+    size: int
+    used: float
+
+
+class UntrustedError(OSError):
+    def __str__(self) -> str:
+        return f"anyone can write to {self.args[0]}"
+
+
+class Folder:
+    def __init__(self, root: str, trusted: bool) -> None:
+        self.root = root
+        self.trusted = trusted
+        self.entries = os.path.join(root, "entries")
+        self.hints = os.path.join(root, "hints")
+        self.partials = os.path.join(root, "partial")
+        self.lock = os.path.join(root, "jitwarm.lock")
+        self.usage = os.path.join(root, "jitwarm.usage")
+
+    def entry(self, key: str, variant: str) -> str:
+        return os.path.join(self.entries, key, variant + ".entry")
+
+    def hint(self, name: str) -> str:
+        return os.path.join(self.hints, name + ".hint")
+
+    def writable(self) -> bool:
+        path = self.root
+        while not os.path.lexists(path) and path != os.path.dirname(path):
+            path = os.path.dirname(path)
+        try:
+            mode = os.stat(path).st_mode
+        except OSError:
+            return False
+        # Root passes every access check, but `chmod -R a-w` on a store says what is wanted.
+        frozen = path == self.root and not mode & 0o222
+        return stat.S_ISDIR(mode) and not frozen and os.access(path, os.W_OK | os.X_OK)
+
+    def check_trust(self, path: str) -> None:
+        """Raise if anyone can write to `path`, or to a folder of the store that holds it."""
+        while not self.trusted and len(path) >= len(self.root):
+            with suppress(FileNotFoundError):
+                if os.stat(path).st_mode & stat.S_IWOTH:
+                    raise UntrustedError(path)
+            if path == self.root:
+                break
+            path = os.path.dirname(path)
+
+    def read(self, path: str) -> bytes:
+        with open(os.open(path, os.O_RDONLY | OPEN_FLAGS), "rb", buffering=0) as file:
+            self.check_trust(path)
+            return file.read() or b""
+
+    def publish(self, path: str, data: bytes) -> None:
+        """Put a whole file in place, or nothing. There is no fsync: what a power cut tears fails its checksum."""
+        self.check_trust(self.partials)
+        self.check_trust(os.path.dirname(path))
+        # A prune or a clear may take a folder away between any two steps.
+        for _ in range(4):
+            with suppress(FileNotFoundError):
+                return self._publish(path, data)
+        self._publish(path, data)
+
+    def _publish(self, path: str, data: bytes) -> None:
+        parent = os.path.dirname(path)
+        if parent != self.root and (os.path.islink(parent) or os.path.islink(self.partials)):
+            raise OSError(errno.ELOOP, "a symbolic link leads out of the store", parent)
+        make_folder(self.partials)
+        partial = os.path.join(self.partials, os.urandom(16).hex() + ".partial")
+        try:
+            with open(create(partial), "wb") as file:
+                file.write(data)
+            make_folder(parent)
+            os.replace(partial, path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(partial)
+            raise
+
+    def files(self) -> Iterator[File]:
+        for child in _children(self.entries):
+            if is_name(child.name) and not child.is_symlink():
+                yield from self.variants(child.name)
+        yield from _files(self.hints, "hint")
+        yield from _files(self.partials, "partial")
+
+    def variants(self, key: str) -> Iterator[File]:
+        for file in _files(os.path.join(self.entries, key), "entry"):
+            yield file._replace(name=key, variant=file.name)
+
+    def remove(self, file: File) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(file.path)
+        if file.kind == "entry":
+            with suppress(OSError):  # the key has other variants
+                os.rmdir(os.path.dirname(file.path))
+
+
+def create(path: str) -> int:
+    """Open a new file that all may read, whatever the umask."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o644)
+    with suppress(OSError):  # some file systems have no modes
+        os.chmod(path, 0o644)
+    return descriptor
+
+
+def make_folder(path: str) -> None:
+    """Make a folder and its parents so that all may read them, whatever the umask."""
+    if os.path.isdir(path) or path == os.path.dirname(path):
+        return
+    make_folder(os.path.dirname(path))
+    try:
+        os.mkdir(path, 0o755)
+    except FileExistsError:
+        return
+    with suppress(OSError):
+        os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | 0o755)
+
+
+def _children(path: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(path) as children:
+            return list(children)
+    except OSError:
+        return []
+
+
+def _files(path: str, kind: Kind) -> Iterator[File]:
+    for child in _children(path):
+        name, _, suffix = child.name.partition(".")
+        if suffix != kind or not is_name(name):
+            continue
+        try:
+            status = child.stat()
+        except OSError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            yield File(kind, name, "", child.path, status.st_size, status.st_mtime)

@@ -1,0 +1,129 @@
+"""Looking after a store: what is in it, whether it is sound, and making it smaller."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from jitwarm.errors import StoreError
+from jitwarm.reasons import printable
+from jitwarm.store import codec, usage
+from jitwarm.store.codec import DamageError, Pair
+from jitwarm.store.disk import Store
+from jitwarm.store.folder import File
+from jitwarm.store.usage import Swept
+
+
+class Info(NamedTuple):
+    path: str
+    writable: bool
+    entries: int
+    hints: int
+    size: int
+    limit: int
+
+
+class Listed(NamedTuple):
+    """An entry without its code. `used` is in seconds since the epoch."""
+
+    key: str
+    variant: str
+    size: int
+    used: float
+    meta: dict[str, Any]
+
+
+class Problem(NamedTuple):
+    path: str
+    message: str
+
+
+class Verified(NamedTuple):
+    """How many files were checked, and what is wrong with those that are of no use."""
+
+    checked: int
+    problems: list[Problem]
+
+
+def info(store: Store) -> Info:
+    files = list(store.folder.files())
+    kinds = Counter(file.kind for file in files)
+    size = sum(file.size for file in files)
+    return Info(store.path, store.writable, kinds["entry"], kinds["hint"], size, store.limit)
+
+
+def entries(store: Store) -> list[Listed]:
+    """Every sound entry, most recently used first."""
+    found = [
+        Listed(file.name, file.variant, file.size, file.used, entry.meta)
+        for file in store.folder.files()
+        if file.kind == "entry" and (entry := store.peek(file.name, file.variant))
+    ]
+    return sorted(found, key=lambda listed: (-listed.used, listed.key, listed.variant))
+
+
+def verify(store: Store, *, repair: bool = False) -> Verified:
+    """Read every entry and hint. With `repair`, remove those that are reported."""
+    files = [file for file in store.folder.files() if file.kind != "partial"]
+    faults: dict[File, str] = {}
+    needs: dict[File, list[Pair]] = {}
+    for file in files:
+        try:
+            data = store.folder.read(file.path)
+            if file.kind == "entry":
+                needs[file] = codec.decode_entry(file.name, file.variant, data).needs
+            else:
+                codec.decode_hint(file.name, data)
+        except FileNotFoundError:
+            continue  # evicted meanwhile
+        except (OSError, DamageError) as error:
+            faults[file] = str(error)
+    faults |= _stranded(needs)
+    if repair and faults:
+        require_writable(store)
+        for file in faults:
+            try:
+                store.folder.remove(file)
+            except OSError as error:
+                raise StoreError(printable(f"cannot remove {file.path}: {error.strerror}")) from None
+    return Verified(len(files), sorted(Problem(file.path, message) for file, message in faults.items()))
+
+
+def _stranded(needs: dict[File, list[Pair]]) -> dict[File, str]:
+    """The entries that cannot load for want of another, directly or not."""
+    users: dict[Pair, list[File]] = {}
+    for file, pairs in needs.items():
+        for pair in pairs:
+            users.setdefault(pair, []).append(file)
+    lost = sorted(users.keys() - {(file.name, file.variant) for file in needs})
+    stranded = {}
+    while lost:
+        key, variant = lost.pop()
+        for file in users.pop((key, variant), ()):
+            stranded[file] = f"needs the entry {key}/{variant}, which is missing or unusable"
+            lost.append((file.name, file.variant))
+    return stranded
+
+
+def prune(store: Store, limit: int | None = None, older_than: float | None = None, keep: Iterable[Pair] = ()) -> Swept:
+    """Evict down to `limit` bytes (default: the store's), and whatever has gone unused for `older_than` seconds.
+
+    The entries in `keep`, those that they need and those that `store` protects all stay.
+    """
+    require_writable(store)
+    unused_since = float("-inf") if older_than is None else time.time() - older_than
+    kept = store.protected() | store.with_needs(keep)
+    return usage.sweep(store.folder, store.limit if limit is None else limit, kept, unused_since)
+
+
+def clear(store: Store) -> Swept:
+    """Remove every entry and hint. The lock file stays, since running programs may hold it."""
+    require_writable(store)
+    return usage.sweep(store.folder, 0, unused_since=float("inf"))
+
+
+def require_writable(store: Store) -> None:
+    if not store.writable:
+        raise StoreError(printable(f"the store {store.path} is read-only"))

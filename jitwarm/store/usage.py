@@ -1,0 +1,73 @@
+"""The store's size: a running estimate that costs a write almost nothing, and eviction.
+
+The estimate is a file holding the size at the last count, followed by one byte for each KiB written since. Appending
+is atomic, so it needs no lock, and since bytes are noted before they are written, a crash only makes it too high.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Container
+from contextlib import suppress
+from typing import NamedTuple
+
+from jitwarm.store.codec import DamageError, Pair, seal, unseal
+from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, Folder
+
+_MARK = 1024
+_HEAD = len(seal("usage", bytes(8)))
+# A partial file this many seconds old has lost its writer.
+_ABANDONED = 3600
+
+
+class Swept(NamedTuple):
+    """The entries removed, the bytes freed and the bytes left. `failures` says what could not be removed."""
+
+    removed: int
+    freed: int
+    size: int
+    failures: tuple[str, ...]
+
+
+def add(folder: Folder, size: int) -> int | None:
+    """Note that `size` bytes are about to be written. Return the new estimate, or None if the store needs counting."""
+    try:
+        descriptor = os.open(folder.usage, os.O_RDWR | os.O_APPEND | OPEN_FLAGS | NO_FOLLOW)
+    except OSError:
+        return None
+    try:
+        counted = int.from_bytes(unseal("usage", os.read(descriptor, _HEAD)), "big")
+        os.write(descriptor, b"." * (size // _MARK + 1))
+        length = os.fstat(descriptor).st_size
+    except (OSError, DamageError):
+        return None
+    finally:
+        os.close(descriptor)
+    return counted + (length - _HEAD) * _MARK + length
+
+
+def sweep(folder: Folder, limit: int, keep: Container[Pair] = (), unused_since: float = float("-inf")) -> Swept:
+    """Count the store, and remove the least recently used files until it fits in `limit`."""
+    files = sorted(folder.files(), key=lambda file: file.used)
+    before = size = sum(file.size for file in files)
+    removed = 0
+    failures = []
+    for file in files:
+        if file.kind == "partial":
+            doomed = file.used < max(time.time() - _ABANDONED, unused_since)
+        else:
+            doomed = (size > limit or file.used < unused_since) and (file.name, file.variant) not in keep
+        if not doomed:
+            continue
+        try:
+            folder.remove(file)
+        except OSError as error:
+            failures.append(f"cannot remove {file.path}: {error.strerror}")
+        else:
+            size -= file.size
+            removed += file.kind == "entry"
+    if files:
+        with suppress(OSError):  # the next write counts again
+            folder.publish(folder.usage, seal("usage", size.to_bytes(8, "big")))
+    return Swept(removed, before - size, size, tuple(failures))
