@@ -1,0 +1,95 @@
+"""Between objects and the `module:name` that reaches them."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from jitwarm.errors import ResolveError
+from jitwarm.signature.words import closest
+
+MAIN_MODULES = ("__main__", "__mp_main__")
+
+
+def module_name(name: str) -> str:
+    """A spawned worker knows its parent's `__main__` as `__mp_main__`."""
+    return "__main__" if name in MAIN_MODULES else name
+
+
+def importable_name(obj: Any) -> str | None:
+    """A `module:name` under which `obj` itself is found now. Imports nothing."""
+    for module, qualname in _claims(obj):
+        namespace = _namespace(sys.modules.get(module))
+        if qualname and _follow(namespace, qualname) is obj:
+            return f"{module_name(module)}:{qualname}"
+        if alias := _alias(namespace, obj):
+            return f"{module_name(module)}:{alias}"
+    return None
+
+
+def exported_name(obj: Any) -> str | None:
+    """Like `importable_name`, for an object that does not know its module: every imported library is searched."""
+    for module in sorted(sys.modules.copy()):
+        if module not in MAIN_MODULES and (alias := _alias(_namespace(sys.modules.get(module)), obj)):
+            return f"{module}:{alias}"
+    return None
+
+
+def _claims(obj: Any) -> Iterator[tuple[str, str | None]]:
+    """Where `obj`, or what it wraps, says that it was defined."""
+    sources = [obj, getattr(obj, "__wrapped__", None)]
+    if isinstance(obj, type):
+        # A jitclass derives from the class that it was made from.
+        sources.append(obj.__base__)
+    for source in sources:
+        module = getattr(source, "__module__", None)
+        qualname = getattr(source, "__qualname__", None) or getattr(source, "__name__", None)
+        if source is not None and isinstance(module, str):
+            yield module, qualname if isinstance(qualname, str) else None
+
+
+def _namespace(owner: Any) -> dict[str, Any]:
+    """Read past `__getattr__` and `__getattribute__`, with which a lazy module would import things."""
+    try:
+        return dict(vars(owner) if issubclass(type(owner), type) else object.__getattribute__(owner, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _follow(namespace: dict[str, Any], qualname: str) -> Any:
+    found = None
+    for part in qualname.split("."):
+        found = namespace.get(part)
+        if type(found) in (staticmethod, classmethod):
+            found = found.__func__  # type: ignore[union-attr]
+        namespace = _namespace(found) if issubclass(type(found), type) else {}
+    return found
+
+
+def _alias(namespace: dict[str, Any], obj: Any) -> str | None:
+    aliases = [key for key, value in namespace.items() if value is obj and isinstance(key, str) and key.isidentifier()]
+    return min(aliases, key=lambda key: (key.startswith("_"), key), default=None)
+
+
+def attribute(owner: Any, part: str, owner_name: str) -> Any:
+    """`getattr`, with a suggestion when there is no such attribute."""
+    try:
+        return getattr(owner, part)
+    except AttributeError:
+        guess = closest(part, dir(owner))
+        raise ResolveError(f"{owner_name} has no {part}" + (f": did you mean {guess}?" if guess else "")) from None
+
+
+def import_object(name: str) -> Any:
+    """The object that `module:name` names."""
+    module, _, qualname = name.partition(":")
+    try:
+        found: Any = importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        raise ResolveError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+    for part in qualname.split("."):
+        found = attribute(found, part, module)
+        module = f"{module}.{part}"
+    return found
