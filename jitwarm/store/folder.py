@@ -110,8 +110,11 @@ class Folder:
         for child in _children(self.entries):
             if is_name(child.name) and not child.is_symlink():
                 yield from self.variants(child.name)
-        yield from _files(self.hints, "hint")
+        yield from self.hint_files()
         yield from _files(self.partials, "partial")
+
+    def hint_files(self) -> Iterator[File]:
+        return _files(self.hints, "hint")
 
     def variants(self, key: str) -> Iterator[File]:
         for file in _files(os.path.join(self.entries, key), "entry"):

@@ -1,0 +1,164 @@
+"""`jitwarm store`: look after the store."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from typing import Any
+
+import click
+
+from jitwarm.errors import StoreError
+from jitwarm.reasons import printable
+from jitwarm.store import bundle, settings, upkeep
+from jitwarm.store.disk import Store
+from jitwarm.store.usage import Swept
+
+_where = click.option("--store", "path", metavar="DIR", help="The store. Default: JITWARM_STORE, or the user's cache.")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_quiet = click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong.")
+
+
+@click.group()
+def store() -> None:
+    """Look after the store."""
+
+
+@store.command()
+@_where
+@_json
+def info(path: str | None, as_json: bool) -> None:
+    """Say where the store is and how full."""
+    found = upkeep.info(_open(path))
+    _print(
+        found._asdict(),
+        as_json,
+        f"store    {found.path}{'' if found.writable else ' (read-only)'}",
+        f"entries  {found.entries:,}",
+        f"size     {_size(found.size)} of {_size(found.limit)}",
+    )
+
+
+@store.command("list")
+@_where
+@_json
+@click.option("-v", "--verbose", is_flag=True, help="Also show keys, and Numba's own helpers.")
+def list_(path: str | None, as_json: bool, verbose: bool) -> None:
+    """List the entries, most recently used first."""
+    found = upkeep.entries(_open(path))
+    shown = [entry for entry in found if verbose or not entry.meta.get("helper")]
+    lines = [_row("last used", "size", "compile", "machine", "function")] if shown else []
+    for entry in shown:
+        meta = entry.meta
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.used))
+        seconds = f"{meta['seconds']:.2f} s" if isinstance(meta.get("seconds"), int | float) else ""
+        name = f"{meta.get('function', '')} {meta.get('signature', '')}"
+        key = f"  {entry.key}/{entry.variant}" if verbose else ""
+        lines.append(_row(used, _size(entry.size), seconds, str(meta.get("machine", "")), name + key))
+    hidden = len(found) - len(shown)
+    lines.append(_entries(len(found)) + (f", {hidden:,} of them Numba's own helpers (-v shows them)" if hidden else ""))
+    _print([entry._asdict() for entry in found], as_json, *lines)
+
+
+@store.command()
+@_where
+@_json
+@_quiet
+@click.option("--repair", is_flag=True, help="Remove the files that are of no use.")
+def verify(path: str | None, as_json: bool, quiet: bool, repair: bool) -> None:
+    """Check every file. Exit 1 if any is of no use."""
+    checked, problems = upkeep.verify(_open(path, existing=True), repair=repair)
+    lines = [f"{problem.path}: {problem.message}" for problem in problems]
+    if not quiet:
+        verdict = f"{len(problems):,} {'removed' if repair else 'unusable'}" if problems else "all sound"
+        lines.append(f"checked {checked:,} {'file' if checked == 1 else 'files'}: {verdict}")
+    data = {"checked": checked, "problems": [problem._asdict() for problem in problems], "repaired": repair}
+    _print(data, as_json, *lines)
+    if problems and not repair:
+        raise click.exceptions.Exit(1)
+
+
+@store.command()
+@_where
+@_json
+@_quiet
+@click.option("--limit", metavar="SIZE", help="Shrink to this size, such as 500MB. Default: the store's limit.")
+@click.option("--older-than", metavar="AGE", help="Also remove what has gone unused for this long, such as 30d.")
+def prune(path: str | None, as_json: bool, quiet: bool, limit: str | None, older_than: str | None) -> None:
+    """Remove the least recently used entries."""
+    try:
+        size = None if limit is None else settings.parse_size(limit, "--limit")
+        age = None if older_than is None else settings.parse_duration(older_than, "--older-than")
+    except StoreError as error:
+        raise click.UsageError(str(error)) from None
+    _print_swept(upkeep.prune(_open(path), size, age), as_json, quiet)
+
+
+@store.command()
+@_where
+@_json
+@_quiet
+def clear(path: str | None, as_json: bool, quiet: bool) -> None:
+    """Remove every entry."""
+    _print_swept(upkeep.clear(_open(path)), as_json, quiet)
+
+
+@store.command()
+@click.argument("file")
+@_where
+@_json
+@_quiet
+def export(file: str, path: str | None, as_json: bool, quiet: bool) -> None:
+    """Write the store to one bundle FILE."""
+    count = bundle.export(_open(path, existing=True), file)
+    _print({"file": file, "entries": count}, as_json, *([] if quiet else [f"exported {_entries(count)} to {file}"]))
+
+
+@store.command("import")
+@click.argument("file")
+@_where
+@_json
+@_quiet
+def import_(file: str, path: str | None, as_json: bool, quiet: bool) -> None:
+    """Check the bundle FILE, then add it to the store."""
+    count = bundle.import_(_open(path), file)
+    _print({"file": file, "entries": count}, as_json, *([] if quiet else [f"imported {_entries(count)} from {file}"]))
+
+
+def _open(argument: str | None, *, existing: bool = False) -> Store:
+    path = settings.locate(argument)
+    if path is None:
+        raise click.UsageError("the store is off; name one with --store or JITWARM_STORE")
+    if existing and not os.path.exists(path):
+        raise StoreError(printable(f"there is no store at {path}"))
+    return Store(path)
+
+
+def _print(data: Any, as_json: bool, *lines: str) -> None:
+    if as_json:
+        click.echo(json.dumps(data, indent=2))
+    elif lines:
+        click.echo("\n".join(printable(line.replace("\n", "\\n")) for line in lines))
+
+
+def _print_swept(swept: Swept, as_json: bool, quiet: bool) -> None:
+    summary = f"removed {_entries(swept.removed)} and freed {_size(swept.freed)}; {_size(swept.size)} left"
+    _print(swept._asdict(), as_json, *swept.failures, *([] if quiet else [summary]))
+    if swept.failures:
+        raise click.exceptions.Exit(1)
+
+
+def _row(used: str, size: str, seconds: str, machine: str, name: str) -> str:
+    return f"{used:<16}  {size:>8}  {seconds:>8}  {machine:<14}  {name}"
+
+
+def _entries(count: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'}"
+
+
+def _size(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
