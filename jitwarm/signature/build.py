@@ -65,7 +65,7 @@ def _declared(text: str, resolve: Resolve | None, shorthand: str) -> Declared:
 
 def _bind(args: tuple[Any, ...], py_func: FunctionType) -> tuple[Any, ...]:
     parameters = list(inspect.signature(py_func).parameters.values())
-    key = []
+    key: list[Any] = []
     for index, parameter in enumerate(parameters):
         if parameter.kind is parameter.VAR_POSITIONAL:
             return (*key, _pack(args[index:], parameter.name))

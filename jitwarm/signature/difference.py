@@ -143,7 +143,7 @@ def _numpy_name(t: Any) -> str:
 
 
 def _arrays(subject: str, given: Any, wanted: Any) -> list[_Difference]:
-    found = []
+    found: list[tuple[str, ...]] = []
     if given.dtype != wanted.dtype:
         found.append(("dtype", f"{describe_type(given.dtype)} elements", f"{describe_type(wanted.dtype)} elements"))
     if given.ndim != wanted.ndim:

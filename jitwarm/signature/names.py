@@ -44,7 +44,8 @@ def _claims(obj: Any) -> Iterator[tuple[str, str | None]]:
         # A jitclass derives from the class that it was made from.
         sources.append(obj.__base__)
     for source in sources:
-        module = getattr(source, "__module__", None)
+        # The ufuncs of NumPy 1 have no `__module__`.
+        module = getattr(source, "__module__", "numpy" if type(source).__name__ == "ufunc" else None)
         qualname = getattr(source, "__qualname__", None) or getattr(source, "__name__", None)
         if source is not None and isinstance(module, str):
             yield module, qualname if isinstance(qualname, str) else None

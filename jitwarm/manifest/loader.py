@@ -1,0 +1,220 @@
+"""Read and check manifests. Nothing that a manifest names is imported here, and neither is Numba."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from jitwarm.manifest import document, entries, limits
+from jitwarm.manifest.document import Map, Node, Unreadable
+from jitwarm.manifest.fields import MODULE, Faults, Fields, is_function_name, items, shown
+from jitwarm.manifest.model import VERSION, Entry, Manifest, Named
+from jitwarm.signature.words import closest
+
+Single: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
+Source: TypeAlias = "Single | Sequence[Single]"
+
+KEYS = ("version", "paths", "include", "imports", "store", "cpu", "cuda", "libraries", "functions", "workloads")
+_MISPLACED = dict.fromkeys(entries.KEYS, "it belongs in an item of functions; check the indentation")
+_MISPLACED["function"] = "did you mean functions?"
+_CPU = re.compile(r"[\w.+-]+")
+_ARCH = re.compile(r"sm_[0-9]{2,3}[af]?")
+
+
+def load(source: Source) -> Manifest:
+    """Read a path, a mapping, a `Manifest` or a list of these. Raises `ManifestError` with every fault found."""
+    if isinstance(source, Manifest):
+        return source
+    loader = _Loader()
+    for single in source if isinstance(source, list | tuple) else [source]:
+        loader.add(single)
+    return loader.finish()
+
+
+def load_text(text: str, path: str) -> Manifest:
+    """Read `text` as if it were in the file `path`."""
+    loader = _Loader()
+    loader.add_file(path, (), text)
+    return loader.finish()
+
+
+def folder_of(path: str) -> str:
+    """What the paths in the manifest at `path` are relative to."""
+    return os.path.realpath(os.path.dirname(path))
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.faults = Faults()
+        self.parts: list[Manifest] = []
+        self.entries: list[Entry | entries.Draft] = []
+        self.read: set[str] = set()
+        self.signatures = 0
+        self.characters = 0
+
+    def add(self, source: Any) -> None:
+        if isinstance(source, Manifest):
+            self.parts.append(source)
+            self.entries += source.entries
+        elif isinstance(source, Mapping):
+            fields = Fields("<mapping>", os.getcwd(), self.faults)
+            try:
+                self._document(fields, document.from_object(source, fields.report), Manifest(), ())
+            except Unreadable as error:
+                fields.report(error.line, error.message)
+        elif isinstance(source, str | os.PathLike):
+            self.add_file(os.fsdecode(source), ())
+        else:
+            raise TypeError(f"a manifest is a path, a mapping or a list of them, not a {type(source).__name__}")
+
+    def add_file(self, path: str, includers: tuple[str, ...], text: str | None = None) -> None:
+        if "\0" in path or "\n" in path:
+            self.faults.add("<manifest>", 0, "expected the path of a manifest, not its text")
+            return
+        if os.path.realpath(path) in self.read:
+            return
+        self.read.add(os.path.realpath(path))
+        fields = Fields(path, folder_of(path), self.faults)
+        try:
+            root = document.from_text(document.read_text(path) if text is None else text, fields.report)
+        except Unreadable as error:
+            fields.report(error.line, error.message + ("" if os.path.exists(path) or text else _similar_file(path)))
+            return
+        if root is None:
+            fields.report(1, "the manifest is empty; it starts with 'version: 1'")
+            return
+        defaults = Manifest(files=(os.path.join(fields.folder, os.path.basename(path)),), paths=(fields.folder,))
+        self._document(fields, root, defaults, (*includers, path))
+
+    def _document(self, fields: Fields, root: Node, defaults: Manifest, includers: tuple[str, ...]) -> None:
+        if not isinstance(root, Map):
+            fields.fault(root, "a manifest is a mapping, with keys such as version and functions")
+            return
+        if not _readable_version(fields, root.get("version")):
+            return
+        fields.known_keys(root, KEYS, _MISPLACED)
+        self.parts.append(_settings(fields, root, defaults))
+        for name, line in fields.texts(root.get("include"), "a path in include"):
+            self._include(fields, name, line, includers)
+        for node in items(root.get("functions")):
+            if draft := entries.read_entry(fields, node):
+                self._count(draft)
+                self.entries.append(draft)
+
+    def _include(self, fields: Fields, name: str, line: int, includers: tuple[str, ...]) -> None:
+        target = fields.path(name)
+        real = os.path.realpath(target)
+        path = os.path.normpath(os.path.join(os.path.dirname(fields.file), name))
+        if os.path.realpath(path) != real:
+            path = target
+        if real in map(os.path.realpath, includers):
+            fields.report(line, f"include cycle: {' -> '.join([*includers, path])}")
+        elif len(includers) > limits.INCLUDE_DEPTH:
+            fields.report(line, f"includes are nested deeper than the limit of {limits.INCLUDE_DEPTH}")
+        elif not os.path.isfile(path):
+            fields.report(line, f"include: there is no file {path}{_similar_file(path)}")
+        else:
+            self.add_file(path, includers)
+
+    def _count(self, draft: entries.Draft) -> None:
+        for template in draft.templates:
+            self.signatures += template.count
+            self.characters += template.characters
+            if self.signatures > limits.SIGNATURES:
+                excess = f"{limits.SIGNATURES:,} signatures"
+            elif self.characters > limits.SIGNATURE_CHARACTERS:
+                excess = f"{limits.SIGNATURE_CHARACTERS // 2**20} MiB of signatures"
+            else:
+                continue
+            cause = "the product of for takes the manifest" if template.count > 1 else "the manifest goes"
+            draft.fields.report(template.line, f"{cause} past the limit of {excess}")
+            self.faults.raise_any()
+
+    def finish(self) -> Manifest:
+        found = [entry.finish() if isinstance(entry, entries.Draft) else entry for entry in self.entries]
+        listed = {entry.function for entry in found}
+        for entry in found:
+            for name in entry.after:
+                if name not in listed and not is_function_name(name):
+                    self.faults.add(entry.file, entry.line, f"after: {shown(name)} is not the name of a function")
+        self.faults.raise_any()
+        parts = self.parts
+        return Manifest(
+            files=tuple(dict.fromkeys(file for part in parts for file in part.files)),
+            paths=tuple(dict.fromkeys(path for part in parts for path in part.paths)),
+            imports=_distinct(named for part in parts for named in part.imports),
+            store=next((part.store for part in parts if part.store), None),
+            cpu=tuple(dict.fromkeys(cpu for part in parts for cpu in part.cpu)),
+            cuda_arch=tuple(dict.fromkeys(arch for part in parts for arch in part.cuda_arch)),
+            entries=tuple(found),
+            workloads=_distinct(named for part in parts for named in part.workloads),
+            libraries={name: version for part in reversed(parts) for name, version in part.libraries.items()},
+        )
+
+
+def _distinct(named: Iterable[Named]) -> tuple[Named, ...]:
+    first: dict[str, Named] = {}
+    for item in named:
+        first.setdefault(item.name, item)
+    return tuple(first.values())
+
+
+def _similar_file(path: str) -> str:
+    try:
+        guess = closest(os.path.basename(path), os.listdir(os.path.dirname(path) or ".")[:1000])
+    except OSError:
+        return ""
+    return f"; did you mean {guess}?" if guess and guess != os.path.basename(path) else ""
+
+
+def _readable_version(fields: Fields, node: Node | None) -> bool:
+    """The rest of a manifest from a later version is not judged, since its rules are unknown."""
+    text = fields.text(node, "version")
+    if node is None or text in (None, f"{VERSION}", f"{VERSION}.0"):
+        return True
+    assert text is not None
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text) and float(text) > VERSION:
+        fields.fault(
+            node, f"version {shown(text)} is newer than this jitwarm reads (version {VERSION}); upgrade jitwarm"
+        )
+        return False
+    fields.fault(node, f"version must be {VERSION}, not {shown(text)}")
+    return True
+
+
+def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
+    paths = tuple(fields.path(text) for text, _ in fields.texts(root.get("paths"), "a path in paths"))
+    imports = fields.matching(root.get("imports"), MODULE, "the name of a module", "package.module")
+    store = fields.text(root.get("store"), "store")
+    if (node := root.get("store")) and store and isinstance(document.data(node), bool):
+        fields.fault(node, "store is the path of a folder; to turn the store off, set JITWARM_STORE=off")
+    cuda = fields.mapping(root.get("cuda"), "cuda", "{arch: [sm_90]}") or Map()
+    fields.known_keys(cuda, ("arch",))
+    libraries = fields.mapping(root.get("libraries"), "libraries", "{stumpy: 1.13.0}") or Map()
+    return replace(
+        defaults,
+        paths=defaults.paths if root.get("paths") is None else paths,
+        imports=tuple(Named(name, fields.file, line) for name, line in imports),
+        store=store and fields.path(store),
+        cpu=tuple(name for name, _ in fields.matching(root.get("cpu"), _CPU, "the name of a CPU", "x86-64-v3")),
+        cuda_arch=tuple(name for name, _ in fields.matching(cuda.get("arch"), _ARCH, "a CUDA architecture", "sm_90")),
+        workloads=tuple(
+            Named(_workload(fields, text, line), fields.file, line)
+            for text, line in fields.texts(root.get("workloads"), "a workload")
+        ),
+        libraries={
+            name: fields.text(version, f"the version of {shown(name)}") or ""
+            for name, (_, version) in libraries.pairs.items()
+        },
+    )
+
+
+def _workload(fields: Fields, text: str, line: int) -> str:
+    if text.endswith(".py") or re.search(r"[/\\]", text) or os.path.isfile(fields.path(text)):
+        return fields.path(text)
+    if not is_function_name(text):
+        fields.report(line, f"{shown(text)} is not a workload; write module:callable, or the path of a script")
+    return text if ":" in text else ":".join(text.rsplit(".", 1))

@@ -1,0 +1,83 @@
+"""What a manifest says, once it has been read and checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+VERSION = 1
+
+
+def _where(file: str, line: int) -> str:
+    return f"{file}:{line}" if line else file
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One signature, after `for` has been expanded."""
+
+    text: str
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One item of `functions`. `args`, `closure`, `options` and `defaults` hold data for `values.decode`."""
+
+    function: str
+    signatures: tuple[Signature, ...] = ()
+    factory: bool = False
+    args: tuple[Any, ...] = field(default=(), hash=False)
+    closure: dict[str, Any] | None = field(default=None, hash=False)
+    options: dict[str, Any] | None = field(default=None, hash=False)
+    script: str | None = None
+    capture: str | None = None
+    after: tuple[str, ...] = ()
+    file: str = ""
+    line: int = 0
+    defaults: tuple[Any, ...] | None = field(default=None, hash=False)
+
+    @property
+    def where(self) -> str:
+        return _where(self.file, self.line)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal for entries that name the same callable. It is text because `1 == 1.0`, yet they compile differently."""
+        return (
+            self.function.replace(":", "."),
+            self.script or "",
+            repr(self.args) if self.factory else "",
+            repr(sorted(self.closure.items())) if self.closure else "",
+            "" if self.options is None else repr(sorted(self.options.items())),
+            repr(self.defaults) if self.defaults else "",
+            self.capture or "",
+        )
+
+
+@dataclass(frozen=True)
+class Named:
+    """An item of `imports` or `workloads`."""
+
+    name: str
+    file: str = ""
+    line: int = 0
+
+    @property
+    def where(self) -> str:
+        return _where(self.file, self.line)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Every path here is absolute, except the `file` of an item, which is as the user wrote it."""
+
+    files: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    imports: tuple[Named, ...] = ()
+    store: str | None = None
+    cpu: tuple[str, ...] = ()
+    cuda_arch: tuple[str, ...] = ()
+    entries: tuple[Entry, ...] = ()
+    workloads: tuple[Named, ...] = ()
+    libraries: dict[str, str] = field(default_factory=dict, hash=False)
