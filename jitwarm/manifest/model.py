@@ -43,7 +43,7 @@ class Entry:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Equal for entries that name the same callable. It is text because `1 == 1.0`, yet they compile differently."""
+        """Equal for entries that name the same callable. It is text because 1 and 1.0 compile differently."""
         return (
             self.function.replace(":", "."),
             self.script or "",

@@ -143,7 +143,7 @@ def _encode(value: Any, name: Name, depth: int) -> Any:
         return {cls.__name__: sorted(each(value), key=repr)}
     if cls is dict:
         if all(type(key) is str and key.isidentifier() for key in value) and not (
-            len(value) == 1 and [*value][0] in FORMS
+            len(value) == 1 and value.keys() <= FORMS.keys()
         ):
             return dict(zip(value, each(value.values()), strict=True))
         return {"dict": [each(pair) for pair in value.items()]}
@@ -153,8 +153,8 @@ def _encode(value: Any, name: Name, depth: int) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, tuple) and hasattr(cls, "_make") and (named := name(cls)):
         return {"namedtuple": [named, *each(value)]}
-    if isinstance(value, enum.Enum) and getattr(cls, value.name or "", None) is value and (named := name(cls)):
-        return {"ref": f"{named}.{value.name}"}
+    if isinstance(value, enum.Enum) and (member := value.name) in cls.__members__ and (named := name(cls)):
+        return {"ref": f"{named}.{member}"}
     if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
         return {"module": value.__name__}
     return _numeric(value, name) or {"ref": name(value) or _refuse(value)}
