@@ -1,0 +1,170 @@
+"""Merging what was recorded into the text of a manifest."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from jitwarm.errors import Fault, ManifestError
+from jitwarm.manifest import document, loader, render
+from jitwarm.manifest.document import List, Map, Node, Scalar, Unreadable
+from jitwarm.manifest.editor import Editor, Item
+from jitwarm.manifest.entries import KEYS as ENTRY_KEYS
+from jitwarm.manifest.fields import items
+from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
+from jitwarm.signature.meaning import meanings
+
+_START = f"version: {VERSION}\n"
+
+
+def snippet(entry: Entry) -> str:
+    """The lines to add under `functions`, indented by two spaces, with no final line break."""
+    folder = loader.folder_of(entry.file)
+    return "\n".join(f"  {line}" for line in render.entry_lines(entry, folder))
+
+
+def merge(
+    path: str | os.PathLike[str],
+    entries: Sequence[Entry],
+    imports: Sequence[str],
+    libraries: dict[str, str],
+    paths: Sequence[str],
+    *,
+    replace: bool = False,
+) -> str:
+    """The text of the manifest at `path` with what it lacks added; with `replace`, of one that holds nothing else.
+
+    Write it as UTF-8 with `newline=""`. Raises `ManifestError` if the manifest that is there has faults.
+    """
+    path = os.fspath(path)
+    original = _START if replace or not os.path.exists(path) else _read(path)
+    newline = "\r\n" if "\r\n" in original else "\n"
+    text = original.replace("\r\n", "\n")
+    text += "\n" if text and not text.endswith("\n") else ""
+    if all(not line.strip() or line.lstrip().startswith(("#", "---")) for line in text.splitlines()):
+        original = (text := text + _START).replace("\n", newline)
+    merger = _Merger(path, text)
+    missing = _missing(entries, merger.manifest.entries)
+    merger.add_paths(paths)
+    merger.add_imports(imports)
+    if not missing and merger.editor.result() == text:
+        # An upgraded library alone does not make a manifest out of date.
+        return original
+    merger.set_libraries(libraries)
+    merger.add_entries(missing)
+    merged = merger.editor.result()
+    _verify(merged, path, merger.manifest, entries)
+    return merged.replace("\n", newline)
+
+
+def _read(path: str) -> str:
+    try:
+        return document.read_text(path)
+    except Unreadable as error:
+        raise ManifestError([Fault(path, error.line, error.message)]) from None
+
+
+def _verify(text: str, path: str, before: Manifest, added: Sequence[Entry]) -> None:
+    """YAML has more forms than the editor knows. Better to refuse than to hand back a manifest that lost something."""
+    try:
+        after = loader.load_text(text, path)
+        cause = "something would be lost" if _missing([*before.entries, *added], after.entries) else None
+    except ManifestError as error:
+        cause = error.faults[0].message
+    if cause:
+        raise ManifestError([Fault(path, 0, f"cannot add to this manifest ({cause}); record to a new file instead")])
+
+
+def _identity(entry: Entry) -> tuple[str, ...]:
+    script, capture = (path and os.path.realpath(path) for path in (entry.script, entry.capture))
+    return dataclasses.replace(entry, script=script, capture=capture).identity
+
+
+def _order(entry: Entry) -> tuple[Any, ...]:
+    return entry.function, *_identity(entry)[1:]
+
+
+def _missing(wanted: Iterable[Entry], present: Iterable[Entry]) -> list[Entry]:
+    """What `wanted` has beyond `present`: one entry for each callable, sorted."""
+    covered: dict[tuple[str, ...], set[str]] = {}
+    ordered: dict[tuple[str, ...], set[str]] = {}
+    for entry in present:
+        key = _identity(entry)
+        covered.setdefault(key, set()).update(m for signature in entry.signatures for m in meanings(signature.text))
+        ordered.setdefault(key, set()).update(name.replace(":", ".") for name in entry.after)
+    groups: dict[tuple[str, ...], list[Entry]] = {}
+    for entry in wanted:
+        groups.setdefault(_identity(entry), []).append(entry)
+    missing = []
+    for key, group in groups.items():
+        texts = sorted({signature.text for entry in group for signature in entry.signatures})
+        new = {meanings(text)[0]: text for text in reversed(texts) if meanings(text)[0] not in covered.get(key, ())}
+        after = {name for entry in group for name in entry.after if name.replace(":", ".") not in ordered.get(key, ())}
+        if new or after or key not in covered:
+            signatures = tuple(map(Signature, sorted(new.values())))
+            missing.append(dataclasses.replace(group[0], signatures=signatures, after=tuple(sorted(after))))
+    return sorted(missing, key=_order)
+
+
+def _text(node: Node) -> str:
+    return node.text if isinstance(node, Scalar) else ""
+
+
+class _Merger:
+    def __init__(self, path: str, text: str) -> None:
+        self.manifest = loader.load_text(text, path)
+        self.folder = loader.folder_of(path)
+        self.editor = Editor(text)
+        root = document.from_text(text, lambda line, message: None)
+        assert isinstance(root, Map)
+        self.root = root
+        # The entries of included files come first.
+        nodes = items(root.get("functions"))
+        own = self.manifest.entries[len(self.manifest.entries) - len(nodes) :]
+        self.entries = dict(zip(nodes, own, strict=True))
+
+    def _add_texts(self, owner: Map, key: str, texts: Iterable[str], keys: Sequence[str]) -> None:
+        new = [Item(text, [f"- {render.scalar(text)}"], text) for text in texts]
+        self.editor.extend(owner, key, new, _text, keys)
+
+    def add_entries(self, entries: Sequence[Entry]) -> None:
+        homes = {_identity(entry): node for node, entry in self.entries.items() if self._can_grow(node)}
+        new = []
+        for entry in entries:
+            home = homes.get(_identity(entry))
+            if isinstance(home, Map):
+                self._add_texts(home, "after", entry.after, ENTRY_KEYS)
+                self._add_texts(home, "signatures", [signature.text for signature in entry.signatures], ENTRY_KEYS)
+            else:
+                lines, data = render.entry_lines(entry, self.folder), render.entry_fields(entry, self.folder)
+                new.append(Item(_order(entry), lines, data))
+        self.editor.extend(self.root, "functions", new, lambda node: _order(self.entries[node]), loader.KEYS)
+
+    def _can_grow(self, node: Node) -> bool:
+        """What is shared through an anchor, or rewritten by `for`, would not mean the same with more in it."""
+        functions = self.root.get("functions")
+        if not isinstance(node, Map) or node.anchored or not isinstance(functions, List) or functions.anchored:
+            return False
+        lists = [node.pairs[key][1] for key in ("after", "signatures") if key in node.pairs]
+        if any(part.anchored or not node.start <= part.start <= node.end for part in lists):
+            return False
+        return node.get("for") is None
+
+    def add_imports(self, imports: Sequence[str]) -> None:
+        new = set(imports) - {named.name for named in self.manifest.imports}
+        self._add_texts(self.root, "imports", sorted(new), loader.KEYS)
+
+    def add_paths(self, paths: Sequence[str]) -> None:
+        present = {render.relative(path, self.folder) for path in self.manifest.paths}
+        new = sorted({render.relative(path, self.folder) for path in paths} - present)
+        if new:
+            default = ["."] if self.root.get("paths") is None else []
+            self._add_texts(self.root, "paths", default + new, loader.KEYS)
+
+    def set_libraries(self, libraries: dict[str, str]) -> None:
+        new = {
+            name: libraries[name] for name in sorted(libraries) if self.manifest.libraries.get(name) != libraries[name]
+        }
+        self.editor.set_texts(self.root, "libraries", new, loader.KEYS)
