@@ -1,0 +1,107 @@
+"""A summary as plain text. Lines are never wrapped, so that names can be searched for and manifest lines pasted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from jitwarm.reasons import printable
+from jitwarm.report.summary import Row, Summary, Totals, Varied
+
+_T = TypeVar("_T")
+
+_SECTION_LENGTH = 10
+_LIST_LENGTH = 4
+_MANIFEST_LENGTH = 60
+
+
+def render(summary: Summary, *, verbose: bool = False) -> str:
+    """With `verbose`, cut no list short and include those of Numba's helpers whose time is in a caller's total."""
+    if not summary.rows:
+        return "The log holds no compiles and no loads."
+    rows = [row for row in summary.rows if verbose or row.top_level or not row.helper]
+    compiles = [row for row in rows if row.outcome in ("compile", "failed")]
+    lines = [
+        *_totals(summary.totals),
+        *_section(["Costliest compiles", f"{'total':>11}{'own':>11}{'times':>7}  function"], compiles, _cost, verbose),
+        *_section(["Functions with several signatures"], summary.varied, _varied, verbose),
+        *_section(["Misses"], summary.misses, _miss, verbose),
+        *_section(["Not stored"], [row for row in rows if row.unstored], _unstored, verbose),
+        *_manifest(summary.manifest, verbose),
+    ]
+    return "\n".join(printable(line.replace("\n", "\\n")) for line in lines)
+
+
+def _totals(totals: Totals) -> Iterator[str]:
+    troubles = ((totals.failed, "failed"), (totals.refused, "refused"))
+    counts = [
+        f"{_count(totals.compiles, 'compile')} in {_seconds(totals.compile_seconds)}",
+        f"{_count(totals.loads, 'load')} in {_seconds(totals.load_seconds)}",
+        _count(totals.misses, "miss"),
+        *(f"{count:,} {word}" for count, word in troubles if count),
+    ]
+    yield f"{_count(totals.processes, 'process')}: {', '.join(counts)}."
+    yield f"The store saved {_seconds(totals.saved_seconds)} of compiling."
+
+
+def _section(
+    heading: list[str], items: Sequence[_T], describe: Callable[[_T, bool], Iterator[str]], verbose: bool
+) -> Iterator[str]:
+    if items:
+        yield from ("", *heading)
+    shown = items if verbose else items[:_SECTION_LENGTH]
+    for item in shown:
+        yield from describe(item, verbose)
+    if len(items) > len(shown):
+        yield f"  and {len(items) - len(shown):,} more (-v shows all)"
+
+
+def _cost(row: Row, verbose: bool) -> Iterator[str]:
+    failed = " failed" if row.outcome == "failed" else ""
+    yield f"{_seconds(row.seconds):>11}{_seconds(row.own_seconds):>11}{row.count:>7,}  {_name(row)}{failed}"
+
+
+def _varied(varied: Varied, verbose: bool) -> Iterator[str]:
+    yield f"  {varied.function}: {varied.signatures:,} signatures, {_seconds(varied.compile_seconds)} of compiling"
+    for parameter, types in varied.parameters.items():
+        yield f"    {parameter} has {len(types):,} types: {' | '.join(_some(types, verbose))}"
+
+
+def _miss(row: Row, verbose: bool) -> Iterator[str]:
+    verb = {"compile": "compiled", "load": "loaded"}.get(row.outcome, row.outcome)
+    yield f"  {_name(row)}: {verb} {_count(row.count, 'time')}, {_seconds(row.seconds)}"
+    if row.call_sites:
+        yield f"    called at {', '.join(_some(row.call_sites, verbose))}"
+    cures = list(dict.fromkeys(reason.cure for reason in row.reasons if reason.cure))
+    for text in (*_some(row.reasons, verbose), *(f"cure: {cure}" for cure in _some(cures, verbose))):
+        yield f"    {text}"
+
+
+def _unstored(row: Row, verbose: bool) -> Iterator[str]:
+    yield f"  {_name(row)}: {row.unstored}"
+
+
+def _manifest(text: str, verbose: bool) -> Iterator[str]:
+    lines = text.split("\n")[:-1]
+    if len(lines) > _MANIFEST_LENGTH and not verbose:
+        yield from ("", f"{len(lines):,} manifest lines would cover the misses (-v shows them).")
+    elif lines:
+        yield from ("", "These manifest lines would cover the misses:", *lines)
+
+
+def _some(items: Sequence[str], verbose: bool) -> Sequence[str]:
+    if verbose or len(items) <= _LIST_LENGTH:
+        return items
+    return [*items[:_LIST_LENGTH], f"and {len(items) - _LIST_LENGTH:,} more"]
+
+
+def _name(row: Row) -> str:
+    return f"{row.function} {row.signature}".rstrip()
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:,.2f} s"
