@@ -175,6 +175,8 @@ def _syntax_fault(error: Any, text: str) -> Unreadable:
     index = min(error.problem_mark.line, len(lines) - 1) if error.problem_mark else 0
     opened = min(error.context_mark.line, index) if error.context_mark else index
     source, context = lines[index], error.context or ""
+    if source.startswith("```"):
+        return Unreadable(index + 1, "a Markdown code fence; remove the lines that start with ```")
     if "\t" in source[: len(source) - len(source.lstrip(" \t-"))]:
         return Unreadable(index + 1, "a tab in the indentation; YAML is indented with spaces")
     if "flow" in context and (_UNQUOTED_SIGNATURE.search(source) or re.match(r"\s*\(.*\[|\s*\w+\[", source)):
@@ -192,6 +194,7 @@ class _Composer:
         self.open: list[tuple[List | Map, list[Node], str | None]] = []
         self.anchors: dict[str, Node] = {}
         self.aliased = 0
+        self.values = 0
 
     def take(self, kind: str, event: Any) -> None:
         start = event.start_mark.line, event.start_mark.column
@@ -214,6 +217,9 @@ class _Composer:
             self._alias(event.anchor, start, end)
 
     def _add(self, node: Node, anchor: str | None = None) -> None:
+        self.values += 1
+        if self.values > limits.VALUES:
+            raise Unreadable(node.line, f"the file goes past the limit of {limits.VALUES:,} values")
         if anchor:
             node.anchored = True
             self.anchors[anchor] = node

@@ -131,7 +131,7 @@ class _Script:
     def _run(self, nodes: list[ast.stmt], line: int) -> None:
         # Python compiles `np.sum(x)` differently when it sees that `np` is imported, and the store's key covers the
         # bytecode. So the compiler is shown every import, in a branch that never runs.
-        imports = [s.node for s in self.statements if isinstance(s.node, IMPORTS)]
+        imports: list[ast.stmt] = [s.node for s in self.statements if isinstance(s.node, IMPORTS)]
         unreached = ast.If(ast.Constant(False), imports or [ast.Pass()], [])
         module = ast.fix_missing_locations(ast.Module([unreached, *nodes], []))
         try:
