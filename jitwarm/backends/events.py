@@ -1,0 +1,95 @@
+"""The one stream of compiles and loads."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from jitwarm.reasons import Reason
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+    from jitwarm.backends.notes import Build
+
+_MACHINERY = ("numba", "numba_cuda_mlir", "numba_dpex", "jitwarm", "contextlib", "functools", "runpy", "importlib")
+
+
+class Event:
+    """One signature being compiled or loaded.
+
+    `outcome` is "compile", "load", "failed" (the compiler raised) or "refused" (by strict mode). `seconds` includes
+    the `children`, which are the compiles and loads that this one needed.
+    """
+
+    def __init__(self, request: Request, parent: Event | None) -> None:
+        self.build: Build | None = None  # only while subscribers are told, so that events keep no function alive
+        self.parent = parent
+        self.function = request.label
+        self.signature = request.signature
+        self.kind = request.kind
+        self.helper = request.is_numbas_own
+        self.outcome = "compile"
+        self.source = ""  # of a load: "store", "numba-cache" or "memory"
+        self.time = time.time()
+        self.started = time.perf_counter()
+        self.seconds = 0.0
+        self.saved = 0.0  # what a load would have cost as a compile
+        self.miss = False
+        self.unstored = ""  # why the store could not keep it
+        self.call_site: str = parent.call_site if parent else _call_site()
+        self.reasons: list[Reason] = []
+        self.passes: list[tuple[str, float, float]] = []  # name, start and duration
+        self.children: list[Event] = []
+        self.details: dict[str, Any] = {}  # what subscribers add for the log
+
+    def walk(self) -> Iterator[Event]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def __repr__(self) -> str:
+        return f"<{self.outcome} {self.function}{self.signature} at {self.call_site}, {self.seconds:.3f} s>"
+
+
+class Subscriber:
+    def admit(self, event: Event, request: Request) -> None:
+        """A top-level compile or load is about to start. Raising refuses it."""
+
+    def finished(self, event: Event, request: Request) -> None:
+        """A top-level event is over, and so are its children."""
+
+
+subscribers: tuple[Subscriber, ...] = ()
+_guard = threading.RLock()
+
+
+def subscribe(subscriber: Subscriber) -> None:
+    global subscribers
+    with _guard:
+        subscribers = (*subscribers, subscriber)
+
+
+def unsubscribe(subscriber: Subscriber) -> None:
+    global subscribers
+    with _guard:
+        subscribers = tuple(other for other in subscribers if other is not subscriber)
+
+
+def _call_site() -> str:
+    frame: Any = sys._getframe(1)
+    while frame:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _MACHINERY:
+            return f"{_short(frame.f_code.co_filename)}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
+
+
+def _short(path: str) -> str:
+    try:
+        return path.removeprefix(os.getcwd() + os.sep)
+    except OSError:
+        return path

@@ -1,0 +1,172 @@
+"""Jitclasses and StructRef proxies. Python reaches them through small jitted functions that Numba generates."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import weakref
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+import numba
+from numba.core import types
+from numba.core.registry import cpu_target
+from numba.experimental.jitclass import boxing
+from numba.experimental.jitclass.base import JitClassType
+
+from jitwarm.backends import jit, notes
+from jitwarm.backends.base import Backend, Request, Resolve, Types, Verdict
+from jitwarm.backends.containers import helpers_for
+from jitwarm.backends.jit import JitRequest
+from jitwarm.backends.patches import Patches
+from jitwarm.errors import ResolveError, SignatureError
+from jitwarm.reasons import Reason
+from jitwarm.store import origins
+
+_SELF = "__numba_self_"
+_stand_ins: weakref.WeakKeyDictionary[Any, dict[tuple[str, str], Any]] = weakref.WeakKeyDictionary()
+
+
+def member_of_class(function: FunctionType, args: Types) -> tuple[str, Types] | None:
+    """For a function that Numba generated: the name that the user knows, and the user's arguments."""
+    code = function.__code__
+    if code.co_name == "ctor" and (cls := constructed_class(function)) is not None:
+        shown = tuple(args[0].types) if code.co_flags & inspect.CO_VARARGS and args else args
+        return origins.label(cls.__base__ if isinstance(cls, JitClassType) else cls), shown
+    if code.co_varnames[:1] == (_SELF,) and args and isinstance(args[0], types.ClassInstanceType):
+        shown = tuple(args[1].types) if code.co_name == "method" else args[1:]
+        return f"{_class_label(args[0].class_type)}.{code.co_names[0]}", shown
+    return None
+
+
+def constructed_class(function: FunctionType) -> Any:
+    if origins.home(function) == "numba.experimental.structref" and function.__closure__:
+        return function.__closure__[0].cell_contents
+    return function.__globals__.get("__numba_cls_")
+
+
+def _class_label(class_type: Any) -> str:
+    # Numba keeps the class only as a key of its typing context.
+    for reference, kind in list(cpu_target.typing_context._globals.items()):
+        if kind is class_type and isinstance(cls := reference(), JitClassType):
+            return origins.label(cls.__base__)
+    return f"<generated>:{class_type.class_name}"
+
+
+def _is_proxy(thing: Any) -> bool:
+    module = sys.modules.get("numba.experimental.structref")
+    return module is not None and isinstance(thing, type) and issubclass(thing, module.StructRefProxy)
+
+
+def _method_behind(thing: Any) -> Any:
+    """The jitted function behind a method of a jitclass instance."""
+    if isinstance(thing, FunctionType) and origins.home(thing) == boxing.__name__ and thing.__closure__:
+        return thing.__closure__[0].cell_contents
+    return None
+
+
+def _proxy_constructor(cls: Any) -> Any:
+    """Numba makes it at the first call. Until then a stand-in with the same code has the same entries."""
+    if (made := getattr(cls, "_StructRefProxy__numba_ctor", None)) is not None:
+        return made
+    new = sys.modules["numba.experimental.structref"].StructRefProxy.__new__
+    code = next(constant for constant in new.__code__.co_consts if isinstance(constant, CodeType))
+    function = FunctionType(code, new.__globals__, closure=(CellType(cls),))
+    function.__qualname__ = f"{new.__qualname__}.<locals>.{code.co_name}"
+    return _stand_ins.setdefault(cls, {}).setdefault(("", ""), numba.njit(function))
+
+
+def _member(cls: Any, name: str, role: str) -> Any:
+    """The jitted function for a "method" or a "setter". Numba makes them with the class's box."""
+    box = boxing._cache_specialized_box.get(cls.class_type.instance_type)
+    if box is not None:
+        return _method_behind(vars(box)[name]) if role == "method" else vars(box)[name].fset
+    made = _stand_ins.setdefault(cls, {})
+    if (name, role) not in made:
+        method = cls.class_type.methods.get(name) or cls.class_type.static_methods.get(name)
+        generated = _method_behind(boxing._generate_method(name, method)) if method else boxing._generate_setter(name)
+        made[name, role] = generated
+    return made[name, role]
+
+
+def _specialize_box(original: Any, instance_type: Any) -> Any:
+    # Its getters belong to the class, not to whichever function is first to return an instance.
+    with notes.taking(None):
+        return original(instance_type)
+
+
+class Classes(Backend):
+    """Owns a class, a method of an instance, and the pair `(jitclass, "member")` that a manifest names."""
+
+    def owns(self, thing: Any) -> bool:
+        if type(thing) is tuple:
+            return len(thing) == 2 and isinstance(thing[0], JitClassType) and isinstance(thing[1], str)
+        return isinstance(thing, JitClassType) or _is_proxy(thing) or _method_behind(thing) is not None
+
+    def hook_store(self, patches: Patches) -> None:
+        patches.wrap(boxing, "_specialize_box", _specialize_box)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        if not isinstance(thing, JitClassType):
+            dispatcher = _proxy_constructor(thing) if _is_proxy(thing) else _method_behind(thing)
+            return jit.BACKEND.predict(dispatcher, args, kwargs)
+        try:
+            bound = thing._ctor_sig.bind(None, *args, **kwargs)
+        except TypeError as error:
+            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+        bound.apply_defaults()
+        return jit.BACKEND.predict(thing._ctor, bound.args[1:], bound.kwargs)
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import expand
+
+        found: list[Request] = []
+        listed = [declared.args for declared in expand(text, None, twin=True, resolve=resolve)]
+        for args in listed:
+            if type(thing) is tuple:
+                found += _member_requests(*thing, args)
+            elif _is_proxy(thing):
+                found.append(JitRequest(_proxy_constructor(thing), (types.BaseTuple.from_types(args),)))
+            else:
+                found += _constructor_requests(thing, args)
+        return found + [helper for arg in listed[0] for helper in helpers_for(arg)]
+
+
+def _constructor_requests(cls: Any, args: Types) -> list[Request]:
+    """The class fills in defaults itself, so they arrive as ordinary arguments."""
+    parameters = list(cls._ctor_sig.parameters.values())[1:]
+    filled = []
+    for number, parameter in enumerate(parameters):
+        given = args[number] if number < len(args) else None
+        if not isinstance(given, types.Type):
+            if parameter.default is parameter.empty:
+                raise SignatureError(f"{cls.__name__} needs a type for {parameter.name}, which has no default")
+            given = numba.typeof(parameter.default)
+        filled.append(given)
+    if len(args) > len(parameters):
+        raise SignatureError(f"{cls.__name__} takes {len(parameters)} arguments, but the signature has {len(args)}")
+    return [JitRequest(cls._ctor, tuple(filled))]
+
+
+def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
+    class_type = cls.class_type
+    instance = class_type.instance_type
+    if name == "__init__":
+        return _constructor_requests(cls, args)
+    if name in class_type.static_methods:
+        direct = JitRequest(class_type.jit_static_methods[name], args)
+        return [direct, JitRequest(_member(cls, name, "method"), (instance, types.BaseTuple.from_types(args)))]
+    if name in class_type.methods:
+        given = tuple(arg for arg in args if isinstance(arg, types.Type))  # defaults are simply not passed
+        wanted = len(inspect.signature(class_type.methods[name]).parameters) - 1
+        if given[:1] == (instance,) and len(given) > wanted:  # pasted with `self`
+            given = given[1:]
+        return [JitRequest(_member(cls, name, "method"), (instance, types.BaseTuple.from_types(given)))]
+    if name not in class_type.struct and name not in class_type.jit_props:
+        raise ResolveError(f"{cls.__name__} has no method, property or field {name}")
+    if not args:
+        return []  # Numba compiles every getter along with the constructor
+    return [JitRequest(_member(cls, name, "setter"), (instance, *args))]
+
+
+BACKEND = Classes()

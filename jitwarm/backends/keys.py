@@ -1,0 +1,159 @@
+"""Fingerprints of Numba's own kinds of value, and the key of a request."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import weakref
+from types import FunctionType
+from typing import Any
+
+from numba.core import entrypoints, types
+from numba.core.extending import _Intrinsic
+from numba.core.registry import cpu_target
+from numba.experimental.jitclass.base import JitClassType
+
+from jitwarm.backends import extensions, registry
+from jitwarm.backends.base import Request
+from jitwarm.backends.extensions import Registration
+from jitwarm.store import origins
+from jitwarm.store.fingerprint import Fingerprints
+from jitwarm.store.graph import Graph, Node, Unstorable
+from jitwarm.store.ingredients import SETTINGS
+
+ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
+"""Where the name of a type holds the `id` of an object."""
+
+_TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
+_plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
+_first_read: weakref.WeakKeyDictionary[Any, dict[bool, str]] = weakref.WeakKeyDictionary()
+
+
+class Reader(Fingerprints):
+    def __init__(self) -> None:
+        super().__init__()
+        entrypoints.init_all()  # Numba would, before it compiles
+        extensions.index.update()
+        self._settings: dict[str, Node] = {}
+
+    def graph_of(self, request: Request) -> Graph:
+        """All that is known before compiling. Its digest is the key."""
+        if request.target not in self._settings:
+            node = self._settings[request.target] = Node(None, False)
+            node.label, node.facts = SETTINGS, request.settings()
+            self.sealed(node)
+        call = Node(None, False)
+        call.label = request.label
+        self.fact(call, "signature", (request.kind, request.args, request.return_type), False)
+        call.facts.update({f"option {name}": repr(value) for name, value in request.flags})
+        return self.graph(self.node(request.owner, False), self.sealed(call), self._settings[request.target])
+
+    def special(self, value: Any, node: Node, host: bool) -> str | None:
+        if isinstance(value, types.Type):
+            return self._type(value, node)
+        if isinstance(value, JitClassType):
+            node.refer(value, False, "")
+            return self._type(value.class_type, node)
+        if isinstance(value, type):
+            return node.refer(value, True, origins.label(value)) if self._is_extension_class(value) else None
+        if isinstance(value, _Intrinsic):
+            plain = origins.is_versioned(value._defn) and not value._defn.__closure__
+            return origins.label(value._defn) if plain else node.refer(value, True, origins.label(value._defn))
+        if isinstance(value, ctypes._CFuncPtr) or type(value).__module__ == "_cffi_backend":  # type: ignore[attr-defined]
+            if host:
+                raise Unstorable("it is a pointer into this process")
+            node.opaque.append(value)
+            return "foreign function"
+        if not isinstance(value, FunctionType | tuple) and registry.backend_for(value):
+            return node.refer(value, False, origins.label(value))
+        if callable(value) and extensions.index.attached(value):
+            name = origins.label(value)
+            return node.refer(value, host and isinstance(value, FunctionType), name)
+        return None
+
+    def _is_extension_class(self, cls: type) -> bool:
+        return not origins.is_versioned(cls) and issubclass(cls, types.Type)
+
+    def reads_whole(self, cls: type) -> bool:
+        bases = [base for base in cls.__mro__ if base.__module__.startswith("numba")]
+        return any(base.__name__ != "StructRefProxy" for base in bases)
+
+    def fill(self, node: Node) -> None:
+        subject = node.subject
+        registrations = extensions.index.attached(subject)
+        if isinstance(subject, Registration):
+            node.label = subject.label
+            for name, part in subject.parts.items():
+                self.fact(node, name.strip("_").replace("code", "implementation"), part, True)
+        elif isinstance(subject, types.ClassType):
+            node.label = f"jitclass {subject.class_name}"
+            self.fact(node, "fields", list(subject.struct.items()), False)
+            self.fact(node, "methods", (subject.jit_methods, subject.jit_props, subject.jit_static_methods), False)
+        elif isinstance(subject, types.DeferredType):
+            node.label = "deferred type"
+            self.fact(node, "definition", subject._define, False)
+        elif isinstance(subject, types.BaseFunction | JitClassType):
+            node.label = "function type" if isinstance(subject, types.Type) else node.label
+        elif isinstance(subject, _Intrinsic):
+            self.fact(node, "definition", (subject._defn, subject._ctor_kwargs), True)
+        elif not isinstance(subject, type | FunctionType) and (backend := registry.backend_for(subject)):
+            backend.fingerprint(self, node)
+        elif node.host or not registrations or isinstance(subject, type) or any(r.jitable for r in registrations):
+            # In compiled code, a function with an overload is only a name for that overload.
+            super().fill(node)
+            node.frozen = isinstance(subject, FunctionType) and not origins.is_versioned(subject)
+            self._refuse_unlisted_typing(subject, registrations)
+        for number, registration in enumerate(registrations):
+            node.facts[f"registration {number}"] = node.refer(registration, True, registration.label)
+
+    def _refuse_unlisted_typing(self, subject: Any, registrations: list[Registration]) -> None:
+        if registrations or not callable(subject) or origins.is_versioned(subject):
+            return
+        if cpu_target.typing_context._lookup_global(subject) is not None:
+            raise Unstorable(f"{origins.label(subject)} was put straight into Numba's typing context")
+
+    def _type(self, numba_type: Any, node: Node) -> str:
+        if (text := _plain_types.get(numba_type._code)) is not None:
+            return text
+        children = len(node.children)
+        text = self._spell_type(numba_type, node)
+        # Only a text that names no object stays true, and one cut short by a cycle is not the whole type.
+        if len(node.children) == children and "<enclosing" not in text and not isinstance(numba_type, types.Omitted):
+            _plain_types[numba_type._code] = text
+        return text
+
+    def _spell_type(self, t: Any, node: Node) -> str:
+        if isinstance(t, types.ClassType | types.DeferredType):
+            return node.refer(t, False, ADDRESS.sub("", t.name))
+        if isinstance(t, types.BaseFunction):
+            # Not its templates: Numba adds to those as it loads its own modules.
+            node.refer(t, False, "")
+            state = t.typing_key, getattr(t, "sig", None)
+        elif isinstance(t, types.BoundFunction):
+            state = t.typing_key, t.this
+        elif isinstance(t, types.Dispatcher):
+            state = t.dispatcher
+        elif isinstance(t, types.Omitted):
+            state = t.value
+        elif isinstance(t, types.Literal):
+            state = t.literal_value
+        elif isinstance(t, types.ClassInstanceType):
+            state = t.class_type
+        elif origins.is_versioned(type(t)) and not isinstance(t.key, str):
+            state = t.key
+        else:
+            state = ADDRESS.sub("", t.name), {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES}
+        return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_versioned(type(t)))})"
+
+
+def refuse_drift(graph: Graph) -> None:
+    """Numba compiles an overload once for each process, so what it read then counts, not what it would read now."""
+    for node in graph.nodes:
+        if node.frozen and _first_read.get(node.subject, {}).get(node.host, node.digest) != node.digest:
+            raise Unstorable(f"what {node.label} reads has changed since it was first compiled in this process")
+
+
+def note_read(graph: Graph) -> None:
+    for node in graph.nodes:
+        if node.frozen:
+            _first_read.setdefault(node.subject, {}).setdefault(node.host, node.digest)

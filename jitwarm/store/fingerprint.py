@@ -1,0 +1,216 @@
+"""The facts about a Python function, class or module that can shape machine code."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from types import FunctionType, ModuleType
+from typing import Any
+
+from jitwarm.store import origins
+from jitwarm.store.graph import Graph, Node, Unstorable
+from jitwarm.store.reads import Chain, Reads, digest, reads
+from jitwarm.store.values import Values
+
+_ABSENT: Any = type("Absent", (), {})()
+_ADDRESSES = frozenset({"ctypes", "data", "address", "__array_interface__"})
+_MAKES_UP_NAMES = frozenset({"getattr", "attrgetter", "methodcaller", "__dict__", "dir"})
+# Python's own bookkeeping: places, documentation and caches.
+_BOOKKEEPING = frozenset(
+    """__annotate_func__ __annotations__ __annotations_cache__ __builtins__ __cached__ __dataclass_fields__
+    __dataclass_params__ __dict__ __doc__ __file__ __firstlineno__ __loader__ __module__ __name__ __orig_bases__
+    __package__ __parameters__ __path__ __repr__ __slotnames__ __spec__ __static_attributes__ __warningregistry__
+    __weakref__ _abc_impl""".split()  # noqa: SIM905
+)
+
+
+class Fingerprints(Values):
+    """Reads each object once. Make a new one whenever the program may have run in between."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._nodes: dict[tuple[int, bool | str], Node] = {}
+
+    def graph(self, *roots: Node) -> Graph:
+        try:
+            return Graph(self).extended(roots)
+        except RecursionError:
+            raise Unstorable("it reads a value that is nested too deeply") from None
+
+    def node(self, subject: Any, host: bool) -> Node:
+        node = self._nodes.get((id(subject), host))
+        if node is None:
+            node = Node(subject, host)
+            node.label = origins.label(subject)
+            self.fill(node)
+            self._nodes[id(subject), host] = self.sealed(node)
+        return node
+
+    def sealed(self, node: Node) -> Node:
+        node.digest = digest(node.label, node.host, node.facts)
+        return node
+
+    def fact(self, node: Node, name: str, value: Any, host: bool) -> None:
+        try:
+            node.facts[name] = "not defined" if value is _ABSENT else self.text(value, node, host)
+        except Unstorable as error:
+            raise Unstorable(f"{name} of {node.label}: {error}") from None
+
+    def fill(self, node: Node) -> None:
+        subject = node.subject
+        if isinstance(subject, FunctionType):
+            self.function(node, subject)
+        elif isinstance(subject, ModuleType):
+            self._module(node, subject)
+        elif isinstance(subject, type):
+            self._class(node, subject)
+        elif node.host:
+            self._native(node, subject)
+
+    def function(self, node: Node, function: FunctionType, values: Mapping[str, Any] | None = None) -> None:
+        """Add a function's facts to `node`. `values` holds globals and cells that the compiler has read already."""
+        found, versioned = reads(function.__code__), origins.is_versioned(function)
+        host = node.host
+        node.function, node.facts["code"] = function, found.digest
+        if function.__defaults__ or function.__kwdefaults__:
+            self.fact(node, "defaults", (function.__defaults__, function.__kwdefaults__), host)
+        cells = dict(zip(function.__code__.co_freevars, map(_contents, function.__closure__ or ()), strict=True))
+        cells.update({name: value for name, value in (values or {}).items() if name in cells})
+        for chain in found.cells:
+            self._read(node, "closure variable", chain, cells[chain[0]], host)
+        if versioned:
+            return
+        node.names |= found.names
+        if "__wrapped__" in vars(function) or "__signature__" in vars(function):
+            parameters = inspect.signature(function).parameters.values()
+            self.fact(node, "parameters", [(p.name, p.kind.value, p.default) for p in parameters if p.default is not p.empty], host)
+            node.facts["parameter names"] = " ".join(p.name for p in parameters)
+        scopes = values or {}, function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        for chain in (*found.globals, *(_generated_reads(node, found, function) if host else ())):
+            value = next((scope[chain[0]] for scope in scopes if chain[0] in scope), _ABSENT)
+            self._read(node, "global", chain, value, host)
+        if host:
+            node.probing |= not _MAKES_UP_NAMES.isdisjoint(found.names)
+            for name, value in vars(function).items():
+                self.fact(node, f"attribute {name}", value, True)
+            for module, level in found.imports:
+                self._import(node, function, module, level)
+
+    def _read(self, node: Node, scope: str, chain: Chain, value: Any, host: bool) -> None:
+        used = 1
+        while used < len(chain) and isinstance(value, ModuleType):
+            value = _attribute(value, chain[used])
+            used += 1
+        name = f"{scope} {'.'.join(chain[:used])}"
+        if host and not isinstance(value, type) and not _ADDRESSES.isdisjoint(chain[used:]) and _has_address(value):
+            raise Unstorable(f"{name} of {node.label}: its address is read")
+        if name not in node.facts:
+            self.fact(node, name, value, host)
+        if not host and used < len(chain) and isinstance(value, type):
+            attribute = inspect.getattr_static(value, chain[used], _ABSENT)
+            if not hasattr(type(attribute), "__get__"):
+                self.fact(node, f"{name}.{chain[used]}", attribute, host)
+
+    def _import(self, node: Node, function: FunctionType, name: str, level: int) -> None:
+        """An import inside a function that runs during the compile."""
+        try:
+            name = importlib.util.resolve_name("." * level + name, function.__globals__.get("__package__"))
+            if origins.is_versioned_module(name) and origins.sees_outside(name):
+                raise Unstorable(f"{node.label} imports {name}, whose results can differ from one process to the next")
+            module = importlib.import_module(name)
+            if not origins.is_versioned_module(name):
+                __import__(name, fromlist=sorted(filter(str.isidentifier, reads(function.__code__).names)))
+        except ImportError:
+            node.facts[f"import {name}"] = "not installed"
+            return
+        for part in {name: module, name.partition(".")[0]: sys.modules[name.partition(".")[0]]}.values():
+            node.facts[f"import {part.__name__}"] = node.refer(part, not origins.is_versioned(part), "installed")
+
+    def _module(self, node: Node, module: ModuleType) -> None:
+        node.label = origins.module_name(module.__name__)
+        if node.host and origins.is_versioned(module) and origins.sees_outside(module.__name__):
+            raise Unstorable(f"module {node.label} is used, whose results can differ from one process to the next")
+        node.open = True
+
+    def _class(self, node: Node, cls: type) -> None:
+        self.fact(node, "bases", cls.__bases__, node.host)
+        if issubclass(cls, enum.Enum):
+            self.fact(node, "members", {name: member.value for name, member in cls.__members__.items()}, node.host)
+        elif issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            self.fact(node, "fields", (cls._fields, getattr(cls.__new__, "__defaults__", None)), node.host)
+        if node.host:
+            self.fact(node, "metaclass", type(cls), True)
+            node.open = True
+            node.names |= {"_numba_type_"}
+
+    def _native(self, node: Node, function: Any) -> None:
+        """A function of an extension module, which Python may call during the compile."""
+        root = sys.modules.get((origins.home(function) or "").partition(".")[0])
+        file = getattr(sys.modules.get(origins.home(function) or ""), "__file__", None)
+        if isinstance(version := getattr(root, "__version__", None), str) and "-packages" in (file or "-packages"):
+            node.facts["version"] = version
+        else:
+            raise Unstorable(f"{node.label} is machine code from a library that has no installed version")
+
+    def reads_whole(self, cls: type) -> bool:
+        """Whether the compiler itself calls the methods of this class, so that no code of the user's names them."""
+        return False
+
+    def members(self, node: Node, names: set[str] | None) -> Iterator[Node]:
+        owner = node.subject
+        present = dict(vars(owner))
+        if isinstance(owner, type):
+            data_only = issubclass(owner, enum.Enum | tuple)
+            chosen = [
+                name
+                for name in present
+                if names is None or name in names or self.reads_whole(owner) or (name[:2] == "__" and not data_only)
+            ]
+        elif origins.is_versioned(owner):
+            # Only their settings can differ, such as `numba.config.NUMBA_NUM_THREADS`.
+            chosen = [name for name in names or present if type(present.get(name)) in (bool, int, float, str)]
+        else:
+            if "__getattr__" in present:
+                present.update({name: _attribute(owner, name) for name in names or () if name.isidentifier()})
+            chosen = [name for name in present if names is None or name in names]
+        for name in sorted(set(chosen) - _BOOKKEEPING):
+            if (id(owner), f"{node.host} {name}") not in self._nodes:
+                member = Node((owner, name), node.host)
+                member.label = node.label
+                self.fact(member, f"attribute {name}", present[name], node.host)
+                self._nodes[id(owner), f"{node.host} {name}"] = self.sealed(member)
+            yield self._nodes[id(owner), f"{node.host} {name}"]
+
+
+def _generated_reads(node: Node, found: Reads, function: FunctionType) -> list[Chain]:
+    """The globals that source text could name, in a function that runs `exec`."""
+    if not any(chain[0] == "exec" for chain in found.globals):
+        return []
+    words = {word for text in found.strings for word in re.findall(r"[^\W\d]\w*", text)}
+    if not words.isdisjoint(("import", "open", "globals", "eval", "__import__")):
+        raise Unstorable(f"{node.label} runs generated code that may read anything")
+    node.names |= words
+    return [(word,) for word in sorted(words & function.__globals__.keys() - _BOOKKEEPING)]
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _ABSENT
+
+
+def _attribute(module: ModuleType, name: str) -> Any:
+    try:
+        return getattr(module, name)
+    except Exception:
+        return _ABSENT
+
+
+def _has_address(value: Any) -> bool:
+    return hasattr(type(value), "ctypes") or hasattr(type(value), "__array_interface__")

@@ -1,0 +1,82 @@
+"""Everything that a function reaches, in a fixed order, and its digest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from jitwarm.store.reads import digest
+
+
+class Unstorable(Exception):
+    """Something shapes the machine code and cannot be put in a key. The text says what."""
+
+
+class Node:
+    """One function, class or other object with an identity of its own.
+
+    `host` is true where Python runs the code or reads the object during a compile, and false where the compiler
+    translates it. Facts name their children by position, so a node is the same in every graph that holds it.
+    """
+
+    def __init__(self, subject: Any, host: bool) -> None:
+        self.subject = subject
+        self.host = host
+        self.label = ""
+        self.function: Any = None  # the Python function whose code it holds
+        self.facts: dict[str, str] = {}
+        self.children: list[tuple[Any, bool]] = []
+        self.names: frozenset[str] = frozenset()  # attributes that its code may read from any open node
+        self.open = False  # a module or class of which only the attributes that some code names are read
+        self.probing = False  # its code makes up attribute names
+        self.frozen = False  # the compiler keeps what it made of this node for the rest of the process
+        self.opaque: list[Any] = []  # values that the code would hold by address
+        self.digest = ""
+
+    def refer(self, subject: Any, host: bool, name: str) -> str:
+        self.children.append((subject, host))
+        return name
+
+
+class Reader(Protocol):
+    def node(self, subject: Any, host: bool) -> Node: ...
+    def members(self, node: Node, names: set[str] | None) -> Iterable[Node]: ...
+
+
+class Graph:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.nodes: list[Node] = []
+        self.position: dict[int, int] = {}  # by the identity of a node's subject
+        self._numbers: dict[int, int] = {}
+        self._names: set[str] = set()
+        self._probing = False
+        self.digest = ""
+
+    def extended(self, roots: Iterable[Node]) -> Graph:
+        """A graph that holds this one, at the same positions, and all that `roots` reach."""
+        new = Graph(self._reader)
+        new.nodes, new.position, new._numbers = self.nodes.copy(), self.position.copy(), self._numbers.copy()
+        new._names, new._probing = self._names.copy(), self._probing
+        trace: list[object] = [self.digest, [new._add(root) for root in roots]]
+        done = len(self.nodes)
+        while done < len(new.nodes):
+            while done < len(new.nodes):
+                node = new.nodes[done]
+                trace.append((node.digest, [new._add(self._reader.node(*child)) for child in node.children]))
+                done += 1
+            for node in [node for node in new.nodes if node.open]:
+                names = None if new._probing and node.host else new._names
+                trace.append([new._add(member) for member in self._reader.members(node, names)])
+        new.digest = digest(trace)
+        return new
+
+    def _add(self, node: Node) -> int:
+        number = self._numbers.get(id(node))
+        if number is None:
+            number = self._numbers[id(node)] = len(self.nodes)
+            self.position.setdefault(id(node.subject), number)
+            self.nodes.append(node)
+            self._names |= node.names
+            self._probing |= node.probing
+        return number
