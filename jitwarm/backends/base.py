@@ -34,6 +34,7 @@ class Request:
     kind = ""
     target = "cpu"
     unstorable = ""  # why no request of this kind is stored
+    optional = False  # it only comes along with a listed signature, so its failure is no fault
 
     def __init__(self, owner: Any, args: Types, return_type: Any = None, flags: Flags | None = None) -> None:
         self.owner = owner
@@ -86,6 +87,10 @@ class Request:
 
     def existing(self) -> Any:
         """The result for this signature, if it is in memory."""
+
+    def returns(self, result: Any) -> Any:
+        """The type that a result returns, or None if it does not say."""
+        return getattr(getattr(result, "signature", None), "return_type", None)
 
     def in_numbas_cache(self) -> bool:
         return False
@@ -160,6 +165,7 @@ class Verdict(NamedTuple):
     request: Request | None = None
     reason: Reason | None = None
     chosen: Types | None = None  # the ready signature that would run
+    values: tuple[Any, ...] = ()  # the arguments in parameter order, where the compiler may ask for them as literals
 
 
 class Recipe(NamedTuple):
@@ -198,9 +204,20 @@ class Backend:
         """What a manifest entry with no signatures stands for."""
         return []
 
+    def present(self, thing: Any) -> list[Request]:
+        """The signatures that are in memory."""
+        return self.own_requests(thing)
+
     def fingerprint(self, reader: Reader, node: Node) -> None:
         """Put into `node` all that the compiler takes from its subject."""
         raise NotImplementedError
+
+    def stand_in(self) -> None:
+        """Make this process one that only builds. See `devices.stand_in`."""
+
+    def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
+        """Compile a copy afresh, and give its "types", "llvm", "asm", "ptx", "spirv" or "object". None if it has none."""
+        return None
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         return None

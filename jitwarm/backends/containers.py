@@ -8,21 +8,28 @@ from typing import Any
 import numba
 from numba.core import types
 
-from jitwarm.backends.base import Request
+from jitwarm.backends.base import Request, Types
 from jitwarm.backends.jit import JitRequest
 
 
-def helpers_for(numba_type: Any) -> Iterator[Request]:
-    """What building a value of this type from Python compiles, and the same for the types inside it."""
+def helpers_for(args: Types) -> list[Request]:
+    """What building values of these types from Python compiles, and the same for the types inside them."""
+    found = [helper for arg in args for helper in _helpers(arg)]
+    for helper in found:
+        helper.optional = True
+    return found
+
+
+def _helpers(numba_type: Any) -> Iterator[Request]:
     if isinstance(numba_type, types.ListType):
         yield from _list(numba_type)
-        yield from helpers_for(numba_type.item_type)
+        yield from _helpers(numba_type.item_type)
     elif isinstance(numba_type, types.DictType):
         yield from _dict(numba_type)
-        yield from helpers_for(numba_type.value_type)
+        yield from _helpers(numba_type.value_type)
     elif isinstance(numba_type, types.BaseTuple):
         for member in dict.fromkeys(numba_type.types):
-            yield from helpers_for(member)
+            yield from _helpers(member)
 
 
 def _from_python(item: Any) -> list[Any]:

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,11 @@ class Event:
     def __init__(self, request: Request, parent: Event | None) -> None:
         self.build: Build | None = None  # only while subscribers are told, so that events keep no function alive
         self.parent = parent
+        self.owner = weakref.ref(request.owner)
+        self.options = {name: _plain(value) for name, value in request.options().items()}
+        self.key = ""  # in the store, if that is on
+        self.entry: tuple[str, str] | None = None
+        self.wants_literals = False  # the compiler answered that it needs the values of some arguments
         self.function = request.label
         self.signature = request.signature
         self.kind = request.kind
@@ -77,6 +83,10 @@ def unsubscribe(subscriber: Subscriber) -> None:
     global subscribers
     with _guard:
         subscribers = tuple(other for other in subscribers if other is not subscriber)
+
+
+def _plain(option: Any) -> Any:
+    return option if isinstance(option, bool | int | float | str | set) else str(option)
 
 
 def _call_site() -> str:

@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
-from jitwarm.backends import flags, notes, seam, stores
+from jitwarm.backends import flags, notes, registry, seam, stores
 from jitwarm.backends.base import Backend, Flags, Recipe, Request, Resolve, Types, Verdict
 from jitwarm.backends.patches import Patches, swapped
 from jitwarm.backends.twin import Twin, type_of
@@ -91,6 +91,7 @@ class JitRequest(Request):
         if not self.owner._can_compile or self.args not in self.owner.overloads:
             return False
         del self.owner.overloads[self.args]
+        registry.quick_tests.pop(id(self.owner), None)
         self.owner._clear()
         for args, result in installed(self.owner).items():
             self.owner._insert([arg._code for arg in args], result.entry_point, result.objectmode)
@@ -217,7 +218,7 @@ class Jit(Backend):
             return Verdict("ready", request)
         if (request.args, None) in thing._compiler._failed_cache:
             return Verdict("error", request, Reason("this signature has already failed to compile", "failed-before"))
-        return Verdict("compile", request)
+        return Verdict("compile", request, values=tuple(found))
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.backends.containers import helpers_for
@@ -229,9 +230,11 @@ class Jit(Backend):
             # A call passes a plain value first, and the compiler answers that it wants a literal.
             if thing._can_compile and (plain := tuple(map(_unliteral, args))) != args:
                 found.append(JitRequest(thing, plain))
-        if origins.is_versioned(thing.py_func):
-            return found
-        return found + [helper for arg in found[0].args for helper in helpers_for(arg)]
+                found[-1].optional = True
+        return found if origins.is_versioned(thing.py_func) else found + helpers_for(found[0].args)
+
+    def present(self, thing: Any) -> list[Request]:
+        return [JitRequest(thing, args) for args in list(thing.overloads)]
 
     def own_requests(self, thing: Any) -> list[Request]:
         return [] if thing._can_compile else [JitRequest(thing, args) for args in thing.overloads]
@@ -240,6 +243,8 @@ class Jit(Backend):
         dispatcher = node.subject
         reader.function(node, dispatcher.py_func)
         reader.fact(node, "options", sorted(_options(dispatcher).items()), True)
+        if dispatcher.targetoptions.get("debug", numba.config.DEBUGINFO_DEFAULT):
+            reader.lines(node, dispatcher.py_func)
         if dispatcher._compiler.pipeline_class is not compiler.Compiler or type(dispatcher).__name__ != "CPUDispatcher":
             reader.fact(node, "pipeline", (type(dispatcher), dispatcher._compiler.pipeline_class), True)
         if not dispatcher._can_compile:

@@ -129,7 +129,12 @@ class Classes(Backend):
                 found.append(JitRequest(_proxy_constructor(thing), (types.BaseTuple.from_types(args),)))
             else:
                 found += _constructor_requests(thing, args)
-        return found + [helper for arg in listed[0] for helper in helpers_for(arg)]
+        return found + helpers_for(listed[0])
+
+    def present(self, thing: Any) -> list[Request]:
+        if isinstance(thing, JitClassType):
+            return jit.BACKEND.present(thing._ctor)
+        return jit.BACKEND.present(_proxy_constructor(thing) if _is_proxy(thing) else _method_behind(thing))
 
 
 def _constructor_requests(cls: Any, args: Types) -> list[Request]:

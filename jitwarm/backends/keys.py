@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import re
 import weakref
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -24,6 +25,9 @@ from jitwarm.store.ingredients import SETTINGS
 ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 """Where the name of a type holds the `id` of an object."""
 
+specials: dict[str, Callable[[Reader, Any, Node, bool], str | None]] = {}
+"""Like `Reader.special`, for the kinds of value that other targets add."""
+
 _TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 _first_read: weakref.WeakKeyDictionary[Any, dict[bool, str]] = weakref.WeakKeyDictionary()
@@ -42,15 +46,25 @@ class Reader(Fingerprints):
             node = self._settings[request.target] = Node(None, False)
             node.label, node.facts = SETTINGS, request.settings()
             self.sealed(node)
+        return self.graph(*self._roots(request), self._settings[request.target])
+
+    def program_of(self, request: Request) -> Graph:
+        """The same without versions and settings: what the program alone decides."""
+        return self.graph(*self._roots(request))
+
+    def _roots(self, request: Request) -> tuple[Node, Node]:
         call = Node(None, False)
         call.label = request.label
         self.fact(call, "signature", (request.kind, request.args, request.return_type), False)
         call.facts.update({f"option {name}": repr(value) for name, value in request.flags})
-        return self.graph(self.node(request.owner, False), self.sealed(call), self._settings[request.target])
+        return self.node(request.owner, False), self.sealed(call)
 
     def special(self, value: Any, node: Node, host: bool) -> str | None:
         if isinstance(value, types.Type):
             return self._type(value, node)
+        for special in specials.values():
+            if (text := special(self, value, node, host)) is not None:
+                return text
         if isinstance(value, JitClassType):
             node.refer(value, False, "")
             return self._type(value.class_type, node)

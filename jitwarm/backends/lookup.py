@@ -59,8 +59,8 @@ def slot(request: Request) -> Hashable:
 class Plan:
     """What loading would install, callees first. Making a plan changes nothing."""
 
-    def __init__(self, busy: frozenset[Hashable] = frozenset()) -> None:
-        self.reader = keys.Reader()
+    def __init__(self, busy: frozenset[Hashable] = frozenset(), reader: keys.Reader | None = None) -> None:
+        self.reader = reader or keys.Reader()
         self.steps: dict[Hashable, Step] = {}
         self.flavours: dict[str, tuple[str, ...]] = {}
         self._busy = busy  # being compiled right now

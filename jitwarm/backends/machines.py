@@ -41,6 +41,12 @@ def cpu() -> Machine:
     return _cpu(cpu_target.target_context.codegen())
 
 
+def host_cpu() -> tuple[str, str]:
+    """The values of NUMBA_CPU_NAME and NUMBA_CPU_FEATURES with which another machine builds code for this one."""
+    _, name, features = cpu_target.target_context.codegen().magic_tuple()
+    return name, features
+
+
 @functools.cache
 def _cpu(codegen: object) -> Machine:
     triple, name, features = codegen.magic_tuple()  # type: ignore[attr-defined]

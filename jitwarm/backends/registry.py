@@ -4,23 +4,36 @@ from __future__ import annotations
 
 import functools
 import importlib
-import sys
+import weakref
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
 from jitwarm.backends.base import Backend
-from jitwarm.backends.hooks import BACKENDS
+from jitwarm.backends.hooks import BACKENDS, imported
+
+quick_tests: dict[int, Callable[..., Any]] = {}
+"""`Backend.quick_test` by the callable's id, the fastest key. Whoever removes a signature removes the test."""
+
+
+def keep_quick_test(thing: Any, test: Callable[..., Any]) -> None:
+    if id(thing) not in quick_tests:
+        weakref.finalize(thing, quick_tests.pop, id(thing), None).atexit = False
+    quick_tests[id(thing)] = test
 
 
 @functools.cache
 def _load(triggers: tuple[str, ...]) -> tuple[Backend, ...]:
     # The later ones first: another target's dispatcher may be a subclass of the CPU's.
-    names = [name for trigger in reversed(triggers) for name in BACKENDS[trigger]]
-    return tuple(importlib.import_module(f"{__package__}.{name}").BACKEND for name in names)
+    return tuple(backend for trigger in reversed(triggers) for backend in backends_of(trigger))
+
+
+def backends_of(trigger: str) -> list[Backend]:
+    return [importlib.import_module(f"{__package__}.{name}").BACKEND for name in BACKENDS[trigger]]
 
 
 def backends() -> tuple[Backend, ...]:
-    return _load(tuple(trigger for trigger in BACKENDS if trigger in sys.modules))
+    return _load(tuple(trigger for trigger in BACKENDS if imported(trigger)))
 
 
 def backend_for(thing: Any) -> Backend | None:

@@ -26,8 +26,14 @@ class Record(NamedTuple):
     graph: Graph
 
 
-def topic(request: Request, *, any_signature: bool = False) -> str:
-    return f"entries of {request.label}{'' if any_signature else request.signature}"
+def topic(request: Request) -> str:
+    return f"entries of {request.label}{request.signature}"
+
+
+def describe_result(numba_type: Any) -> str:
+    from jitwarm.signature.spell import describe_type
+
+    return "" if numba_type is None else describe_type(numba_type)
 
 
 def save(request: Request, result: Any, build: Build, before: Graph, within: list[str], meta: dict[str, Any]) -> Record:
@@ -76,6 +82,7 @@ def save(request: Request, result: Any, build: Build, before: Graph, within: lis
         "declined": declined,
         "within": within,
         "threads": notes.threads,
+        "returns": "" if result is None or request.is_numbas_own else describe_result(request.returns(result)),
     }
     if not request.is_numbas_own:
         blobs["ingredients"] = json.dumps(ingredients(graph.nodes)).encode()

@@ -19,6 +19,7 @@ from jitwarm.backends.notes import Build, Notes
 from jitwarm.errors import JitwarmError
 from jitwarm.reasons import Reason
 from jitwarm.store.graph import Graph, Node, Unstorable
+from jitwarm.store.reads import digest
 
 if TYPE_CHECKING:
     from jitwarm.backends.lookup import Plan, Step
@@ -126,7 +127,7 @@ class Attempt:
         if parent is None:
             self._admit()
         if plan is None and self.result is None and self.graph is not None and (store := stores.writable()):
-            self._exit.enter_context(store.lock(self.graph.digest))
+            self._exit.enter_context(store.lock(digest(self.graph.digest, request.machine().identity)))
             plan = self._find() if store.variants(self.graph.digest) else None
         if plan is not None and self._load(plan):
             return self.result
@@ -258,7 +259,9 @@ class Attempt:
         if (event := self.event) is None:
             return
         event.seconds = time.perf_counter() - event.started
-        if error is not None and event.outcome != "refused" and not isinstance(error, errors.ForceLiteralArg):
+        event.key, event.entry = self.graph.digest if self.graph else "", self.build and self.build.entry
+        event.wants_literals = isinstance(error, errors.ForceLiteralArg)
+        if error is not None and event.outcome != "refused" and not event.wants_literals:
             event.outcome = "failed"
         if event.parent is not None:
             event.parent.children.append(event)

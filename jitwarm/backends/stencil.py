@@ -140,6 +140,9 @@ class Stencils(Backend):
 
         return [StencilRequest(thing, args) for args, _ in expand(text, None, twin=True, resolve=resolve)]
 
+    def present(self, thing: Any) -> list[Request]:
+        return [StencilRequest(thing, args) for args in _results.get(thing, ())]
+
     def fingerprint(self, reader: Reader, node: Node) -> None:
         stencil = node.subject
         function = stencil.kernel_ir.func_id.func

@@ -20,9 +20,13 @@ before_compile: Callable[[Request], bool] | None = None
 """Set during a background warm-up: waits for the worker that has this request, and says whether there was one."""
 
 
+read_only = False
+"""Set by a check, which must leave the stores as it found them."""
+
+
 def readable() -> list[Store]:
     return [store for store in (main, scratch) if store is not None]
 
 
 def writable() -> Store | None:
-    return next((store for store in readable() if store.writable), None)
+    return next((store for store in readable() if store.writable and not read_only), None)

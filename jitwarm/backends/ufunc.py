@@ -192,7 +192,7 @@ class Ufuncs(Backend):
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import parse
 
-        args, return_type = parse(text, resolve)
+        args = parse(text, resolve).args
         if type(thing) is np.ufunc:
             codes = "".join(numpy_support.as_dtype(getattr(arg, "dtype", arg)).char for arg in args)
             if not any(loop.replace("->", "").startswith(codes) for loop in thing.types):
@@ -204,13 +204,16 @@ class Ufuncs(Backend):
             return [LoopRequest(thing.gufunc_builder, args, types.none)]
         if isinstance(thing, DUFunc) and any(isinstance(arg, types.Array) for arg in args):
             args = tuple(getattr(arg, "dtype", arg) for arg in args)
-        request = LoopRequest(_owner(thing), args, return_type if getattr(thing, "jitwarm_copy", False) else None)
+        request = LoopRequest(_owner(thing), args)
         if getattr(thing, "_frozen", False) and request.existing() is None:
             raise SignatureError("it was given explicit signatures and compiles no others")
         return [request]
 
     def own_requests(self, thing: Any) -> list[Request]:
-        if not getattr(thing, "_frozen", False):
+        return self.present(thing) if getattr(thing, "_frozen", False) else []
+
+    def present(self, thing: Any) -> list[Request]:
+        if type(thing) is np.ufunc:
             return []
         return [LoopRequest(_owner(thing), signature.args) for signature in _kernels(_owner(thing)).overloads]
 

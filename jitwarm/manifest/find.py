@@ -52,7 +52,7 @@ class Finder:
         def resolve(name: str) -> Any:
             module, _, index = name.partition(":")
             if module == _CAPTURED and index.isdecimal():
-                objects = self._capture(entry.capture)[1] if entry.capture else []
+                objects = self._capture(entry)[1] if entry.capture else []
                 if int(index) >= len(objects):
                     raise ResolveError(f"{name} is not among what this entry captured; record the manifest again")
                 return objects[int(index)]
@@ -65,7 +65,7 @@ class Finder:
 
     def _find(self, entry: Entry) -> Any:
         if entry.capture:
-            return self._capture(entry.capture)[0]
+            return self._capture(entry)[0]
         resolve = self.resolver(entry)
         module, qualname = self._locate(entry.function, entry.script)
         if LOCALS in qualname and not entry.factory:
@@ -86,11 +86,13 @@ class Finder:
             return found
         return rebuild.from_function(found, entry, resolve)
 
-    def _capture(self, path: str) -> tuple[Any, list[Any]]:
+    def _capture(self, entry: Entry) -> tuple[Any, list[Any]]:
+        path = entry.capture or ""
         if path not in self._captures:
-            capture = importlib.import_module("jitwarm.manifest.capture")
+            from jitwarm.manifest import capture
+
             with _failure(f"cannot load {os.path.basename(path)}"):
-                self._captures.setdefault(path, capture.load(path))
+                self._captures.setdefault(path, capture.load(path, entry.script, self.resolver(entry)))
         return self._captures[path]
 
     def _locate(self, name: str, script: str | None) -> tuple[ModuleType, str]:
@@ -100,13 +102,13 @@ class Finder:
             first, _, rest = name.partition(".")
         if first in MAIN_MODULES:
             return _main(script, rest.partition(".")[0]), rest
-        module = self._import(first)
+        module = self.import_module(first)
         while not colon and "." in rest and _has_submodule(module, rest.partition(".")[0]):
             part, _, rest = rest.partition(".")
-            module = self._import(f"{module.__name__}.{part}")
+            module = self.import_module(f"{module.__name__}.{part}")
         return module, rest
 
-    def _import(self, name: str) -> ModuleType:
+    def import_module(self, name: str) -> ModuleType:
         # An import that fails would run again, with its side effects, for each of the module's entries.
         if name not in self._failed_imports or name in sys.modules:
             try:

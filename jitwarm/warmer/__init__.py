@@ -1,0 +1,1 @@
+"""Make a manifest's signatures ready: worker processes compile into a store, and the program loads from it."""

@@ -1,0 +1,49 @@
+"""The commands, each imported only when it is used."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+import click
+
+from jitwarm import __version__
+from jitwarm.cli import program
+from jitwarm.errors import JitwarmError
+
+_NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
+# These two hand the rest of their command line to a program, so they read it themselves.
+_PASSING = {"run": "Run a program with the store on.", "record": "Run a program, and write what it compiles to a manifest."}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_NAMES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _PASSING:
+            return click.Command(cmd_name, help=_PASSING[cmd_name])
+        if cmd_name not in _NAMES:
+            return None
+        module = importlib.import_module(f"{__package__}.{'warm' if cmd_name == 'check' else cmd_name}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, message="jitwarm %(version)s")
+def commands() -> None:
+    """Predict, precompile, log and refuse Numba compiles."""
+
+
+def invoke() -> None:
+    if "jitwarm.warmer.session" in sys.modules:  # the environment turned it on, which is meant for programs
+        sys.modules["jitwarm.warmer.session"].disable()
+    try:
+        if sys.argv[1:2] == ["record"]:
+            from jitwarm.cli.record import record
+
+            record(sys.argv[2:])
+        commands(prog_name="jitwarm")
+    except JitwarmError as error:
+        program.fail(error)

@@ -1,0 +1,91 @@
+"""`jitwarm run`: run a program with the store on."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from jitwarm.cli import program
+from jitwarm.errors import JitwarmError, UnplannedCompileError
+
+USAGE = """\
+Usage: jitwarm run [OPTIONS] SCRIPT|-m MODULE [ARGS]...
+
+  Run a program as python would, with the store on in it and in its child processes.
+
+Options:
+  --manifest FILE  Warm each entry as its module is imported, and log each miss. May be repeated.
+  --strict         Raise at an unplanned compile.
+  --no-compile     Compile nothing to warm it: what the store lacks is a failure.
+  --log FILE       Append each compile and load to FILE, as JSON Lines.
+  --store DIR      The store, or "off". Default: JITWARM_STORE, the manifest's, or the user's cache.
+  -q, --quiet      Do not print misses.
+  -v, --verbose    Print compiles too. Twice: and loads.
+  -h, --help       Show this message and exit."""
+
+
+def run(arguments: list[str]) -> None:
+    flags = {"--strict", "--no-compile", "--quiet", "--verbose"}
+    options, command = program.parse(arguments, USAGE, {"--manifest", "--log", "--store"}, flags)
+    from jitwarm.warmer import activation, session
+
+    session.disable()  # the environment may have turned jitwarm on already, with other settings
+    os.environ["JITWARM_ENABLE"] = "1"
+    for name, values in options.items():
+        if name not in ("--quiet", "--verbose"):
+            value = os.pathsep.join(values) if name == "--manifest" else values[-1]
+            os.environ["JITWARM_" + name[2:].upper().replace("-", "_")] = value
+    _check_log(options.get("--log", [""])[-1])
+    _set_verbosity(len(options.get("--verbose", ())) - ("--quiet" in options))
+    program.prepare(command)
+    try:
+        activation.activate()
+    except JitwarmError as error:
+        program.fail(error)
+    guard, owner = session.guard, os.getpid()
+    ending: BaseException | None = None
+    try:
+        program.execute(command)
+    except SystemExit as error:
+        ending = error
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        program.show(error)
+        sys.exit(1)
+    if guard is not None and os.getpid() == owner and not getattr(ending, "code", None):
+        _join_threads()
+        try:
+            guard.raise_swallowed(None)
+        except UnplannedCompileError as error:
+            program.fail(JitwarmError(f"UnplannedCompileError: {error}"))
+    if ending is not None:
+        raise ending
+
+
+def _join_threads() -> None:
+    """Python would wait for them too, and one of them may yet be refused."""
+    import threading
+
+    threading._shutdown()  # type: ignore[attr-defined]
+
+
+def _check_log(path: str) -> None:
+    try:
+        if path:
+            open(path, "ab").close()
+    except OSError as error:
+        program.fail(f"cannot write the log {path}: {error.strerror}")
+
+
+def _set_verbosity(level: int) -> None:
+    if level:
+        import logging
+
+        logger = logging.getLogger("jitwarm")
+        logger.setLevel({-1: logging.ERROR, 1: logging.INFO}.get(level, logging.DEBUG))
+        if level > 0:
+            handler = logging.StreamHandler()
+            handler.setFormatter(logging.Formatter("jitwarm: %(message)s"))
+            logger.addHandler(handler)
+            logger.propagate = False

@@ -1,0 +1,91 @@
+"""Captures: functions that no name can reach, kept as code and values in a folder beside the manifest.
+
+A capture is one line of JSON, which says what it was made from, followed by a pickle.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import io
+import json
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from jitwarm.errors import ResolveError
+from jitwarm.store.reads import nested_code, reads
+
+VERSION = 1
+PYTHON = "{}.{}".format(*sys.version_info)
+_CURE = "record the manifest again, with --replace"
+
+
+def folder_for(manifest: str) -> str:
+    return os.path.splitext(os.path.abspath(manifest))[0] + ".captured"
+
+
+def encode(data: bytes, modules: set[str], script_code: set[str]) -> bytes:
+    """`modules` are those that the code came from, and `script_code` has the digests of what came from the script."""
+    files = {name: digest for name in sorted(modules) if (digest := _file_digest(name))}
+    head = {"version": VERSION, "python": PYTHON, "modules": files, "script": sorted(script_code)}
+    return json.dumps(head).encode() + b"\n" + data
+
+
+def head_of(content: bytes) -> bytes:
+    return content.partition(b"\n")[0]
+
+
+def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[Any, list[Any]]:
+    """The callable, and the objects that its signatures refer to as `captured:N`."""
+    try:
+        with open(path, "rb") as file:
+            head, data = json.loads(file.readline()), file.read()
+        version = head["version"]
+    except OSError as error:
+        raise ResolveError(f"cannot read the capture {path}: {error.strerror}; {_CURE}") from None
+    except (ValueError, TypeError, KeyError):
+        raise ResolveError(f"{path} is not a capture; {_CURE}") from None
+    if version != VERSION:
+        raise ResolveError(f"{path} has format {version!r}, and this jitwarm reads {VERSION}; upgrade jitwarm")
+    if cause := _staleness(head, script):
+        raise ResolveError(f"stale: {cause}; {_CURE}")
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.resolve = resolve
+    thing, objects = unpickler.load()
+    return thing, objects
+
+
+class _Unpickler(pickle.Unpickler):
+    resolve: Callable[[str], Any]
+
+    def persistent_load(self, reference: tuple[str, str]) -> Any:
+        from jitwarm.signature.build import parse
+
+        kind, text = reference
+        return parse(text, self.resolve).args[0] if kind == "type" else self.resolve(text)
+
+
+def _staleness(head: dict[str, Any], script: str | None) -> str:
+    if head["python"] != PYTHON:
+        return f"it was captured under Python {head['python']}, and this is {PYTHON}"
+    for name, digest in head["modules"].items():
+        if (now := _file_digest(name)) != digest:
+            return f"{name} has changed since it was captured" if now else f"there is no module {name}"
+    if head["script"] and script:
+        with open(script, "rb") as file:
+            code = compile(file.read(), script, "exec", dont_inherit=True)
+        if not {reads(each).digest for each in nested_code(code)}.issuperset(head["script"]):
+            return f"its code in {os.path.basename(script)} has changed since it was captured"
+    return ""
+
+
+def _file_digest(module: str) -> str | None:
+    try:
+        path = getattr(sys.modules.get(module), "__file__", None) or importlib.util.find_spec(module).origin  # type: ignore[union-attr]
+        with open(path or "", "rb") as file:
+            return hashlib.sha256(file.read().replace(b"\r\n", b"\n")).hexdigest()[:16]
+    except (ImportError, AttributeError, ValueError, OSError):
+        return None

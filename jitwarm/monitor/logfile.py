@@ -1,0 +1,66 @@
+"""The JSON Lines log that `--log` and JITWARM_LOG ask for. docs/report.md gives the format."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+from jitwarm.backends.events import Event, Subscriber
+from jitwarm.reasons import printable
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+
+VERSION = 1
+
+
+def line(event: Event, request: Request) -> dict[str, Any]:
+    import platform
+
+    from jitwarm.signature.spell import describe_type
+
+    place = {"pid": os.getpid(), "host": platform.node(), "thread": threading.current_thread().name}
+    shown = request.shown_args
+    parameters = request.parameters if shown == request.args else []
+    types = list(map(describe_type, shown))
+    names = [parameters[n] if n < len(parameters) else f"argument {n + 1}" for n in range(len(types))]
+    return {"version": VERSION, **place, **_fields(event), "parameters": names, "types": types}
+
+
+def _fields(event: Event) -> dict[str, Any]:
+    plain = ("time", "function", "signature", "kind", "outcome", "source", "miss", "helper", "call_site", "unstored")
+    return {name: getattr(event, name) for name in plain} | {
+        "seconds": round(event.seconds, 6),
+        "saved": round(event.saved, 6),
+        "reasons": [reason.as_json() for reason in event.reasons],
+        "passes": [(name, round(start, 6), round(seconds, 6)) for name, start, seconds in event.passes],
+        "entry": event.details.get("entry", ""),
+        "children": list(map(_fields, event.children)),
+    }
+
+
+def append(path: str, data: dict[str, Any]) -> None:
+    """One write to a file that is opened for appending, so that the lines of several processes do not mix."""
+    with open(path, "ab", buffering=0) as file:
+        file.write(json.dumps(data).encode() + b"\n")
+
+
+class LogFile(Subscriber):
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+        self._warned = False
+
+    def finished(self, event: Event, request: Request) -> None:
+        self.write(line(event, request))
+
+    def write(self, data: dict[str, Any]) -> None:
+        try:
+            append(self.path, data)
+        except OSError as error:
+            if not self._warned:
+                self._warned = True
+                text = printable(f"cannot write the log {self.path}: {error.strerror}")
+                logging.getLogger("jitwarm").warning("%s [log-write]", text)

@@ -1,0 +1,65 @@
+"""Events in words: what happened, where, why, and the cure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jitwarm.backends.events import Event
+from jitwarm.errors import JitwarmError
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+
+_SOURCES = {"store": "the store", "numba-cache": "Numba's cache", "memory": "an earlier warm-up"}
+
+
+def happened(event: Event) -> str:
+    if event.outcome == "load":
+        verb, rest = "was loaded", f" from {_SOURCES[event.source]}"
+    else:
+        verb, rest = "compiled" if event.outcome == "compile" else "failed to compile", ""
+    headline = f"{event.function} {verb} for {event.signature}{rest} in {event.seconds:.3g} s"
+    if event.outcome == "load" and not event.miss:
+        return headline
+    return _with_details(f"manifest miss: {headline}" if event.miss else headline, event)
+
+
+def refusal(event: Event) -> str:
+    if event.outcome == "load":
+        return _with_details(f"{event.function} is not in the manifest for {event.signature}", event)
+    return _with_details(f"{event.function} would compile for {event.signature}", event)
+
+
+def _with_details(headline: str, event: Event) -> str:
+    lines = [headline, *([f"  called at {event.call_site}"] if event.call_site else [])]
+    lines += [f"  {reason}" for reason in event.reasons]
+    if event.unstored and not event.helper:
+        lines.append(f"  it cannot be stored: {event.unstored}")
+    cures = [reason.cure for reason in event.reasons if reason.cure]
+    # Curing only some of the parameters would leave a signature that is no more ready than this one.
+    if any(reason.parameter and not reason.cure for reason in event.reasons):
+        cures = []
+    ways = [" and ".join([cures[0], *(cure[:1].lower() + cure[1:] for cure in cures[1:])])] if cures else []
+    if advice := event.details.get("advice"):
+        ways.append(advice)
+    if ways:
+        sentence = ", or ".join(ways)
+        lines.append(sentence[:1].upper() + sentence[1:] + ("" if "\n" in sentence else "."))
+    return "\n".join(lines)
+
+
+def advise_listing(event: Event, request: Request, manifest: str) -> None:
+    """Give a miss the lines of a manifest that would cover it."""
+    from jitwarm.manifest import writer
+    from jitwarm.monitor import naming
+
+    try:
+        entry = next(naming.by_name(request, manifest), None)
+        lines = writer.snippet(entry) if entry else ""
+    except (JitwarmError, ValueError):
+        lines = ""
+    event.details["entry"] = lines
+    if lines:
+        event.details["advice"] = f"add to {manifest or 'the manifest'}:\n{lines}"
+    elif not request.unstorable:
+        event.details["advice"] = "record the manifest with `jitwarm record`, which captures what has no name"

@@ -1,0 +1,129 @@
+"""`stats`: where each signature in memory came from."""
+
+from __future__ import annotations
+
+import html
+import weakref
+from collections import Counter
+from typing import Any, NamedTuple
+
+from jitwarm.backends.events import Event
+from jitwarm.reasons import Reason, printable
+
+
+class SignatureStats(NamedTuple):
+    """`source` is "compiled", "store", "numba-cache", "memory", or "unknown" for what came while jitwarm was off."""
+
+    signature: str
+    source: str
+    time: float | None  # in seconds since the epoch
+    seconds: float
+    call_site: str
+    reasons: tuple[Reason, ...]
+    passes: dict[str, float]  # seconds by compiler pass, nested compiles included
+
+
+class FunctionStats:
+    def __init__(self, function: str, options: dict[str, Any]) -> None:
+        self.function = function
+        self.options = options
+        self.signatures: dict[str, SignatureStats] = {}
+        self.hits = 0
+        self.misses = 0
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        return [
+            (self.function, each.signature, each.source, f"{each.seconds:.3f} s", "; ".join(each.reasons))
+            for each in self.signatures.values()
+        ]
+
+    def __repr__(self) -> str:
+        lines = [f"{self.function} {self.options}: {self.hits} store hits, {self.misses} misses"]
+        return printable("\n  ".join([*lines, *("  ".join(row[1:]).rstrip() for row in self._rows())]))
+
+    def _repr_html_(self) -> str:
+        return Stats({self.function: self})._repr_html_()
+
+
+class Stats(dict[str, FunctionStats]):
+    """By function name. Closures that share a name are told apart as "name #2"."""
+
+    @property
+    def hits(self) -> int:
+        return sum(each.hits for each in self.values())
+
+    @property
+    def misses(self) -> int:
+        return sum(each.misses for each in self.values())
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values())) or "nothing has been compiled or loaded"
+
+    def _repr_html_(self) -> str:
+        rows = [row for each in self.values() for row in each._rows()]
+        table = html_table(("function", "signature", "source", "time", "why"), rows)
+        return f"<div>{self.hits} store hits, {self.misses} misses{table}</div>"
+
+
+def html_table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    def line(tag: str, cells: tuple[str, ...]) -> str:
+        return "".join(f'<{tag} style="text-align: left">{html.escape(cell)}</{tag}>' for cell in cells)
+
+    lines = [line("th", headings), *(line("td", row) for row in rows)]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+_by_owner: weakref.WeakKeyDictionary[Any, FunctionStats] = weakref.WeakKeyDictionary()
+
+
+def note(top: Event) -> None:
+    for event in top.walk():
+        if (owner := event.owner()) is None or event.outcome == "refused" or (event.helper and event is not top):
+            continue
+        found = _by_owner.setdefault(owner, FunctionStats(event.function, event.options))
+        found.hits += event.source == "store"
+        found.misses += bool(event.key) and event.outcome != "load"
+        if event.outcome != "failed" and not event.wants_literals:
+            passes: dict[str, float] = {}
+            for name, _, seconds in event.passes:
+                passes[name] = passes.get(name, 0.0) + seconds
+            source, reasons = event.source or "compiled", tuple(event.reasons)
+            found.signatures[event.signature] = SignatureStats(
+                event.signature, source, event.time, event.seconds, event.call_site, reasons, passes
+            )
+
+
+def stats(f: Any = None) -> Stats | FunctionStats:
+    """For `f`, or for every function that jitwarm has seen: its options, its signatures, and store hits and misses."""
+    if f is not None:
+        return _of_function(f)
+    names: Counter[str] = Counter()
+    found = Stats()
+    for each in list(_by_owner.values()):
+        names[each.function] += 1
+        found[each.function + (f" #{names[each.function]}" if names[each.function] > 1 else "")] = each
+    return found
+
+
+def _of_function(f: Any) -> FunctionStats:
+    import numba
+
+    from jitwarm.backends import ahead, registry
+    from jitwarm.store.origins import label
+
+    backend, function, _, _ = registry.unwrap(f, (), {})
+    if backend is None and not (callable(function) and numba.config.DISABLE_JIT):
+        raise TypeError(f"{label(function)} is not jitted: pass the function that a Numba decorator returned")
+    present = backend.present(function) if backend else []
+    if not present:
+        recipe = backend.recipe(function) if backend else None
+        return FunctionStats(label(function), recipe[1].options if recipe else {})
+    found = FunctionStats(present[0].label, present[0].options())
+    seen = _by_owner.get(present[0].owner, found)
+    found.hits, found.misses = seen.hits, seen.misses
+    for request in present:
+        if (known := seen.signatures.get(request.signature)) is None:
+            source = "store" if ahead.is_warmed(request) else "unknown"
+            known = SignatureStats(request.signature, source, None, 0.0, "", (), {})
+        found.signatures[request.signature] = known
+    return found

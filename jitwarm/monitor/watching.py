@@ -1,0 +1,38 @@
+"""`watch`: collect the compiles and loads of a block of code."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jitwarm.backends.events import Event, Subscriber
+from jitwarm.monitor import hub
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+
+
+class Watch(Subscriber):
+    """`events` has the top-level events of every thread, in the order in which they ended."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    @property
+    def compiles(self) -> list[Event]:
+        """The events in which the compiler ran, whether it succeeded or not."""
+        return [event for event in self.events if event.outcome in ("compile", "failed")]
+
+    def finished(self, event: Event, request: Request) -> None:
+        self.events.append(event)
+
+    def __enter__(self) -> Watch:
+        hub.attach(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        hub.detach(self)
+
+
+def watch() -> Watch:
+    """A context manager that collects every compile and load, in `.events` and `.compiles`."""
+    return Watch()

@@ -1,0 +1,125 @@
+"""Say what a call would do, without making it."""
+
+from __future__ import annotations
+
+import html
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from jitwarm.backends import registry, seam, stores
+from jitwarm.backends.base import Request, Types, Verdict
+from jitwarm.backends.registry import quick_tests as _quick
+from jitwarm.reasons import Reason, printable
+from jitwarm.store.origins import label
+
+_HEADLINES = {
+    "ready": "is ready",
+    "load": "would be loaded",
+    "compile": "would compile",
+    "error": "would be rejected",
+    "interpreted": "would be interpreted",
+}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a call would do: `outcome` is "ready", "load", "compile", "error" or "interpreted".
+
+    `signature` is that of the call, as a manifest spells it, and `types` is the same as Numba's types. `nearest` is the
+    ready signature that comes closest, or the one to which the arguments would be converted.
+    """
+
+    outcome: str
+    function: str
+    signature: str = ""
+    nearest: str | None = None
+    reasons: tuple[Reason, ...] = ()
+    types: Types = ()
+
+    def _details(self) -> list[str]:
+        nearest = [f"nearest ready signature: {self.nearest}"] if self.nearest not in (None, self.signature) else []
+        cures = [f"{reason.cure}." for reason in self.reasons if reason.cure]
+        return [*nearest, *self.reasons, *cures]
+
+    def _headline(self) -> str:
+        return f"{self.function} {_HEADLINES[self.outcome]}" + (f" for {self.signature}" if self.signature else "")
+
+    def __str__(self) -> str:
+        return printable("\n  ".join([self._headline(), *self._details()]))
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{html.escape(line)}</li>" for line in self._details())
+        return f"<div><code>{html.escape(self._headline())}</code><ul>{items}</ul></div>"
+
+
+def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Whether `f(*args, **kwargs)` would run the compiler on `f` now. Compiles, loads and runs nothing."""
+    try:
+        if (_quick[id(f)](*args, **kwargs) if kwargs else _quick[id(f)](*args)) and f.overloads:
+            return False
+    except Exception:
+        pass  # the slow path says why
+    return _outcome(_verdict(f, args, kwargs)[0])[0] == "compile"
+
+
+def explain(f: Any, /, *args: Any, **kwargs: Any) -> Prediction:
+    """What `f(*args, **kwargs)` would do now, and why. Compiles, loads and runs nothing."""
+    from jitwarm.signature.spell import describe
+
+    verdict, function = _verdict(f, args, kwargs)
+    outcome, request, reasons = _outcome(verdict)
+    if request is None:
+        return Prediction(outcome, label(function), reasons=tuple(reasons))
+    nearest = verdict.chosen or (request.args if outcome == "ready" and not reasons else request.nearest())
+    if outcome in ("compile", "load") or (outcome == "error" and nearest is not None):
+        reasons = [*request.reasons(), *reasons]
+    shown = None if nearest is None else request.signature if nearest == request.args else describe(nearest)
+    return Prediction(outcome, request.label, request.signature, shown, tuple(dict.fromkeys(reasons)), request.args)
+
+
+def _verdict(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, Any]:
+    backend, function, args, kwargs = registry.unwrap(f, args, kwargs)
+    if backend is None:
+        if callable(function) and sys.modules["numba"].config.DISABLE_JIT:
+            return Verdict("interpreted", reason=Reason("NUMBA_DISABLE_JIT is set", "jit-disabled")), function
+        name = label(function) if callable(function) else f"a value of type {type(function).__name__}"
+        raise TypeError(f"{name} is not jitted: pass the function that a Numba decorator returned")
+    verdict = backend.predict(function, args, kwargs)
+    if verdict.outcome == "ready" and function is f and (test := backend.quick_test(f)):
+        registry.keep_quick_test(f, test)
+    return verdict, function
+
+
+def _outcome(verdict: Verdict) -> tuple[str, Request | None, list[Reason]]:
+    request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
+    if verdict.outcome != "compile" or request is None:
+        return verdict.outcome, request, reasons
+    if seam.store_is_on():
+        from jitwarm.backends import ahead
+
+        found = ahead.find(request)
+        if found.step is not None and "literals" in found.step.entry.meta:
+            return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
+        if found.step is not None:
+            return "ready" if ahead.is_warmed(request) else "load", request, reasons
+        reasons += found.reasons
+        if found.unstorable:
+            reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))
+        if stores.main is not None:
+            return "compile", request, reasons
+    return "load" if request.in_numbas_cache() else "compile", request, reasons
+
+
+def _with_literals(verdict: Verdict, plain: Request, positions: list[int]) -> Verdict:
+    """The store knows which arguments the compiler would ask for by value, and the call goes on with those."""
+    from numba import types
+
+    try:
+        args = [types.literal(verdict.values[n]) if n in positions else arg for n, arg in enumerate(plain.args)]
+    except Exception as error:
+        return Verdict("error", plain, Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+    request = type(plain)(plain.owner, tuple(args))
+    if request.args == plain.args:
+        return Verdict("error", plain, Reason("it asks again for a literal that it has", "bad-arguments"))
+    return verdict._replace(outcome="compile" if request.existing() is None else "ready", request=request)

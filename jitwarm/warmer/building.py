@@ -1,0 +1,201 @@
+"""Have workers make a manifest's signatures ready in a store, for one machine. Runs none of the user's code itself."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from jitwarm.manifest import find
+from jitwarm.manifest.model import Manifest, Named
+from jitwarm.store import upkeep
+from jitwarm.store.codec import Pair
+from jitwarm.store.disk import Store
+from jitwarm.warmer import workloads
+from jitwarm.warmer.orders import Item, Job, Order, Reply, Step
+from jitwarm.warmer.pool import Pool
+from jitwarm.warmer.resources import default_jobs
+from jitwarm.warmer.results import Result, result_for
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_LARGEST_JOB = 16
+Choices = dict[str, list[str]]
+"""For each callee or routine that takes its flags from its first caller: the flags asked of it, and those it got."""
+
+
+def order_for(manifest: Manifest, store: Store | None, scratch: Store | None = None) -> Order:
+    path = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]
+    return Order(manifest, path, store and store.path, scratch and scratch.path)
+
+
+class Build:
+    def __init__(
+        self,
+        order: Order,
+        items: list[Item],
+        *,
+        imports: Iterable[Named] = (),
+        workloads: Iterable[Named] = (),
+        jobs: int | None = None,
+        limit: float | None = None,
+        executor: Executor | None = None,
+        on_result: Callable[[Result], None] = lambda result: None,
+    ) -> None:
+        self.manifest, self.items = order.manifest, items
+        self.replies: dict[Item, Reply] = {}
+        self.choices: dict[Item, Choices] = {}  # may also be given for items that are stored already
+        self.kept: set[Pair] = set()  # every entry that a worker loaded or wrote
+        self.seen: dict[str, list[Reply]] = {}  # by workload
+        self._named = {("import_module", each.name): each for each in imports}
+        self._named |= {("workload", each.name): each for each in workloads}
+        self._order = order._replace(setup=self._setup(order))
+        self._hints = next((Store(path) for path in (order.store, order.scratch) if path), None)
+        self._size = jobs or default_jobs()
+        self._on_result = on_result
+        self._made: set[str] = set()
+        self._others: dict[tuple[str, ...], Result] = {}
+        self._started: set[Item] = set()
+        self._progress = threading.Condition()
+        self._over = False
+        self._extra: list[threading.Thread] = []
+        self._pool = Pool(self._order, self._size, self._on_reply, self._on_event, limit)
+        if executor is not None:
+            from jitwarm.warmer.remote import RemotePool
+
+            self._pool = RemotePool(self._order, executor, self._on_reply, self._on_event, limit)
+
+    def _setup(self, order: Order) -> tuple[Step, ...]:
+        entries = {number: self.manifest.entries[number] for number, _ in self.items}
+        modules = [name for kind, name in self._named if kind == "import_module"]
+        modules += [name for entry in entries.values() for name in find.modules(entry) if name != "__main__"]
+        steps: list[Step] = [("import_module", name) for name in dict.fromkeys(modules)]
+        steps += [("define", number) for number, entry in entries.items() if entry.script and not entry.capture]
+        return (*steps, ("prepare", None)) if entries and order.mode != "resolve" else tuple(steps)
+
+    def run(self) -> None:
+        try:
+            with self._pool:
+                alone = [Job((step,), alone=True) for step in self._named if step[0] == "workload"]
+                # With nothing but imports, one empty step still has a worker set itself up.
+                jobs = self._jobs() or [Job((("import_module", "sys"),))] * bool(self._order.setup)
+                self._pool.run([*alone, *jobs], wanted=lambda step: step[1] not in self._started)
+                for thread in self._extra:
+                    thread.join()
+                if self._order.mode == "compile" and (contested := self._contested()):
+                    orders = contested, contested[::-1]
+                    self._pool.run(Job(tuple(("item", item) for item in order)) for order in orders)
+            self._prune()
+        finally:
+            with self._progress:
+                self._over = True
+                self._progress.notify_all()
+
+    def _prune(self) -> None:
+        """Workers evict nothing, since none of them knows all that has to stay."""
+        if self._hints and self._hints.writable and self._order.mode == "compile":
+            self._hints.protect(self.kept)
+            if self._made:
+                upkeep.prune(self._hints)
+
+    def stop(self) -> None:
+        self._pool.close()
+
+    def _topic(self, item: Item) -> str:
+        return f"seconds of {self.manifest.entries[item[0]].function}{item[1]}"
+
+    def _jobs(self) -> list[Job]:
+        """The longest first, as far as that is known. Quick signatures of one entry share a job, to spare forks."""
+        recall = self._hints.recall if self._hints and self._order.mode == "compile" else lambda topic: []
+        seconds = {item: next(iter(recall(self._topic(item))), math.inf) for item in self.items}
+        size = min(_LARGEST_JOB, math.ceil(len(self.items) / self._size / 4))
+        groups: dict[int, list[Item]] = {}
+        for item in self.items:
+            groups.setdefault(0 if self._order.mode == "resolve" else item[0], []).append(item)
+        size = len(self.items) if self._order.mode == "resolve" else size
+        chunks = [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]
+        chunks.sort(key=lambda chunk: (bool(self.manifest.entries[chunk[0][0]].after), -sum(map(seconds.__getitem__, chunk))))
+        return [Job(tuple(("item_after_others", item) for item in chunk)) for chunk in chunks]
+
+    def _contested(self) -> list[Item]:
+        """The items that want different flags for a callee that they share. Their code depends on which comes first."""
+        wanted: dict[str, set[str]] = {}
+        for choices in self.choices.values():
+            for name, flags in choices.items():
+                wanted.setdefault(name, set()).update(flags)
+        return sorted(item for item, choices in self.choices.items() if any(len(wanted[name]) > 1 for name in choices))
+
+    def expedite(self, item: Item) -> None:
+        """Return once `item` is done, without waiting for any other."""
+        with self._progress:
+            if item in self.replies or self._over:
+                return
+            self._started.add(item)
+        # If a worker is on it already, the store's lock makes this one wait for that, and load.
+        thread = threading.Thread(target=self._pool.run_now, args=(Job((("item_after_others", item),)),), daemon=True)
+        thread.start()
+        self._extra.append(thread)
+        with self._progress:
+            while item not in self.replies and thread.is_alive():
+                self._progress.wait(0.2)
+
+    def _on_event(self, step: Step, event: Reply) -> None:
+        self._made.update(event["made"])
+        self.kept.update(map(tuple, event["kept"]))
+        if not event["shown"]:
+            return
+        if step[0] == "workload":
+            self.seen.setdefault(step[1], []).append(event)
+        where = self._named[step].where if step in self._named else ""
+        result = Result(event["function"], event["signature"], "loaded", where, "", event["seconds"], event["unstored"])
+        if event["outcome"] == "compile":
+            failed = self._order.mode == "stored"
+            result = result._replace(outcome="failed", reason=event["why"]) if failed else result._replace(outcome="compiled")
+        key = event["key"], result.function, result.signature
+        if key not in self._others or (self._others[key].outcome == "loaded" and result.outcome != "loaded"):
+            self._others[key] = result
+            if result.outcome != "loaded" and self._order.mode != "resolve":
+                self._on_result(result)
+
+    def _on_reply(self, step: Step, reply: Reply) -> None:
+        kind, item = step
+        if kind == "item_after_others" and item not in self.replies:
+            with self._progress:
+                self.replies[item] = reply
+                self._progress.notify_all()
+            self.choices[item] = reply.get("choices", {})
+            if self._hints and reply.get("outcome") == "compiled":
+                self._hints.remember(self._topic(item), round(reply["seconds"], 1))
+            self._on_result(self.result(item))
+        elif step in self._named and step not in self._others:
+            if cause := reply.get("crash") or reply.get("error"):
+                self._others[step] = Result(item, "", "failed", self._named[step].where, cause)
+                self._on_result(self._others[step])
+            elif kind == "workload" and self._hints and self._order.mode == "compile":
+                workloads.remember(self._order, item, self.seen.setdefault(item, []))
+
+    def result(self, item: Item) -> Result:
+        reply = self.replies[item]
+        if "crash" in reply:
+            return result_for(self.manifest, item, "failed", reply["crash"])
+        outcome = reply["outcome"]
+        # Another job may have compiled it as a callee, or another worker while it imported.
+        if outcome == "loaded" and not self._made.isdisjoint(reply["keys"]) and self._order.mode != "resolve":
+            outcome = "compiled"
+        reason, unstored = reply.get("reason", ""), reply.get("unstored", "")
+        if outcome == "compiled" and self._order.mode == "stored":
+            outcome, reason = "failed", f"it would compile{f', since it cannot be stored: {unstored}' if unstored else ''}"
+        return result_for(self.manifest, item, outcome, reason, reply["seconds"], unstored)
+
+    def others(self) -> list[Result]:
+        """What imports and workloads compiled or loaded beyond the items, and their failures."""
+        listed = {key for reply in list(self.replies.values()) for key in reply.get("keys", ())} - {""}
+        found = [result for key, result in list(self._others.items()) if key[0] not in listed]
+        return [result for result in found if self._order.mode != "resolve" or not result.signature]
+
+    def results(self) -> list[Result]:
+        return [*self.others(), *(self.result(item) for item in self.items if item in self.replies)]

@@ -1,0 +1,41 @@
+"""Warm each entry of a manifest when the program itself has imported what the entry names."""
+
+from __future__ import annotations
+
+import sys
+import threading
+
+from jitwarm.importing import ImportWatch, modules_being_imported
+from jitwarm.manifest import listing
+from jitwarm.manifest.loader import Source, load
+from jitwarm.monitor.roster import Roster
+from jitwarm.warmer import session
+from jitwarm.warmer.local import Warmer
+from jitwarm.warmer.results import WarmReport
+
+
+def follow(source: Source, *, strict: bool, compiles: bool) -> None:
+    roster = Roster(load(source))
+    manifest = roster.manifest
+    sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
+    session.turn_on(None, manifest.store)
+    session.watch_for_misses(roster, strict=strict, compiles=compiles)
+    warmer = Warmer(roster, compiles=compiles, link=True, jobs=None, executor=None)
+    # No import tells when a script's functions or generated code come to be. Their first call loads them.
+    waiting = {number: needs for number, needs in enumerate(roster.needs) if needs and "__main__" not in needs}
+    guard = threading.Lock()
+
+    def warm_what_is_imported() -> None:
+        unfinished = set(modules_being_imported())
+        with guard:
+            due = [n for n, needs in waiting.items() if all(m in sys.modules and m not in unfinished for m in needs)]
+            for number in due:
+                del waiting[number]
+        items = [(number, text) for number in due for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
+        session.conclude(WarmReport(warmer.warm(items)), strict=strict)
+
+    watch = ImportWatch(roster.modules, warm_what_is_imported)
+    watch.start()
+    session.on_disable(watch.stop)
+    session.conclude(WarmReport(warmer.run_workloads(again=False, fetch=False)), strict=strict)
+    warm_what_is_imported()

@@ -1,0 +1,153 @@
+"""What warming did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from jitwarm.errors import JitwarmError
+from jitwarm.manifest import find
+from jitwarm.manifest.model import Manifest
+from jitwarm.reasons import Reason, printable
+from jitwarm.warmer.orders import Item
+
+OUTCOMES = ("compiled", "loaded", "skipped", "failed")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_PLACE = re.compile(r'File "(.*)", line (\d+)')
+
+
+class Result(NamedTuple):
+    """One signature of a manifest, or one that was compiled while a module or a workload ran."""
+
+    function: str
+    signature: str
+    outcome: str
+    where: str = ""  # the manifest's file and line
+    reason: str = ""  # why it failed or was skipped
+    seconds: float = 0.0
+    unstored: str = ""  # why the store cannot keep it
+    machine: str = ""  # the CPU or GPU that it was built for, if that is not this machine's
+    listed: bool = False  # by an entry
+
+    def __str__(self) -> str:
+        name = " ".join(filter(None, (self.function, self.signature, self.machine and f"for {self.machine}")))
+        if self.outcome in ("failed", "skipped"):
+            return printable(": ".join(filter(None, (self.where, name, self.reason))).replace("\n", "\n    "))
+        return printable(name + (f": cannot be stored: {self.unstored}" if self.unstored else ""))
+
+
+def short_cause(error: BaseException) -> str:
+    """A line or two, where Numba gives pages."""
+    text = _COLOUR.sub("", str(error)).strip()
+    if isinstance(error, JitwarmError):
+        return text
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
+    cause = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1]).replace(">>> ", "")[:300]
+    place = f" (at {found[1]}:{found[2]})" if (found := _PLACE.search(text)) else ""
+    return f"{type(error).__name__}: {cause}{place}" if cause else type(error).__name__
+
+
+def result_for(manifest: Manifest, item: Item, outcome: str, reason: str = "", seconds: float = 0, unstored: str = "") -> Result:
+    entry = manifest.entries[item[0]]
+    line = next((each.line for each in entry.signatures if each.text == item[1] and each.line), entry.line)
+    if outcome == "failed" and manifest.libraries:
+        from jitwarm.manifest import libraries
+
+        if change := libraries.stale(manifest.libraries, find.modules(entry)):
+            reason = f"stale: {change}: {reason.removeprefix('stale: ')}"
+    where = f"{entry.file}:{line}" if line else entry.file
+    return Result(entry.function, item[1], outcome, where, reason, seconds, unstored, listed=True)
+
+
+def why_missing(reasons: Iterable[Reason], unstorable: str) -> str:
+    """Why the store does not serve. How a signature differs from those in memory is beside that point."""
+    if unstorable:
+        return f"it would compile, since it cannot be stored: {unstorable}"
+    found = [reason for reason in reasons if not reason.parameter and reason.name not in ("first-call", "argument-count")]
+    return "it is not in the store" + (f": {'; '.join(found)}" if found else "")
+
+
+class WarmReport:
+    """Each of `compiled`, `loaded`, `skipped` and `failed` is a list of `Result`. They grow during a background warm-up."""
+
+    def __init__(self, results: list[Result] | None = None) -> None:
+        self._settled = results or []
+        self._so_far: Callable[[], list[Result]] | None = None
+        self.seconds = 0.0
+        self._is_done: Callable[[], bool] = lambda: True
+        self._wait: Callable[[float | None], None] = lambda timeout: None
+
+    def follow(
+        self, is_done: Callable[[], bool], wait: Callable[[float | None], None], so_far: Callable[[], list[Result]]
+    ) -> None:
+        self._is_done, self._wait, self._so_far = is_done, wait, so_far
+
+    def settle(self, results: list[Result], seconds: float) -> None:
+        self._settled, self.seconds, self._so_far = results, seconds, None
+
+    @property
+    def results(self) -> list[Result]:
+        return self._so_far() if self._so_far else self._settled
+
+    def _with(self, outcome: str) -> list[Result]:
+        return [result for result in self.results if result.outcome == outcome]
+
+    @property
+    def compiled(self) -> list[Result]:
+        return self._with("compiled")
+
+    @property
+    def loaded(self) -> list[Result]:
+        return self._with("loaded")
+
+    @property
+    def skipped(self) -> list[Result]:
+        return self._with("skipped")
+
+    @property
+    def failed(self) -> list[Result]:
+        return self._with("failed")
+
+    @property
+    def unstored(self) -> list[Result]:
+        """Those that every new process has to compile again."""
+        return [result for result in self.results if result.unstored and result.outcome != "failed"]
+
+    @property
+    def done(self) -> bool:
+        """False while worker processes are still compiling in the background."""
+        return self._is_done()
+
+    @property
+    def ok(self) -> bool:
+        return self.done and not self.failed
+
+    def wait(self, timeout: float | None = None) -> WarmReport:
+        """Wait for a background warm-up, at most `timeout` seconds, and make its signatures ready in this process."""
+        self._wait(timeout)
+        return self
+
+    def summary(self) -> str:
+        counts = ", ".join(f"{len(self._with(outcome))} {outcome}" for outcome in OUTCOMES)
+        unstored = f"; {len(self.unstored)} cannot be stored" if self.unstored else ""
+        return f"{counts}{unstored}" + (f" in {self.seconds:.1f} s" if self.done else " so far")
+
+    def as_json(self) -> dict[str, Any]:
+        lists = {outcome: [result._asdict() for result in self._with(outcome)] for outcome in OUTCOMES}
+        return {"version": 1, "ok": self.ok, "seconds": round(self.seconds, 3), **lists}
+
+    def __repr__(self) -> str:
+        return f"<WarmReport: {self.summary()}>"
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary(), *(f"  {each}" for each in (*self.failed, *self.skipped, *self.unstored))])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WarmReport, (self.results,), {"seconds": self.seconds}
+
+    def _repr_html_(self) -> str:
+        from jitwarm.monitor.statistics import html_table
+
+        rows = [(r.function, r.signature, r.outcome, f"{r.seconds:.2f} s", r.reason or r.unstored) for r in self.results]
+        return f"<div>{self.summary()}{html_table(('function', 'signature', 'outcome', 'time', 'note'), rows)}</div>"
