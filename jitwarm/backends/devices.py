@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jitwarm.backends.machines import Machine
 
 INSTALL = "install jitwarm with its cuda extra: pip install 'jitwarm[cuda]'"
-_PACKAGES = ("numba.cuda",)
+_PACKAGES = ("numba.cuda", "numba_cuda_mlir.cuda")
 
 declared: Capability | None = None
 """The architecture that this process builds for, whatever GPU it has."""
@@ -136,7 +136,8 @@ def make_absent(dispatcher_class: Any, void: Any, anything: Any) -> None:
     """Let modules with eager signatures be imported where no kernel can be built, so that their CPU functions warm."""
 
     def pretend(dispatcher: Any, args: tuple[Any, ...], return_type: Any = None) -> Any:
-        result = SimpleNamespace(signature=(return_type or anything)(*args), entry_point=None, objectmode=False)
+        signature = (anything if return_type is None else return_type)(*args)
+        result = SimpleNamespace(signature=signature, entry_point=None, objectmode=False)
         return dispatcher.overloads.setdefault(tuple(args), result)
 
     dispatcher_class.compile = lambda dispatcher, args: pretend(dispatcher, args, void)

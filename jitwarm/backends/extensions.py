@@ -49,7 +49,7 @@ def attribute_question(name: str) -> str:
 
 
 class Index:
-    """Follows registries as they grow. Other targets add theirs to `registries` and `tables`."""
+    """Follows registries as they grow. Other targets add theirs with `follow`."""
 
     def __init__(self) -> None:
         self.registry_classes: tuple[type, ...] = (templates.Registry, imputils.Registry)
@@ -69,6 +69,17 @@ class Index:
         self._read: dict[tuple[int, str], int] = {}
         self._templates: set[type] = set()
         self._modules = 0
+
+    def follow(
+        self, classes: tuple[type, ...], registries: list[Any], contexts: list[Callable[[], Any]], tables: dict[str, Any]
+    ) -> None:
+        """Take in another target's registries, and the modules' own that are of its `classes`."""
+        if classes[0] not in self.registry_classes:
+            self.registry_classes += classes
+            self.registries.update({id(each): each for each in registries})
+            self.contexts += contexts
+            self.tables.update(tables)
+            self._modules = 0
 
     def attached(self, subject: Any) -> list[Registration]:
         return self._attached.get(id(subject), (None, []))[1]
@@ -199,7 +210,7 @@ def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
 
 def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:
     for cls, code in table.items():
-        classes = () if kind == "rewrite" else _foreign_classes([cls])
+        classes = () if kind.endswith("rewrite") else _foreign_classes([cls])
         if classes or _is_foreign_code(code):
             yield Registration(f"{kind} of {origins.label(cls)}", {"code": code}, classes=classes)
 

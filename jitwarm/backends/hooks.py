@@ -14,13 +14,24 @@ from jitwarm.importing import ImportWatch
 
 BACKENDS: dict[str, tuple[str, ...]] = {
     "numba": ("jit", "jitclass", "ufunc", "cfunc", "stencil", "pipelines"),
+    "numba.cuda": ("cuda",),
+    "numba_cuda_mlir.cuda": ("mlir",),
+    "numba_dpex": ("dpex",),
 }
 """The modules of this package that hold a `BACKEND`, by the module whose import calls for them."""
+
+# A name that each of those modules has only once the rest of it is there.
+_LAST_DEFINED = {
+    "numba": "njit",
+    "numba.cuda": "compile_ptx",
+    "numba_cuda_mlir.cuda": "shared_array",
+    "numba_dpex": "__version__",
+}
 
 _guard = threading.RLock()
 _users = {"events": 0, "store": 0}
 _installed: dict[tuple[str, str], Patches] = {}
-_faults: dict[str, str] = {}
+_faults: dict[tuple[str, str], str] = {}
 _watch: ImportWatch | None = None
 _demands = 0
 
@@ -52,25 +63,37 @@ def demand(wanted: bool) -> None:
     global _demands
     with _guard:
         _demands += 1 if wanted else -1
-    if wanted and "events" in _faults:
-        raise UnsupportedNumbaError(_faults["events"])
+    if wanted:
+        _require_events()
 
 
-def store_works() -> bool:
-    return ("store", "numba") in _installed
+def store_works(trigger: str = "numba") -> bool:
+    return ("store", trigger) in _installed
+
+
+def imported(trigger: str) -> bool:
+    """The watch calls back at the very end of an import, while the spec still counts as initialising."""
+    return _LAST_DEFINED[trigger] in getattr(sys.modules.get(trigger), "__dict__", ())
 
 
 def _install() -> None:
     for trigger, modules in BACKENDS.items():
-        spec = getattr(sys.modules.get(trigger), "__spec__", None)
-        # The watch calls this at the very end of the import, while the spec still counts as initialising.
-        if spec is None or (trigger == "numba" and not hasattr(sys.modules[trigger], "njit")):
+        if not imported(trigger):
             continue
+        if "numba" not in sys.modules:
+            importlib.import_module("numba")  # the seam needs it, even for a compiler that does not
         for layer in _users:
-            if _users[layer] and not {"events", layer} & _faults.keys():
+            broken = {(each, package) for each in ("events", layer) for package in ("numba", trigger)}
+            if _users[layer] and not broken & _faults.keys():
                 _install_layer(layer, trigger, modules)
-    if _demands and "events" in _faults:
-        raise UnsupportedNumbaError(_faults["events"])
+    if _demands:
+        _require_events()
+
+
+def _require_events() -> None:
+    for (layer, _), text in _faults.items():
+        if layer == "events":
+            raise UnsupportedNumbaError(text)
 
 
 def _install_layer(layer: str, trigger: str, modules: tuple[str, ...]) -> None:
@@ -91,9 +114,10 @@ def _install_layer(layer: str, trigger: str, modules: tuple[str, ...]) -> None:
     except (ImportError, AttributeError) as error:
         patches.restore()
         version = getattr(sys.modules.get("numba"), "__version__", "?")
+        package, scope = (f"Numba {version}", "") if trigger == "numba" else (f"This version of {trigger}", " for it")
         loss = "cannot see compiles, and runs without the store" if layer == "events" else "runs without the store"
-        _faults[layer] = f"Numba {version} lacks something that jitwarm needs ({error}), so jitwarm {loss}"
-        logging.getLogger("jitwarm").warning("%s [unsupported-numba]", _faults[layer])
+        _faults[layer, trigger] = f"{package} lacks something that jitwarm needs ({error}), so jitwarm {loss}{scope}"
+        logging.getLogger("jitwarm").warning("%s [unsupported-numba]", _faults[layer, trigger])
 
 
 def _after_fork() -> None:

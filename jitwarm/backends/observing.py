@@ -23,7 +23,8 @@ _ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
 
 
 def hook(patches: Patches) -> None:
-    hook_questions(patches, types.BaseFunction, TypingContext, BaseContext)
+    patches.wrap(types.BaseFunction, "get_call_type", _call_type)
+    hook_questions(patches, TypingContext, BaseContext)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
     patches.wrap(CPUCodeLibrary, "add_linking_library", _link)
     if "_toplevel_target_context" in vars(cpu_target):
@@ -32,8 +33,7 @@ def hook(patches: Patches) -> None:
                 notes.flavours.setdefault(_routine_name(*key), (_fastmath(result.target_context), ""))
 
 
-def hook_questions(patches: Patches, function_type: type, typing_context: type, target_context: type) -> None:
-    patches.wrap(function_type, "get_call_type", _call_type)
+def hook_questions(patches: Patches, typing_context: type, target_context: type) -> None:
     patches.wrap(typing_context, "_resolve_builtin_function_type", _builtin_call_type)
     patches.wrap(typing_context, "find_matching_getattr_template", _attribute)
     patches.wrap(typing_context, "resolve_setattr", _attribute)
@@ -82,20 +82,28 @@ def _link(original: Any, self: Any, library: Any) -> Any:
 
 
 def _subroutine(original: Any, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
+    def compile_with(fastmath: tuple[str, ...] | None) -> Any:
+        chosen = context if fastmath is None else context.subtarget(fastmath=cpu_options.FastMathOptions(set(fastmath)))
+        return original(chosen, builder, impl, sig, *args, **kwargs)
+
+    if notes.thread.notes is None or context.codegen() is not cpu_target.target_context.codegen():
+        return compile_with(None)
+    return note_routine(compile_with, context, impl, sig, kwargs.get("caching", args[2] if len(args) > 2 else True))
+
+
+def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: bool, *target: str) -> Any:
+    """`compile_with` takes the `fastmath` to compile the routine under, or None for the caller's."""
     taken = notes.thread.notes
-    if taken is None or context.codegen() is not cpu_target.target_context.codegen():
-        return original(context, builder, impl, sig, *args, **kwargs)
+    assert taken is not None
     cells = [cell.cell_contents for cell in impl.__closure__ or ()]
-    name = _routine_name(impl.__code__, sig, type(context.error_model), *cells)
-    cached = kwargs.get("caching", args[2] if len(args) > 2 else True)
+    name = _routine_name(impl.__code__, sig, type(context.error_model), *cells, *target)
     asked = _fastmath(context)
-    if cached and name in notes.flavours and notes.flavours[name][0] != asked:
-        # Loaded code may have been the first to need it, and then plain Numba would have that one's version.
-        context = context.subtarget(fastmath=cpu_options.FastMathOptions(set(notes.flavours[name][0])))
+    # Loaded code may have been the first to need it, and then plain Numba would have that one's version.
+    fixed = notes.flavours[name][0] if cached and name in notes.flavours else asked
     known = len(context.cached_internal_func)
     inner = Notes()
     with notes.taking(inner):
-        result = original(context, builder, impl, sig, *args, **kwargs)
+        result = compile_with(None if fixed == asked else fixed)
     if not hasattr(result.library, "jitwarm_notes"):
         inner.unobserved |= cached and len(context.cached_internal_func) == known
         nested = any(isinstance(use, Flavour) for use in inner.uses.values())

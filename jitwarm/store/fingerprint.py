@@ -6,6 +6,7 @@ import enum
 import importlib
 import importlib.util
 import inspect
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ from typing import Any
 
 from jitwarm.store import origins
 from jitwarm.store.graph import Graph, Node, Unstorable
-from jitwarm.store.reads import Chain, Reads, digest, reads
+from jitwarm.store.reads import Chain, Reads, digest, nested_code, reads
 from jitwarm.store.values import Values
 
 _ABSENT: Any = type("Absent", (), {})()
@@ -101,10 +102,16 @@ class Fingerprints(Values):
             for module, level in found.imports:
                 self._import(node, function, module, level)
 
+    def lines(self, node: Node, function: FunctionType) -> None:
+        """For code with debug information, which holds its line numbers and the name of its file."""
+        tables = [list(code.co_lines()) for code in nested_code(function.__code__)]
+        node.facts["line numbers"] = "#" + digest(os.path.basename(function.__code__.co_filename), tables)
+
     def _read(self, node: Node, scope: str, chain: Chain, value: Any, host: bool) -> None:
         used = 1
         while used < len(chain) and isinstance(value, ModuleType):
-            value = _attribute(value, chain[used])
+            late = f"{value.__name__}.{chain[used]}" in origins.late_modules
+            value = "a module of the compiler" if late else _attribute(value, chain[used])
             used += 1
         name = f"{scope} {'.'.join(chain[:used])}"
         if host and not isinstance(value, type) and not _ADDRESSES.isdisjoint(chain[used:]) and _has_address(value):

@@ -31,6 +31,7 @@ class Node:
         self.probing = False  # its code makes up attribute names
         self.frozen = False  # the compiler keeps what it made of this node for the rest of the process
         self.opaque: list[Any] = []  # values that the code would hold by address
+        self.links: list[Any] = []  # files and objects that a GPU kernel would be linked with
         self.digest = ""
 
     def refer(self, subject: Any, host: bool, name: str) -> str:

@@ -22,6 +22,9 @@ _IMPURE_NAMES = frozenset(
 )
 _PURE_NAMES = frozenset({"inspect.signature", "inspect.isclass", "inspect.isfunction", "ctypes.sizeof"})
 
+late_modules: set[str] = set()
+"""Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
+
 _versioned: dict[str, bool] = {}
 
 

@@ -1,0 +1,161 @@
+"""numba-cuda's kernels, device functions and ufuncs."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from numba import cuda, types
+from numba.cuda.cudadrv.devices import _runtime
+from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel, _LaunchConfiguration
+from numba.cuda.vectorizers import CUDAGeneralizedUFunc, CUDAUFuncDispatcher
+
+from jitwarm.backends import devices
+from jitwarm.backends.base import Backend, Recipe, Request, Resolve, Types, Verdict
+from jitwarm.backends.cuda.requests import (
+    DeviceRequest,
+    KernelRequest,
+    SpecialisedRequest,
+    chosen_options,
+    copy_of,
+    core_of,
+)
+from jitwarm.backends.patches import Patches
+from jitwarm.errors import SignatureError
+
+if TYPE_CHECKING:
+    from jitwarm.backends.keys import Reader
+    from jitwarm.store.graph import Node
+
+_UFUNCS = CUDAUFuncDispatcher, CUDAGeneralizedUFunc
+_OWN = CUDADispatcher, _LaunchConfiguration, ForAll, *_UFUNCS
+
+
+def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> Any:
+    return cuda.jit(signatures, **options)(function)
+
+
+class Cuda(Backend):
+    def owns(self, thing: Any) -> bool:
+        return isinstance(thing, _OWN)
+
+    def hook_events(self, patches: Patches) -> None:
+        from jitwarm.backends.cuda import compiling
+
+        compiling.hook_events(patches)
+
+    def hook_store(self, patches: Patches) -> None:
+        from jitwarm.backends.cuda import tracing
+
+        tracing.hook(patches)
+
+    def stand_in(self) -> None:
+        if devices.declared is not None:
+            devices.supply(_runtime, cuda)
+            _Kernel.bind = lambda kernel: kernel.library.get_cubin()
+        elif devices.capability() is None:
+            devices.make_absent(CUDADispatcher, types.void, types.float64)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        from jitwarm.backends.cuda import launches
+
+        return launches.predict(thing, args, kwargs)
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.backends import diagnostics
+        from jitwarm.signature.build import expand
+
+        if isinstance(thing, _UFUNCS):
+            devices.require_gpu()
+            return _loop_requests(thing, [args for args, _ in expand(text, None, twin=False, resolve=resolve)][0])
+        dispatcher = getattr(thing, "dispatcher", thing)
+        listed = [args for args, _ in expand(text, dispatcher.py_func, twin=dispatcher._can_compile, resolve=resolve)]
+        kind = DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
+        found: list[Request] = [kind(dispatcher, args) for args in listed]
+        if kind is KernelRequest:
+            diagnostics.check_launch(found[0])
+        if found[0].existing() is None and (dispatcher.specialized or (kind is DeviceRequest and not dispatcher._can_compile)):
+            raise _explicit(self.present(dispatcher))
+        devices.require_gpu()
+        return found
+
+    def own_requests(self, thing: Any) -> list[Request]:
+        devices.require_gpu()
+        if isinstance(thing, _UFUNCS):
+            return [request for kernel in _kernels(thing) for request in _loop(kernel)]
+        dispatcher = getattr(thing, "dispatcher", thing)
+        return [] if dispatcher._can_compile else self.present(dispatcher)
+
+    def present(self, thing: Any) -> list[Request]:
+        if isinstance(thing, _UFUNCS):
+            owners = [each for kernel in _kernels(thing) for each in (core_of(kernel.py_func), kernel)]
+            return [request for owner in owners for request in self.present(owner)]
+        dispatcher = getattr(thing, "dispatcher", thing)
+        device = dispatcher.targetoptions.get("device")
+        found: list[Request] = [
+            (DeviceRequest if device or hasattr(result, "typing_context") else KernelRequest)(dispatcher, args)
+            for args, result in list(dispatcher.overloads.items())
+        ]
+        return found + [SpecialisedRequest(dispatcher, args) for _, args in list(dispatcher.specializations)]
+
+    def fingerprint(self, reader: Reader, node: Node) -> None:
+        if isinstance(node.subject, CUDADispatcher):  # compiled code can call none of the others
+            from jitwarm.backends.cuda import tracing
+
+            tracing.fingerprint(reader, node)
+
+    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+        if not isinstance(thing, CUDADispatcher):
+            return None
+        options = chosen_options(thing)
+        if not thing._can_compile and options.get("device"):
+            options["signatures"] = [result.signature for result in thing.overloads.values()]
+        return thing.py_func, Recipe(rejit, options)
+
+    def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
+        from jitwarm.backends import diagnostics
+        from jitwarm.backends.cuda import listings
+
+        devices.check_toolkit()
+        dispatcher = copy_of(request.owner, **({"debug": True, "opt": False, "lineinfo": False, "lto": False} if debug else {}))
+        with diagnostics.shortened(request):
+            if isinstance(request, DeviceRequest):
+                result = dispatcher.compile_device(request.args)
+            else:
+                result = dispatcher.compile(request.args)
+            return listings.of(result, show)
+
+
+def _explicit(present: list[Request]) -> SignatureError:
+    listed = ", ".join(request.signature for request in present)
+    return SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
+
+
+def _kernels(ufunc: Any) -> list[Any]:
+    return [kernel for _, kernel in (ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap).values()]
+
+
+def _loop(kernel: Any, args: Types | None = None) -> list[Request]:
+    """A ufunc's loop is the user's function, inside a kernel. Unless `args` says otherwise, operands are contiguous."""
+    core = core_of(kernel.py_func)
+    [(elements, result)] = core.overloads.items()
+    if kernel.specialized:
+        args = next(iter(kernel.overloads))
+    elif args is None:
+        args = tuple(types.Array(getattr(each, "dtype", each), 1, "C") for each in (*elements, result.signature.return_type))
+    return [KernelRequest(kernel, args), DeviceRequest(core, elements)]
+
+
+def _loop_requests(ufunc: Any, args: Types) -> list[Request]:
+    """`args` are those of the user's function, or the arrays of the kernel around it."""
+    loops = [_loop(kernel) for kernel in _kernels(ufunc)]
+    for kernel, core in loops:
+        if args in (core.args, kernel.args):
+            return [kernel, core]
+        if isinstance(ufunc, CUDAUFuncDispatcher) and all(isinstance(arg, types.Array) for arg in args):
+            # Operands are flattened, and the output may be left out.
+            flat = [types.Array(arg.dtype, 1, arg.layout if arg.ndim == 1 else "C") for arg in args]
+            whole = (*flat, *kernel.args[len(args) :])
+            if len(args) >= len(core.args) and tuple(each.copy(layout="C") for each in whole) == kernel.args:
+                return _loop(kernel.owner, whole)
+    raise _explicit([core for _, core in loops])

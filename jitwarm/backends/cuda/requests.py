@@ -1,0 +1,194 @@
+"""One signature of a kernel or of a device function."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numba_cuda
+from numba.core import config
+from numba.cuda.descriptor import cuda_target
+from numba.cuda.dispatcher import CUDADispatcher, _Kernel
+
+from jitwarm.backends import devices, gpus, hooks, toolkit
+from jitwarm.backends.base import Request, Types
+from jitwarm.store import origins
+
+if TYPE_CHECKING:
+    from jitwarm.backends.machines import Machine
+    from jitwarm.backends.notes import Notes
+    from jitwarm.backends.pickling import Packer
+
+TWIN = "_CUDATypingContext__dispatcher"
+"""Where numba-cuda keeps, on a CPU function that a kernel calls, the device function that it made of it."""
+
+originals: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+"""The CPU function of each such twin. It owns the twin's requests, because it is what a kernel's code names."""
+
+_DEFAULTS = {"opt": True, "inline": "never", "nopython": True, "no_cpython_wrapper": True}
+
+
+def core_of(function: FunctionType) -> Any:
+    """The user's device function, if this is the kernel that numba-cuda generated around it for a ufunc."""
+    generated = function.__name__.startswith(("__vectorized_", "__gufunc_"))
+    return function.__globals__.get("__core__") if generated else None
+
+
+def chosen_options(dispatcher: Any) -> dict[str, Any]:
+    """Those that differ from the decorator's defaults."""
+    options = dispatcher.targetoptions
+    return {
+        name: value
+        for name, value in options.items()
+        if (value != _DEFAULTS[name] if name in _DEFAULTS else value) and name != "lto"
+    }
+
+
+class CudaRequest(Request):
+    target = "cuda"
+
+    @property
+    def dispatcher(self) -> Any:
+        return self.owner
+
+    @property
+    def unstorable(self) -> str:  # type: ignore[override]
+        return "" if hooks.store_works("numba.cuda") else "this version of numba-cuda is not supported by the store"
+
+    def options(self) -> dict[str, Any]:
+        return chosen_options(self.owner)
+
+    def ready(self) -> list[Types]:
+        return [] if self.dispatcher is None else list(self.dispatcher.overloads)
+
+    def existing(self) -> Any:
+        return None if self.dispatcher is None else self.dispatcher.overloads.get(self.args)
+
+    def run_ahead(self) -> None:
+        if devices.declared is None and not gpus.driver_is_started():
+            raise devices.NotHere("it cannot be loaded, and compiling it here would start the CUDA driver ahead of time")
+        self.run()
+
+    def settings(self) -> dict[str, str]:
+        return toolkit.settings(config) | {"numba-cuda": numba_cuda.__version__}
+
+    def machine(self) -> Machine:
+        return devices.machine()
+
+
+class KernelRequest(CudaRequest):
+    kind = "kernel"
+
+    @functools.cached_property
+    def label(self) -> str:
+        core = core_of(self.function)
+        return origins.label(self.function if core is None else core.py_func)
+
+    @property
+    def parameters(self) -> list[str]:
+        names = super().parameters
+        if (core := core_of(self.function)) is None:
+            return names
+        return [*DeviceRequest(core, ()).parameters, "out"][: len(names)]
+
+    def returns(self, result: Any) -> Any:
+        return result.signature.return_type
+
+    def in_numbas_cache(self) -> bool:
+        cache = self.owner._cache
+        if not getattr(cache, "_enabled", False) or (capability := devices.capability()) is None:
+            return False
+        from numba.cuda.cudadrv import runtime
+
+        class Codegen:  # numba-cuda's own would make a context
+            def magic_tuple(self) -> Any:
+                return runtime.get_version(), capability
+
+        return cache._index_key(self.args, Codegen()) in cache._cache_file._load_index()
+
+    def run(self) -> None:
+        from jitwarm.backends import diagnostics
+
+        devices.check_toolkit()
+        # With explicit signatures a kernel compiles no others, but `forall` makes a copy that does.
+        dispatcher = self.owner if self.owner._can_compile or self.args in self.owner.overloads else copy_of(self.owner)
+        with diagnostics.shortened(self):
+            dispatcher.compile(self.args)
+
+    def withdraw(self) -> bool:
+        if not self.owner._can_compile or self.owner.overloads.pop(self.args, None) is None:
+            return False
+        self.owner._clear()
+        for args, kernel in list(self.owner.overloads.items()):
+            if isinstance(kernel, _Kernel):
+                self.owner.add_overload(kernel, args)
+        return True
+
+    def dump(self, result: Any, packer: Packer, notes: Notes) -> dict[str, bytes]:
+        from jitwarm.backends.cuda import binaries
+
+        return binaries.dump_kernel(result, packer)
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        from jitwarm.backends.cuda import binaries
+
+        return binaries.load_kernel(self, blobs, packer)
+
+
+class SpecialisedRequest(KernelRequest):
+    """A launch through `forall`, which keeps a copy of the kernel for each signature and never uses the original's."""
+
+    def ready(self) -> list[Types]:
+        capability = devices.capability()
+        return [args for each, args in self.owner.specializations if tuple(each) == capability]
+
+    def existing(self) -> Any:
+        copies = self.owner.specializations.items()
+        found = (copy for (each, args), copy in copies if args == self.args and tuple(each) == devices.capability())
+        return next((copy.overloads[self.args] for copy in found), None)
+
+    def in_numbas_cache(self) -> bool:
+        return False
+
+
+class DeviceRequest(CudaRequest):
+    kind = "device"
+
+    @property
+    def dispatcher(self) -> Any:
+        return self.owner if isinstance(self.owner, CUDADispatcher) else getattr(self.owner, TWIN, None)
+
+    def run(self) -> None:
+        from jitwarm.backends import diagnostics
+
+        dispatcher = self.dispatcher or cuda_target.typing_context.resolve_value_type(self.owner).dispatcher
+        with diagnostics.shortened(self):
+            dispatcher.compile_device(self.args, self.return_type)
+
+    def withdraw(self) -> bool:
+        if (result := self.existing()) is None or not self.dispatcher._can_compile:
+            return False
+        del self.dispatcher.overloads[self.args]
+        result.target_context.remove_user_function(result.entry_point)
+        return True
+
+    def dump(self, result: Any, packer: Packer, notes: Notes) -> dict[str, bytes]:
+        from jitwarm.backends.cuda import binaries
+
+        return binaries.dump_function(result, packer)
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        from jitwarm.backends.cuda import binaries
+
+        return binaries.load_function(self, blobs, packer)
+
+
+def device_request(dispatcher: Any, args: Types, return_type: Any = None) -> DeviceRequest:
+    original = originals.get(dispatcher)
+    return DeviceRequest((original and original()) or dispatcher, args, return_type)
+
+
+def copy_of(dispatcher: Any, **options: Any) -> Any:
+    return CUDADispatcher(dispatcher.py_func, targetoptions=dispatcher.targetoptions | options)

@@ -1,0 +1,121 @@
+"""Say in a few lines why a signature cannot work in a GPU kernel, and what would."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import types
+
+from jitwarm.backends.base import Request, Types
+from jitwarm.errors import JitwarmError, SignatureError
+from jitwarm.reasons import Reason
+from jitwarm.signature.spell import describe_type
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
+_PLACE = re.compile(r'File "([^"\n]+)", line (\d+):')
+_RETURNS = re.compile(r"No conversion from (.+) to none for '\$\w*return_value")
+_ALLOCATES = re.compile(r"NRT required but not enabled|Cannot use a dynamic allocation|Unknown attribute '_allocate'")
+_CONTAINERS = (
+    (types.List, "a Python list"),
+    (types.Set, "a Python set"),
+    (types.ListType, "a typed List"),
+    (types.DictType, "a typed Dict"),
+)
+
+
+def argument_faults(parameters: Sequence[str], args: Types) -> list[Reason]:
+    """The arguments that no launch could pass, whether or not the kernel compiles."""
+    return [fault for name, arg in zip(parameters, args, strict=False) for fault in _faults(name, name, arg)]
+
+
+def check_launch(request: Request) -> None:
+    for name, arg in zip(request.parameters, request.args, strict=False):
+        if isinstance(arg, types.Omitted):
+            raise SignatureError(f"{name}: a launch must pass every parameter, whether or not it has a default")
+    # A kernel's extensions can turn any argument into one that a launch takes.
+    if not request.owner.extensions and (faults := argument_faults(request.parameters, request.args)):
+        raise SignatureError("\n".join(f"{fault}\n{fault.cure}" if fault.cure else fault for fault in faults))
+
+
+def _faults(parameter: str, subject: str, arg: Any) -> Iterator[Reason]:
+    if isinstance(arg, types.BaseTuple):
+        for index, member in enumerate(arg):
+            yield from _faults(parameter, f"{subject}[{index}]", member)
+    elif isinstance(arg, types.StructRef | types.ClassInstanceType):
+        what = "a StructRef" if isinstance(arg, types.StructRef) else "a jitclass instance"
+        fields = arg.field_dict if isinstance(arg, types.StructRef) else arg.struct
+        text = f"{subject}: {what} lives in host memory, and cannot be passed to a kernel"
+        yield Reason(text, "kernel-argument", parameter, _as_record(fields))
+    elif what := next((words for kind, words in _CONTAINERS if isinstance(arg, kind)), ""):
+        text = f"{subject}: {what} cannot be passed to a kernel"
+        yield Reason(text, "kernel-argument", parameter, _as_array(subject, arg))
+    elif isinstance(arg, types.UnicodeType | types.Bytes):
+        cure = f"Pass an enum member, or the bytes as an array: np.frombuffer({subject}, np.uint8)"
+        yield Reason(f"{subject}: a string cannot be passed to a kernel", "kernel-argument", parameter, cure)
+    elif isinstance(arg, types.Dispatcher | types.FunctionType):
+        cure = "Make the kernel in a factory that takes the function"
+        yield Reason(f"{subject}: a function cannot be passed to a kernel", "kernel-argument", parameter, cure)
+
+
+def _as_array(subject: str, container: Any) -> str:
+    if isinstance(container, types.DictType):
+        return "Pass its keys and its values as two arrays"
+    if isinstance(container.dtype, types.Number | types.Boolean):
+        items = f"sorted({subject})" if isinstance(container, types.Set) else subject
+        return f"Pass np.array({items}), whose type is {describe_type(container.dtype[::1])}"
+    return "Pass one array that holds all its items, or a tuple"
+
+
+def _as_record(fields: dict[str, Any]) -> str:
+    """A record has the same attribute syntax, on the CPU too, so the function's body can stay."""
+    from numba.np.numpy_support import as_dtype
+
+    plain, apart = [], []
+    for name, member in fields.items():
+        count = (member.count,) if isinstance(member, types.UniTuple) else ()
+        element = member.dtype if count else member
+        if isinstance(element, types.Number | types.Boolean | types.NPDatetime | types.NPTimedelta | types.Record):
+            dtype = as_dtype(element)
+            plain.append((name, dtype.descr if dtype.fields else dtype.name, *([count] if count else [])))
+        else:
+            apart.append(name)
+    cure = f"Pass a NumPy record, or an array of them, of np.dtype({plain}, align=True)" if plain else ""
+    if apart:
+        rest = f"{', '.join(apart)} as {'arguments of their' if apart[1:] else 'an argument of its'} own"
+        return f"{cure}, and {rest}" if cure else f"Pass {rest}"
+    return cure
+
+
+@contextmanager
+def shortened(request: Request) -> Iterator[None]:
+    """Turn the compiler's pages about a common mistake into a few lines."""
+    try:
+        yield
+    except JitwarmError:
+        raise
+    except Exception as error:
+        text = _ESCAPES.sub("", str(error))
+        if found := _RETURNS.search(text):
+            cause = f"a kernel cannot return a value, and this one returns {found[1]}"
+            cure = "Write the result to an array parameter, or make it a device function with device=True"
+        elif _ALLOCATES.search(text):
+            cause = "it allocates an array or a list, which a kernel cannot"
+            cure = "Use cuda.local.array or cuda.shared.array with a constant shape, or pass the array in"
+        else:
+            raise
+        raise SignatureError("\n".join([cause, *_place(text, request), cure])) from error
+
+
+def _place(text: str, request: Request) -> list[str]:
+    """The innermost line of the user's own that the message names."""
+    from jitwarm.backends.events import _short
+
+    for file, line in _PLACE.findall(text):
+        if not re.search(r"[\\/]numba(_cuda\w*)?[\\/]", file):
+            return [f"  {_short(file)}:{line}: {linecache.getline(file, int(line)).strip()}"]
+    code = request.function.__code__
+    return [f"  {_short(code.co_filename)}:{code.co_firstlineno}"]
