@@ -7,7 +7,9 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import config
+from numba.core.base import OverloadSelector
 from numba.core.codegen import JITCodeLibrary
+from numba.core.imputils import builtin_registry
 from numba.core.registry import cpu_target
 from numba.core.runtime import _nrt_python, rtsys
 from numba.np.ufunc import parallel
@@ -135,7 +137,13 @@ def _link_runtime() -> None:
 
 
 def hook(patches: Patches) -> None:
-    """A program that has run stored code may use the runtime from Python, as it could after a compile."""
+    """After a load, the program and Numba may count on all the set-up that a compile would have done."""
+    context = cpu_target.target_context
+
+    def find(original: Any, selector: Any, *args: Any) -> Any:
+        if builtin_registry not in context._registries:  # such as for the loop around a loaded kernel
+            context.refresh()
+        return original(selector, *args)
 
     def finish_runtime() -> None:
         if _runtime_linked:
@@ -147,4 +155,6 @@ def hook(patches: Patches) -> None:
         original(runtime)
 
     patches.wrap(type(rtsys), "_init_guard", guard)
+    patches.wrap(OverloadSelector, "find", find)
     patches.on_restore(finish_runtime)
+    patches.on_restore(lambda: context.refresh() if _loaded else None)
