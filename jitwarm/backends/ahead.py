@@ -16,7 +16,7 @@ from jitwarm.backends import keys, library, loading, lookup, notes, saving, seam
 from jitwarm.backends.base import Request, Skipped, Types
 from jitwarm.backends.lookup import Plan, Step
 from jitwarm.backends.pickling import stable_name
-from jitwarm.backends.registry import backend_for
+from jitwarm.backends.registry import backend_for, backends
 from jitwarm.errors import SignatureError
 from jitwarm.reasons import Reason
 from jitwarm.signature.spell import describe
@@ -108,6 +108,8 @@ def prepare(*, compiler: bool) -> None:
     """Do what Numba and jitwarm do once in a process, before their first compile or load."""
     if compiler:
         cpu_target.target_context.refresh()
+        for backend in backends():
+            backend.wake()
     keys.Reader()
 
 
@@ -186,6 +188,9 @@ def _compile_here(request: Request) -> str:
 
     Raises `Skipped` where the program could tell that it had been done early.
     """
+    if request.in_place:
+        request.run()
+        return request.unstorable
     with global_compiler_lock:
         try:
             graph = keys.Reader().graph_of(request)

@@ -34,6 +34,7 @@ class Request:
     kind = ""
     target = "cpu"
     unstorable = ""  # why no request of this kind is stored
+    in_place = False  # it can be made ready only by compiling it in the program's own process, for good
     optional = False  # it only comes along with a listed signature, so its failure is no fault
 
     def __init__(self, owner: Any, args: Types, return_type: Any = None, flags: Flags | None = None) -> None:
@@ -212,12 +213,17 @@ class Backend:
         """Put into `node` all that the compiler takes from its subject."""
         raise NotImplementedError
 
+    def wake(self) -> None:
+        """Load what the compiler loads before its first compile, so that a worker's forks need not."""
+
     def stand_in(self) -> None:
         """Make this process one that only builds. See `devices.stand_in`."""
 
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
         """Compile a copy afresh, and give its "types", "llvm", "asm", "ptx", "spirv" or "object". None if it has none."""
-        return None
+        from jitwarm.backends import listings
+
+        return listings.of(request, show, debug)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         return None

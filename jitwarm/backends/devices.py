@@ -79,7 +79,15 @@ def machine() -> Machine:
 
 def require_gpu() -> None:
     if capability() is None:
-        raise NotHere("this machine has no GPU, and no architecture is declared (cuda: {arch: [...]}, or --cuda-arch)")
+        advice = ", and no architecture is declared (cuda: {arch: [...]}, or --cuda-arch)" if _watch else ""
+        raise NotHere(f"this machine has no GPU{advice}")
+
+
+def as_lack_of_gpu(error: BaseException) -> NotHere | None:
+    """In a program's own process nothing stands in, so a module with explicit CUDA signatures may not import."""
+    if "CudaSupportError" in str(error) and capability() is None:
+        return NotHere("this machine has no GPU, and its module needs one to be imported")
+    return None
 
 
 def check_toolkit() -> None:

@@ -153,6 +153,8 @@ class Reader(Fingerprints):
             state = t.literal_value
         elif isinstance(t, types.ClassInstanceType):
             state = t.class_type
+        elif origins.is_versioned(type(t)) and isinstance(t, types.Number):
+            state = t.name  # not its attributes: numba-cuda adds to float16's as it first compiles
         elif origins.is_versioned(type(t)) and not isinstance(t.key, str):
             state = t.key
         else:

@@ -68,6 +68,10 @@ def _jit(function: FunctionType, entry: Entry, resolve: values.Resolve) -> Any:
             name: values.decode({"type": given}, resolve) if isinstance(given, str) else given
             for name, given in options["locals"].items()
         }
+    if options.get("target") == "cuda":
+        from numba import cuda
+
+        return cuda.jit(function, **{name: value for name, value in options.items() if name != "target"})
     if not options.get("forceobj"):
         options = {"nopython": True, **options}
     return numba.jit(**options)(function)

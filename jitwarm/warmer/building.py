@@ -189,7 +189,8 @@ class Build:
         reason, unstored = reply.get("reason", ""), reply.get("unstored", "")
         if outcome == "compiled" and self._order.mode == "stored":
             outcome, reason = "failed", f"it would compile{f', since it cannot be stored: {unstored}' if unstored else ''}"
-        return result_for(self.manifest, item, outcome, reason, reply["seconds"], unstored)
+        result = result_for(self.manifest, item, outcome, reason, reply["seconds"], unstored)
+        return result._replace(machine=self._order.cuda_arch or "") if reply.get("target") == "cuda" else result
 
     def others(self) -> list[Result]:
         """What imports and workloads compiled or loaded beyond the items, and their failures."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jitwarm.errors import Fault, ManifestError, StoreError
@@ -37,6 +38,7 @@ def deploy(
 ) -> None:
     """Fills `report` as it goes, so that it holds what was done also after Ctrl-C. `options` are those of `Build`."""
     cpus, archs = (list(dict.fromkeys(both)) for both in ((*manifest.cpu, *cpus), (*manifest.cuda_arch, *archs)))
+    archs = [] if target == "cpu" else archs
     if unknown := [name for name in cpus if name not in LEVELS]:
         message = f"cannot build for the CPU {unknown[0]}; choose from {', '.join(LEVELS)}"
         raise ManifestError([Fault(next(iter(manifest.files), "<mapping>") if unknown[0] in manifest.cpu else "--cpu", 0, message)])
@@ -58,7 +60,9 @@ def deploy(
             for_cpu = order._replace(cpu=(cpu, ""), cuda_arch=next(iter(archs), None))
             run.stage(for_cpu, sorted(by_target.get("cpu", ())), whole=True, machine=cpu)
         for arch in archs[1:] if mode != "resolve" and target in (None, "cuda") else ():
-            run.stage(order._replace(cuda_arch=arch), sorted(by_target.get("cuda", ())), whole=False, machine=arch)
+            # Its imports may hold kernels with explicit signatures. A workload runs only on the GPU that is present.
+            for_gpu = order._replace(cuda_arch=arch, manifest=replace(manifest, workloads=()))
+            run.stage(for_gpu, sorted(by_target.get("cuda", ())), whole=True, machine=arch)
     finally:
         report.seconds = time.perf_counter() - started
 
@@ -77,7 +81,7 @@ class _Run:
         """With `whole`, imports and workloads too."""
         verb = "warming" if order.mode == "compile" else "checking"
         self._progress.stage(f"{verb} for {machine}" if machine else verb, len(items))
-        build = self._build(order, items, whole, lambda result: self._progress.result(result._replace(machine=machine)))
+        build = self._build(order, items, whole, lambda result: self._progress.result(result._replace(machine=machine or result.machine)))
         verdicts: dict[tuple[str, str], Result] = {}
         try:
             build.run()
@@ -86,7 +90,7 @@ class _Run:
         finally:
             for result in build.results():
                 verdict = verdicts.get((result.function, result.signature))
-                self._report.results.append(_judged(result, verdict)._replace(machine=machine))
+                self._report.results.append(_judged(result, verdict)._replace(machine=machine or result.machine))
         return build
 
     def _prove(self, order: Order, build: Build, whole: bool) -> dict[tuple[str, str], Result]:

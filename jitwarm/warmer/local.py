@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from jitwarm.backends import events, stores
+from jitwarm.backends import devices, events, stores
 from jitwarm.backends.events import Event, Subscriber
 from jitwarm.errors import JitwarmError
 from jitwarm.manifest import listing
@@ -77,7 +77,8 @@ class Warmer:
                 with warming():
                     self.roster.finder.import_module(named.name)
             except JitwarmError as error:
-                results.append(Result(named.name, "", "failed", named.where, str(error)))
+                lack = devices.as_lack_of_gpu(error)
+                results.append(Result(named.name, "", "skipped" if lack else "failed", named.where, str(lack or error)))
             finally:
                 events.unsubscribe(collector)
             results += [self._imported(event, named) for event in collector.events if event.outcome != "failed"]
@@ -156,6 +157,7 @@ class Warmer:
         except Exception as error:
             from jitwarm.backends.base import Skipped
 
+            error = devices.as_lack_of_gpu(error) or error
             skipped = isinstance(error, Skipped)
             cause = str(error) if skipped else short_cause(error)
             results[item] = result_for(self.manifest, item, "skipped" if skipped else "failed", cause)

@@ -97,6 +97,8 @@ class Steps(Subscriber):
         return {}
 
     def workload(self, name: str) -> Reply:
+        devices.stand_in(None)  # a program launches its kernels, which takes the GPU that is there
+
         def run() -> None:
             if not os.path.isabs(name):
                 self._finder.find(Entry(name))()

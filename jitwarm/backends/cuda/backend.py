@@ -32,7 +32,7 @@ _OWN = CUDADispatcher, _LaunchConfiguration, ForAll, *_UFUNCS
 
 
 def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> Any:
-    return cuda.jit(signatures, **options)(function)
+    return cuda.jit(signatures, **options)(function) if signatures else cuda.jit(function, **options)
 
 
 class Cuda(Backend):
@@ -49,6 +49,10 @@ class Cuda(Backend):
 
         tracing.hook(patches)
 
+    def wake(self) -> None:
+        if devices.capability() is not None:
+            CUDADispatcher.targetdescr.target_context.refresh()
+
     def stand_in(self) -> None:
         if devices.declared is not None:
             devices.supply(_runtime, cuda)
@@ -63,21 +67,22 @@ class Cuda(Backend):
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.backends import diagnostics
-        from jitwarm.signature.build import expand
+        from jitwarm.signature.build import expand, parse
 
         if isinstance(thing, _UFUNCS):
             devices.require_gpu()
-            return _loop_requests(thing, [args for args, _ in expand(text, None, twin=False, resolve=resolve)][0])
+            return _loop_requests(thing, parse(text, resolve).args)
         dispatcher = getattr(thing, "dispatcher", thing)
         listed = [args for args, _ in expand(text, dispatcher.py_func, twin=dispatcher._can_compile, resolve=resolve)]
         kind = DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
-        found: list[Request] = [kind(dispatcher, args) for args in listed]
         if kind is KernelRequest:
-            diagnostics.check_launch(found[0])
-        if found[0].existing() is None and (dispatcher.specialized or (kind is DeviceRequest and not dispatcher._can_compile)):
-            raise _explicit(self.present(dispatcher))
+            diagnostics.check_launch(kind(dispatcher, listed[0]))
+        if not dispatcher._can_compile and listed[0] not in dispatcher.overloads:
+            if kind is DeviceRequest or dispatcher.specialized:
+                raise _explicit(self.present(dispatcher))
+            dispatcher = copy_of(dispatcher)  # as `forall` does, which so compiles what the list leaves out
         devices.require_gpu()
-        return found
+        return [kind(dispatcher, args) for args in listed]
 
     def own_requests(self, thing: Any) -> list[Request]:
         devices.require_gpu()
@@ -116,11 +121,13 @@ class Cuda(Backend):
         from jitwarm.backends import diagnostics
         from jitwarm.backends.cuda import listings
 
+        if isinstance(request, DeviceRequest) and show in ("object", "asm"):
+            return None  # the linker keeps only what a kernel reaches
         devices.check_toolkit()
         dispatcher = copy_of(request.owner, **({"debug": True, "opt": False, "lineinfo": False, "lto": False} if debug else {}))
         with diagnostics.shortened(request):
             if isinstance(request, DeviceRequest):
-                result = dispatcher.compile_device(request.args)
+                result = dispatcher.compile_device(request.args, request.returns(request.existing()))
             else:
                 result = dispatcher.compile(request.args)
             return listings.of(result, show)
@@ -151,7 +158,7 @@ def _loop_requests(ufunc: Any, args: Types) -> list[Request]:
     loops = [_loop(kernel) for kernel in _kernels(ufunc)]
     for kernel, core in loops:
         if args in (core.args, kernel.args):
-            return [kernel, core]
+            return [core, kernel] if args == core.args else [kernel, core]
         if isinstance(ufunc, CUDAUFuncDispatcher) and all(isinstance(arg, types.Array) for arg in args):
             # Operands are flattened, and the output may be left out.
             flat = [types.Array(arg.dtype, 1, arg.layout if arg.ndim == 1 else "C") for arg in args]

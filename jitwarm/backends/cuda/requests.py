@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numba_cuda
 from numba.core import config
+from numba.cuda.cudadrv.driver import _have_nvjitlink
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 
@@ -39,11 +40,8 @@ def core_of(function: FunctionType) -> Any:
 def chosen_options(dispatcher: Any) -> dict[str, Any]:
     """Those that differ from the decorator's defaults."""
     options = dispatcher.targetoptions
-    return {
-        name: value
-        for name, value in options.items()
-        if (value != _DEFAULTS[name] if name in _DEFAULTS else value) and name != "lto"
-    }
+    defaults = _DEFAULTS | {"lto": _have_nvjitlink() and not options.get("debug")}
+    return {name: value for name, value in options.items() if (value != defaults[name] if name in defaults else value)}
 
 
 class CudaRequest(Request):
@@ -58,7 +56,7 @@ class CudaRequest(Request):
         return "" if hooks.store_works("numba.cuda") else "this version of numba-cuda is not supported by the store"
 
     def options(self) -> dict[str, Any]:
-        return chosen_options(self.owner)
+        return {name: value for name, value in chosen_options(self.dispatcher or self.owner).items() if name != "device"}
 
     def ready(self) -> list[Types]:
         return [] if self.dispatcher is None else list(self.dispatcher.overloads)
@@ -112,10 +110,8 @@ class KernelRequest(CudaRequest):
         from jitwarm.backends import diagnostics
 
         devices.check_toolkit()
-        # With explicit signatures a kernel compiles no others, but `forall` makes a copy that does.
-        dispatcher = self.owner if self.owner._can_compile or self.args in self.owner.overloads else copy_of(self.owner)
         with diagnostics.shortened(self):
-            dispatcher.compile(self.args)
+            self.owner.compile(self.args)
 
     def withdraw(self) -> bool:
         if not self.owner._can_compile or self.owner.overloads.pop(self.args, None) is None:

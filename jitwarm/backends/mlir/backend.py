@@ -50,6 +50,10 @@ class Mlir(Backend):
 
         storing.hook(patches)
 
+    def wake(self) -> None:
+        if devices.capability() is not None:
+            descriptor.mlir_target.ensure_initialized()
+
     def stand_in(self) -> None:
         if devices.declared is not None:
             devices.supply(_runtime, cuda)
