@@ -1,6 +1,8 @@
 """Predict, precompile, log and refuse Numba compiles.
 
 Importing this package installs no hook and imports nothing else: each name loads its module on first use.
+
+PYTEST_DONT_REWRITE: pytest would warn where the environment has turned jitwarm on before pytest loads its plugin.
 """
 
 __version__ = "0.1.0"
@@ -49,6 +51,7 @@ _HOMES = {
     "will_compile": "resolver",
 }
 __all__ = list(_HOMES)
+_HOMES |= dict.fromkeys(("load_ipython_extension", "unload_ipython_extension"), "integrations.notebook")
 
 
 def __getattr__(name: str) -> object:
@@ -59,4 +62,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *__all__})

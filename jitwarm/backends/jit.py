@@ -115,9 +115,11 @@ def _options(dispatcher: Any) -> dict[str, Any]:
 
 
 def _compile(original: Any, dispatcher: Any, signature: Any) -> Any:
+    args, return_type = sigutils.normalize_signature(signature)
+    args = tuple(args)
+    if (wait := stores.before_compile) and not global_compiler_lock.is_locked():
+        wait(JitRequest(dispatcher, args, return_type))  # the seam would too, but holding up every other thread
     with global_compiler_lock:
-        args, return_type = sigutils.normalize_signature(signature)
-        args = tuple(args)
         if _is_offered(dispatcher, args):
             del dispatcher.overloads[args], _offered[dispatcher][args]
         elif (result := dispatcher.overloads.get(args)) is not None and dispatcher._can_compile:

@@ -1,75 +1,140 @@
 """A warm-up that goes on in worker processes while the program runs.
 
-Its thread only talks to the workers. It imports nothing and never holds Numba's lock, so the program may fork at any time.
+Its thread only talks to the workers. It imports nothing and never holds Numba's lock, so the program may fork at any
+time.
 """
 
 from __future__ import annotations
 
 import atexit
+import logging
 import os
+import pickle
 import select
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+# Its fork handler must be registered before the one below, for the two locks to be taken in the order of `wait`.
+import jitwarm.warmer.pool  # noqa: F401
 from jitwarm.warmer.local import Warmer
 from jitwarm.warmer.orders import items_of
-from jitwarm.warmer.results import Result, WarmReport
+from jitwarm.warmer.results import Result, WarmReport, result_for
 
 if TYPE_CHECKING:
     from jitwarm.backends.base import Request
+
+logger = logging.getLogger("jitwarm")
 
 running: list[Background] = []
 # Held while results are taken into this process, which does hold Numba's lock.
 _finishing = threading.RLock()
 
 
+class _Handover:
+    """Tells forked children, which have no copy of the thread, of the end and of what the workers found."""
+
+    def __init__(self) -> None:
+        self._ended, self._open_end = os.pipe()
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def give(self, findings: object) -> None:
+        with suppress(OSError):  # the children then take the warm-up to have been cut short
+            self._file.write(pickle.dumps(findings))
+        self.leave_to_parent()
+        self.close()
+
+    def leave_to_parent(self) -> None:
+        if self._open_end >= 0:
+            os.close(self._open_end)
+            self._open_end = -1
+
+    def has_ended(self, timeout: float | None) -> bool:
+        """Also true once the parent has died."""
+        poller = select.poll()
+        poller.register(self._ended)
+        return bool(poller.poll(None if timeout is None else max(timeout, 0) * 1000))
+
+    def take(self) -> tuple[object, ...] | None:
+        # All the children share one file position.
+        data = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size, 0)
+        with suppress(EOFError, pickle.UnpicklingError):
+            return tuple(pickle.loads(data))
+        return None
+
+    def close(self) -> None:
+        os.close(self._ended)
+        self._file.close()
+
+
 class Background:
-    def __init__(self, warmer: Warmer, report: WarmReport, finish: Callable[[list[Result]], None]) -> None:
+    def __init__(
+        self, warmer: Warmer, report: WarmReport, finish: Callable[[list[Result], Collection[Result]], None]
+    ) -> None:
         manifest = warmer.manifest
-        self._warmer, self._report, self._finish = warmer, report, finish
+        self._warmer, self._finish = warmer, finish
         self._items = items_of(manifest)
         self._numbers = {id(entry): number for number, entry in enumerate(manifest.entries)}
         self._build = warmer.build(self._items, imports=manifest.imports, workloads=manifest.workloads)
         self._owner = os.getpid()
-        self._over = threading.Event()
-        self._finished = False
-        # A forked child has no copy of the thread. It learns of the end when this pipe closes.
-        self._signal, self._open_end = os.pipe()
-        report.follow(self.is_done, self.wait, self._build.results)
+        self._thread = threading.Thread(target=self._run, name="jitwarm-warm", daemon=True)
+        self._handover = _Handover()
+        self._over = self._stopped = self._finished = False
+        if manifest.libraries:  # a failure is explained with their versions, and finding those imports modules
+            from jitwarm.manifest import libraries
+
+            libraries.installed(warmer.roster.modules)
+        report.follow(self.is_done, self.wait, self._so_far)
 
     def start(self) -> None:
-        running.append(self)
-        atexit.register(self.stop)
-        threading.Thread(target=self._run, name="jitwarm-warm", daemon=True).start()
+        atexit.register(stop_all)  # now, so that it runs before a scratch store is removed
+        with _finishing:
+            running.append(self)
+            self._thread.start()
 
     def _run(self) -> None:
         try:
             self._build.run()
             self._warmer.plan_workloads()
+            for result in self._failures():
+                logger.warning("cannot warm %s [warm-failed]", result)
+        except Exception as error:
+            logger.warning("the background warm-up broke off: %r [warm-failed]", error)
         finally:
             with _finishing:
-                self._close_end()
-            self._over.set()
+                self._handover.give(self._build.findings())
+                self._over = True
+                running.remove(self)
 
-    def _close_end(self) -> None:
-        if self._open_end >= 0:
-            os.close(self._open_end)
-            self._open_end = -1
+    def _failures(self) -> list[Result]:
+        return [result for result in self._build.results() if result.outcome == "failed"]
+
+    def _so_far(self) -> list[Result]:
+        unfinished = [item for item in self._items if item not in self._build.replies] if self.is_done() else []
+        cause = "the background warm-up ended before it got here"
+        return [*self._build.results(), *(result_for(self._warmer.manifest, i, "failed", cause) for i in unfinished)]
 
     def stop(self) -> None:
+        self._stopped = True
         if os.getpid() == self._owner:
             self._build.stop()
+            self._thread.join(5)  # it collects the killed workers
 
     def is_done(self, timeout: float | None = 0) -> bool:
         if os.getpid() == self._owner:
-            return self._over.wait(timeout)
-        poller = select.poll()
-        poller.register(self._signal)
-        return bool(poller.poll(None if timeout is None else timeout * 1000))
+            if timeout != 0:
+                self._thread.join(timeout)
+        elif not self._over and self._handover.has_ended(timeout):
+            if findings := self._handover.take():
+                self._build.adopt(findings)
+            self._warmer.plan_workloads()
+            self._over = True
+        return self._over
 
     def wait(self, timeout: float | None) -> None:
-        if not self.is_done(timeout):
+        if not self.is_done(timeout) or self._stopped:
             return
         with _finishing:
             if not self._finished:
@@ -77,14 +142,22 @@ class Background:
                 results = self._warmer.run_workloads(again=False, done=self._build)
                 results += self._warmer.warm(self._items, self._build)
                 self._finished = True
-                self._finish([*self._build.others(), *results])
+                self._finish([*self._build.others(), *results], self._failures())
 
     def expedite(self, request: Request) -> bool:
-        if os.getpid() != self._owner or self._over.is_set():
+        """In a forked child the store's lock does this job: a call waits for the worker that has begun, or compiles."""
+        if self.is_done() or os.getpid() != self._owner:
             return False
-        if (listed := self._warmer.roster.listing_of(request)) is not None:
-            self._build.expedite((self._numbers[id(listed[0])], listed[1]))
-        return listed is not None
+        from numba.core.compiler_lock import global_compiler_lock
+
+        from jitwarm.backends import ahead
+
+        with global_compiler_lock:
+            listed = self._warmer.roster.listing_of(request)
+            if listed is None or request.existing() is not None or ahead.find(request).step is not None:
+                return listed is not None
+        self._build.expedite((self._numbers[id(listed[0])], listed[1]))
+        return True
 
 
 def expedite(request: Request) -> bool:
@@ -93,14 +166,14 @@ def expedite(request: Request) -> bool:
 
 
 def stop_all() -> None:
-    while running:
-        running.pop().stop()
+    for each in list(running):
+        each.stop()
 
 
 def _after_fork() -> None:
     _finishing.release()
     for each in running:
-        each._close_end()
+        each._handover.leave_to_parent()
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jitwarm.manifest import find
 from jitwarm.manifest.model import Manifest, Named
@@ -67,7 +67,7 @@ class Build:
         if executor is not None:
             from jitwarm.warmer.remote import RemotePool
 
-            self._pool = RemotePool(self._order, executor, self._on_reply, self._on_event, limit)
+            self._pool = RemotePool(self._order, self._size, executor, self._on_reply, self._on_event, limit)
 
     def _setup(self, order: Order) -> tuple[Step, ...]:
         entries = {number: self.manifest.entries[number] for number, _ in self.items}
@@ -104,6 +104,13 @@ class Build:
 
     def stop(self) -> None:
         self._pool.close()
+
+    def findings(self) -> tuple[Any, ...]:
+        """What `results` is made from, for a forked copy of this build to `adopt`."""
+        return self.replies, self.choices, self._made, self._others
+
+    def adopt(self, findings: tuple[Any, ...]) -> None:
+        self.replies, self.choices, self._made, self._others = findings
 
     def _topic(self, item: Item) -> str:
         return f"seconds of {self.manifest.entries[item[0]].function}{item[1]}"

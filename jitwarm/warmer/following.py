@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
 
 from jitwarm.importing import ImportWatch, modules_being_imported
 from jitwarm.manifest import listing
@@ -14,13 +15,23 @@ from jitwarm.warmer.local import Warmer
 from jitwarm.warmer.results import WarmReport
 
 
-def follow(source: Source, *, strict: bool, compiles: bool) -> None:
+def follow(
+    source: Source,
+    *,
+    strict: bool,
+    compiles: bool = True,
+    store: str | None = None,
+    jobs: int | None = None,
+    on_report: Callable[[WarmReport], None] | None = None,
+) -> Roster:
+    """`on_report` gets the results of each round of warming. Without it, failures are logged."""
+    tell = on_report or (lambda report: session.conclude(report, strict=strict))
     roster = Roster(load(source))
     manifest = roster.manifest
     sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
-    session.turn_on(None, manifest.store)
+    session.turn_on(store, manifest.store)
     session.watch_for_misses(roster, strict=strict, compiles=compiles)
-    warmer = Warmer(roster, compiles=compiles, link=True, jobs=None, executor=None)
+    warmer = Warmer(roster, compiles=compiles, link=True, jobs=jobs, executor=None)
     # No import tells when a script's functions or generated code come to be. Their first call loads them.
     waiting = {number: needs for number, needs in enumerate(roster.needs) if needs and "__main__" not in needs}
     guard = threading.Lock()
@@ -32,10 +43,11 @@ def follow(source: Source, *, strict: bool, compiles: bool) -> None:
             for number in due:
                 del waiting[number]
         items = [(number, text) for number in due for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
-        session.conclude(WarmReport(warmer.warm(items)), strict=strict)
+        tell(WarmReport(warmer.warm(items)))
 
     watch = ImportWatch(roster.modules, warm_what_is_imported)
     watch.start()
     session.on_disable(watch.stop)
-    session.conclude(WarmReport(warmer.run_workloads(again=False, fetch=False)), strict=strict)
+    tell(WarmReport(warmer.run_workloads(again=False, fetch=False)))
     warm_what_is_imported()
+    return roster

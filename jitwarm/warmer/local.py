@@ -55,8 +55,7 @@ class Warmer:
         from jitwarm.monitor.naming import main_script
         from jitwarm.warmer.building import Build, order_for
 
-        if stores.writable() is None:
-            _open_scratch()
+        need_writable_store()
         # A worker has another `__main__`, and rebuilds this one's functions from its file.
         entries = [
             replace(entry, script=main_script()) if "__main__" in needs and not entry.script else entry
@@ -238,7 +237,10 @@ def _announce(result: Result) -> None:
         logger.info("compiled %s in %.3g s, in a worker", result, result.seconds)
 
 
-def _open_scratch() -> None:
+def need_writable_store() -> None:
+    """Open a scratch store if there is no other to write to."""
+    if stores.writable() is not None:
+        return
     import shutil
     import tempfile
 

@@ -34,6 +34,7 @@ class Order(NamedTuple):
     cuda_arch: str | None = None
     target: str | None = None
     broken: tuple[tuple[Step, str], ...] = ()  # parts of the setup that killed a worker, and how
+    numba_settings: dict[str, str] | None = None  # variables that replace all of the worker's NUMBA_*
 
 
 class Job(NamedTuple):

@@ -42,6 +42,8 @@ class _Worker:
     def __init__(self, order: Order, limit: float) -> None:
         environment = {name: value for name, value in os.environ.items() if name not in _ACTIVATION}
         environment[WORKER_VARIABLE] = "1"
+        if order.numba_settings is not None:
+            environment = {k: v for k, v in environment.items() if not k.startswith("NUMBA_")} | order.numba_settings
         if order.cpu:
             environment["NUMBA_CPU_NAME"], environment["NUMBA_CPU_FEATURES"] = order.cpu
         self._limit = limit

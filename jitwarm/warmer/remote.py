@@ -2,95 +2,106 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future
-from dataclasses import replace
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
 
+from jitwarm.errors import StoreError
+from jitwarm.reasons import printable
 from jitwarm.store import bundle
-from jitwarm.store.disk import Store
+from jitwarm.store.disk import Store, locate
+from jitwarm.store.folder import make_folder
+from jitwarm.warmer.carrying import carried_files, with_files
 from jitwarm.warmer.orders import Job, Order, Reply, Step
 from jitwarm.warmer.pool import OnReply, Pool
 
 _ATTEMPTS = 2
 
 
-def carried_files(order: Order) -> dict[str, bytes]:
-    """The scripts and captures that a manifest names. Its modules have to be installed on the other side."""
-    found = {}
-    for path in {path for entry in order.manifest.entries for path in (entry.script, entry.capture) if path}:
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                found[path] = file.read()
-    return found
+def run_job(payload: bytes, nonce: str) -> bytes:
+    """Runs in the executor. It compiles in a process of its own, so the executor's is left as it was.
 
-
-def with_files(order: Order, files: dict[str, bytes], folder: str) -> Order:
-    moved: dict[str | None, str] = {}
-    for number, (path, content) in enumerate(files.items()):
-        if not os.path.exists(path):
-            moved[path] = os.path.join(folder, str(number), os.path.basename(path))
-            os.makedirs(os.path.dirname(moved[path]), exist_ok=True)
-            with open(moved[path], "wb") as file:
-                file.write(content)
-    entries = [
-        replace(each, script=moved.get(each.script, each.script), capture=moved.get(each.capture, each.capture))
-        for each in order.manifest.entries
-    ]
-    return order._replace(manifest=replace(order.manifest, entries=tuple(entries)))
-
-
-def run_job(order: Order, files: dict[str, bytes], job: Job, limit: float | None) -> tuple[list[Any], bytes]:
-    """Runs in the executor. It compiles in a process of its own, so the executor's is left as it was."""
+    An executor may look into tuples and may reuse the result of an equal call. Hence the bytes, and the `nonce`.
+    """
+    order, files, job, limit = pickle.loads(payload)
     messages: list[tuple[bool, Step, Reply]] = []
     with tempfile.TemporaryDirectory(prefix="jitwarm-") as folder:
-        # Where the file system is shared, so is the store, and then shared callees are still compiled once.
-        shared = [path for path in (order.store, order.scratch) if path and os.path.isdir(path) and Store(path).writable]
-        store = shared[0] if shared else os.path.join(folder, "store")
+        store = _store_here(order) or Store(os.path.join(folder, "store"))
         path = [*map(os.path.abspath, sys.path), *order.sys_path]
-        order = with_files(order, files, folder)._replace(store=store, scratch=None, sys_path=path)
-        on_reply, on_event = (lambda *m: messages.append((False, *m))), (lambda *m: messages.append((True, *m)))
-        with Pool(order, 1, on_reply, on_event, limit) as pool:
-            pool.run([job])
+        manifest = with_files(order.manifest, files, folder)
+        names = {old.name: new.name for old, new in zip(order.manifest.workloads, manifest.workloads, strict=True)}
+        steps = tuple((kind, names[what] if kind == "workload" else what) for kind, what in job.steps)
+        asked = dict(zip(steps, job.steps, strict=True))
+
+        def keeper(is_event: bool) -> OnReply:
+            return lambda step, message: messages.append((is_event, asked.get(step, step), message))
+
+        order = order._replace(manifest=manifest, store=store.path, scratch=None, sys_path=path)
+        with Pool(order, 1, keeper(False), keeper(True), limit) as pool:
+            pool.run([job._replace(steps=steps)])
         pairs = [tuple(pair) for is_event, _, event in messages if is_event for pair in event["kept"]]
-        return messages, bundle.pack(Store(store), pairs)
+        return pickle.dumps((messages, bundle.pack(store, pairs)))
+
+
+def _store_here(order: Order) -> Store | None:
+    """The one that this process was given, or else the caller's if that is in sight. Jobs share callees through it."""
+    given = "JITWARM_STORE" in os.environ
+    visible = [path for path in (order.store, order.scratch) if path and os.path.isdir(path)]
+    for path in filter(None, [locate(None)] if given else visible):
+        with suppress(StoreError):
+            if (store := Store(path)).writable:
+                return store
+    return None
 
 
 class RemotePool(Pool):
-    def __init__(self, order: Order, executor: Executor, on_reply: OnReply, on_event: OnReply, limit: float | None) -> None:
-        super().__init__(order, 1, on_reply, on_event, limit)
+    """What the executor fails to run is compiled on this machine."""
+
+    def __init__(
+        self, order: Order, size: int, executor: Executor, on_reply: OnReply, on_event: OnReply, limit: float | None
+    ) -> None:
+        super().__init__(order, size, on_reply, on_event, limit)
         from jitwarm.backends.machines import host_cpu
 
         self._executor = executor
-        self._sent = order._replace(cpu=order.cpu or host_cpu())  # the code is for this machine, wherever it is built
-        self._files = carried_files(order)
+        # The code is for this machine and its settings, wherever it is built.
+        settings = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
+        self._sent = order._replace(cpu=order.cpu or host_cpu(), numba_settings=settings)
+        self._files = carried_files(order.manifest)
         self._home = next(store for store in map(Store, filter(None, (order.store, order.scratch))) if store.writable)
         self._home.evicts = False
-        self._pending: dict[Future[Any], tuple[Job, int]] = {}
-        self._finished: SimpleQueue[Future[Any] | None] = SimpleQueue()
+        self._pending: dict[Future[bytes], tuple[Job, int]] = {}
+        self._finished: SimpleQueue[Future[bytes] | None] = SimpleQueue()
+        self._given_up: list[Job] = []
 
     def run(self, jobs: Iterable[Job], *, wanted: Callable[[Step], bool] = lambda step: True) -> None:
-        os.makedirs(self._home.path, exist_ok=True)
+        with suppress(OSError):
+            make_folder(self._home.path)  # so that an executor on the same file system finds it
         for job in jobs:
             self._submit(job, 1)
-        while self._pending and (future := self._finished.get()):
+        while self._pending and not self._closed and (future := self._finished.get()):
             job, attempt = self._pending.pop(future)
             try:
-                messages, entries = future.result()
-            except BaseException as error:
+                messages, entries = pickle.loads(future.result())
+                bundle.unpack(self._home, entries)
+            except Exception as error:
                 self._retry(job, attempt, error)
                 continue
-            bundle.unpack(self._home, entries)
             for is_event, step, message in messages:
                 (self._on_event if is_event else self._on_reply)(step, message)
+        left, self._given_up = self._given_up, []
+        super().run(left, wanted=wanted)
 
     def _submit(self, job: Job, attempt: int) -> None:
+        payload = pickle.dumps((self._sent, self._files, job, self._limit))
         try:
-            future = self._executor.submit(run_job, self._sent, self._files, job, self._limit)
+            future = self._executor.submit(run_job, payload, os.urandom(8).hex())
         except Exception as error:
             self._retry(job, _ATTEMPTS, error)
             return
@@ -98,11 +109,15 @@ class RemotePool(Pool):
         future.add_done_callback(self._finished.put)
 
     def _retry(self, job: Job, attempt: int, error: BaseException) -> None:
-        if attempt < _ATTEMPTS and not self._closed:
+        if self._closed:
+            return
+        if attempt < _ATTEMPTS:
             self._submit(job, attempt + 1)
             return
-        for step in job.steps:
-            self._on_reply(step, {"crash": f"the executor failed: {type(error).__name__}: {error}"})
+        if not self._given_up:
+            cause = printable(f"{type(error).__name__}: {error}")
+            logging.getLogger("jitwarm").warning("the executor failed (%s); compiling here [executor-failed]", cause)
+        self._given_up.append(job)
 
     def close(self) -> None:
         super().close()

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from jitwarm.backends import hooks, stores
@@ -34,6 +34,10 @@ _on = False
 
 def _in_worker() -> bool:
     return "JITWARM_WORKER" in os.environ
+
+
+def is_on() -> bool:
+    return _on
 
 
 def on_disable(action: Callable[[], object]) -> None:
@@ -129,9 +133,9 @@ def warm(
     watch_for_misses(roster, strict=strict, compiles=compile)
     warmer = Warmer(roster, compiles=compile, link=True, jobs=jobs, executor=executor)
 
-    def finish(results: list[Result]) -> None:
+    def finish(results: list[Result], told: Collection[Result] = ()) -> None:
         report.settle(results, time.perf_counter() - started)
-        conclude(report, strict=strict)
+        conclude(report, strict=strict, told=told)
 
     if background and compile:
         from jitwarm.warmer import background as backgrounds
@@ -145,10 +149,12 @@ def warm(
     return report
 
 
-def conclude(report: WarmReport, *, strict: bool) -> None:
-    failed = report.failed
+def conclude(report: WarmReport, *, strict: bool, told: Collection[Result] = ()) -> None:
+    """`told` holds failures that have been logged already."""
+    failed, known = report.failed, set(map(str, told))
     for result in failed:
-        logger.warning("cannot warm %s [warm-failed]", result)
+        if str(result) not in known:
+            logger.warning("cannot warm %s [warm-failed]", result)
     if strict and failed:
         lines = "".join(f"\n  {result}" for result in failed[:10]) + "\n  ..." * (len(failed) > 10)
         raise WarmError(f"{len(failed)} of {len(report.results)} signatures are not ready:{lines}", report)

@@ -1,0 +1,152 @@
+"""Make every worker of a Dask cluster ready, and tell the client what the manifest missed there."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import pickle
+import threading
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any
+
+try:
+    from distributed import Client, Worker, WorkerPlugin, default_client
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f"{error}: install jitwarm[dask]", name=error.name) from None
+
+from jitwarm.backends import stores
+from jitwarm.backends.events import Event, Subscriber
+from jitwarm.manifest.loader import Source, load
+from jitwarm.manifest.model import Manifest
+from jitwarm.monitor import hub, logfile, messages
+from jitwarm.monitor.roster import Roster
+from jitwarm.monitor.strictness import Guard
+from jitwarm.reasons import printable
+from jitwarm.store.disk import Store, locate
+from jitwarm.warmer import session, shipping
+from jitwarm.warmer.local import Warmer
+from jitwarm.warmer.orders import items_of
+from jitwarm.warmer.results import WarmReport
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+
+TOPIC = "jitwarm"
+_HEARTBEAT_SECONDS = 1.0
+
+# Several workers may live in one process.
+_warming = threading.Lock()
+
+
+class WarmPlugin(WorkerPlugin):
+    """`client.register_plugin(WarmPlugin(manifest))` warms every worker, also those that join later.
+
+    What the store here (or `store`) holds for the manifest goes along. Each worker keeps entries in `worker_store`, or
+    its JITWARM_STORE, or its user's cache. `strict` and `compile` are as in `jitwarm.warm`. With no manifest it only
+    turns the workers' stores on. Misses are logged here by `client`, by default the current one.
+    """
+
+    name = "jitwarm"
+
+    def __init__(
+        self,
+        manifest: Source | None = None,
+        *,
+        strict: bool = False,
+        compile: bool = True,
+        store: str | os.PathLike[str] | bool | None = None,
+        worker_store: str | os.PathLike[str] | bool | None = None,
+        client: Client | None = None,
+    ) -> None:
+        self._strict, self._compiles, self._worker_store = strict, compile, worker_store
+        self._shipment = None
+        if manifest is not None:
+            loaded = load(manifest)
+            self._shipment = shipping.pack(loaded, _store_to_ship(store, loaded))
+        with suppress(ValueError):
+            client = client or default_client()
+        self._subscribed = client is not None
+        if client is not None:
+            client.subscribe_topic(TOPIC, _log)
+        self.report = WarmReport()  # of the worker that holds this copy
+
+    async def setup(self, worker: Worker) -> None:
+        self._undo = ExitStack()
+        relay = _Relay(worker, self._subscribed)
+        warming = asyncio.ensure_future(asyncio.to_thread(self._warm, worker, relay))
+        # A new worker starts its heartbeat only after its plugins, and the scheduler drops one that stays silent.
+        while not (await asyncio.wait([warming], timeout=_HEARTBEAT_SECONDS))[0]:
+            if not worker.periodic_callbacks["heartbeat"].is_running():
+                await worker.heartbeat()
+        try:
+            self.report = warming.result()
+        except Exception as error:  # of a worker that joins later, the client would never hear
+            relay.tell(f"cannot warm: {error} [warm-failed]")
+            raise
+        for result in self.report.failed:
+            relay.tell(f"cannot warm {result} [warm-failed]")
+        session.conclude(self.report, strict=self._strict)
+
+    def _warm(self, worker: Worker, relay: _Relay) -> WarmReport:
+        with _warming:
+            # The manifest's store is a path on the client, which most workers do not have.
+            given = self._shipment.manifest.store if self._shipment else None
+            session.turn_on(self._worker_store, given if given and os.path.isdir(given) else None)
+            hub.attach(relay)
+            self._undo.callback(hub.detach, relay)
+            rosters = []
+            if self._shipment is not None:
+                rosters.append(Roster(shipping.unpack(self._shipment, os.path.join(worker.local_directory, "jitwarm"))))
+            guard = Guard(rosters, raises=self._strict or not (rosters or self._compiles))
+            guard.compiles = self._compiles
+            guard.start()
+            self._undo.callback(guard.stop)
+            if not rosters:
+                return WarmReport()
+            rosters[0].finder.add_paths()
+            # The workers of one host all warm at once, and the locks of its store share the work out among them.
+            warmer = Warmer(rosters[0], compiles=self._compiles, link=True, jobs=worker.state.nthreads, executor=None)
+            items = items_of(warmer.manifest)
+            return WarmReport([*warmer.import_modules(), *warmer.warm(items), *warmer.run_workloads(again=False)])
+
+    def teardown(self, worker: Worker) -> None:
+        """The store stays on, as the process may be the client's too."""
+        self._undo.close()
+
+
+def reports(client: Client) -> dict[str, WarmReport]:
+    """What warming did on each worker that has the plugin, by the worker's address."""
+    return {address: report for address, report in client.run(_report_of).items() if report is not None}
+
+
+def _report_of(dask_worker: Worker) -> WarmReport | None:
+    plugin = dask_worker.plugins.get(WarmPlugin.name)
+    return plugin.report if isinstance(plugin, WarmPlugin) else None
+
+
+def _store_to_ship(choice: str | os.PathLike[str] | bool | None, manifest: Manifest) -> Store | None:
+    if choice is None and session.is_on():
+        return stores.main
+    return Store(path) if (path := locate(choice, manifest.store)) else None
+
+
+class _Relay(Subscriber):
+    def __init__(self, worker: Worker, subscribed: bool) -> None:
+        self._worker, self._subscribed = worker, subscribed
+
+    def finished(self, event: Event, request: Request) -> None:
+        if event.miss and not event.details.get("relayed"):
+            event.details["relayed"] = True
+            text = f"refused: {messages.refusal(event)}" if event.outcome == "refused" else messages.happened(event)
+            self.tell(text, logfile.line(event, request))
+
+    def tell(self, text: str, line: dict[str, Any] | None = None) -> None:
+        text = printable(f"on {self._worker.address}: {text}")
+        self._worker.log_event(TOPIC, {"message": text, "event": line})
+        if not self._subscribed:  # every client hears this topic, and raises a Python warning
+            self._worker.log_event("warn", {"message": pickle.dumps(text), "category": pickle.dumps(RuntimeWarning)})
+
+
+def _log(event: tuple[float, dict[str, Any]]) -> None:
+    logging.getLogger("jitwarm").warning("%s", event[1]["message"])

@@ -1,0 +1,47 @@
+"""`%load_ext jitwarm`: turn the store on, and show a line for each compile."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from jitwarm.backends.events import Event, Subscriber
+from jitwarm.monitor import hub
+from jitwarm.reasons import printable
+from jitwarm.warmer import session
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+
+_undo = ExitStack()
+
+
+class _Lines(Subscriber):
+    def finished(self, event: Event, request: Request) -> None:
+        # A failure raises, and a miss is a warning that says all this and more.
+        if event.outcome == "compile" and not event.miss and not event.wants_literals:
+            print(printable(line(event)), file=sys.stderr, flush=True)
+
+
+def line(event: Event) -> str:
+    """It names no call site, which in a kernel is a temporary file. The line appears under the cell anyway."""
+    notes = [*event.reasons, *(reason.cure for reason in event.reasons if reason.cure)]
+    if event.unstored and not event.helper:
+        notes.append(f"it cannot be stored: {event.unstored}")
+    text = f"jitwarm: compiled {event.function.removeprefix('__main__:')}{event.signature} in {event.seconds:.2f} s"
+    return " ".join(": ".join(filter(None, (text, "; ".join(notes)))).split("\n"))
+
+
+def load_ipython_extension(shell: object) -> None:
+    _undo.close()
+    if not session.is_on():
+        session.enable()
+        _undo.callback(session.disable)
+    hub.attach(lines := _Lines())
+    _undo.callback(hub.detach, lines)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """A store that was on before the extension stays on."""
+    _undo.close()

@@ -1,0 +1,180 @@
+"""A pytest run that has asked for jitwarm: its settings, its warming and recording, and its summary."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+from jitwarm.backends import stores
+from jitwarm.backends.events import Event, Subscriber
+from jitwarm.errors import JitwarmError
+from jitwarm.integrations.pytest_verdicts import Verdicts
+from jitwarm.manifest.loader import load
+from jitwarm.monitor import hub, messages, recorder
+from jitwarm.monitor.spool import Spool
+from jitwarm.monitor.strictness import Guard
+from jitwarm.reasons import printable
+from jitwarm.warmer import following, session
+from jitwarm.warmer.results import WarmReport
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
+
+
+class Settings(NamedTuple):
+    manifests: list[str]
+    record: str
+    strict: bool
+    store: str
+    ignore: list[str]
+    only: list[str]
+    durations: int
+
+
+def read_settings(config: pytest.Config, options: object) -> Settings:
+    """The command line wins. Its paths start where pytest did, and those of the ini file beside that."""
+
+    def value(name: str) -> Any:
+        return getattr(options, f"jitwarm_{name}") or config.getini(f"jitwarm_{name}")
+
+    def path(name: str, text: str) -> str:
+        from_ini = config.inipath is not None and not getattr(options, f"jitwarm_{name}")
+        base = config.inipath.parent if config.inipath and from_ini else config.invocation_params.dir
+        return text and os.path.relpath(base / os.path.expanduser(text))
+
+    record, strict = path("record", value("record")), bool(value("strict"))
+    if record and strict:  # nothing new could be recorded
+        strict = bool(vars(options)["jitwarm_strict"]) and not vars(options)["jitwarm_record"]
+        record = "" if strict else record
+    manifests = [path("manifest", each) for each in value("manifest")]
+    manifests = [each for each in manifests if each != record or os.path.exists(each)]
+    store = "off" if value("store") == "off" else path("store", value("store"))
+    if not (durations := str(value("durations") or 10)).isdecimal():
+        raise pytest.UsageError(f"jitwarm: --jitwarm-durations (jitwarm_durations) is a count, not {durations!r}")
+    return Settings(manifests, record, strict, store, value("ignore"), value("only"), int(durations))
+
+
+class Run(Subscriber):
+    """What it gathers is plain data, which an xdist worker can send."""
+
+    def __init__(self, config: pytest.Config, settings: Settings, verdicts: Verdicts) -> None:
+        self._settings, self._verdicts = settings, verdicts
+        self._place = "collection"
+        self._compiles: list[tuple[float, str, str]] = []  # seconds, what and where
+        self._loads = 0
+        self._misses: list[str] = []
+        self._faults: list[str] = []  # what fails a strict run, and no test answers for
+        self._notes: list[str] = []
+        self._recording = recorder.Recording(os.path.abspath(settings.record))
+        self._spool: Spool | None = None
+        self._spooling, self._undo = ExitStack(), ExitStack()
+        config.add_cleanup(self._undo.close)
+        try:
+            self._start()
+        except JitwarmError as error:
+            raise pytest.UsageError(printable(f"jitwarm: {error}")) from None
+
+    def _start(self) -> None:
+        settings = self._settings
+        manifest = load(settings.manifests)
+        if not session.is_on():
+            self._undo.callback(session.disable)
+        recorded = [settings.record] if os.path.isfile(settings.record) and os.path.getsize(settings.record) else []
+        session.turn_on(settings.store or None, manifest.store or load(recorded).store)
+        hub.attach(self)
+        self._undo.callback(hub.detach, self)
+        if settings.record:
+            self._undo.enter_context(self._spooling)
+            self._spool = self._spooling.enter_context(recorder.spooling(settings.record, replace=False))
+            hub.attach(self._spool)
+            self._spooling.callback(hub.detach, self._spool)
+        rosters = []
+        if settings.manifests:
+            # All xdist workers warm at once, and the store's locks share the work out among them.
+            jobs = 1 if "PYTEST_XDIST_WORKER" in os.environ else None
+            store = settings.store or None
+            rosters.append(following.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
+        if settings.strict:
+            guard = self._verdicts.strict = Guard(rosters, raises=True, ignore=tuple(settings.ignore))
+            guard.start()
+            self._undo.callback(guard.stop)
+
+    def _warmed(self, report: WarmReport) -> None:
+        self._compiles += [(each.seconds, f"{each.function} {each.signature}", "warming") for each in report.compiled]
+        self._faults += [f"cannot warm {each}" for each in report.failed]
+
+    def finished(self, event: Event, request: Request) -> None:
+        self._loads += event.outcome == "load"
+        if event.outcome in ("compile", "failed"):
+            self._compiles.append((event.seconds, f"{event.function} {event.signature}", self._place))
+        if event.miss and event.outcome != "refused" and not self._settings.strict:
+            self._misses.append(f"{self._place}: {messages.happened(event)}")
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if hasattr(config, "workerinput"):  # like any child process, it adds to its parent's recording
+            self._spooling.close()
+            self._spool = None
+
+    def pytest_report_header(self) -> str:
+        settings = self._settings
+        parts = [f"store {stores.main.path if stores.main else 'off'}"]
+        parts += [f"manifest {each}" for each in settings.manifests]
+        parts += ["strict"] * settings.strict + [f"recording to {settings.record}"] * bool(settings.record)
+        return printable(f"jitwarm: {', '.join(parts)}")
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._place = nodeid
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if sent := getattr(node, "workeroutput", {}).pop("jitwarm", None):
+            self._compiles += sent["compiles"]
+            self._loads += sent["loads"]
+            self._misses += sent["misses"]
+            self._faults += sent["faults"]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        strays = [*self._verdicts.strays, *self._verdicts.take_refusals()]
+        self._faults += [f"outside any test, and caught: UnplannedCompileError: {error}" for error in strays]
+        if hasattr(session.config, "workeroutput"):
+            found = {"compiles": self._compiles, "loads": self._loads, "misses": self._misses, "faults": self._faults}
+            session.config.workeroutput["jitwarm"] = found
+            return
+        failed = self._settings.strict and bool(self._faults)
+        try:
+            self._write_recording()
+        except JitwarmError as error:
+            self._faults.append(str(error))
+            failed = True
+        if failed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write_recording(self) -> None:
+        if self._spool is None:
+            return
+        recording, path = self._recording, self._settings.record
+        recorder.compose(recording, self._spool, self._settings.only, replace=False)
+        recorder.write(recording, replace=False)
+        self._notes += [f"not fully recorded: {problem}" for problem in recording.problems]
+        verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
+        self._notes.append(f"recorded signatures: {len(recording.entries)}, imports: {len(recording.imports)}; {verdict}")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        def write(text: str, **markup: bool) -> None:
+            terminalreporter.write_line(printable(text), **markup)
+
+        compiles = sorted(self._compiles, reverse=True)
+        terminalreporter.section("jitwarm")
+        total = sum(seconds for seconds, _, _ in compiles)
+        write(f"{len(compiles)} compiled in {total:.2f}s, {self._loads} loaded" + "; the slowest:" * bool(compiles))
+        for seconds, what, place in compiles[: self._settings.durations or None]:
+            write(f"{seconds:7.2f}s {what}  {place}")
+        for miss in self._misses:
+            write(miss, yellow=True)
+        for fault in dict.fromkeys(self._faults):  # every xdist worker finds the same
+            write(fault, red=True)
+        for note in self._notes:
+            write(note)
