@@ -238,12 +238,20 @@ def _withdraw(root: Request, journal: list[seam.Attempt], graph: Graph | None) -
     reached = set(map(id, _subjects(root, graph)))
     # The others were made for an overload, and Numba finds them again only in its own tables.
     lasting = [a for a in journal if id(a.request.owner) in reached or stable_name(a.request.owner)]
-    if graph is None and len(lasting) <= 1:
-        return  # nothing could check it again at its call, and it has fixed no callee's flags
+    # Without a record nothing could check it again at its call. It may stay if it has fixed no callee's flags.
+    unchecked = any(attempt.record is None and attempt.step is None for attempt in lasting[-1:])
+    if unchecked and (len(lasting) == 1 or not _flags_vary(lasting)):
+        return
     for attempt in lasting:
         stored = attempt.build is not None and attempt.build.entry is not None
         if attempt.request.withdraw() and attempt.record is not None and not stored:
+            (getattr(attempt.result, "metadata", None) or {}).pop("timers", None)  # Numba times it again as it installs it
             held = lookup.Held(attempt.record, attempt.result, attempt.notes)
             lookup.held.setdefault(attempt.record.entry.key, []).append(held)
-    if graph is None:
-        raise Skipped("it has no key, and compiling it early would fix its callees' flags")
+    if unchecked:
+        raise Skipped("it cannot be kept aside, and compiling it early would fix the flags of its callees")
+
+
+def _flags_vary(attempts: list[seam.Attempt]) -> bool:
+    """Whether a callee took a flag from its caller, rather than the one that a call from Python would give it."""
+    return any(attempt.request.flags != attempt.request.current_flags() for attempt in attempts)

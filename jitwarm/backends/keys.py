@@ -28,6 +28,8 @@ ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 specials: dict[str, Callable[[Reader, Any, Node, bool], str | None]] = {}
 """Like `Reader.special`, for the kinds of value that other targets add."""
 
+# Extension code holds these. What is registered in them counts through `extensions`, and the rest of them is caches.
+_REGISTRIES = frozenset({"DataModelManager", "Registry", "Context", "CPUContext", "CPUTarget"})
 _TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 _first_read: weakref.WeakKeyDictionary[Any, dict[bool, str]] = weakref.WeakKeyDictionary()
@@ -70,6 +72,8 @@ class Reader(Fingerprints):
             return self._type(value.class_type, node)
         if isinstance(value, type):
             return node.refer(value, True, origins.label(value)) if self._is_extension_class(value) else None
+        if type(value).__name__ in _REGISTRIES and origins.is_versioned(type(value)):
+            return origins.label(type(value))
         if isinstance(value, _Intrinsic):
             plain = origins.is_versioned(value._defn) and not value._defn.__closure__
             return origins.label(value._defn) if plain else node.refer(value, True, origins.label(value._defn))

@@ -43,12 +43,8 @@ def is_invisible(plan: Plan) -> bool:
 
 def build(step: Step, origin: str) -> Build:
     """The record of a step whose callees are installed."""
-    entry, taken = step.entry, Notes()
-    taken.asked.update(entry.meta["asked"] or ())
-    taken.unobserved = entry.meta["asked"] is None
-    taken.packed_questions.add(entry.blobs["questions"])
+    entry, taken = step.entry, Notes.of_entry(step.entry)
     taken.references.update(step.references)
-    taken.threads = entry.meta["threads"]
     for use in step.uses:
         if isinstance(use, Flavour):
             notes.flavours.setdefault(use.name, (use.actual, origin))

@@ -122,7 +122,7 @@ class Plan:
         request: Request = kind(owner, args, return_type, asked)
         with_defaults(request)
         if (result := request.existing()) is not None:
-            if (build := notes.build_of(request, result)) is None:
+            if (build := notes.build_of(request, result) or _adopt(request, result, identity)) is None:
                 raise Miss(Reason(f"callee {request.label} was compiled before the store was on", "enabled-late"))
             found = build.identity
         elif slot(request) in self._busy:
@@ -187,6 +187,12 @@ def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[t
                     reasons.append(Reason(text, "other-machine"))
     for _, variant in sorted(ranked):
         yield known[variant], None
+
+
+def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Build | None:
+    from jitwarm.backends.adopting import adopt
+
+    return adopt(request, result, identity)
 
 
 def _changes(request: Request, entry: Entry, graph: Graph) -> list[Reason]:

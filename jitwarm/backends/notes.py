@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from jitwarm.backends.base import Flags, Request, Types
+from jitwarm.store.codec import Entry
 
 Question = tuple[str, tuple[bytes, ...] | None, tuple[str, ...]]
 """A call that was typed: the function's name, its pickled argument types (None if they are not plain), keywords."""
@@ -71,6 +72,16 @@ class Notes:
         self.threads = False  # it starts Numba's thread pool
         self.unobserved = False  # it holds a helper that was compiled before the store was on
         self.unstorable = ""
+
+    @classmethod
+    def of_entry(cls, entry: Entry) -> Notes:
+        """What an entry says of its compile, less its uses."""
+        notes = cls()
+        notes.asked.update(entry.meta["asked"] or ())
+        notes.unobserved = entry.meta["asked"] is None
+        notes.packed_questions.add(entry.blobs["questions"])
+        notes.threads = entry.meta["threads"]
+        return notes
 
     def inherit(self, other: Notes) -> None:
         """Take on all that holds for any code that links or inlines `other`'s."""

@@ -94,6 +94,9 @@ def save(request: Request, result: Any, build: Build, before: Graph, within: lis
 
 def _write(request: Request, build: Build, entry: Entry) -> None:
     store = stores.writable()
+    if stores.read_only:
+        build.entry = entry.key, entry.variant  # it could be stored, which is what a check wants to know
+        return
     if store is None or not store.write(entry):
         build.unstored = "the store cannot be written to"
         return

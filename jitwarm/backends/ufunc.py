@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 import numba
 import numpy as np
 from numba.core import sigutils, types
-from numba.core.codegen import CodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np import numpy_support
 from numba.np.ufunc import parallel, ufuncbuilder
@@ -138,15 +137,8 @@ def _owner(thing: Any) -> Any:
 
 
 def _is_finished_ufunc(thing: Any) -> bool:
-    """For the thread pool Numba returns a bare NumPy ufunc, which keeps its libraries alive."""
-    if type(thing) is not np.ufunc:
-        return False
-    held = gc.get_referents(thing)
-    for _ in range(3):
-        held = [inner for outer in held if type(outer) in (tuple, list) for inner in outer]
-        if any(isinstance(each, CodeLibrary) for each in held):
-            return True
-    return False
+    """For the thread pool Numba returns a bare NumPy ufunc, which holds an object of Numba's to free its loops."""
+    return type(thing) is np.ufunc and any(type(each).__module__ == "numba" for each in gc.get_referents(thing))
 
 
 def empty_ufunc(function: FunctionType, *, layout: str | None, signatures: tuple[Any, ...] = (), **options: Any) -> Any:
@@ -275,7 +267,9 @@ def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     out = tuple(None if each is None else np.empty(0, each.dtype) for each in outputs)
     inputs = [emptied(np.asarray(arg) if isinstance(arg, tuple) else arg) for arg in args[: ufunc.nin]]
-    ufunc(*inputs, **{**kwargs, "out": out, "where": np.empty(0, bool)})
+    if not any(np.ndim(each) for each in inputs):  # among scalars alone, no value has a say in the loop
+        inputs = [np.empty(0, np.asarray(each).dtype) for each in inputs]
+    ufunc(*inputs, **{**{name: value for name, value in kwargs.items() if name != "where"}, "out": out})
 
 
 def _predict_elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:

@@ -59,7 +59,7 @@ class Finder:
             if LOCALS in name:
                 return self.find(Entry(name, script=entry.script if module in MAIN_MODULES else None))
             with _failure(f"cannot find {name}"):
-                return _walk(*self._locate(name, entry.script))[1]
+                return _walk(*self._locate(name, entry.script))
 
         return resolve
 
@@ -70,13 +70,15 @@ class Finder:
         module, qualname = self._locate(entry.function, entry.script)
         if LOCALS in qualname and not entry.factory:
             return rebuild.from_code(*find_code(module, qualname), qualname.partition("#")[0], entry, resolve)
-        owner, found = _walk(module, qualname)
+        outer, _, member = qualname.rpartition(".")
+        owner = _walk(module, outer) if outer and not entry.factory else None
+        if isinstance(owner, type) and hasattr(getattr(owner, "class_type", None), "jit_methods"):
+            return owner, member
+        found = _walk(module, qualname)
         if entry.factory:
             args = [values.decode(data, resolve) for data in entry.args]
             with _failure(f"the factory {entry.function} failed"):
                 found = found(*args)
-        elif isinstance(owner, type) and hasattr(getattr(owner, "class_type", None), "jit_methods"):
-            return owner, qualname.rpartition(".")[2]
         elif isinstance(found, MethodType):
             found = found.__func__
         if not callable(found):
@@ -158,15 +160,13 @@ def _has_submodule(package: ModuleType, name: str) -> bool:
     return hasattr(package, "__path__") and (full in sys.modules or importlib.util.find_spec(full) is not None)
 
 
-def _walk(module: ModuleType, qualname: str) -> tuple[Any, Any]:
-    """The object, and what it is an attribute of."""
-    owner: Any = None
+def _walk(module: ModuleType, qualname: str) -> Any:
     found: Any = module
     path = module.__name__
     for part in qualname.split("."):
-        owner, found = found, attribute(found, part, path)
+        found = attribute(found, part, path)
         path = f"{path}.{part}"
-    return owner, found
+    return found
 
 
 def _cause(error: BaseException) -> str:

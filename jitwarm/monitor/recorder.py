@@ -86,7 +86,7 @@ def compose(recording: Recording, seen: Spool, only: list[str], *, replace: bool
     """Work out the new manifest. Writes nothing."""
     unique: dict[tuple[str, ...], Sighting] = {}
     for each in seen.read():
-        if _matches(each.function, only):
+        if any(_matches(name, only) for name in (each.function, *(entry.function for entry in each.candidates))):
             key = each.function, each.signature, each.importing, each.program
             unique[key] = each._replace(after=tuple(sorted({*each.after, *unique.get(key, each).after})))
     sightings = [unique[key] for key in sorted(unique)]

@@ -55,6 +55,8 @@ class Build:
         self._named |= {("workload", each.name): each for each in workloads}
         self._order = order._replace(setup=self._setup(order))
         self._hints = next((Store(path) for path in (order.store, order.scratch) if path), None)
+        if self._hints:
+            self._hints.evicts = False  # not before it is known what has to stay
         self._size = jobs or default_jobs()
         self._on_result = on_result
         self._made: set[str] = set()

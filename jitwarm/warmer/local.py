@@ -49,6 +49,8 @@ class Warmer:
         self.compiles, self._link, self._jobs, self._executor = compiles, link, jobs, executor
         self._choices: dict[Item, Choices] = {}
         self._compiled_here: set[tuple[str, str]] = set()
+        if compiles and not stores.readable():
+            need_writable_store()
 
     def build(self, items: list[Item], *, imports: Iterable[Named] = (), workloads: Iterable[Named] = ()) -> Build:
         """The workers' share of the work, not yet started."""

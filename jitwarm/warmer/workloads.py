@@ -35,6 +35,7 @@ def _topic(name: str, search_path: list[str]) -> str:
 def remember(order: Order, name: str, events: list[Reply]) -> None:
     seen = [Seen(each["function"], each["signature"], each["name"], each["key"]) for each in events]
     for store in (Store(path) for path in (order.store, order.scratch) if path):
+        store.evicts = False
         store.remember(_topic(name, [*order.manifest.paths, *order.sys_path]), seen)
 
 

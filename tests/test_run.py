@@ -1,0 +1,100 @@
+"""`jitwarm run`, activation by the environment, and the package's surface."""
+
+import subprocess
+import sys
+
+import pytest
+
+import jitwarm
+
+SHOW = """
+    import atexit, pickle, sys
+    class Own: pass
+    print(__name__, sys.argv, sys.path[0], __file__, __spec__ and __spec__.name, sorted(globals()))
+    atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own()))) is Own))
+    if "raise" in sys.argv: raise KeyError("oops")
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("command", ["sub/app.py --strict -v", "-m sub.app x", "sub", "sub/app.py raise"])
+def test_a_program_runs_as_under_python(project, command):
+    project.write({"sub/app.py": SHOW, "sub/__main__.py": SHOW}, prelude="")
+    plain, ours = project.python(*command.split(), status=None), project.jitwarm("run", *command.split(), status=None)
+    assert (ours.returncode, ours.stdout, ours.stderr) == (plain.returncode, plain.stdout, plain.stderr)
+    assert plain.returncode in (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run", "give a script"),
+        ("run --stirct app.py", "did you mean --strict?"),
+        ("run nothing.py", "cannot open nothing.py"),
+        ("run --log no/such/log app.py", "cannot write the log"),
+        ("run --manifest m.yaml app.py", "m.yaml:1: flaot64: did you mean float64?"),
+        ("warm m.yaml", "m.yaml:1: flaot64: did you mean float64?"),
+        ("check missing.yaml", "missing.yaml"),
+        ("record app.py", "with -o"),
+        ("warm -j 0 m.yaml", "-j"),
+        ("wram", "No such command"),
+    ],
+)
+def test_bad_usage(project, command, message):
+    project.write({"app.py": "print('ran')", "m.yaml": "functions: [{function: 'a:b', signatures: '(flaot64,)'}]"}, prelude="")
+    done = project.jitwarm(*command.split(), status=2)
+    assert message in done.stderr and "Traceback" not in done.stderr and done.stdout == ""
+
+
+def test_a_swallowed_refusal_fails_the_run(project):
+    project.write({"app.py": "try: njit(lambda: 1)()\nexcept Exception: print('swallowed')"})
+    done = project.jitwarm("run", "--strict", "app.py", status=1)
+    assert done.stdout == "swallowed\n" and "something caught it" in done.stderr
+
+
+def test_the_environment_imports_nothing_early(project):
+    project.write({"lib.py": "f = njit(lambda x: x)", "other.py": "raise SystemExit('imported')"})
+    project.write({
+        "m.yaml": "functions: [{function: 'lib:f', signatures: [i8]}, {function: 'other:g', signatures: [i8]}]",
+        "app.py": "import sys; print('numba' in sys.modules, 'jitwarm' in sys.modules); import lib; print(lib.f.signatures, lib.f(1))",
+    }, prelude="")  # fmt: skip
+    done = project.python("app.py", env={"JITWARM_MANIFEST": "m.yaml", "JITWARM_STRICT": 1, "JITWARM_LOG": "log.jsonl"})
+    assert (done.stdout, done.passes, project.log()[0]["outcome"]) == ("False True\n[(int64,)] 1\n", 0, "load")
+    assert project.python("app.py", env={"JITWARM_STRICT": 1}).stdout == "False False\n[] 1\n"
+
+
+def test_a_bad_manifest_in_the_environment_never_lets_strict_mode_pass(project):
+    done = project.script("njit(lambda: 1)()", env={"JITWARM_MANIFEST": "gone.yaml", "JITWARM_STRICT": 1}, status=1)
+    assert "gone.yaml" in done.stderr and "UnplannedCompileError" in done.stderr
+
+
+def test_disable_restores_every_hook(project):
+    project.script("""
+        import sys, jitwarm
+        njit(lambda: 1)()
+        def snapshot():
+            modules = [module for name, module in sys.modules.items() if name.startswith("numba.")]
+            owners = modules + [each for module in modules for each in vars(module).values() if isinstance(each, type)]
+            return {(id(owner), name): value for owner in owners for name, value in vars(owner).items() if callable(value)}
+        before, finders = snapshot(), list(sys.meta_path)
+        jitwarm.warm({}, strict=True)
+        assert any(value is not before.get(key, value) for key, value in snapshot().items())
+        jitwarm.disable()
+        after = snapshot()
+        assert all(after[key] is value for key, value in before.items()) and sys.meta_path == finders
+        assert njit(lambda: 2)() == 2
+    """)
+    assert not project.store.exists()
+
+
+def test_importing_the_package_imports_nothing_else():
+    code = "import sys; before = set(sys.modules); import jitwarm; print(sorted(set(sys.modules) - before))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['jitwarm']\n"
+
+
+def test_the_public_names():
+    functions = "allow disable enable explain record stats strict warm watch will_compile"
+    errors = "JitwarmError ManifestError SignatureError StoreError UnplannedCompileError UnsupportedNumbaError WarmError"
+    assert sorted(jitwarm.__all__) == sorted(f"{functions} {errors} Prediction WarmReport".split())
+    assert all(issubclass(getattr(jitwarm, name), jitwarm.JitwarmError) for name in errors.split())
+    assert all(getattr(jitwarm, name).__doc__ for name in jitwarm.__all__)
