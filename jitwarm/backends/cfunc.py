@@ -92,14 +92,14 @@ class CFuncs(Backend):
     def fingerprint(self, reader: Reader, node: Node) -> None:
         callback, how = node.subject, node.subject._compiler
         reader.function(node, callback._pyfunc)
-        reader.fact(node, "options", (sorted(how.targetoptions.items()), how.locals), True)
+        reader.fact(node, "options", (sorted(how.targetoptions.items()), flags.declared_locals(how.locals)), True)
         reader.fact(node, "signatures", (callback._sig.return_type, callback._sig.args), False)
         if how.pipeline_class is not compiler.Compiler:
             reader.fact(node, "pipeline", how.pipeline_class, True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
         how = thing._compiler
-        options = {"signature": (thing._sig.args, thing._sig.return_type), "locals": how.locals}
+        options = {"signature": (thing._sig.args, thing._sig.return_type), "locals": flags.declared_locals(how.locals)}
         return thing._pyfunc, Recipe(uncompiled, options | {"options": how.targetoptions, "pipeline_class": how.pipeline_class})
 
 

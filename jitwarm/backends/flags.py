@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -18,11 +19,17 @@ def effective(target: Any, options: Mapping[str, Any]) -> Flags:
     """The inheritable flags that a function with these options would be compiled with at this moment."""
     flags = compiler.Flags()
     try:
-        target.options.parse_as_flags(flags, options)
+        # Numba empties a dict of `parallel` options as it reads it, and the compile has yet to.
+        target.options.parse_as_flags(flags, {name: copy.copy(value) for name, value in options.items()})
     except (KeyError, ValueError, TypeError):
         return ()  # the compile raises the same error, in Numba's own place
     values = {name: getattr(flags, name) for name in _INHERITED} | {"fastmath": tuple(sorted(flags.fastmath.flags))}
     return tuple(values.items())
+
+
+def declared_locals(types_by_name: Mapping[str, Any]) -> dict[str, Any]:
+    """The `locals` option as the user gave it. Each compile adds to it the versions of a variable, such as "x.1"."""
+    return {name: kind for name, kind in types_by_name.items() if name.isidentifier()}
 
 
 def inheriting(plain: Flags) -> AbstractContextManager[Any]:

@@ -111,7 +111,7 @@ def in_cache(cache: Any, signature: Any) -> bool:
 
 def _options(dispatcher: Any) -> dict[str, Any]:
     options = {name: value for name, value in dispatcher.targetoptions.items() if value is not None}
-    return options | ({"locals": dict(dispatcher.locals)} if dispatcher.locals else {})
+    return options | ({"locals": flags.declared_locals(dispatcher.locals)} if dispatcher.locals else {})
 
 
 def _compile(original: Any, dispatcher: Any, signature: Any) -> Any:

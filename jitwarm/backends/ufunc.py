@@ -223,7 +223,7 @@ class Ufuncs(Backend):
         node.label = origins.label(kernels.py_func)
         reader.function(node, kernels.py_func)
         shape = type(owner).__name__, getattr(owner, "signature", None), owner.identity, getattr(owner, "reorderable", None)
-        reader.fact(node, "options", (sorted(_options(owner).items()), kernels.locals, shape), True)
+        reader.fact(node, "options", (sorted(_options(owner).items()), flags.declared_locals(kernels.locals), shape), True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if type(thing) is np.ufunc:
@@ -236,6 +236,8 @@ class Ufuncs(Backend):
             identity = identities[owner.identity]
         options = _options(owner) | {"identity": identity, "target": "parallel" if _is_parallel(owner) else "cpu"}
         options["layout"] = None
+        if declared := flags.declared_locals(_kernels(owner).locals):
+            options["locals"] = declared
         if isinstance(owner, ufuncbuilder.GUFuncBuilder):
             options |= {"layout": owner.signature, "writable_args": owner.writable_args}
         if getattr(thing, "is_dynamic", False):

@@ -174,8 +174,16 @@ locals-option: |
   @njit(locals={"y": numba.@int8|int16@})
   def f(x):
       y = x
+      if x > 0: y = x + 1
       return y
   run = lambda: f(200)
+parallel-options!: |
+  @njit(parallel={"prange": @True|False@})
+  def f(n):
+      highest = 0
+      for i in prange(n): highest += 1
+      return highest
+  run = lambda: (f(10), "numba_parfor_gufunc" in f.inspect_llvm(f.signatures[0]))
 boundscheck: |
   f = njit(boundscheck=@True|False@)(lambda a, i: a[i])
   run = lambda: f(np.arange(4)[:2], 3)
