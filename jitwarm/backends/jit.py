@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
-from jitwarm.backends import flags, notes, registry, seam, stores
+from jitwarm.backends import flags, notes, registry, seam, stores, unpickling
 from jitwarm.backends.base import Backend, Flags, Recipe, Request, Resolve, Types, Verdict
 from jitwarm.backends.patches import Patches, swapped
 from jitwarm.backends.twin import Twin, type_of
@@ -194,6 +194,7 @@ class Jit(Backend):
 
     def hook_events(self, patches: Patches) -> None:
         patches.wrap(Dispatcher, "compile", _compile)
+        unpickling.hook(patches)
 
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(Dispatcher, "get_overload", _chosen)

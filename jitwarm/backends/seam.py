@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
-from jitwarm.backends import events, hooks, notes, stores
+from jitwarm.backends import events, hooks, notes, stores, unpickling
 from jitwarm.backends.base import Request
 from jitwarm.backends.events import Event
 from jitwarm.backends.notes import Build, Notes
@@ -117,6 +117,8 @@ class Attempt:
         self._exit.enter_context(notes.taking(None))
         if staged := thread.staged.pop((id(request.owner), request.args), None):
             return self._installed(*staged)
+        if parent is None and unpickling.thread.rebuilding:
+            self._drop_inferred_return_type()
         plan = self._find()
         if plan is None and self.graph is not None and stores.before_compile and parent is None:
             plan = self._find() if stores.before_compile(request) else None
@@ -147,6 +149,17 @@ class Attempt:
         self._save(result, {})
         if self.build is not None:
             self.request.holder(result).jitwarm_build = self.build
+
+    def _drop_inferred_return_type(self) -> None:
+        """So that a copy has the entry of its original, if the compiler inferred this same type for that."""
+        from jitwarm.backends import ahead, saving
+
+        request, declared = self.request, self.request.return_type
+        if declared is not None and ahead.find(request).step is None:
+            request.return_type = None
+            step = ahead.find(request).step
+            if step is None or step.entry.meta["returns"] != saving.describe_result(declared):
+                request.return_type = declared
 
     def _admit(self) -> None:
         assert self.event is not None

@@ -7,6 +7,7 @@ import logging
 import os
 import pickle
 import threading
+import time
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,7 @@ class WarmPlugin(WorkerPlugin):
 
     async def setup(self, worker: Worker) -> None:
         self._undo = ExitStack()
-        relay = _Relay(worker, self._subscribed)
+        relay, started = _Relay(worker, self._subscribed), time.perf_counter()
         warming = asyncio.ensure_future(asyncio.to_thread(self._warm, worker, relay))
         # A new worker starts its heartbeat only after its plugins, and the scheduler drops one that stays silent.
         while not (await asyncio.wait([warming], timeout=_HEARTBEAT_SECONDS))[0]:
@@ -84,6 +85,7 @@ class WarmPlugin(WorkerPlugin):
         except Exception as error:  # of a worker that joins later, the client would never hear
             relay.tell(f"cannot warm: {error} [warm-failed]")
             raise
+        self.report.seconds = time.perf_counter() - started
         for result in self.report.failed:
             relay.tell(f"cannot warm {result} [warm-failed]")
         session.conclude(self.report, strict=self._strict)

@@ -9,7 +9,7 @@ _RUN, _VERDICTS = "jitwarm-run", "jitwarm-verdicts"
 # Each is the option --jitwarm-NAME and the ini setting jitwarm_NAME.
 _VALUES = (
     ("record", "MANIFEST", "merge what the tests compile or load into this manifest"),
-    ("store", "DIR", 'the store, or "off" (default: JITWARM_STORE, the manifest\'s, or the user\'s cache)'),
+    ("store", "DIR", "the store, or \"off\" (default: JITWARM_STORE, the manifest's, or the user's cache)"),
     ("durations", "N", "show the N slowest compiles (default: 10; 0 for all)"),
 )
 _LISTS = (

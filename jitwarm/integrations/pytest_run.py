@@ -160,7 +160,9 @@ class Run(Subscriber):
         recorder.write(recording, replace=False)
         self._notes += [f"not fully recorded: {problem}" for problem in recording.problems]
         verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
-        self._notes.append(f"recorded signatures: {len(recording.entries)}, imports: {len(recording.imports)}; {verdict}")
+        self._notes.append(
+            f"recorded signatures: {len(recording.entries)}, imports: {len(recording.imports)}; {verdict}"
+        )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         def write(text: str, **markup: bool) -> None:

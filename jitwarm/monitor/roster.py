@@ -81,7 +81,7 @@ class Roster:
         name = request.label, request.signature
         if name in self.by_workloads or not self.modules.isdisjoint(modules_being_imported()):
             return True
-        if self.listing_of(request) is not None or self._is_being_defined(request):
+        if self.listing_of(request) is not None or self._is_being_defined(request) or self._plans_copy(request):
             return True
         if request.kind == "block":  # lifted out of a function, and compiled when that reaches it
             return any(label == request.label for label, _ in (*self._listed, *self._needed))
@@ -122,6 +122,22 @@ class Roster:
                     if any(other.args == request.args for other in found):
                         return True
         return False
+
+    def _plans_copy(self, request: Request) -> bool:
+        """A callable that was sent by pickle has globals of its own, and its module may never be imported here."""
+        from jitwarm.backends import unpickling
+        from jitwarm.monitor import copies
+        from jitwarm.store import origins
+
+        if request.kind == "block" or origins.home(request.function) is not None:
+            return False
+        numbers = self._by_name.get(request.label.replace(":", "."), [])
+        if unpickling.thread.eager:  # the original compiled as it was defined
+            return bool(numbers) or request.label.partition(":")[0] in self.modules
+        maker = self._by_name.get(request.label.replace(":", ".").partition(".<locals>")[0], [])
+        factories = [number for number in maker if self.manifest.entries[number].factory]
+        entries = [self.manifest.entries[number] for number in self._open.intersection([*numbers, *factories])]
+        return any(copies.is_listed(request, entry, self.finder) for entry in entries)
 
     def _expand(self) -> None:
         from jitwarm.backends import ahead
