@@ -54,7 +54,9 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
         except Skipped as error:
             raise InspectError(f"cannot compile {entry.function}: {error}") from None
         if not requests:
-            raise InspectError(f"{entry.function} is a finished ufunc, from which Numba has dropped the Python function")
+            raise InspectError(
+                f"{entry.function} is a finished ufunc, from which Numba has dropped the Python function"
+            )
         # Of a ufunc's loop, the kernel is what runs.
         request = next((each for each in requests if each.kind == "kernel"), requests[0])
         if show not in FORMS[request.target]:
@@ -67,5 +69,7 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
         content = backend.inspect(request, "object" if show == "dwarf" else show, debug or show == "dwarf")
     if content is None:
         what = {"device": "a device function", "stencil": "a stencil"}.get(request.kind, "host code")
-        raise InspectError(f"{entry.function} is {what}, which has no {show} of its own; inspect a function that calls it")
+        raise InspectError(
+            f"{entry.function} is {what}, which has no {show} of its own; inspect a function that calls it"
+        )
     return Listing(request.label, request.signature, request.target, content)

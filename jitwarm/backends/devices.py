@@ -83,6 +83,12 @@ def require_gpu() -> None:
         raise NotHere(f"this machine has no GPU{advice}")
 
 
+def require_driver() -> None:
+    """For a compile in the program's own process, which could not fork once the driver had been started for it."""
+    if declared is None and not gpus.driver_is_started():
+        raise NotHere("it cannot be loaded, and compiling it here would start the CUDA driver ahead of time")
+
+
 def as_lack_of_gpu(error: BaseException) -> NotHere | None:
     """In a program's own process nothing stands in, so a module with explicit CUDA signatures may not import."""
     if "CudaSupportError" in str(error) and capability() is None:
@@ -90,15 +96,25 @@ def as_lack_of_gpu(error: BaseException) -> NotHere | None:
     return None
 
 
-def check_toolkit() -> None:
-    """Left alone, Numba builds for the nearest architecture that the toolkit knows, or fails in the linker."""
+def require_build() -> None:
+    """Raise unless this process can build kernels. It is for the packages that bring the CUDA toolkit."""
+    require_gpu()
     if declared is not None:
         from cuda.bindings import nvrtc
 
+        # Left alone, Numba builds for the nearest architecture that the toolkit knows, or fails in the linker.
         known = [divmod(number, 10) for number in nvrtc.nvrtcGetSupportedArchs()[1]]
         if declared not in known:
             choices = ", ".join(map(name, known))
             raise DeviceError(f"the installed CUDA toolkit cannot build for {name(declared)}; it knows {choices}")
+
+
+def can_build() -> bool:
+    try:
+        require_build()
+    except (NotHere, DeviceError):
+        return False
+    return True
 
 
 def _prepare() -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import linecache
+import os
 import re
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,9 +18,13 @@ from jitwarm.reasons import Reason
 from jitwarm.signature.spell import describe_type
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
-_PLACE = re.compile(r'File "([^"\n]+)", line (\d+):')
+_PLACE = re.compile(r'(?:File "|" at )([^"\n]+?)(?:", line | \()(\d+)[:)]')
+_COMPILER = re.compile(r"[\\/]numba(_cuda\w*)?[\\/]")
 _RETURNS = re.compile(r"No conversion from (.+) to none for '\$\w*return_value")
-_ALLOCATES = re.compile(r"NRT required but not enabled|Cannot use a dynamic allocation|Unknown attribute '_allocate'")
+# Without the runtime, NumPy's constructors fail earlier, on the array that they would return.
+_ALLOCATES = re.compile(
+    r"NRT required but not enabled|No implementation of function.*Only accept returning of array", re.S
+)
 _CONTAINERS = (
     (types.List, "a Python list"),
     (types.Set, "a Python set"),
@@ -107,15 +113,18 @@ def shortened(request: Request) -> Iterator[None]:
             cure = "Use cuda.local.array or cuda.shared.array with a constant shape, or pass the array in"
         else:
             raise
-        raise SignatureError("\n".join([cause, *_place(text, request), cure])) from error
+        raise SignatureError("\n".join([cause, _place(error, text, request), cure])) from error
 
 
-def _place(text: str, request: Request) -> list[str]:
-    """The innermost line of the user's own that the message names."""
-    from jitwarm.backends.events import _short
-
-    for file, line in _PLACE.findall(text):
-        if not re.search(r"[\\/]numba(_cuda\w*)?[\\/]", file):
-            return [f"  {_short(file)}:{line}: {linecache.getline(file, int(line)).strip()}"]
+def _place(error: Exception, text: str, request: Request) -> str:
+    """The innermost line of the user's own. Where the message has none, the constraint that failed does."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    locations: list[Any] = [getattr(frame.f_locals.get("self"), "loc", None) for frame in reversed(frames)]
+    places = [(file, int(line)) for file, line in _PLACE.findall(text)]
+    places += [(each.filename, each.line) for each in locations if hasattr(each, "filename")]
     code = request.function.__code__
-    return [f"  {_short(code.co_filename)}:{code.co_firstlineno}"]
+    own = (place for place in places if place[1] and not _COMPILER.search(place[0]))
+    file, line = next(own, (code.co_filename, code.co_firstlineno))
+    return (
+        f"  {os.path.abspath(file).removeprefix(os.getcwd() + os.sep)}:{line}: {linecache.getline(file, line).strip()}"
+    )

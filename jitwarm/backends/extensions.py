@@ -217,7 +217,9 @@ def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:
 
 def _code_of(template: type) -> Iterator[Any]:
     for cls in template.__mro__:
-        if cls.__module__ != templates.__name__ or vars(templates).get(cls.__name__) is not cls:
+        home = cls.__module__  # each target has its own copy of the base classes
+        is_base = home.startswith("numba") and home.endswith(".typing.templates")
+        if not is_base or vars(sys.modules[home]).get(cls.__name__) is not cls:
             yield from (value for value in vars(cls).values() if type(value) is FunctionType)
             yield cls if cls.__module__ != "abc" else None
 

@@ -78,7 +78,7 @@ def links_in(graph: Graph) -> list[Any]:
 
 
 def link_numbers(links: Iterable[Any], graph: Graph) -> list[int]:
-    """Where each of the files that a compile linked is in `links_in`. Raises `Unstorable` if the key misses anything."""
+    """Where in `links_in` each file is that a compile linked. Raises `Unstorable` if the key misses anything."""
     if any(node.opaque for node in graph.nodes):
         raise Unstorable("it reads a global array that is strided or larger than 1 MB, or a foreign function")
     known, links = links_in(graph), list(links)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -36,22 +37,25 @@ def _signature(context: click.Context, parameter: click.Parameter, value: str) -
 def _arguments(context: click.Context, parameter: click.Parameter, value: str | None) -> list[Any] | None:
     import yaml
 
-    try:
-        found = value and yaml.safe_load(value)
-    except yaml.YAMLError:
-        found = value
-    if value is not None and not isinstance(found, list):
-        raise click.BadParameter(f"{value!r} is not a list such as [128]")
-    return found
+    if value is None:
+        return None
+    with suppress(yaml.YAMLError):
+        if isinstance(found := yaml.safe_load(value), list):
+            return found
+    raise click.BadParameter(f"{value!r} is not a list such as [128]")
 
 
 @click.command()
 @click.argument("function")
 @click.argument("signature", callback=_signature)
-@click.option("--show", type=click.Choice(_FORMS), default="types", show_default=True, help="`object` is a cubin for CUDA.")
+@click.option(
+    "--show", type=click.Choice(_FORMS), default="types", show_default=True, help="`object` is a cubin for CUDA."
+)
 @click.option("--debug", is_flag=True, help="Compile with debug information. `--show dwarf` always does.")
 @click.option("--cuda-arch", "arch", metavar="ARCH", callback=_architecture, help="Such as sm_90. Needs no GPU.")
-@click.option("--args", "factory_args", metavar="LIST", callback=_arguments, help="FUNCTION is a factory: call it with these.")
+@click.option(
+    "--args", "factory_args", metavar="LIST", callback=_arguments, help="FUNCTION is a factory: call it with these."
+)
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write to this file.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def inspect(

@@ -55,7 +55,10 @@ class DebugInfo:
     def __str__(self) -> str:
         text = []
         for function in self.functions:
-            text += [f"function {function.name} at {_short(function.file)}:{function.line}", f"  symbol {function.symbol}"]
+            text += [
+                f"function {function.name} at {_short(function.file)}:{function.line}",
+                f"  symbol {function.symbol}",
+            ]
             width = max((len(each.name) for each in function.variables), default=0)
             text += [f"  {v.role:<9}  {v.name:<{width}}  line {v.line:<4}  {v.type}" for v in function.variables]
             text.append("")

@@ -57,7 +57,7 @@ class Cuda(Backend):
         if devices.declared is not None:
             devices.supply(_runtime, cuda)
             _Kernel.bind = lambda kernel: kernel.library.get_cubin()
-        elif devices.capability() is None:
+        if not devices.can_build():
             devices.make_absent(CUDADispatcher, types.void, types.float64)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
@@ -70,7 +70,7 @@ class Cuda(Backend):
         from jitwarm.signature.build import expand, parse
 
         if isinstance(thing, _UFUNCS):
-            devices.require_gpu()
+            devices.require_build()
             return _loop_requests(thing, parse(text, resolve).args)
         dispatcher = getattr(thing, "dispatcher", thing)
         listed = [args for args, _ in expand(text, dispatcher.py_func, twin=dispatcher._can_compile, resolve=resolve)]
@@ -81,11 +81,11 @@ class Cuda(Backend):
             if kind is DeviceRequest or dispatcher.specialized:
                 raise _explicit(self.present(dispatcher))
             dispatcher = copy_of(dispatcher)  # as `forall` does, which so compiles what the list leaves out
-        devices.require_gpu()
+        devices.require_build()
         return [kind(dispatcher, args) for args in listed]
 
     def own_requests(self, thing: Any) -> list[Request]:
-        devices.require_gpu()
+        devices.require_build()
         if isinstance(thing, _UFUNCS):
             return [request for kernel in _kernels(thing) for request in _loop(kernel)]
         dispatcher = getattr(thing, "dispatcher", thing)
@@ -123,8 +123,9 @@ class Cuda(Backend):
 
         if isinstance(request, DeviceRequest) and show in ("object", "asm"):
             return None  # the linker keeps only what a kernel reaches
-        devices.check_toolkit()
-        dispatcher = copy_of(request.owner, **({"debug": True, "opt": False, "lineinfo": False, "lto": False} if debug else {}))
+        dispatcher = copy_of(
+            request.owner, **({"debug": True, "opt": False, "lineinfo": False, "lto": False} if debug else {})
+        )
         with diagnostics.shortened(request):
             if isinstance(request, DeviceRequest):
                 result = dispatcher.compile_device(request.args, request.returns(request.existing()))
@@ -139,7 +140,10 @@ def _explicit(present: list[Request]) -> SignatureError:
 
 
 def _kernels(ufunc: Any) -> list[Any]:
-    return [kernel for _, kernel in (ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap).values()]
+    return [
+        kernel
+        for _, kernel in (ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap).values()
+    ]
 
 
 def _loop(kernel: Any, args: Types | None = None) -> list[Request]:
@@ -149,7 +153,9 @@ def _loop(kernel: Any, args: Types | None = None) -> list[Request]:
     if kernel.specialized:
         args = next(iter(kernel.overloads))
     elif args is None:
-        args = tuple(types.Array(getattr(each, "dtype", each), 1, "C") for each in (*elements, result.signature.return_type))
+        args = tuple(
+            types.Array(getattr(each, "dtype", each), 1, "C") for each in (*elements, result.signature.return_type)
+        )
     return [KernelRequest(kernel, args), DeviceRequest(core, elements)]
 
 

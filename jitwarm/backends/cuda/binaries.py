@@ -65,19 +65,19 @@ class StoredLibrary(CUDACodeLibrary):  # type: ignore[misc]
             self._texts = [_Text(*each) for each in marshal.loads(zlib.decompress(self.packed))]
         return self._texts
 
-    def __reduce__(self) -> Any:
-        rebuild, (_, states) = super().__reduce__()
-        return rebuild, (CUDACodeLibrary, states)
-
 
 def dump_kernel(kernel: Any, packer: Packer) -> dict[str, bytes]:
     library = kernel.library
-    own = [(toolkit.link_name(link), toolkit.link_data(link)) for link in library._linking_files if tracing.is_own(link)]
+    own = [
+        (toolkit.link_name(link), toolkit.link_data(link)) for link in library._linking_files if tracing.is_own(link)
+    ]
     blobs = _dump_library(library, packer.graph, [(text, "") for text in library.llvm_strs])
     fields = {name: getattr(kernel, name) for name in _KERNEL_FIELDS}
     cubin = library.get_cubin()
     [log] = [library._linkerinfo_cache[each] for each, code in library._cubin_cache.items() if code is cubin]
-    blobs["kernel"] = packer.dumps((fields, _portable(kernel.call_helper), log, toolkit.version("nvrtc") if own else ""))
+    blobs["kernel"] = packer.dumps(
+        (fields, _portable(kernel.call_helper), log, toolkit.version("nvrtc") if own else "")
+    )
     blobs["sources"] = zlib.compress(marshal.dumps(own), 1)
     return blobs | {"cubin": bytes(cubin.code), "types": _annotation(kernel.type_annotation)}
 
@@ -169,7 +169,7 @@ def _dump_library(library: Any, graph: Graph, texts: list[tuple[str, str]]) -> d
 def _load_library(blobs: dict[str, bytes], graph: Graph) -> Any:
     name, fields, links = marshal.loads(blobs["library"])
     library = StoredLibrary(cuda_target.target_context.codegen(), name)
-    vars(library).update(fields, packed=blobs["llvm"], _finalized=True)
+    library.__dict__.update(fields, packed=blobs["llvm"], _finalized=True)
     known = toolkit.links_in(graph)
     for number in links:
         library.add_linking_file(known[number])

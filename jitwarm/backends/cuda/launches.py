@@ -49,7 +49,9 @@ class _Twin(_dispatcher.Dispatcher):  # type: ignore[misc]
     """A second C dispatcher with the same signatures. It answers with one of them, or with None for a compile."""
 
     def __init__(self, real: Any) -> None:
-        super().__init__(real._tm.get_pointer(), 0, False, (), (), True, False, False)
+        super().__init__(
+            real._tm.get_pointer(), len(real._compiler.pysig.parameters), False, (), (), True, False, False
+        )
         self._can_compile = real._can_compile
         self.typeof_pyval, self._search_new_conversions = real.typeof_pyval, real._search_new_conversions
         self.signatures = [args for args, result in list(real.overloads.items()) if isinstance(result, _Kernel)]
@@ -81,6 +83,10 @@ def _for_configuration(dispatcher: Any, configuration: Any) -> Any:
 def _launch(dispatcher: Any, args: tuple[Any, ...]) -> Verdict:
     if dispatcher.specialized:
         return _unchecked(dispatcher)
+    if len(args) < len(parameters := dispatcher._compiler.pysig.parameters):  # the C dispatcher would read past them
+        if not dispatcher._can_compile:
+            raise TypeError(f"it takes {len(parameters)} arguments")
+        return _verdict(KernelRequest(dispatcher, _types(dispatcher, args)))
     twin = _Twin(dispatcher)
     try:
         chosen = twin._cuda_call(*args)
@@ -127,7 +133,9 @@ def _outline(value: Any) -> Any:
     interface = value.__cuda_array_interface__
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     contiguous = tuple(dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
-    return np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, interface.get("strides") or contiguous, writeable=False)
+    return np.lib.stride_tricks.as_strided(
+        np.empty(1, dtype), shape, interface.get("strides") or contiguous, writeable=False
+    )
 
 
 def _on_device(value: Any) -> bool:

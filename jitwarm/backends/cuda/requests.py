@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import weakref
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numba_cuda
@@ -13,7 +12,7 @@ from numba.cuda.cudadrv.driver import _have_nvjitlink
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 
-from jitwarm.backends import devices, gpus, hooks, toolkit
+from jitwarm.backends import devices, hooks, toolkit
 from jitwarm.backends.base import Request, Types
 from jitwarm.store import origins
 
@@ -31,7 +30,7 @@ originals: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDic
 _DEFAULTS = {"opt": True, "inline": "never", "nopython": True, "no_cpython_wrapper": True}
 
 
-def core_of(function: FunctionType) -> Any:
+def core_of(function: Any) -> Any:
     """The user's device function, if this is the kernel that numba-cuda generated around it for a ufunc."""
     generated = function.__name__.startswith(("__vectorized_", "__gufunc_"))
     return function.__globals__.get("__core__") if generated else None
@@ -56,7 +55,9 @@ class CudaRequest(Request):
         return "" if hooks.store_works("numba.cuda") else "this version of numba-cuda is not supported by the store"
 
     def options(self) -> dict[str, Any]:
-        return {name: value for name, value in chosen_options(self.dispatcher or self.owner).items() if name != "device"}
+        return {
+            name: value for name, value in chosen_options(self.dispatcher or self.owner).items() if name != "device"
+        }
 
     def ready(self) -> list[Types]:
         return [] if self.dispatcher is None else list(self.dispatcher.overloads)
@@ -65,8 +66,7 @@ class CudaRequest(Request):
         return None if self.dispatcher is None else self.dispatcher.overloads.get(self.args)
 
     def run_ahead(self) -> None:
-        if devices.declared is None and not gpus.driver_is_started():
-            raise devices.NotHere("it cannot be loaded, and compiling it here would start the CUDA driver ahead of time")
+        devices.require_driver()
         self.run()
 
     def settings(self) -> dict[str, str]:
@@ -109,7 +109,6 @@ class KernelRequest(CudaRequest):
     def run(self) -> None:
         from jitwarm.backends import diagnostics
 
-        devices.check_toolkit()
         with diagnostics.shortened(self):
             self.owner.compile(self.args)
 

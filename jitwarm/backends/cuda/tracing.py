@@ -26,7 +26,7 @@ from numba.cuda.typing import templates
 from numba.cuda.typing.context import BaseContext as TypingContext
 from numba.cuda.typing.typeof import typeof_impl
 
-from jitwarm.backends import extensions, keys, notes, observing, toolkit
+from jitwarm.backends import extensions, kernel_values, keys, notes, observing, toolkit
 from jitwarm.backends.cuda import compiling
 from jitwarm.backends.cuda.requests import DeviceRequest
 from jitwarm.backends.jit import enable_caching
@@ -37,6 +37,7 @@ from jitwarm.store.graph import Node, Unstorable
 _PACKAGE = os.path.dirname(os.path.abspath(cuda.__file__)) + os.sep
 _LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
 _numbered_in = 0
+_VALUES = kernel_values.Package(_Intrinsic, LinkableCode, config, cuda_target)
 
 
 def hook(patches: Patches) -> None:
@@ -74,17 +75,12 @@ def fingerprint(reader: keys.Reader, node: Node) -> None:
     # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
     functions = [result for result in dispatcher.overloads.values() if not isinstance(result, _Kernel)]
     if functions and not dispatcher._can_compile:
-        reader.fact(node, "signatures", [(each.signature.return_type, each.signature.args) for each in functions], False)
+        reader.fact(
+            node, "signatures", [(each.signature.return_type, each.signature.args) for each in functions], False
+        )
 
 
 def _special(reader: keys.Reader, value: Any, node: Node, host: bool) -> str | None:
-    if isinstance(value, _Intrinsic):
-        if origins.is_versioned(value._defn) and not value._defn.__closure__:
-            return origins.label(value._defn)
-        return f"intrinsic {reader.text((value._defn, value._ctor_kwargs), node, True)}"
-    if isinstance(value, LinkableCode):
-        toolkit.note_links(node, [value], config)
-        return "linked file"
     if isinstance(value, ExternFunction):
         declaration, library = _declared(value)
         toolkit.note_links(node, library._linking_files, config)
@@ -92,12 +88,7 @@ def _special(reader: keys.Reader, value: Any, node: Node, host: bool) -> str | N
         return f"declared {reader.text(form, node, False)}"
     if any(value is each for each in _LAUNCH_READERS):
         raise Unstorable("it reads the launch configuration")
-    if not isinstance(value, type) and hasattr(type(value), "__cuda_array_interface__"):
-        raise Unstorable("it is a device array, which code holds by its address")
-    if callable(value) and not origins.is_versioned(value) and not extensions.index.attached(value):
-        if cuda_target.typing_context._lookup_global(value) is not None:
-            raise Unstorable(f"{origins.label(value)} was put straight into numba-cuda's typing context")
-    return None
+    return _VALUES.text(reader, value, node)
 
 
 def _declared(function: Any) -> tuple[Any, Any]:
@@ -140,7 +131,14 @@ def _link(original: Any, self: Any, library: Any) -> Any:
 
 
 def _subroutine(
-    original: Any, context: Any, builder: Any, impl: Any, sig: Any, locals: Any = None, flags: Any = None, caching: bool = True
+    original: Any,
+    context: Any,
+    builder: Any,
+    impl: Any,
+    sig: Any,
+    locals: Any = None,
+    flags: Any = None,
+    caching: bool = True,
 ) -> Any:
     def compile_with(fastmath: tuple[str, ...] | None) -> Any:
         if fastmath is None:

@@ -12,7 +12,14 @@ from jitwarm.backends.base import Backend, Request, Resolve, Verdict
 from jitwarm.reasons import Reason
 
 _CLASSES = frozenset(
-    {"FakeCUDAKernel", "CUDADispatcher", "_LaunchConfiguration", "ForAll", "CUDAUFuncDispatcher", "CUDAGeneralizedUFunc"}
+    {
+        "FakeCUDAKernel",
+        "CUDADispatcher",
+        "_LaunchConfiguration",
+        "ForAll",
+        "CUDAUFuncDispatcher",
+        "CUDAGeneralizedUFunc",
+    }
 )
 _SIMULATED = "NUMBA_ENABLE_CUDASIM is set, so kernels are simulated"
 
@@ -40,7 +47,9 @@ class Unbuilt(Backend):
         if config.ENABLE_CUDASIM:
             raise devices.NotHere(_SIMULATED)
         if devices.declared is not None:
-            raise devices.DeviceError(f"building for {devices.name(devices.declared)} needs numba-cuda; {devices.INSTALL}")
+            raise devices.DeviceError(
+                f"building for {devices.name(devices.declared)} needs numba-cuda; {devices.INSTALL}"
+            )
         devices.require_gpu()
         raise devices.NotHere(f"warming a kernel needs numba-cuda; {devices.INSTALL}")
 

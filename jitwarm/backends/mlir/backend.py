@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba_cuda_mlir import cuda, descriptor
 from numba_cuda_mlir.descriptor import MLIRDispatcher
+from numba_cuda_mlir.lowering_utilities import context
 from numba_cuda_mlir.numba_cuda import types
+from numba_cuda_mlir.numba_cuda.cudadrv.devicearray import sentry_contiguous
 from numba_cuda_mlir.numba_cuda.cudadrv.devices import _runtime
 
 from jitwarm.backends import devices, toolkit
@@ -55,10 +57,11 @@ class Mlir(Backend):
             descriptor.mlir_target.ensure_initialized()
 
     def stand_in(self) -> None:
+        context.get_context().enable_multithreading(False)  # a fork would wait for ever for its parent's thread pool
         if devices.declared is not None:
             devices.supply(_runtime, cuda)
             MLIRDispatcher._apply_shared_memory_carveout = lambda dispatcher, result: None
-        elif devices.capability() is None:
+        if not devices.can_build():
             devices.make_absent(MLIRDispatcher, types.void, types.float64)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
@@ -97,11 +100,11 @@ class Mlir(Backend):
         if not dispatcher._can_compile and found[0].existing() is None:
             signatures = ", ".join(request.signature for request in self.present(dispatcher))
             raise SignatureError(f"it was given explicit signatures and compiles no others: {signatures}")
-        devices.require_gpu()
+        devices.require_build()
         return found
 
     def own_requests(self, thing: Any) -> list[Request]:
-        devices.require_gpu()
+        devices.require_build()
         return [] if _dispatcher(thing)._can_compile else self.present(thing)
 
     def present(self, thing: Any) -> list[Request]:
@@ -136,18 +139,19 @@ class Mlir(Backend):
 
 def _type_at_launch(dispatcher: Any, value: Any) -> Any:
     """A launch types an argument after it has gone through the extensions, and a host array after it is copied."""
+    found = descriptor.typeof(value) if dispatcher.extensions else None
     for extension in reversed(dispatcher.extensions):
-        if hasattr(extension, "prepare_args"):
-            found, value = extension.prepare_args(descriptor.typeof(value), value, stream=None, retr=[])
-            return found
-    if hasattr(value, "value") and hasattr(value, "to_device"):
+        found, value = extension.prepare_args(found, value, stream=None, retr=[])
+    return _type_on_device(value) if found is None or isinstance(value, np.ndarray | tuple) else found
+
+
+def _type_on_device(value: Any) -> Any:
+    if hasattr(value, "value") and hasattr(value, "to_device"):  # cuda.In and its kin
         value = value.value
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([_type_at_launch(dispatcher, item) for item in value], type(value))
-    if isinstance(value, np.ndarray) and not hasattr(value, "__cuda_array_interface__"):
-        broadcast = 0 in value.strides and value.size
-        if not value[tuple(slice(None) if stride or not value.size else 0 for stride in value.strides) or ...].flags.forc:
-            raise ValueError("a strided host array cannot be copied to the device")
-        host = descriptor.typeof(value)
-        return types.Array(host.dtype, host.ndim, "A" if broadcast else host.layout)
-    return descriptor.typeof(float(value) if isinstance(value, np.longdouble) else value)
+        return types.BaseTuple.from_types(list(map(_type_on_device, value)), type(value))
+    if not isinstance(value, np.ndarray) or hasattr(value, "__cuda_array_interface__"):
+        return descriptor.typeof(value)
+    sentry_contiguous(value)
+    host = descriptor.typeof(value)
+    return types.Array(host.dtype, host.ndim, "A" if 0 in value.strides and value.size else host.layout)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numba_cuda_mlir
-from numba.core.compiler_lock import global_compiler_lock as numba_lock
 from numba_cuda_mlir import descriptor
 from numba_cuda_mlir._whole_function_planners import _planner_registry
 from numba_cuda_mlir.caching import NullCache
@@ -20,7 +19,7 @@ from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
 from numba_cuda_mlir.numba_cuda.cudadrv.devices import get_context
 from numba_cuda_mlir.numba_cuda.cudadrv.error import CudaSupportError
 
-from jitwarm.backends import devices, gpus, hooks, pipelines, seam, toolkit
+from jitwarm.backends import devices, hooks, pipelines, seam, toolkit
 from jitwarm.backends.base import Request, Types
 from jitwarm.backends.mlir.translation import from_numba, to_numba
 from jitwarm.backends.patches import Patches, swapped
@@ -50,7 +49,9 @@ class MlirRequest(Request):
 
         defaults = verify_target_options({"opt": True})
         options = self.owner.targetoptions.items()
-        return {name: value for name, value in options if value != defaults.get(name) and name != "chip" and name[0] != "_"}
+        return {
+            name: value for name, value in options if value != defaults.get(name) and name != "chip" and name[0] != "_"
+        }
 
     def ready(self) -> list[Types]:
         return list(map(translated, list(self.owner.overloads)))
@@ -93,7 +94,6 @@ class KernelRequest(MlirRequest):
         """Go the way of a launch, which heeds the annotations that `compile` ignores."""
         from jitwarm.backends import diagnostics
 
-        devices.check_toolkit()
         outer = dict(vars(_launch))
         _launch.types, _launch.values = self.own_args, (None,) * len(self.args)
         try:
@@ -104,15 +104,23 @@ class KernelRequest(MlirRequest):
             vars(_launch).update(outer)
 
     def run_ahead(self) -> None:
-        if devices.declared is None and not gpus.driver_is_started():
-            raise devices.NotHere("it cannot be loaded, and compiling it here would start the CUDA driver ahead of time")
-        self.run()
+        devices.require_driver()
+        # The caller holds Numba's lock, which a compile in another thread takes after this one.
+        if not global_compiler_lock._lock.acquire(blocking=False):
+            raise devices.NotHere("it cannot be loaded, and another thread is compiling")
+        try:
+            self.run()
+        finally:
+            global_compiler_lock._lock.release()
 
     def withdraw(self) -> bool:
         return self.owner._can_compile and self.owner.overloads.pop(self.own_args, None) is not None
 
     def settings(self) -> dict[str, str]:
-        found = {"numba-cuda-mlir": numba_cuda_mlir.__version__, "setting NRT": repr((is_nrt_enabled(), is_nrt_stats_enabled()))}
+        found = {
+            "numba-cuda-mlir": numba_cuda_mlir.__version__,
+            "setting NRT": repr((is_nrt_enabled(), is_nrt_stats_enabled())),
+        }
         return toolkit.settings(config) | found
 
     def dump(self, result: Any, packer: Packer, notes: Notes) -> dict[str, bytes]:
@@ -131,25 +139,12 @@ class _PassTimer(pipelines.PassTimer, event.Listener):  # type: ignore[misc]
 
 
 def hook(patches: Patches) -> None:
-    # The seam takes Numba's lock, so that must come first wherever this compiler takes its own.
-    patches.wrap(global_compiler_lock, "acquire", _acquire)
-    patches.wrap(global_compiler_lock, "release", _release)
     patches.wrap(MLIRDispatcher, "_compile_impl", _compile_for_launch)
     patches.wrap(MLIRDispatcher, "_compile_public", _compile)
     patches.wrap(MLIRDispatcher, "_compile_device_callee", _compile_callee)
     timer = _PassTimer()
     event.register("numba-cuda:run_pass", timer)
     patches.on_restore(lambda: event.unregister("numba-cuda:run_pass", timer))
-
-
-def _acquire(original: Any) -> None:
-    numba_lock.acquire()
-    original()
-
-
-def _release(original: Any) -> None:
-    original()
-    numba_lock.release()
 
 
 def in_memory(dispatcher: Any, own_args: Types, configuration: Any) -> Any:
@@ -203,7 +198,9 @@ def _attempt(request: KernelRequest, signature: Any, original: Callable[[], Any]
         if own in dispatcher.overloads:
             attempt.save_overload(signature, dispatcher.overloads[own].cres)
         elif attempt.event is not None and seam.store_is_on():
-            attempt.event.unstored = request.unstorable or "its annotations give it other types than those of its arguments"
+            attempt.event.unstored = (
+                request.unstorable or "its annotations give it other types than those of its arguments"
+            )
         return answer
 
 
@@ -218,7 +215,10 @@ class _Stock:
 
 def _compile_callee(original: Any, dispatcher: Any, sig: Any, abi_name: Any = None) -> Any:
     own = sigutils.normalize_signature(sig)[0]
-    if own in dispatcher.overloads and abi_name in (None, dispatcher.overloads[own].metadata.get("device_callee_abi_name")):
+    if own in dispatcher.overloads and abi_name in (
+        None,
+        dispatcher.overloads[own].metadata.get("device_callee_abi_name"),
+    ):
         return original(dispatcher, sig, abi_name)
     return _function(dispatcher, own, lambda: original(dispatcher, sig, abi_name))
 

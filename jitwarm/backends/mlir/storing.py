@@ -21,7 +21,7 @@ from numba_cuda_mlir.numba_cuda.extending import _Intrinsic
 from numba_cuda_mlir.numba_cuda.typing import templates
 from numba_cuda_mlir.numba_cuda.typing.typeof import typeof_impl
 
-from jitwarm.backends import devices, extensions, keys, toolkit
+from jitwarm.backends import devices, extensions, kernel_values, keys, toolkit
 from jitwarm.backends.jit import enable_caching
 from jitwarm.backends.mlir.kernels import TRIGGER, KernelRequest, is_annotated
 from jitwarm.backends.patches import Patches
@@ -29,8 +29,11 @@ from jitwarm.backends.pickling import Packer
 from jitwarm.store import origins
 from jitwarm.store.graph import Node, Unstorable
 
-_KEPT = ("func_name", "ptx", "ltoir", "mlir_module_optimized", "needs_nrt", "nrt_inline", "use_cooperative")
-_KEPT += ("has_runtime_sized_shared_memory", "required_dynamic_shared_memory")  # type: ignore[assignment]
+_KEPT = (
+    *("func_name", "ptx", "ltoir", "mlir_module_optimized", "needs_nrt", "nrt_inline", "use_cooperative"),
+    *("has_runtime_sized_shared_memory", "required_dynamic_shared_memory"),
+)
+_VALUES = kernel_values.Package(_Intrinsic, LinkableCode, config, mlir_target)
 
 
 def hook(patches: Patches) -> None:
@@ -80,23 +83,11 @@ def _special(reader: keys.Reader, value: Any, node: Node, host: bool) -> str | N
         return f"{reader.text(type(value), node, not own)}({reader.text(value.key, node, not own)})"
     if isinstance(value, type) and issubclass(value, types.Type) and not origins.is_versioned(value):
         return node.refer(value, True, origins.label(value))
-    if isinstance(value, _Intrinsic):
-        if origins.is_versioned(value._defn) and not value._defn.__closure__:
-            return origins.label(value._defn)
-        return f"intrinsic {reader.text((value._defn, value._ctor_kwargs), node, True)}"
-    if isinstance(value, LinkableCode):
-        toolkit.note_links(node, [value], config)
-        return "linked file"
     if isinstance(value, ExternFunction):
         toolkit.note_links(node, value.link, config)
         form = value.name, value.sig.return_type, value.sig.args, value.abi, value.use_cooperative
         return f"declared {reader.text(form, node, False)}"
-    if not isinstance(value, type) and hasattr(type(value), "__cuda_array_interface__"):
-        raise Unstorable("it is a device array, which code holds by its address")
-    if callable(value) and not origins.is_versioned(value) and not extensions.index.attached(value):
-        if mlir_target.typing_context._lookup_global(value) is not None:
-            raise Unstorable(f"{origins.label(value)} was put straight into numba-cuda-mlir's typing context")
-    return None
+    return _VALUES.text(reader, value, node)
 
 
 def _as_read_now(function: Any) -> str:
@@ -120,9 +111,15 @@ def dump(request: KernelRequest, result: Any, packer: Packer) -> dict[str, bytes
     for node in packer.graph.nodes:
         if isinstance(node.subject, MLIRDispatcher):
             owners = node.subject, getattr(node.subject, "_device_dispatcher", node.subject)
-            callees = [r for owner in owners for r in owner.overloads.values() if r.metadata["targetoptions"].get("device")]
-            if callees and {each.metadata.get("jitwarm_read") for each in callees} != {_as_read_now(node.subject.py_func)}:
-                raise Unstorable(f"{node.label} was compiled before the store was on, or what it reads has changed since")
+            callees = [
+                r for owner in owners for r in owner.overloads.values() if r.metadata["targetoptions"].get("device")
+            ]
+            if callees and {each.metadata.get("jitwarm_read") for each in callees} != {
+                _as_read_now(node.subject.py_func)
+            }:
+                raise Unstorable(
+                    f"{node.label} was compiled before the store was on, or what it reads has changed since"
+                )
     linked = [link for link in metadata.get("linked_external_link_items", ()) if not _is_toolkits(link)]
     fields = {name: metadata[name] for name in _KEPT if name in metadata}
     return {

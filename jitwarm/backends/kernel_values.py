@@ -1,0 +1,37 @@
+"""The kinds of value that kernels read and CPU code does not. Both CUDA packages have them, each with its own classes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from jitwarm.backends import extensions, keys, registry, toolkit
+from jitwarm.store import origins
+from jitwarm.store.graph import Node, Unstorable
+
+
+class Package(NamedTuple):
+    intrinsic: type
+    linkable: type
+    config: Any
+    target: Any
+
+    def text(self, reader: keys.Reader, value: Any, node: Node) -> str | None:
+        """Like `Reader.special`."""
+        if isinstance(value, self.intrinsic):
+            definition, options = value._defn, value._ctor_kwargs  # type: ignore[attr-defined]
+            if origins.is_versioned(definition) and not definition.__closure__:
+                return origins.label(definition)
+            return f"intrinsic {reader.text((definition, options), node, True)}"
+        if isinstance(value, self.linkable):
+            toolkit.note_links(node, [value], self.config)
+            return "linked file"
+        if not isinstance(value, type) and hasattr(type(value), "__cuda_array_interface__"):
+            raise Unstorable("it is a device array, which code holds by its address")
+        unlisted = callable(value) and not origins.is_versioned(value) and not extensions.index.attached(value)
+        if (
+            unlisted
+            and self.target.typing_context._lookup_global(value) is not None
+            and not registry.backend_for(value)
+        ):
+            raise Unstorable(f"{origins.label(value)} was put straight into the CUDA typing context")
+        return None
