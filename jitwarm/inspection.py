@@ -49,6 +49,12 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
     finder.add_paths()
     with redirect_stdout(sys.stderr):  # standard output is for the listing alone
         thing = finder.find(entry)
+
+        from jitwarm.backends import ahead, registry
+
+        if (backend := registry.backend_for(thing)) is None:
+            disabled = ", because NUMBA_DISABLE_JIT is set" if sys.modules["numba"].config.DISABLE_JIT else ""
+            raise InspectError(f"{entry.function} is not jitted{disabled}")
         try:
             requests = listing.requests(finder, entry, signature, thing)
         except Skipped as error:
@@ -62,10 +68,7 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
         if show not in FORMS[request.target]:
             forms = ", ".join(FORMS[request.target])
             raise InspectError(f"{entry.function} is for the {request.target} target, which has {forms}, and no {show}")
-        from jitwarm.backends import registry
-
-        backend = registry.backend_for(thing)
-        assert backend is not None
+        ahead.check_open(request)
         content = backend.inspect(request, "object" if show == "dwarf" else show, debug or show == "dwarf")
     if content is None:
         what = {"device": "a device function", "stencil": "a stencil"}.get(request.kind, "host code")

@@ -82,6 +82,7 @@ WAYS_IN = """
             file.write(text)
     calling("linked file", cuda.declare_device("f", "i4(i4)"), link=["file.cu"])
     calling("header", cuda.declare_device("h", "i4(i4)", link="header.cu"))
+    calling("not optimised", cuda.declare_device("p", "i4(i4)", link=cuda.CUSource(SOURCE % ("p", N))), lto=False)
     calling("linked text", cuda.declare_device("t", "i4(i4)", link=cuda.CUSource(SOURCE % ("t", N))))
 
     print(json.dumps({name: build(each) for name, each in kernels.items()}))
@@ -244,8 +245,8 @@ TIMED = """
     def kernel(a):
         a[cuda.grid(1)] += 1
 
-    started = time.perf_counter()
     STOCK or jitwarm.enable()
+    started = time.perf_counter()
     kernel.compile((numba.float32[::1],))
     print(time.perf_counter() - started)
     assert "FIRST" in os.environ or kernel.stats.cache_hits

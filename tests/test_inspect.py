@@ -25,6 +25,14 @@ CPU = """
     def half(x):
         return x / 2
 
+    @numba.experimental.jitclass([("level", numba.float64)])
+    class Tank:
+        def __init__(self):
+            self.level = 0
+
+        def fill(self, amount):
+            self.level += amount
+
     def make(step):
         return njit(lambda x: x + step)
 """
@@ -40,6 +48,10 @@ GPU = """
     def squares(values):
         index = cuda.grid(1)
         values[index] = square(values[index])
+
+    @numba.vectorize(["float32(float32)"], target="cuda")
+    def cube(side):
+        return side**3
 """
 MEAN = "m:mean", "(float64[::1],)"
 SQUARES = "g:squares", "(float32[::1],)", "--cuda-arch", "sm_90"
@@ -71,6 +83,7 @@ def test_text_for_the_cpu_is_ready_to_use(inspect, project):
     inspect("m.py:make", "(int64,)", "--args", "[12345]", "--show", "asm", "-o", "made.s")
     assert "12345" in project.read("made.s")
     assert "fmul" in json.loads(inspect("m:half", "(float64,)", "--show", "llvm", "--json").stdout)["text"]
+    assert "self.level += amount" in inspect("m:Tank.fill", "(float64,)").stdout
     assert not project.store.exists()
 
 
@@ -121,6 +134,7 @@ def test_dwarf_for_cuda_covers_kernel_and_device_function(inspect, project):
     assert names(info, "squares") == {"values": "array(float32, 1d, C)", "index": "int64"}
     assert names(info, "square") == {"x": "float32", "product": "float32"}
     assert {"product = x * x", "index = cuda.grid(1)"} <= {each["source"].strip() for each in info["lines"]}
+    assert "return side**3" in inspect("g:cube", "(float32,)", *SQUARES[2:], "--show", "dwarf").stdout
     inspect(*SQUARES, "--show", "object", "--debug", "-o", "k.cubin")
     assert ".text._ZN1g7squares" in tool("objdump", "-h", project.folder / "k.cubin")
     assert '"index"' in tool("llvm-dwarfdump", project.folder / "k.cubin")

@@ -154,6 +154,10 @@ def supply(runtime: Any, api: Any) -> None:
     runtime.ensure_context = _refuse
     # Modules often define their kernels only where this is true, as it is where the code will run.
     api.is_available = lambda: True
+    # Before it compiles C++ to PTX, cuda.core asks whether the driver could load that. Here it is linked to a cubin.
+    from cuda.core import Program
+
+    vars(sys.modules[Program.__module__])["driver_version"] = lambda: (sys.maxsize, 0, 0)
 
 
 def make_absent(dispatcher_class: Any, void: Any, anything: Any) -> None:

@@ -10,7 +10,7 @@ import threading
 
 from jitwarm.backends.patches import Patches
 from jitwarm.errors import UnsupportedNumbaError
-from jitwarm.importing import ImportWatch
+from jitwarm.importing import ImportWatch, collector_paused
 
 BACKENDS: dict[str, tuple[str, ...]] = {
     "numba": ("jit", "jitclass", "ufunc", "cfunc", "stencil", "pipelines"),
@@ -102,10 +102,11 @@ def _install_layer(layer: str, trigger: str, modules: tuple[str, ...]) -> None:
     patches = Patches()
     try:
         # Imported outside the guard, which would otherwise be ordered both ways with the import lock.
-        from jitwarm.backends import compat
+        with collector_paused():
+            from jitwarm.backends import compat
 
-        compat.check(layer)
-        backends = [importlib.import_module(f"{__package__}.{name}").BACKEND for name in modules]
+            compat.check(layer)
+            backends = [importlib.import_module(f"{__package__}.{name}").BACKEND for name in modules]
         with _guard:
             if _users[layer] and (layer, trigger) not in _installed:
                 for backend in backends:

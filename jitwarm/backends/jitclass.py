@@ -103,6 +103,13 @@ class Classes(Backend):
             return len(thing) == 2 and isinstance(thing[0], JitClassType) and isinstance(thing[1], str)
         return isinstance(thing, JitClassType) or _is_proxy(thing) or _method_behind(thing) is not None
 
+    def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
+        """The user's own method, not the function that Numba generates to call it."""
+        instance, name = next(iter(request.args), None), request.label.rpartition(".")[2]
+        if isinstance(instance, types.ClassInstanceType) and (method := instance.class_type.jit_methods.get(name)):
+            request = JitRequest(method, method.fold_argument_types((instance, *request.shown_args), {})[1])
+        return super().inspect(request, show, debug)
+
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(boxing, "_specialize_box", _specialize_box)
 

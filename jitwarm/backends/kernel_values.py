@@ -1,4 +1,4 @@
-"""The kinds of value that kernels read and CPU code does not. Both CUDA packages have them, each with its own classes."""
+"""The kinds of value that only kernels read. Both CUDA packages have them, each with classes of its own."""
 
 from __future__ import annotations
 

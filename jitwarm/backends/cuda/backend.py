@@ -123,15 +123,26 @@ class Cuda(Backend):
 
         if isinstance(request, DeviceRequest) and show in ("object", "asm"):
             return None  # the linker keeps only what a kernel reaches
-        dispatcher = copy_of(
-            request.owner, **({"debug": True, "opt": False, "lineinfo": False, "lto": False} if debug else {})
-        )
+        dispatcher = _for_debugging(request.owner) if debug else copy_of(request.owner)
         with diagnostics.shortened(request):
             if isinstance(request, DeviceRequest):
                 result = dispatcher.compile_device(request.args, request.returns(request.existing()))
             else:
                 result = dispatcher.compile(request.args)
             return listings.of(result, show)
+
+
+def _for_debugging(dispatcher: Any) -> Any:
+    """In a ufunc's kernel, the code that the user wrote is a device function."""
+    options = {"debug": True, "opt": False, "lineinfo": False, "lto": False, "inline": "never"}
+    function = dispatcher.py_func
+    if (core := core_of(function)) is not None:
+        inner = copy_of(core, **options)
+        for args, result in core.overloads.items():
+            inner.compile_device(args, result.signature.return_type)
+        inner.disable_compile()
+        function = FunctionType(function.__code__, function.__globals__ | {"__core__": inner})
+    return CUDADispatcher(function, targetoptions=dispatcher.targetoptions | options)
 
 
 def _explicit(present: list[Request]) -> SignatureError:
