@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 
@@ -73,6 +74,18 @@ class _Loader:
         if module.__spec__:
             module.__spec__.loader = self._loader
         self._watch.execute(self._loader, module)
+
+
+class collector_paused:
+    """For work that makes many objects and no garbage. A full collection costs more than loading a function."""
+
+    def __enter__(self) -> None:
+        self._was_enabled = gc.isenabled()
+        gc.disable()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._was_enabled:
+            gc.enable()
 
 
 def modules_being_imported() -> list[str]:

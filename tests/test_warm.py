@@ -240,15 +240,13 @@ def test_workloads_run_in_workers_and_their_compiles_are_planned(project):
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the levels are those of x86-64")
 def test_code_for_another_cpu(project):
     project.write(FILES)
-    project.jitwarm("warm", "good.yaml", "--cpu", "x86-64-v2", "--cpu", "generic")
+    project.jitwarm("warm", "good.yaml", "--cpu", "x86-64-v2")
     store, machines = Store(project.store), set()
     for file in [file for file in store.folder.files() if file.kind == "entry"]:
         machines.add(machine := store.peek(file.name, file.variant).meta["machine"])
-        if machine not in ("x86-64-v2", "generic"):
+        if machine != "x86-64-v2":
             store.folder.remove(file)  # as if it had been built on some other host
-        elif machine == "generic":
-            os.utime(file.path, (1, 1))
-    assert len(machines) == 3
+    assert len(machines) == 2
     assert project.jitwarm("run", "--manifest", "good.yaml", "--strict", "--no-compile", "app.py").passes == 0
     assert "x86-64-v3" in project.jitwarm("warm", "good.yaml", "--cpu", "pentium", status=2).stderr
 

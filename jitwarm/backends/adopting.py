@@ -16,7 +16,7 @@ from jitwarm.backends.notes import Build, Notes
 
 # What differs from one compile to the next: counters and addresses in symbols, and so the length of text that has one.
 _COUNTER = re.compile(r'( c"(?![^"]*_ZN)[^"]*")|B\d+v\d+|(?<=_)0x[0-9a-f]{6,}|(?<=\.const\.pickle)(?:data|buf)\.\d+')
-_NOISE = re.compile(r"^(?:; ModuleID|source_filename).*|(?<=\[)\d+(?= x i8\])", re.MULTILINE)
+_NOISE = re.compile(r"^(?:; ModuleID|source_filename).*|(?<=\[)\d+(?= x i8\])|(?<=Context object at )\w+", re.MULTILINE)
 
 
 def adopt(request: Request, result: Any, identity: tuple[str, str]) -> Build | None:

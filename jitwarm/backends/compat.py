@@ -58,6 +58,11 @@ def gufunc_has_loop(gufunc: Any, element_types: Any) -> bool:
     return hasattr(gufunc, "find_ewise_function") and gufunc.find_ewise_function(element_types) != (None, None)
 
 
+def is_reorderable(ufunc: Any) -> bool:
+    """0.59 does not keep this."""
+    return bool(getattr(ufunc, "reorderable", False))
+
+
 def ufuncs_callable_when_jitted() -> list[type]:
     """Jitted code can call a gufunc from 0.60."""
     from numba.np.ufunc.dufunc import DUFunc

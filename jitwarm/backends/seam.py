@@ -17,6 +17,7 @@ from jitwarm.backends.base import Request
 from jitwarm.backends.events import Event
 from jitwarm.backends.notes import Build, Notes
 from jitwarm.errors import JitwarmError
+from jitwarm.importing import collector_paused
 from jitwarm.reasons import Reason
 from jitwarm.store.graph import Graph, Node, Unstorable
 from jitwarm.store.reads import digest
@@ -175,10 +176,10 @@ class Attempt:
         assert self.event is not None
         if not store_is_on():
             return None
-        from jitwarm.backends import lookup
+        with self._as_a_miss(), collector_paused():
+            from jitwarm.backends import lookup
 
-        busy = frozenset(lookup.slot(outer.request) for outer in attempts()[1:])
-        with self._as_a_miss():
+            busy = frozenset(lookup.slot(outer.request) for outer in attempts()[1:])
             if self.request.unstorable:
                 raise Unstorable(self.request.unstorable)
             plan = lookup.Plan(busy)

@@ -222,7 +222,7 @@ class Ufuncs(Backend):
         kernels = _kernels(owner)
         node.label = origins.label(kernels.py_func)
         reader.function(node, kernels.py_func)
-        shape = type(owner).__name__, getattr(owner, "signature", None), owner.identity, getattr(owner, "reorderable", None)
+        shape = type(owner).__name__, getattr(owner, "signature", None), owner.identity, compat.is_reorderable(owner)
         reader.fact(node, "options", (sorted(_options(owner).items()), flags.declared_locals(kernels.locals), shape), True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
@@ -231,7 +231,7 @@ class Ufuncs(Backend):
         owner = _owner(thing)
         identities = {code: name for name, code in ufuncbuilder._identities.items()}
         if isinstance(owner, DUFunc):
-            identity = owner.identity if owner.identity is not None or not owner.reorderable else "reorderable"
+            identity = owner.identity if owner.identity is not None or not compat.is_reorderable(owner) else "reorderable"
         else:
             identity = identities[owner.identity]
         options = _options(owner) | {"identity": identity, "target": "parallel" if _is_parallel(owner) else "cpu"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import TextIO
 
 import click
 
+from jitwarm.importing import collector_paused
 from jitwarm.reasons import printable
 from jitwarm.report import log, page, terminal, trace
 from jitwarm.report.summary import summarise
@@ -29,7 +29,7 @@ def report(
     logs: tuple[str, ...], html_path: str | None, trace_path: str | None, as_json: bool, quiet: bool, verbose: bool
 ) -> None:
     """Say where compile time went, and why, from logs written by `run --log` or JITWARM_LOG."""
-    click.get_current_context().with_resource(_collector_paused())
+    click.get_current_context().with_resource(collector_paused())
     events = log.read(logs)
     for path in (html_path, trace_path):
         if path and os.path.exists(path) and any(os.path.samefile(path, other) for other in logs):
@@ -47,18 +47,6 @@ def report(
         click.echo(json.dumps(summary.as_json()))
     elif not quiet:
         click.echo(terminal.render(summary, verbose=verbose))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large log makes millions of objects and no cycles, and collections would only walk them over and over."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager

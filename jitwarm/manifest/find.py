@@ -135,12 +135,23 @@ class Finder:
 
 
 def running_script(path: str) -> ModuleType | None:
-    """The main module, if it is the script at `path`."""
+    """The main module, if it is the script at `path` or a copy of it, such as one installed elsewhere."""
     for name in MAIN_MODULES:
         file = getattr(sys.modules.get(name), "__file__", None)
-        if file and os.path.realpath(file) == os.path.realpath(path):
+        if file and _is_copy(file, path):
             return sys.modules[name]
     return None
+
+
+def _is_copy(file: str, original: str) -> bool:
+    if os.path.realpath(file) == os.path.realpath(original):
+        return True
+    import filecmp
+
+    try:
+        return os.path.basename(file) == os.path.basename(original) and filecmp.cmp(file, original, shallow=False)
+    except OSError:
+        return False
 
 
 def _main(script: str | None, name: str) -> ModuleType:

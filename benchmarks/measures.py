@@ -1,0 +1,196 @@
+"""The measures. Each takes a `Bench` with an empty folder, and yields rows."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import os
+import shutil
+import statistics
+from collections.abc import Callable, Iterator
+
+from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
+
+from jitwarm.store.disk import Entry, Store
+
+WORKLOADS = {
+    "stumpy": ("stumpy_profile.py", 12),
+    "sparse": ("sparse_algebra.py", 15),
+    "numbagg": ("numbagg_windows.py", 3),
+    "quantecon": ("quantecon_markov.py", 1.8),
+    "librosa": ("librosa_beats.py", 1.5),
+    "umap": ("umap_embedding.py", 1.25),
+}
+SPARSE = ROOT / "benchmarks" / "workloads" / WORKLOADS["sparse"][0]
+
+REPEAT_RUN = """
+import runpy, sys, time
+runpy.run_path(sys.argv[1], run_name="__main__")
+started = time.perf_counter()
+runpy.run_path(sys.argv[1], run_name="__main__")
+print(time.perf_counter() - started)
+"""
+
+
+def workload(name: str, bench: Bench) -> Iterator[Row]:
+    file, target = WORKLOADS[name]
+    script, manifest = ROOT / "benchmarks" / "workloads" / file, ROOT / "signatures" / f"{name}.yaml"
+    bench.python(script)
+    bench.jitwarm("warm", manifest)
+    imports = "\n".join(ast.unparse(node) for node in ast.parse(script.read_text()).body if isinstance(node, ast.Import))
+    plain, warm, bare = bench.in_turns(
+        lambda: bench.python(script),
+        lambda: bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", script),
+        lambda: bench.python("-c", imports),
+    )
+    check_equal(plain, warm)
+    again = printed([bench.jitwarm("run", bench.write("again.py", REPEAT_RUN), script)], -1)[0]
+    floor = statistics.median(seconds(bare)) + again
+    yield Row(f"warm process: {name}", seconds(plain), seconds(warm), "faster", target, floor=floor)
+    peaks = ([sample.megabytes for sample in samples] for samples in (plain, warm))
+    yield Row(f"peak memory: {name}", *peaks, "at most", 1, "MB")
+
+
+FIRST_CALL = """
+import sys, time, numba
+@numba.njit(cache=sys.argv[1] == "numba")
+def f(x):
+    return x + 1
+started = time.perf_counter()
+if sys.argv[1] == "jitwarm":
+    import jitwarm
+    jitwarm.enable()
+assert f(1) == 2
+print(time.perf_counter() - started)
+"""
+
+
+def first_call(bench: Bench) -> Iterator[Row]:
+    runs = [functools.partial(bench.python, bench.write("first.py", FIRST_CALL), how) for how in ("numba", "jitwarm")]
+    for run in runs:
+        run()
+    yield Row("first call of a small stored function", *map(printed, bench.in_turns(*runs, times=3)), "faster", 3)
+
+
+READY_CALL = """
+import contextlib, timeit, numba, numpy as np, jitwarm
+f, a, will_compile = numba.njit(lambda a, b, c: None), np.zeros(3), jitwarm.will_compile
+f(a, 1, 2.0)
+cases = [("f(a, 1, 2.0)", scope) for scope in (contextlib.nullcontext, jitwarm.strict, jitwarm.watch)]
+cases.append(("will_compile(f, a, 1, 2.0)", contextlib.nullcontext))
+def timed(statement, scope):
+    with scope():
+        return timeit.timeit(statement, globals=globals(), number=100_000) * 10_000
+print(*map(min, zip(*([timed(*case) for case in cases] for _ in range(15)))))
+"""
+
+
+def ready_call(bench: Bench) -> Iterator[Row]:
+    (samples,) = bench.in_turns(functools.partial(bench.python, bench.write("ready.py", READY_CALL)))
+    bare, strict, watch, asking = (printed(samples, position) for position in range(4))
+    yield Row("will_compile on a ready signature", bare, asking, "at most", 2.5, "ns")
+    yield Row("a ready call under strict", bare, strict, "at most", 1.05, "ns")
+    yield Row("a ready call under watch", bare, watch, "at most", 1.05, "ns")
+
+
+def _fresh_stores() -> Callable[[], str]:
+    numbers = itertools.count()
+    return lambda: f"store{next(numbers)}"
+
+
+HEAVY = """
+@numba.njit(parallel=True)
+def f{0}(a):
+    out = np.zeros_like(a)
+    for i in numba.prange(a.shape[0]):
+        out[i] = np.sqrt(a[i] * {0} + np.sum(a[i]))
+    return out.sum() + (a * a).max()
+"""
+
+
+def parallel_warm(bench: Bench) -> Iterator[Row]:
+    bench.write("heavy.py", "import numba, numpy as np\n" + "".join(map(HEAVY.format, range(12))))
+    entries = "".join(f"  - {{function: 'heavy:f{n}', signatures: '(float64[:, ::1],)'}}\n" for n in range(12))
+    manifest, fresh = bench.write("heavy.yaml", f"functions:\n{entries}"), _fresh_stores()
+    one, two = bench.in_turns(*(lambda j=j: bench.jitwarm("warm", manifest, "-j", j, store=fresh()) for j in (1, 2)))
+    yield Row("warm -j 2 beside -j 1", seconds(one), seconds(two), "faster", 1.6)
+
+
+def cold(bench: Bench) -> Iterator[Row]:
+    fresh = _fresh_stores()
+    bench.jitwarm("run", SPARSE, store="helpers")
+    helpers = Store(bench.folder / "helpers")
+    for file in list(helpers.folder.files()):
+        if file.kind != "entry" or not helpers.peek(file.name, file.variant).meta["helper"]:
+            helpers.folder.remove(file)
+
+    def with_helpers() -> Sample:
+        return bench.jitwarm("run", SPARSE, store=shutil.copytree(helpers.path, bench.folder / fresh()).name)
+
+    plain, empty, helped = bench.in_turns(
+        lambda: bench.python(SPARSE), lambda: bench.jitwarm("run", SPARSE, store=fresh()), with_helpers
+    )
+    check_equal(plain, empty, helped)
+    yield Row("sparse with Numba's helpers stored", seconds(plain), seconds(helped), "faster", 1.5)
+    yield Row("sparse on an empty store", seconds(plain), seconds(empty), "at most", 1.1)
+
+
+def start(bench: Bench) -> Iterator[Row]:
+    """The peer is an environment that is the same but for jitwarm.pth."""
+    for name in ("without", "with"):
+        bench.python("-m", "venv", "--without-pip", name)
+        site = next((bench.folder / name).glob("lib/*/site-packages"))
+        shutil.copytree(ROOT / "jitwarm", site / "jitwarm")
+    shutil.copy(ROOT / "jitwarm.pth", site)
+    runs = [("without", "pass"), ("with", "pass"), ("with", "import jitwarm")]
+    commands = [functools.partial(bench.python, "-c", code, executable=f"{name}/bin/python") for name, code in runs]
+    commands[-1]()
+    bare, off, imported = map(seconds, bench.in_turns(*commands, times=60))
+    yield Row("import jitwarm", bare, imported, "at most", 1.5)
+    yield Row("a Python start with jitwarm off", bare, off, "at most", 1.05)
+
+
+def _commands(bench: Bench, count: int, padding: int) -> dict[str, Callable[[], Sample]]:
+    """Over `count` signatures, two to a function, in a store that holds `padding` other entries."""
+    module, numbers = f"many{count}", range(count // 2)
+    bench.write(f"{module}.py", "import numba\n" + "".join(f"@numba.njit\ndef f{n}(x): return x + {n}\n" for n in numbers))
+    calls = f"import {module} as m\nprint(sum(getattr(m, f'f{{n}}')(x) for n in {numbers} for x in (1, 1.0)))"
+    app = bench.write(f"app{count}.py", calls)
+    entries = "".join(f"  - {{function: '{module}:f{n}', signatures: [int64, float64]}}\n" for n in numbers)
+    manifest, store = bench.write(f"{module}.yaml", f"functions:\n{entries}"), f"store-{count}-{padding}"
+
+    def warm() -> Sample:
+        shutil.rmtree(bench.folder / store, ignore_errors=True)
+        padded = Store(bench.folder / store)
+        for _ in range(padding):
+            padded.write(Entry(os.urandom(16).hex(), "0" * 32, {}, {"object": bytes(8000)}))
+        return bench.jitwarm("warm", manifest, store=store)
+
+    return {
+        "warm": warm,
+        "check --stored": lambda: bench.jitwarm("check", "--stored", manifest, store=store),
+        "record": lambda: bench.jitwarm("record", "--replace", "-o", "recorded.yaml", app, store=store),
+        "warm start": lambda: bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", app, store=store),
+    }
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    """Flat is taken to mean at most a fifth more for each signature."""
+    for title, sizes in {
+        "2,000 signatures beside 200": ((200, 0), (2000, 0)),
+        "10,000 entries beside 1,000": ((200, 1000), (200, 10_000)),
+    }.items():
+        small, large = (_commands(bench, *size) for size in sizes)
+        for name in small:
+            groups = list(zip(bench.in_turns(small[name], large[name]), sizes, strict=True))
+            times = ([1000 * each.seconds / count for each in group] for group, (count, _) in groups)
+            peaks = ([each.megabytes / count for each in group] for group, (count, _) in groups)
+            yield Row(f"{name}, time: {title}", *times, "at most", 1.2, "ms each")
+            yield Row(f"{name}, memory: {title}", *peaks, "at most", 1.2, "MB each")
+
+
+MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    **{name: functools.partial(workload, name) for name in WORKLOADS},
+    **{each.__name__.replace("_", "-"): each for each in (first_call, ready_call, parallel_warm, cold, start, growth)},
+}
