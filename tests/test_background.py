@@ -33,7 +33,8 @@ FILES = {
 
 @pytest.fixture
 def project(project):
-    project.env["WITNESS"] = project.root
+    # From 3.12 on, Python warns of any fork in a process with threads.
+    project.env |= {"WITNESS": project.root, "PYTHONWARNINGS": "ignore:This process:DeprecationWarning"}
     return project.write(FILES)
 
 
@@ -178,3 +179,39 @@ def test_forking_at_any_moment(project):
         assert report.wait().ok
     """)
     assert not done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("executor", ["None", "ThreadPoolExecutor(1)"])
+def test_parallel_code_ufuncs_and_workloads(project, executor):
+    files = {
+        "more.py": """
+            import lib
+            @njit(parallel=True)
+            def total(x): return x.sum()
+            @numba.vectorize
+            def double(x): return 2 * x
+            def exercise(): lib.queued(1.5)
+        """,
+        "more.yaml": """
+            version: 1
+            workloads: ["more:exercise"]
+            functions:
+              - {function: "more:total", signatures: ["(float64[::1],)"]}
+              - {function: "more:double", signatures: ["(float64,)"]}
+        """,
+    }
+    done = project.write(files).script(f"""
+        import os, jitwarm, more, pytest
+        from concurrent.futures import ThreadPoolExecutor
+        report = jitwarm.warm("more.yaml", background=True, strict=True, jobs=1, executor={executor})
+        assert more.double(2.0) == 4
+        assert report.wait().ok
+        with pytest.raises(ValueError, match="not initialized"):  # a fork would lose the pool's threads
+            numba.threading_layer()
+        if not (child := os.fork()):
+            more.exercise()
+            os._exit(0 if more.total(np.ones(3)) == 3 and not probe.passes.count else 1)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+    assert (done.passes, done.stderr) == (0, "")

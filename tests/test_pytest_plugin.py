@@ -234,3 +234,12 @@ def test_misses_are_reported_without_strict(project):
 def test_bad_settings_are_usage_errors(project, options, message):
     done = run(project.write(LIBRARY), *options, status=4)
     assert message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_command_line_overrules_the_ini_file(project):
+    ini = "[pytest]\njitwarm_record = recorded.yaml\njitwarm_store = kept"
+    project.write({"below/pytest.ini": ini, "below/test_it.py": "def test_it(): pass"}, prelude="")
+    assert f"jitwarm: store {project.folder}/below/kept, strict\n" in run(project, "below", "--jitwarm-strict").stdout
+    assert not (project.folder / "below/recorded.yaml").exists()
+    assert "store off, recording to below/recorded.yaml" in run(project, "below", "--jitwarm-store=off").stdout
+    assert project.read("below/recorded.yaml").startswith("version: 1")

@@ -103,7 +103,8 @@ class Run(Subscriber):
             self._undo.callback(guard.stop)
 
     def _warmed(self, report: WarmReport) -> None:
-        self._compiles += [(each.seconds, f"{each.function} {each.signature}", "warming") for each in report.compiled]
+        by_workers = [each for each in report.compiled if not each.unstored]  # the others have had their events here
+        self._compiles += [(each.seconds, f"{each.function} {each.signature}", "warming") for each in by_workers]
         self._faults += [f"cannot warm {each}" for each in report.failed]
 
     def finished(self, event: Event, request: Request) -> None:

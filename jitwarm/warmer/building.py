@@ -143,11 +143,11 @@ class Build:
         with self._progress:
             if item in self.replies or self._over:
                 return
-            self._started.add(item)
         # If a worker is on it already, the store's lock makes this one wait for that, and load.
         thread = threading.Thread(target=self._pool.run_now, args=(Job((("item_after_others", item),)),), daemon=True)
         thread.start()
         self._extra.append(thread)
+        self._started.add(item)  # last, or the pool could drop the item and close before it knows of the thread
         with self._progress:
             while item not in self.replies and thread.is_alive():
                 self._progress.wait(0.2)
