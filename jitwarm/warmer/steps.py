@@ -169,7 +169,7 @@ class Steps(Subscriber):
                 reply["keys"] += [build.identity[0]] if build.identity else []
                 reply["choices"] |= ahead.choices_of_build(build)
                 if build.unstored and not request.optional:
-                    reply["unstored"] = build.unstored
+                    reply["unstored"] = request.unstorable or build.unstored
             if request is requests[0]:
                 listing.check_return_type(self._finder, entry, text, ahead.returned(request, result))
         if any(event.outcome == "compile" for event in self._events):
