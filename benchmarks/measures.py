@@ -38,7 +38,9 @@ def workload(name: str, bench: Bench) -> Iterator[Row]:
     script, manifest = ROOT / "benchmarks" / "workloads" / file, ROOT / "signatures" / f"{name}.yaml"
     bench.python(script)
     bench.jitwarm("warm", manifest)
-    imports = "\n".join(ast.unparse(node) for node in ast.parse(script.read_text()).body if isinstance(node, ast.Import))
+    imports = "\n".join(
+        ast.unparse(node) for node in ast.parse(script.read_text()).body if isinstance(node, ast.Import)
+    )
     plain, warm, bare = bench.in_turns(
         lambda: bench.python(script),
         lambda: bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", script),
@@ -154,7 +156,9 @@ def start(bench: Bench) -> Iterator[Row]:
 def _commands(bench: Bench, count: int, padding: int) -> dict[str, Callable[[], Sample]]:
     """Over `count` signatures, two to a function, in a store that holds `padding` other entries."""
     module, numbers = f"many{count}", range(count // 2)
-    bench.write(f"{module}.py", "import numba\n" + "".join(f"@numba.njit\ndef f{n}(x): return x + {n}\n" for n in numbers))
+    bench.write(
+        f"{module}.py", "import numba\n" + "".join(f"@numba.njit\ndef f{n}(x): return x + {n}\n" for n in numbers)
+    )
     calls = f"import {module} as m\nprint(sum(getattr(m, f'f{{n}}')(x) for n in {numbers} for x in (1, 1.0)))"
     app = bench.write(f"app{count}.py", calls)
     entries = "".join(f"  - {{function: '{module}:f{n}', signatures: [int64, float64]}}\n" for n in numbers)
@@ -171,7 +175,9 @@ def _commands(bench: Bench, count: int, padding: int) -> dict[str, Callable[[], 
         "warm": warm,
         "check --stored": lambda: bench.jitwarm("check", "--stored", manifest, store=store),
         "record": lambda: bench.jitwarm("record", "--replace", "-o", "recorded.yaml", app, store=store),
-        "warm start": lambda: bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", app, store=store),
+        "warm start": lambda: bench.jitwarm(
+            "run", "--manifest", manifest, "--strict", "--no-compile", app, store=store
+        ),
     }
 
 

@@ -66,7 +66,7 @@ def test_the_loss_of_any_entry(project):
 
 
 def test_a_full_disk(project):
-    limit = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
     done = project.write(APP | {"full.py": f"{limit}; import app"}).jitwarm("run", "full.py")
     assert done.stdout == ANSWER and done.stderr.count("cannot write to the store") == 1
     assert project.jitwarm("run", "app.py").stdout == ANSWER
@@ -112,7 +112,10 @@ TROUBLE = {
 
 
 def manifest(*entries):
-    return {"m.yaml": "functions:\n" + "".join(f"  - {{function: '{name}', signatures: {types}}}\n" for name, types in entries)}
+    return {
+        "m.yaml": "functions:\n"
+        + "".join(f"  - {{function: '{name}', signatures: {types}}}\n" for name, types in entries)
+    }
 
 
 def test_a_worker_that_crashes_or_hangs_costs_its_own_entry(project):

@@ -178,13 +178,16 @@ def test_watch_stats_and_the_logger(project):
         top = outer.events[0]
         child, = [event for event in top.children if not event.helper]
         assert (top.function, top.signature, top.call_site) == ("geo:pairwise", "(float64[:, ::1], int64)", "main.py:9")
-        assert (child.function, child.reasons) == ("geo:norm", ["needed by geo:pairwise"]) and 0 < child.seconds < top.seconds
+        assert (child.function, child.reasons) == ("geo:norm", ["needed by geo:pairwise"])
+        assert 0 < child.seconds < top.seconds
 
         found = jitwarm.stats(geo.pairwise)
         signature = found.signatures[top.signature]
         assert (found.options["nopython"], found.hits, found.misses, signature.source) == (True, 0, 2, "compiled")
-        assert signature.passes["native_lowering"] > 0 and signature.time == top.time and signature.reasons == tuple(top.reasons)
-        assert "geo:norm" in jitwarm.stats() and "geo:norm" in jitwarm.stats()._repr_html_() and "compiled" in str(found)
+        assert signature.passes["native_lowering"] > 0 and signature.time == top.time
+        assert signature.reasons == tuple(top.reasons)
+        assert "geo:norm" in jitwarm.stats() and "geo:norm" in jitwarm.stats()._repr_html_()
+        assert "compiled" in str(found)
     """)
 
 
@@ -202,10 +205,12 @@ def test_misses_are_logged_and_reported(project):
 
 @pytest.mark.parametrize(
     ("damage", "strict_works"),
-    [("del numba.core.codegen.JITCPUCodegen.magic_tuple", True), ("del numba.core.targetconfig.ConfigStack.enter", False)],
+    [
+        ("del numba.core.codegen.CPUCodegen.magic_tuple", True),
+        ("del numba.core.targetconfig.ConfigStack.enter", False),
+    ],
 )
 def test_a_numba_that_lacks_something(project, damage, strict_works):
-    damage = damage.replace("JITCPUCodegen", "CPUCodegen")
     owner, _, name = damage.removeprefix("del ").rpartition(".")
     done = project.script(f"""
         import jitwarm, pytest
@@ -214,7 +219,8 @@ def test_a_numba_that_lacks_something(project, damage, strict_works):
         jitwarm.enable(); jitwarm.disable(); jitwarm.enable()
         {owner}.{name} = kept
         assert njit(lambda: 1)() == 1
-        with pytest.raises(jitwarm.{"UnplannedCompileError" if strict_works else "UnsupportedNumbaError"}), jitwarm.strict():
+        expected = jitwarm.{"UnplannedCompileError" if strict_works else "UnsupportedNumbaError"}
+        with pytest.raises(expected), jitwarm.strict():
             njit(lambda: 1)()
     """)
     assert done.stderr.count("[unsupported-numba]") == 1 and name in done.stderr

@@ -67,12 +67,14 @@ APP = """
     def main():
         print(lib.outer(1), lib.outer(1.0, 3), lib.apply(cube, 2), lib.apply(lib.make_scale(4), 1), cube(2.0))
         print(lib.hot(1.0), lib.careful(np.nan), lib.make_scale(2.5)(2.0), njit(nogil=True)(lib.plain)(1))
-        print(lib.make_lookup(np.arange(3))(1), lib.make_eager(2)(1), lib.make_ufunc(2)(np.ones(1)), lib.make_jitable(1)(1))
+        print(lib.make_lookup(np.arange(3))(1), lib.make_eager(2)(1), lib.make_ufunc(2)(np.ones(1)))
+        print(lib.make_jitable(1)(1))
         print(lib.generate("* 2")(1), lib.generate("* 3")(1), njit(lambda p: p.x)(lib.Point(1, 2)), lib.exact(3))
         lib.SCALE, settings.OFFSET = 5, 7
         tally = lib.Tally(1)
         tally.n = 2
-        print(lib.configured(1), tally.add(1), lib.double(np.ones(1)), lib.copy(np.ones(1), np.zeros(1)), lib.smooth(np.ones(2)))
+        print(lib.configured(1), tally.add(1), lib.double(np.ones(1)), lib.copy(np.ones(1), np.zeros(1)))
+        print(lib.smooth(np.ones(2)))
         print(len(numba.typed.List([1.0])), declared(1), callback.ctypes(1), eager.f(1))
     if __name__ == "__main__":
         main()
@@ -94,6 +96,7 @@ def test_record_warm_and_run_strictly(project):
     manifest = yaml.safe_load(text)
     names = [entry["function"] for entry in manifest["functions"]]
     assert names == sorted(names) and "lib:inner" not in names
+    assert {"function": "lib:Tally", "signatures": ["(int64,)"]} in manifest["functions"]
     assert (manifest["paths"], manifest["imports"]) == ([".", "src"], ["eager"])
     assert "closure: {factor: 2.5}" in text and "options: {nogil: true}" in text and "script: src/app.py" in text
     for path in [project.folder / "m.yaml", *(project.folder / "m.captured").iterdir()]:

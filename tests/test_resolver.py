@@ -17,7 +17,7 @@ def test_what_the_dispatcher_does_against_expectation(project):
         def row(make, ready, call, expected, keywords={}):
             f = make()
             for args in ready: f(*args)
-            assert jitwarm.explain(f, *call, **keywords).outcome == expected, (call, jitwarm.explain(f, *call, **keywords))
+            assert jitwarm.explain(f, *call, **keywords).outcome == expected, call
             before = probe.passes.count
             with contextlib.suppress(TypeError, OverflowError): f(*call, **keywords)
             assert (probe.passes.count > before) == (expected == "compile")
@@ -96,7 +96,9 @@ def test_a_load_is_not_a_compile(project, env):
 
 
 def test_with_the_jit_disabled_everything_runs(project):
-    project.write({"lib.py": "f = njit(lambda x: x)", "m.yaml": "functions: [{function: 'lib:f', signatures: '(i8,)'}]"})
+    project.write(
+        {"lib.py": "f = njit(lambda x: x)", "m.yaml": "functions: [{function: 'lib:f', signatures: '(i8,)'}]"}
+    )
     project.env["NUMBA_DISABLE_JIT"] = 1
     project.script("""
         import jitwarm, lib

@@ -41,7 +41,9 @@ def test_a_program_runs_as_under_python(project, command):
     ],
 )
 def test_bad_usage(project, command, message):
-    project.write({"app.py": "print('ran')", "m.yaml": "functions: [{function: 'a:b', signatures: '(flaot64,)'}]"}, prelude="")
+    project.write(
+        {"app.py": "print('ran')", "m.yaml": "functions: [{function: 'a:b', signatures: '(flaot64,)'}]"}, prelude=""
+    )
     done = project.jitwarm(*command.split(), status=2)
     assert message in done.stderr and "Traceback" not in done.stderr and done.stdout == ""
 
@@ -56,7 +58,8 @@ def test_the_environment_imports_nothing_early(project):
     project.write({"lib.py": "f = njit(lambda x: x)", "other.py": "raise SystemExit('imported')"})
     project.write({
         "m.yaml": "functions: [{function: 'lib:f', signatures: [i8]}, {function: 'other:g', signatures: [i8]}]",
-        "app.py": "import sys; print('numba' in sys.modules, 'jitwarm' in sys.modules); import lib; print(lib.f.signatures, lib.f(1))",
+        "app.py": "import sys; print('numba' in sys.modules, 'jitwarm' in sys.modules)\n"
+        "import lib; print(lib.f.signatures, lib.f(1))",
     }, prelude="")  # fmt: skip
     done = project.python("app.py", env={"JITWARM_MANIFEST": "m.yaml", "JITWARM_STRICT": 1, "JITWARM_LOG": "log.jsonl"})
     assert (done.stdout, done.passes, project.log()[0]["outcome"]) == ("False True\n[(int64,)] 1\n", 0, "load")
@@ -75,7 +78,7 @@ def test_disable_restores_every_hook(project):
         def snapshot():
             modules = [module for name, module in sys.modules.items() if name.startswith("numba.")]
             owners = modules + [each for module in modules for each in vars(module).values() if isinstance(each, type)]
-            return {(id(owner), name): value for owner in owners for name, value in vars(owner).items() if callable(value)}
+            return {(id(o), name): value for o in owners for name, value in vars(o).items() if callable(value)}
         before, finders = snapshot(), list(sys.meta_path)
         jitwarm.warm({}, strict=True)
         assert any(value is not before.get(key, value) for key, value in snapshot().items())
@@ -94,7 +97,9 @@ def test_importing_the_package_imports_nothing_else():
 
 def test_the_public_names():
     functions = "allow disable enable explain record stats strict warm watch will_compile"
-    errors = "JitwarmError ManifestError SignatureError StoreError UnplannedCompileError UnsupportedNumbaError WarmError"
+    errors = (
+        "JitwarmError ManifestError SignatureError StoreError UnplannedCompileError UnsupportedNumbaError WarmError"
+    )
     assert sorted(jitwarm.__all__) == sorted(f"{functions} {errors} Prediction WarmReport".split())
     assert all(issubclass(getattr(jitwarm, name), jitwarm.JitwarmError) for name in errors.split())
     assert all(getattr(jitwarm, name).__doc__ for name in jitwarm.__all__)

@@ -357,6 +357,7 @@ def test_checking_does_not_import_numba():
     program = (
         "import sys, jitwarm.manifest.loader as loader, jitwarm.manifest.find as find\n"
         "entry = {'function': 'a:b', 'signatures': 'ref(c:d)', 'closure': {'t': {'type': 'f8'}}}\n"
-        "print(find.modules(loader.load({'functions': [entry]}).entries[0]), {'numba', 'numpy', 'yaml'} & {*sys.modules})"
+        "print(find.modules(loader.load({'functions': [entry]}).entries[0]),"
+        " {'numba', 'numpy', 'yaml'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "['a', 'c'] set()\n"

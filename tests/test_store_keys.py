@@ -101,7 +101,9 @@ class Program:
         return "\n".join([*lines, f"run = lambda: ({calls})"]) + "\n"
 
 
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)], ids=["few", "many"])
+@pytest.mark.parametrize(
+    "seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)], ids=["few", "many"]
+)
 def test_generated_programs_with_one_thing_changed(project, seeds):
     programs = {f"program_{seed}": Program(seed) for seed in seeds}
     before = answers(project, {name: program.text() for name, program in programs.items()}, store=True)
@@ -145,7 +147,9 @@ def test_an_edit_recompiles_only_what_it_affects_and_says_why(project):
     project.write({"rates.py": "\n\n\n        # moved down\n" + SHOP["rates.py"].replace("2 * x", "3 * x")})
     expected = "callee rates:rate changed", "global GAIN was 5, is 7"
     checked = project.jitwarm("check", "--stored", "manifest.yaml", env={"GAIN": 7}, status=1)
-    project.write({"ask.py": "import jitwarm, rates; print(jitwarm.explain(rates.price, 1), jitwarm.explain(rates.amplify, 1))"})
+    project.write(
+        {"ask.py": "import jitwarm, rates; print(jitwarm.explain(rates.price, 1), jitwarm.explain(rates.amplify, 1))"}
+    )
     explained = project.jitwarm("run", "ask.py", env={"GAIN": 7})
     assert project.jitwarm("run", "--log", "log.jsonl", "main.py", env={"GAIN": 7}).stdout == "[True, True, False]\n"
     for text in (checked.stderr, explained.stdout, project.read("log.jsonl")):
@@ -161,7 +165,9 @@ def test_an_edit_recompiles_only_what_it_affects_and_says_why(project):
     ],
 )
 def test_other_settings_machines_and_versions_miss(project, env, reason):
-    project.write({"main.py": "import os; numba.__version__ = os.environ.get('PRETEND', numba.__version__); njit(lambda: 1)()"})
+    project.write(
+        {"main.py": "import os; numba.__version__ = os.environ.get('PRETEND', numba.__version__); njit(lambda: 1)()"}
+    )
     project.jitwarm("run", "main.py")
     assert project.jitwarm("run", "main.py", env={"NUMBA_NUM_THREADS": 1}).passes == 0
     assert reason in project.jitwarm("run", "-v", "main.py", env=env).stderr

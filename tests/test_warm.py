@@ -53,7 +53,9 @@ BAD = """
 """
 CAUSES = {1: "no module no_such_module", 3: "no_such_thing", 4: "did you mean first?", 5: "is not jitted"}
 CAUSES |= {6: "it returns int64, not float32", 7: "takes nothing after x", 8: "explicit signatures"}
-APP = "import lib; print(lib.first(np.ones(2)), lib.first(np.ones(4, 'f4')[::2]), lib.second(np.ones(1)), lib.make(3)(2))"
+APP = (
+    "import lib; print(lib.first(np.ones(2)), lib.first(np.ones(4, 'f4')[::2]), lib.second(np.ones(1)), lib.make(3)(2))"
+)
 FILES = {"lib.py": LIBRARY, "good.yaml": GOOD, "bad.yaml": BAD, "app.py": APP}
 
 
@@ -100,8 +102,9 @@ def test_warm_in_a_program(project, store):
         import jitwarm, lib, pytest
         @njit
         def local(x): return x
-        report = jitwarm.warm(["good.yaml", {{"functions": [{{"function": "__main__:local", "signatures": "(i8,)"}}]}}], store={store})
-        assert (report.ok, len(report.compiled), len(report.loaded), report.wait()) == (True, 5, 1, report), report.results
+        mapping = {{"functions": [{{"function": "__main__:local", "signatures": "(i8,)"}}]}}
+        report = jitwarm.warm(["good.yaml", mapping], store={store})
+        assert (report.ok, len(report.compiled), len(report.loaded), report.wait()) == (True, 5, 1, report)
         assert len(lib.first.signatures) == 4 and jitwarm.explain(lib.first, np.ones(2)).outcome == "ready"
         with pytest.raises(jitwarm.WarmError) as caught: jitwarm.warm("bad.yaml", strict=True, store={store})
         for result, (line, cause) in zip(caught.value.report.failed, {CAUSES}.items(), strict=True):
@@ -173,7 +176,10 @@ def test_warming_is_invisible(project):
 
 def test_warming_what_cannot_be_stored_is_invisible_too(project):
     text = INVISIBLE["lib.py"].replace("x != x", "x != x or TABLE[0] > 0").replace("2 * x", "2 * x + TABLE[0]")
-    project.write(INVISIBLE | {"lib.py": "\n        TABLE = np.zeros(200_000, 'i8')" + text.replace("s += i", "s += i + TABLE[0]")})
+    project.write(
+        INVISIBLE
+        | {"lib.py": "\n        TABLE = np.zeros(200_000, 'i8')" + text.replace("s += i", "s += i + TABLE[0]")}
+    )
     project.write({"app.py": INVISIBLE["app.py"].replace(", probe.passes.count == 0 or not sys.argv[2:]", "")})
     for order in (1, -1):
         assert project.python("app.py", order, "warm").stdout == project.python("app.py", order).stdout
@@ -214,7 +220,8 @@ def test_every_kind_of_callable_by_hand(project):
             import lib
             tally, table, x = lib.Tally(1), numba.typed.Dict(), np.ones(2)
             tally.n, table[1] = 2, 2.0
-            print(tally.add(0.5), tally.n, type(lib.Cell(1)), lib.copy(x, np.zeros(2)), lib.smooth(x), lib.callback.ctypes(1))
+            print(tally.add(0.5), tally.n, type(lib.Cell(1)), lib.copy(x, np.zeros(2)), lib.smooth(x))
+            print(lib.callback.ctypes(1))
             print(lib.size(numba.typed.List([1.0]), table), lib.exact(3), lib.exact(3))
         """,
     })  # fmt: skip
@@ -259,7 +266,12 @@ def test_the_limit_spares_the_manifest_being_warmed(project):
 
 
 def test_a_key_that_no_process_repeats_is_reported(project):
-    project.write({"lib.py": "SEED = np.random.rand(); f = njit(lambda: SEED)", "m.yaml": "functions: [{function: 'lib:f', signatures: '()'}]"})
+    project.write(
+        {
+            "lib.py": "SEED = np.random.rand(); f = njit(lambda: SEED)",
+            "m.yaml": "functions: [{function: 'lib:f', signatures: '()'}]",
+        }
+    )
     assert "a new process cannot use what was stored: global SEED was" in project.jitwarm("warm", "m.yaml").stderr
 
 

@@ -60,14 +60,16 @@ def reader() -> keys.Reader | None:
 
 
 def is_known_unstorable(found: Found) -> bool:
-    return not found.key or bool(found.unstorable) or any(store.recall(_topic(found.key)) for store in stores.readable())
+    return (
+        not found.key or bool(found.unstorable) or any(store.recall(_topic(found.key)) for store in stores.readable())
+    )
 
 
 def _topic(key: str) -> str:
     return f"unstorable {key}"
 
 
-def fetch(request: Request, found: Found, *, link: bool) -> str:
+def fetch(request: Request, found: Found, *, link: bool, copy: bool) -> str:
     """Keep a plan's entries in memory, out of reach of pruning, and return the text of the return type.
 
     The call itself checks them again, and installs them.
@@ -80,7 +82,9 @@ def fetch(request: Request, found: Found, *, link: bool) -> str:
             if stores.main is not None:
                 stores.main.protect([(step.entry.key, step.entry.variant)])
     _warmed.setdefault(request.owner, set()).add(request.args)
-    if link and loading.is_invisible(found.plan):
+    # Linking gives names in the code to this process's objects, and a copy's would not be the program's.
+    has_names = any(step.references for step in found.plan.steps.values())
+    if link and loading.is_invisible(found.plan) and not (copy and has_names):
         # By the time of the call, the program may have loaded a library that is missing now.
         with global_compiler_lock, suppress(library.Unloadable):
             if (result := loading.link(found.plan)[lookup.slot(request)]) is not None:
@@ -245,7 +249,9 @@ def _withdraw(root: Request, journal: list[seam.Attempt], graph: Graph | None) -
     for attempt in lasting:
         stored = attempt.build is not None and attempt.build.entry is not None
         if attempt.request.withdraw() and attempt.record is not None and not stored:
-            (getattr(attempt.result, "metadata", None) or {}).pop("timers", None)  # Numba times it again as it installs it
+            (getattr(attempt.result, "metadata", None) or {}).pop(
+                "timers", None
+            )  # Numba times it again as it installs it
             held = lookup.Held(attempt.record, attempt.result, attempt.notes)
             lookup.held.setdefault(attempt.record.entry.key, []).append(held)
     if unchecked:

@@ -15,7 +15,11 @@ _accepted: dict[tuple[str, Question], bool] = {}
 
 
 def with_extensions(
-    reader: Reader, graph: Graph, asked: set[str] | None, questions: Callable[[], set[Question]], declined: dict[str, bool]
+    reader: Reader,
+    graph: Graph,
+    asked: set[str] | None,
+    questions: Callable[[], set[Question]],
+    declined: dict[str, bool],
 ) -> Graph:
     """`declined` says, by its digest, whether an overload turns down all the calls. Missing ones are asked and added.
 

@@ -47,9 +47,9 @@ class Request:
     # What it is
 
     @property
-    def function(self) -> FunctionType:
-        function: FunctionType = self.owner.py_func
-        return function
+    def function(self) -> Any:
+        """The Python function that is compiled."""
+        return self.owner.py_func
 
     @functools.cached_property
     def label(self) -> str:
@@ -97,16 +97,18 @@ class Request:
         return False
 
     def nearest(self) -> Types | None:
+        if not (others := [args for args in self.ready() if args != self.args]):
+            return None
         from jitwarm.signature.difference import nearest
 
-        return nearest(self.args, [args for args in self.ready() if args != self.args])
+        return nearest(self.args, others)
 
     def reasons(self) -> list[Reason]:
         """Why nothing in memory serves."""
-        from jitwarm.signature.difference import differences
-
         if (near := self.nearest()) is None:
             return [Reason("no signature of this function is ready", "first-call")]
+        from jitwarm.signature.difference import differences
+
         return differences(self.parameters, self.args, near)
 
     # Making it ready
@@ -220,7 +222,7 @@ class Backend:
         """Make this process one that only builds. See `devices.stand_in`."""
 
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
-        """Compile a copy afresh, and give its "types", "llvm", "asm", "ptx", "spirv" or "object". None if it has none."""
+        """Compile a copy, and give its "types", "llvm", "asm", "ptx", "spirv" or "object". None if it has none."""
         from jitwarm.backends import listings
 
         return listings.of(request, show, debug)

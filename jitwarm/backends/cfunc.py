@@ -24,9 +24,8 @@ class CFuncRequest(Request):
     kind = "cfunc"
 
     @property
-    def function(self) -> FunctionType:
-        function: FunctionType = self.owner._pyfunc
-        return function
+    def function(self) -> Any:
+        return self.owner._pyfunc
 
     def current_flags(self) -> Flags:
         return flags.effective(self.owner._targetdescr, self.owner._compiler.targetoptions)
@@ -100,7 +99,9 @@ class CFuncs(Backend):
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
         how = thing._compiler
         options = {"signature": (thing._sig.args, thing._sig.return_type), "locals": flags.declared_locals(how.locals)}
-        return thing._pyfunc, Recipe(uncompiled, options | {"options": how.targetoptions, "pipeline_class": how.pipeline_class})
+        return thing._pyfunc, Recipe(
+            uncompiled, options | {"options": how.targetoptions, "pipeline_class": how.pipeline_class}
+        )
 
 
 BACKEND = CFuncs()

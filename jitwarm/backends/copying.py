@@ -61,7 +61,9 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
                     return "type", spell([thing], self._name)
             return None
         if isinstance(thing, type | FunctionType | _Intrinsic):
-            named = not origins.is_versioned(thing) and not (self.deep and thing in self._jitted)
+            # A library may register the user's function as jitable only while the program runs.
+            compiled = thing in self._jitted or any(each.jitable for each in extensions.index.attached(thing))
+            named = not origins.is_versioned(thing) and not (self.deep and compiled)
         elif recipe := _recipe(thing):
             named = not self.deep or origins.is_versioned(recipe[0])
         else:
@@ -94,7 +96,9 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         for number, cell in enumerate(function.__closure__ or ()):
             with suppress(ValueError):
                 cells[number] = cell.cell_contents
-        attributes = {name: getattr(function, name) for name in ("__name__", "__qualname__", "__defaults__", "__kwdefaults__")}
+        attributes = {
+            name: getattr(function, name) for name in ("__name__", "__qualname__", "__defaults__", "__kwdefaults__")
+        }
         attributes["__module__"] = function.__module__ and origins.module_name(function.__module__)
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
         state = namespace, cells, attributes | vars(function), overloads
@@ -130,7 +134,10 @@ def _recipe(thing: Any) -> Any:
 
 def _overload_of(template: Any) -> tuple[Any, dict[str, Any]]:
     options = {"jit_options": template._jit_options, "strict": template._strict, **template.metadata}
-    return template._overload_func, options | {"inline": template._inline.value, "prefer_literal": template.prefer_literal}
+    return template._overload_func, options | {
+        "inline": template._inline.value,
+        "prefer_literal": template.prefer_literal,
+    }
 
 
 def _placeless(code: CodeType) -> CodeType:

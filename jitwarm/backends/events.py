@@ -32,7 +32,6 @@ class Event:
         self.owner = weakref.ref(request.owner)
         self.options = {name: _plain(value) for name, value in request.options().items()}
         self.key = ""  # in the store, if that is on
-        self.entry: tuple[str, str] | None = None
         self.wants_literals = False  # the compiler answered that it needs the values of some arguments
         self.function = request.label
         self.signature = request.signature

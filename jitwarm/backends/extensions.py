@@ -24,6 +24,8 @@ from jitwarm.store.graph import Graph
 
 _CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl", "key"})
 _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
+# Where Numba declares the types of Python's and NumPy's functions. Only `templates` there makes classes for others.
+_DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
 _UNKNOWN = object()
 
 
@@ -41,7 +43,9 @@ def question(key: Any) -> str | None:
     """The name under which a compile notes that it asked for `key`. Users' own functions need none."""
     if isinstance(key, str):
         return key
-    return origins.label(key) if callable(key) and not isinstance(key, types.Type) and origins.is_versioned(key) else None
+    return (
+        origins.label(key) if callable(key) and not isinstance(key, types.Type) and origins.is_versioned(key) else None
+    )
 
 
 def attribute_question(name: str) -> str:
@@ -71,7 +75,11 @@ class Index:
         self._modules = 0
 
     def follow(
-        self, classes: tuple[type, ...], registries: list[Any], contexts: list[Callable[[], Any]], tables: dict[str, Any]
+        self,
+        classes: tuple[type, ...],
+        registries: list[Any],
+        contexts: list[Callable[[], Any]],
+        tables: dict[str, Any],
     ) -> None:
         """Take in another target's registries, and the modules' own that are of its `classes`."""
         if classes[0] not in self.registry_classes:
@@ -124,19 +132,17 @@ class Index:
         if template in self._templates:
             return
         self._templates.add(template)
-        # Nearly all are Numba's own overloads and intrinsics, and every start has to get past them.
-        if definition := getattr(template, "_definition_func", None):
-            if origins.is_versioned(definition):
-                return
-        elif origins.is_versioned(key) and not _is_foreign_code(getattr(template, "_overload_func", None)):
-            if hasattr(template, "_overload_func") or not any(map(_is_foreign_code, _code_of(template))):
-                return
+        # Nearly all are Numba's own, and every start has to get past them.
+        if _is_numbas_own(key, template):
+            return
         parts = _template_parts(template)
         jitable = "register_jitable" in getattr(parts.get("_overload_func"), "__qualname__", "")
         code = list(parts.values())
         if jitable:
             del parts["_overload_func"]
-        found = Registration(f"typing of {question(key) or origins.label(key)}", parts, template=template, jitable=jitable)
+        found = Registration(
+            f"typing of {question(key) or origins.label(key)}", parts, template=template, jitable=jitable
+        )
         self._add(key, found, code)
 
     def _add_attributes(self, template: Any) -> None:
@@ -157,7 +163,9 @@ class Index:
             return  # made from an attribute template at a moment that depends on what has compiled
         key = item[1] if len(item) == 3 else None
         parts = {"code": function, "types": pattern}
-        found = Registration(f"lowering ({section}) by {origins.label(function)}", parts, classes=_foreign_classes(pattern))
+        found = Registration(
+            f"lowering ({section}) by {origins.label(function)}", parts, classes=_foreign_classes(pattern)
+        )
         if section == "functions":
             if key is not function:  # an intrinsic's generator, which its definition holds
                 self._add(key, found, [function])
@@ -213,6 +221,15 @@ def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:
         classes = () if kind.endswith("rewrite") else _foreign_classes([cls])
         if classes or _is_foreign_code(code):
             yield Registration(f"{kind} of {origins.label(cls)}", {"code": code}, classes=classes)
+
+
+def _is_numbas_own(key: Any, template: type) -> bool:
+    if template.__module__.startswith(_DECLARING_MODULES) and not template.__module__.endswith("templates"):
+        return True
+    if definition := getattr(template, "_definition_func", None):
+        return origins.is_versioned(definition)
+    overload = getattr(template, "_overload_func", None)
+    return origins.is_versioned(key) and not any(map(_is_foreign_code, [overload] if overload else _code_of(template)))
 
 
 def _code_of(template: type) -> Iterator[Any]:

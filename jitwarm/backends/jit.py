@@ -175,6 +175,11 @@ def drop_offers(dispatcher: Any) -> None:
     _offered.pop(dispatcher, None)
 
 
+def _drop_all_offers() -> None:
+    for dispatcher in list(_offered):
+        drop_offers(dispatcher)
+
+
 def enable_caching(original: Any, owner: Any) -> None:
     """Numba raises where it has no folder to cache in. With the store on it needs none."""
     try:
@@ -201,7 +206,7 @@ class Jit(Backend):
         patches.wrap(Dispatcher, "get_compile_result", _chosen)
         patches.wrap(Dispatcher, "disable_compile", _disable_compile)
         patches.wrap(Dispatcher, "enable_caching", enable_caching)
-        patches.on_restore(lambda: [drop_offers(dispatcher) for dispatcher in list(_offered)])
+        patches.on_restore(_drop_all_offers)
 
     def quick_test(self, thing: Any) -> Callable[..., Any]:
         return Twin(thing, list(installed(thing)))
@@ -251,7 +256,9 @@ class Jit(Backend):
         if dispatcher._compiler.pipeline_class is not compiler.Compiler or type(dispatcher).__name__ != "CPUDispatcher":
             reader.fact(node, "pipeline", (type(dispatcher), dispatcher._compiler.pipeline_class), True)
         if not dispatcher._can_compile:
-            reader.fact(node, "signatures", [(r.signature.return_type, a) for a, r in dispatcher.overloads.items()], False)
+            reader.fact(
+                node, "signatures", [(r.signature.return_type, a) for a, r in dispatcher.overloads.items()], False
+            )
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
         options = _options(thing)
@@ -259,7 +266,9 @@ class Jit(Backend):
             options["pipeline_class"] = thing._compiler.pipeline_class
         if not thing._can_compile:
             results = thing.overloads.values()
-            options["signatures"] = tuple(r.signature if _has_return_type(thing, r) else r.signature.args for r in results)
+            options["signatures"] = tuple(
+                r.signature if _has_return_type(thing, r) else r.signature.args for r in results
+            )
         return thing.py_func, Recipe(rejit, options)
 
 

@@ -131,7 +131,7 @@ class Classes(Backend):
         listed = [declared.args for declared in expand(text, None, twin=True, resolve=resolve)]
         for args in listed:
             if type(thing) is tuple:
-                found += _member_requests(*thing, args)
+                found += _member_requests(thing[0], thing[1], args)
             elif _is_proxy(thing):
                 found.append(JitRequest(_proxy_constructor(thing), (types.BaseTuple.from_types(args),)))
             else:

@@ -162,7 +162,10 @@ class Reader(Fingerprints):
         elif origins.is_versioned(type(t)) and not isinstance(t.key, str):
             state = t.key
         else:
-            state = ADDRESS.sub("", t.name), {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES}
+            state = (
+                ADDRESS.sub("", t.name),
+                {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES},
+            )
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_versioned(type(t)))})"
 
 

@@ -94,7 +94,9 @@ class Plan:
             raise Miss()
         graph = self._extended(graph, entry)
         if graph.digest != meta["graph"]:
-            raise Miss(*_changes(request, entry, graph) or [Reason("the extensions in use changed", "extension-changed")])
+            raise Miss(
+                *_changes(request, entry, graph) or [Reason("the extensions in use changed", "extension-changed")]
+            )
         if kept is not None and not _same_objects(kept.record.graph, graph):
             raise Miss()
         keys.refuse_drift(graph)
@@ -132,7 +134,7 @@ class Plan:
         else:
             found = self._callee(request, identity)
         if found != identity:
-            text = f"callee {request.label} has other options or values in this process, as things compiled in another order"
+            text = f"callee {request.label} has other options or values here, as things compiled in another order"
             raise Miss(Reason(text, "compile-order"))
         return request
 
@@ -143,7 +145,9 @@ class Plan:
         try:
             return self.add(request, graph, identity[1]).identity
         except Miss as miss:
-            raise Miss(*miss.reasons or [Reason(f"callee {request.label} is not in the store", "callee-missing")]) from None
+            raise Miss(
+                *miss.reasons or [Reason(f"callee {request.label} is not in the store", "callee-missing")]
+            ) from None
 
     def explain(self, request: Request, miss: Miss) -> list[Reason]:
         """Why the store's earlier entries for this signature do not serve."""

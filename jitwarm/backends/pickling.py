@@ -46,6 +46,8 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             return reduction
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
+        if isinstance(thing, types.SimpleIterableType) and getattr(thing.iterator_type, "iterable", 0) is thing:
+            return type(thing), (thing.parent,)  # it and its iterator hold each other, which Numba cannot unpickle
         if isinstance(thing, types.Type) and ADDRESS.search(thing.name):
             _, (*construction, state) = thing.__reduce__()
             owners = [self._owner(text) for text in ADDRESS.findall(thing.name)]
@@ -166,7 +168,9 @@ def without_defaults(request: Request) -> Types:
     """Replace omitted arguments with None: a default such as NaN does not equal its own copy."""
     defaults = _defaults(request.function) if any(isinstance(arg, types.Omitted) for arg in request.args) else {}
     return tuple(
-        None if isinstance(arg, types.Omitted) and number in defaults and arg == types.Omitted(defaults[number]) else arg
+        None
+        if isinstance(arg, types.Omitted) and number in defaults and arg == types.Omitted(defaults[number])
+        else arg
         for number, arg in enumerate(request.args)
     )
 

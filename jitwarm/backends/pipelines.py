@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from types import FunctionType
 from typing import Any
 
 from numba.core import compiler, event
@@ -21,9 +20,8 @@ class PipelineRequest(Request):
     unstorable = "Numba compiles it apart from any jitted function, or in object mode"
 
     @property
-    def function(self) -> FunctionType:
-        function: FunctionType = self.owner.state.func_id.func
-        return function
+    def function(self) -> Any:
+        return self.owner.state.func_id.func
 
     def reasons(self) -> list[Reason]:
         return [Reason("a part of this function is compiled when it is first reached", "lifted-block")]

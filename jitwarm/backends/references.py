@@ -35,7 +35,13 @@ from jitwarm.store.reads import code_by_digest, nested_code, reads
 PREFIX = "numba.dynamic.globals.jitwarm."
 RECURSION = codegen.RuntimeLinker.PREFIX
 _MARKER = PREFIX + "pickle"
-_THREAD_FUNCTIONS = ("get_num_threads", "set_num_threads", "get_thread_id", "get_parallel_chunksize", "set_parallel_chunksize")
+_THREAD_FUNCTIONS = (
+    "get_num_threads",
+    "set_num_threads",
+    "get_thread_id",
+    "get_parallel_chunksize",
+    "set_parallel_chunksize",
+)
 _UID = re.compile(r"B\d+v(\d+)")
 
 _bound: dict[str, Reference] = {}
@@ -80,7 +86,9 @@ def unique_number() -> int:
 
 def conflicts(name: str, reference: Reference) -> bool:
     """Whether this process already gives the name to another object, as when a factory makes a class twice."""
-    return reference.kind not in ("overload", "threads") and _bound.get(name, reference).subject is not reference.subject
+    return (
+        reference.kind not in ("overload", "threads") and _bound.get(name, reference).subject is not reference.subject
+    )
 
 
 def bind(name: str, reference: Reference) -> None:
@@ -243,7 +251,11 @@ class _Place:
 def place_of_raise(name: str, file: str, line: int, digest: str, offset: int) -> tuple[str, str, int]:
     if (code := code_by_digest.get(digest)) is None:
         return name, file, line
-    return name, code.co_filename, next((now for start, end, now in code.co_lines() if start <= offset < end), 0) or line
+    return (
+        name,
+        code.co_filename,
+        next((now for start, end, now in code.co_lines() if start <= offset < end), 0) or line,
+    )
 
 
 def _exception(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -51,7 +51,9 @@ def dump(request: Request, result: Any, packer: Packer, notes: Notes) -> dict[st
             result.objectmode,
             result.entry_point is not None,
             bool(result.reload_init),
-            _bare(result.target_context.get_generator_desc(generator)) if own_generator and not result.objectmode else None,
+            _bare(result.target_context.get_generator_desc(generator))
+            if own_generator and not result.objectmode
+            else None,
         )
     )
     if not request.is_numbas_own:
@@ -87,9 +89,9 @@ def load(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
         _reload_parfors()
     code = library.load(blobs)
     compat.pass_on_reload_steps(code, [_reload_parfors] if parallel else [])
-    if objectmode and (known := lookup_environment(descriptor.env_name)) is not None:
-        if known.globals is not request.function.__globals__ or known.consts != constants[descriptor.env_name]:
-            raise library.Unloadable("its code is in use by another function of the same name")
+    known = lookup_environment(descriptor.env_name) if objectmode else None
+    if known and (known.globals is not request.function.__globals__ or known.consts != constants[descriptor.env_name]):
+        raise library.Unloadable("its code is in use by another function of the same name")
     for name, values in constants.items():
         environment = lookup_environment(name)
         if environment is None:

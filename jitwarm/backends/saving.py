@@ -124,7 +124,8 @@ def _dependencies(notes: Notes, graph: Graph, seen: set[int], top: Notes | None 
             yield use
             continue
         owner, own = use.owner(), origins.is_versioned_module(use.label.partition(":")[0])
-        lasting = id(owner) in graph.position or (own and owner is not None and "<" not in use.label and stable_name(owner))
+        named = own and "<" not in use.label and owner is not None and stable_name(owner)
+        lasting = named or (owner is not None and id(owner) in graph.position)
         if use.build is None:
             if not own:
                 raise Unstorable(f"its callee {use.label} was compiled before the store was turned on")
@@ -142,6 +143,5 @@ def _portable(use: Use | Flavour) -> tuple[Any, ...]:
     if isinstance(use, Flavour):
         return tuple(use)
     assert use.build is not None
-    request = use.build.request(use.asked)
-    assert request is not None
+    request = use.kind(use.owner(), use.args, use.build.return_type, use.asked)
     return use.kind, request.owner, without_defaults(request), request.return_type, use.asked, use.build.identity

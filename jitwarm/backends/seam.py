@@ -238,7 +238,9 @@ class Attempt:
         assert self.event is not None
         build = self.build = Build(self.request, self.notes, origin())
         if self.graph is not None:
-            calls = {(id(each.subject), each.args) for each in self.notes.references.values() if each.kind == "overload"}
+            calls = {
+                (id(each.subject), each.args) for each in self.notes.references.values() if each.kind == "overload"
+            }
             outer = [a for a in attempts()[1:] if (id(a.request.owner), a.request.args) in calls]
             within = sorted(a.graph.digest if a.graph else "" for a in outer)
             meta["seconds"] = time.perf_counter() - self.event.started
@@ -273,7 +275,7 @@ class Attempt:
         if (event := self.event) is None:
             return
         event.seconds = time.perf_counter() - event.started
-        event.key, event.entry = self.graph.digest if self.graph else "", self.build and self.build.entry
+        event.key = self.graph.digest if self.graph else ""
         event.wants_literals = isinstance(error, errors.ForceLiteralArg)
         if error is not None and event.outcome != "refused" and not event.wants_literals:
             event.outcome = "failed"

@@ -1,4 +1,4 @@
-"""`@stencil`. Called from Python, Numba compiles it anew for every call; with the store on, only when its key changes."""
+"""`@stencil`. Numba compiles it anew for every call from Python; with the store on, only when its key changes."""
 
 from __future__ import annotations
 
@@ -32,9 +32,8 @@ class StencilRequest(Request):
     kind = "stencil"
 
     @property
-    def function(self) -> FunctionType:
-        function: FunctionType = self.owner.kernel_ir.func_id.func
-        return function
+    def function(self) -> Any:
+        return self.owner.kernel_ir.func_id.func
 
     @property
     def parameters(self) -> list[str]:

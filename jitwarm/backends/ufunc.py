@@ -54,9 +54,8 @@ class LoopRequest(Request):
         return "guvectorize" if isinstance(self.owner, ufuncbuilder.GUFuncBuilder) else "vectorize"
 
     @property
-    def function(self) -> FunctionType:
-        function: FunctionType = _kernels(self.owner).py_func
-        return function
+    def function(self) -> Any:
+        return _kernels(self.owner).py_func
 
     @property
     def full_signature(self) -> Any:
@@ -99,7 +98,11 @@ class LoopRequest(Request):
 
     def withdraw(self) -> bool:
         result, overloads = self.existing(), _kernels(self.owner).overloads
-        added = self.owner._lower_me.libs if isinstance(self.owner, DUFunc) else [r.library for r in self.owner._cres.values()]
+        added = (
+            self.owner._lower_me.libs
+            if isinstance(self.owner, DUFunc)
+            else [r.library for r in self.owner._cres.values()]
+        )
         if result is None or result.library in added:
             return False
         del overloads[result.signature]
@@ -188,7 +191,9 @@ class Ufuncs(Backend):
         if type(thing) is np.ufunc:
             codes = "".join(numpy_support.as_dtype(getattr(arg, "dtype", arg)).char for arg in args)
             if not any(loop.replace("->", "").startswith(codes) for loop in thing.types):
-                raise SignatureError(f"it was given explicit signatures and compiles no others: {', '.join(thing.types)}")
+                raise SignatureError(
+                    f"it was given explicit signatures and compiles no others: {', '.join(thing.types)}"
+                )
             return []
         if isinstance(thing, GUFunc) and thing.is_dynamic:
             # A call compiles for any layout, whatever it passes.
@@ -223,7 +228,9 @@ class Ufuncs(Backend):
         node.label = origins.label(kernels.py_func)
         reader.function(node, kernels.py_func)
         shape = type(owner).__name__, getattr(owner, "signature", None), owner.identity, compat.is_reorderable(owner)
-        reader.fact(node, "options", (sorted(_options(owner).items()), flags.declared_locals(kernels.locals), shape), True)
+        reader.fact(
+            node, "options", (sorted(_options(owner).items()), flags.declared_locals(kernels.locals), shape), True
+        )
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if type(thing) is np.ufunc:
@@ -231,7 +238,9 @@ class Ufuncs(Backend):
         owner = _owner(thing)
         identities = {code: name for name, code in ufuncbuilder._identities.items()}
         if isinstance(owner, DUFunc):
-            identity = owner.identity if owner.identity is not None or not compat.is_reorderable(owner) else "reorderable"
+            identity = (
+                owner.identity if owner.identity is not None or not compat.is_reorderable(owner) else "reorderable"
+            )
         else:
             identity = identities[owner.identity]
         options = _options(owner) | {"identity": identity, "target": "parallel" if _is_parallel(owner) else "cpu"}
@@ -262,7 +271,9 @@ def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         if not ufunc.nin <= len(args) <= ufunc.nargs:
             raise TypeError(f"it takes {ufunc.nin} inputs")
         if hasattr(ufunc, "resolve_dtypes"):
-            kinds = [type(arg) if type(arg) in (int, float, complex) else np.asarray(arg).dtype for arg in args[: ufunc.nin]]
+            kinds = [
+                type(arg) if type(arg) in (int, float, complex) else np.asarray(arg).dtype for arg in args[: ufunc.nin]
+            ]
             ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), casting=kwargs.get("casting", "same_kind"))
         return
     outputs = args[ufunc.nin :] or kwargs.get("out")
@@ -295,7 +306,9 @@ def _predict_elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, An
         request = LoopRequest(ufunc, tuple(map(element, args[: ufunc.nin])))
     except Exception:
         return Verdict("ready")
-    cast = None if request.existing() is not None else Reason("NumPy casts the arguments safely to a ready loop", "cast")
+    cast = (
+        None if request.existing() is not None else Reason("NumPy casts the arguments safely to a ready loop", "cast")
+    )
     return Verdict("ready", request, cast)
 
 

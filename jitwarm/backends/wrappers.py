@@ -1,4 +1,4 @@
-"""The loop that NumPy calls around a ufunc's kernel. It takes no compiler pass, but as much time in LLVM as the kernel."""
+"""The loop that NumPy calls around a ufunc's kernel. It takes no compiler pass, but as long in LLVM as the kernel."""
 
 from __future__ import annotations
 
@@ -29,7 +29,9 @@ def _elementwise(maker: str, original: Any, *args: Any, **kwargs: Any) -> Any:
     return _wrapper(kernel, (maker, str(signature)), lambda: original(*args, **kwargs))
 
 
-def _general(maker: str, original: Any, py_func: Any, kernel: Any, sin: Any, sout: Any, cache: Any, is_parfors: bool) -> Any:
+def _general(
+    maker: str, original: Any, py_func: Any, kernel: Any, sin: Any, sout: Any, cache: Any, is_parfors: bool
+) -> Any:
     # Numba's cache could pair its wrapper with a kernel from another process, whose symbols differ.
     foreign = stores.main is not None or hasattr(kernel.library, "jitwarm_build")
     make = functools.partial(original, py_func, kernel, sin, sout, cache=cache and not foreign, is_parfors=is_parfors)
@@ -57,7 +59,13 @@ def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any
         info.library.enable_object_caching()
     with suppress(Unstorable):
         blobs = library.dump(info.library, library.Symbols(info.library)) | {"bitcode": b""}  # nothing links a wrapper
-        meta = {"function": build.label, "signature": "(ufunc loop)", "target": "cpu", "helper": True, "symbol": info.name}
+        meta = {
+            "function": build.label,
+            "signature": "(ufunc loop)",
+            "target": "cpu",
+            "helper": True,
+            "symbol": info.name,
+        }
         meta |= {"machine": machine.name, "machine_identity": machine.identity, "needs": [build.entry]}
         entry = Entry(key, machine.identity, meta | {"seconds": time.perf_counter() - started}, blobs)
         if (target := stores.writable()) is not None and target.write(entry):

@@ -13,7 +13,10 @@ from jitwarm.errors import JitwarmError
 
 _NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
 # These two hand the rest of their command line to a program, so they read it themselves.
-_PASSING = {"run": "Run a program with the store on.", "record": "Run a program, and write what it compiles to a manifest."}
+_PASSING = {
+    "run": "Run a program with the store on.",
+    "record": "Run a program, and write what it compiles to a manifest.",
+}
 
 
 class _Commands(click.Group):

@@ -23,7 +23,9 @@ def fail(error: JitwarmError | str) -> NoReturn:
     sys.exit(2 if isinstance(error, str | ManifestError) else 1)
 
 
-def parse(arguments: list[str], usage: str, values: set[str], flags: set[str]) -> tuple[dict[str, list[str]], list[str]]:
+def parse(
+    arguments: list[str], usage: str, values: set[str], flags: set[str]
+) -> tuple[dict[str, list[str]], list[str]]:
     """jitwarm's options, and the program's own command line, which starts at the first word that is none of them."""
     options: dict[str, list[str]] = {}
     rest = list(arguments)

@@ -40,13 +40,17 @@ def record(arguments: list[str]) -> NoReturn:
     with recorder.spooling(path, replace=replace) as spool:
         if store := options.get("--store", [os.environ.get("JITWARM_STORE") or _store_of(path)])[-1]:
             os.environ["JITWARM_STORE"] = store
-        status = _run([sys.executable, "-m", "jitwarm", "run", *["-v"] * len(options.get("--verbose", ())), "--", *command])
+        status = _run(
+            [sys.executable, "-m", "jitwarm", "run", *["-v"] * len(options.get("--verbose", ())), "--", *command]
+        )
         recorder.compose(recording, spool, options.get("--only", []), replace=replace)
     lines = [f"not fully recorded: {problem}" for problem in recording.problems]
     if "--check" not in options:
         recorder.write(recording, replace=replace)
     elif recording.changed:
-        difference = difflib.unified_diff(recording.before.splitlines(), recording.text.splitlines(), path, path, lineterm="")
+        difference = difflib.unified_diff(
+            recording.before.splitlines(), recording.text.splitlines(), path, path, lineterm=""
+        )
         lines.append("\n".join([f"{path} is out of date", *difference, *map(os.path.relpath, recording.captures)]))
         status = status or 1
     if "--quiet" not in options and not ("--check" in options and recording.changed):

@@ -29,11 +29,28 @@ def _architectures(context: click.Context, parameter: click.Parameter, values: t
 def _shared(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.argument("manifests", metavar="MANIFEST...", nargs=-1, required=True),
-        click.option("-j", "--jobs", type=click.IntRange(1), help="Worker processes. Default: what cores and memory allow."),
+        click.option(
+            "-j", "--jobs", type=click.IntRange(1), help="Worker processes. Default: what cores and memory allow."
+        ),
         click.option("--target", type=click.Choice(["cpu", "cuda"]), help="Only the functions for this target."),
-        click.option("--cpu", "cpus", type=click.Choice(list(LEVELS)), multiple=True, help="Also for this kind of CPU."),
-        click.option("--cuda-arch", "archs", metavar="ARCH", multiple=True, callback=_architectures, help="Such as sm_90. Needs no GPU."),
-        click.option("--timeout", "limit", metavar="SECONDS", type=click.FloatRange(0, min_open=True), help="For one compile. Default: JITWARM_TIMEOUT, or 1800."),
+        click.option(
+            "--cpu", "cpus", type=click.Choice(list(LEVELS)), multiple=True, help="Also for this kind of CPU."
+        ),
+        click.option(
+            "--cuda-arch",
+            "archs",
+            metavar="ARCH",
+            multiple=True,
+            callback=_architectures,
+            help="Such as sm_90. Needs no GPU.",
+        ),
+        click.option(
+            "--timeout",
+            "limit",
+            metavar="SECONDS",
+            type=click.FloatRange(0, min_open=True),
+            help="For one compile. Default: JITWARM_TIMEOUT, or 1800.",
+        ),
         click.option("--store", metavar="DIR", help="Default: JITWARM_STORE, the manifest's, or the user's cache."),
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
         click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong."),

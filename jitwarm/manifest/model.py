@@ -42,6 +42,12 @@ class Entry:
         return _where(self.file, self.line)
 
     @property
+    def is_copy(self) -> bool:
+        """Whether it leads to a callable of its own, where the program makes another like it."""
+        rebuilt = self.closure is not None or self.options is not None or "<locals>" in self.function
+        return self.factory or rebuilt or self.capture is not None
+
+    @property
     def identity(self) -> tuple[str, ...]:
         """Equal for entries that name the same callable. It is text because 1 and 1.0 compile differently."""
         return (

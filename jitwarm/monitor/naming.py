@@ -17,6 +17,7 @@ from jitwarm.manifest import find, values
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.signature.names import MAIN_MODULES, importable_name
 from jitwarm.signature.spell import spell
+from jitwarm.store.origins import label
 
 
 def main_script() -> str | None:
@@ -56,7 +57,7 @@ def _forms(request: Request) -> Iterator[Entry]:
     if name := importable_name(request.owner):
         yield Entry(name)
         return
-    is_jit = type(request) is JitRequest and request.shown_args == request.args
+    is_jit = type(request) is JitRequest and request.label == label(request.function)
     plain = importable_name(request.function) if is_jit else None
     # A member of a class, a gufunc behind its builder, or a function whose decorator has yet to return.
     if "<" not in request.label and plain != request.label and not (is_jit and _is_taken(request.label)):

@@ -109,7 +109,9 @@ def compose(recording: Recording, seen: Spool, only: list[str], *, replace: bool
     if os.path.exists(recording.path) and not replace:
         recording.before = writer.merge(recording.path, [], [], {}, [])  # as the writer reads it, in any encoding
     versions = libraries.installed(modules)
-    recording.text = writer.merge(recording.path, recording.entries, recording.imports, versions, roots, replace=replace)
+    recording.text = writer.merge(
+        recording.path, recording.entries, recording.imports, versions, roots, replace=replace
+    )
 
 
 def _placed(entry: Entry, after: tuple[str, ...], recording: Recording) -> Entry:

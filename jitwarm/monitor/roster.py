@@ -58,7 +58,7 @@ class Roster:
         return self._resolved[id(entry), text]
 
     def add_callees(self, request: Request, found: Found) -> None:
-        if found.plan is not None and self._unexpanded.pop(id(request), None):
+        if found.plan is not None and self._unexpanded.pop(id(request), None) is not None:
             for step in found.plan.steps.values():
                 if step is not found.step:
                     self._needed.setdefault((step.request.label, step.request.signature), []).append(step.request)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import weakref
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jitwarm.backends.events import Event
@@ -65,7 +66,7 @@ class Stats(dict[str, FunctionStats]):
         return f"<div>{self.hits} store hits, {self.misses} misses{table}</div>"
 
 
-def html_table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+def html_table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     def line(tag: str, cells: tuple[str, ...]) -> str:
         return "".join(f'<{tag} style="text-align: left">{html.escape(cell)}</{tag}>' for cell in cells)
 

@@ -86,7 +86,9 @@ class Guard(Subscriber):
         if self.refused and not isinstance(error, UnplannedCompileError | KeyboardInterrupt):
             first = self.refused[0]
             text = f"{first}\nThis was raised earlier, and something caught it."
-            raise UnplannedCompileError(text, first.function, first.signature, first.call_site, first.reasons) from first
+            raise UnplannedCompileError(
+                text, first.function, first.signature, first.call_site, first.reasons
+            ) from first
 
 
 class Strict:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def _line(result: Result) -> str:
-    return f"{result.outcome:8} {result._replace(unstored='')}" + (f"  {result.seconds:.2f} s" if result.seconds >= 0.005 else "")
+    return f"{result.outcome:8} {result._replace(unstored='')}" + (
+        f"  {result.seconds:.2f} s" if result.seconds >= 0.005 else ""
+    )
 
 
 class _Lines(Progress):
@@ -54,6 +56,12 @@ def display(*, silent: bool, verbose: bool) -> Iterator[Progress]:
     from rich import progress
 
     name = progress.TextColumn("{task.fields[last]}", markup=False)
-    columns = "{task.description}", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), name
+    columns = (
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        name,
+    )
     with progress.Progress(*columns, transient=True) as bar:
         yield _Bar(bar, verbose)

@@ -16,20 +16,9 @@ from jitwarm.signature import references
 from jitwarm.signature.grammar import SHORTHAND, Node
 from jitwarm.signature.names import import_object
 from jitwarm.signature.syntax import tree
+from jitwarm.signature.words import OMITTED as OMITTED
 
 Resolve = Callable[[str], Any]
-
-
-class _Omitted:
-    def __repr__(self) -> str:
-        return "omitted"
-
-    def __reduce__(self) -> str:
-        return "OMITTED"
-
-
-OMITTED = _Omitted()
-"""An omitted argument whose value only the function knows."""
 
 
 class Declared(NamedTuple):

@@ -11,7 +11,6 @@ from numba import types
 
 from jitwarm.errors import SignatureError
 from jitwarm.signature import words
-from jitwarm.signature.build import OMITTED, parse
 from jitwarm.signature.names import exported_name, importable_name, module_name
 
 __all__ = ["describe", "describe_type", "importable_name", "spell"]
@@ -92,13 +91,15 @@ class _Speller:
         return text
 
     def _gives(self, text: str, t: Any) -> bool:
+        from jitwarm.signature.build import parse  # describing, which every load does, needs no parser
+
         try:
             return bool(parse(f"({text},)", self.named.__getitem__).args == (t,))
         except SignatureError:
             return False
 
     def text(self, t: Any) -> str:
-        if t is OMITTED or isinstance(t, types.Omitted):
+        if t is words.OMITTED or isinstance(t, types.Omitted):
             return "omitted"
         if not isinstance(t, types.Type):
             raise SignatureError(f"{_without_addresses(t)} is not a Numba type")

@@ -69,3 +69,15 @@ def unknown_type(word: str, constructors: Iterable[str]) -> str:
     if guess:
         return f"{word}: did you mean {guess}?"
     return f"{word}: no such type; a class or function of your own is written ref(module:name)"
+
+
+class _Omitted:
+    def __repr__(self) -> str:
+        return "omitted"
+
+    def __reduce__(self) -> str:
+        return "OMITTED"
+
+
+OMITTED = _Omitted()
+"""An omitted argument whose value only the function knows."""

@@ -164,4 +164,4 @@ class Store:
             import logging
 
             self._warned.add(name)
-            logging.getLogger("jitwarm").warning("%s (%s)", printable(message), name)
+            logging.getLogger("jitwarm").warning("%s [%s]", printable(message), name)

@@ -20,7 +20,7 @@ from jitwarm.store.values import Values
 
 _ABSENT: Any = type("Absent", (), {})()
 _ADDRESSES = frozenset({"ctypes", "data", "address", "__array_interface__"})
-_MAKES_UP_NAMES = frozenset({"getattr", "attrgetter", "methodcaller", "__dict__", "dir"})
+_MAKES_UP_NAMES = frozenset({"getattr", "attrgetter", "methodcaller", "__dict__", "dir", "vars"})
 # Python's own bookkeeping: places, documentation and caches.
 _BOOKKEEPING = frozenset(
     """__annotate_func__ __annotations__ __annotations_cache__ __builtins__ __cached__ __dataclass_fields__
@@ -89,9 +89,14 @@ class Fingerprints(Values):
         node.names |= found.names
         if "__wrapped__" in vars(function) or "__signature__" in vars(function):
             parameters = inspect.signature(function).parameters.values()
-            self.fact(node, "parameters", [(p.name, p.kind.value, p.default) for p in parameters if p.default is not p.empty], host)
+            self.fact(
+                node,
+                "parameters",
+                [(p.name, p.kind.value, p.default) for p in parameters if p.default is not p.empty],
+                host,
+            )
             node.facts["parameter names"] = " ".join(p.name for p in parameters)
-        scopes = values or {}, function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        scopes = values or {}, function.__globals__, function.__builtins__
         for chain in (*found.globals, *(_generated_reads(node, found, function) if host else ())):
             value = next((scope[chain[0]] for scope in scopes if chain[0] in scope), _ABSENT)
             self._read(node, "global", chain, value, host)

@@ -13,11 +13,11 @@ _STANDARD_FOLDER = os.path.dirname(os.__file__)
 # Standard modules whose functions give the same result for the same arguments, or give none that matters.
 _PURE = frozenset(
     """abc ast bisect builtins cmath collections contextlib copy copyreg dataclasses decimal enum fractions functools
-    hashlib heapq itertools json keyword logging math numbers operator pickle pprint random re statistics string struct
+    future hashlib heapq itertools json keyword logging math numbers operator pickle pprint random re statistics string struct
     textwrap thread threading types typing warnings weakref weakrefset collections_abc sre""".split()  # noqa: SIM905
 )
 _IMPURE_NAMES = frozenset(
-    {f"builtins.{name}" for name in ("__import__", "eval", "globals", "id", "input", "vars")}
+    {f"builtins.{name}" for name in ("__import__", "eval", "globals", "id", "input")}
     | {f"numpy.{name}" for name in ("fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap")}
 )
 _PURE_NAMES = frozenset({"inspect.signature", "inspect.isclass", "inspect.isfunction", "ctypes.sizeof"})
@@ -86,7 +86,7 @@ def label(thing: Any) -> str:
 
 def sees_outside(module: str, name: str = "") -> bool:
     """Whether a versioned function or class can bring in the environment, files, the time or an address."""
-    root = module.partition(".")[0].lstrip("_")
+    root = module.partition(".")[0].strip("_")
     if (full := f"{root}.{name}") in _IMPURE_NAMES:
         return True
     return root not in _PURE and root not in _TOOLCHAIN and full not in _PURE_NAMES

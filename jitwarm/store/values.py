@@ -30,7 +30,13 @@ from jitwarm.store.graph import Node, Unstorable
 from jitwarm.store.reads import number_text, reads
 
 _PLAIN = (type(None), bool, str, bytes, range, type(...), type(NotImplemented))
-_STATELESS = (logging.Logger, type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType)
+_STATELESS = (
+    logging.Logger,
+    type(threading.Lock()),
+    type(threading.RLock()),
+    GetSetDescriptorType,
+    MemberDescriptorType,
+)
 # Numba copies an array up to this size into the code, and holds any other by address.
 _LARGEST_COPIED_ARRAY = 10**6
 
@@ -95,10 +101,14 @@ class Values:
             raise Unstorable(f"it uses {name}, whose result can differ from one process to the next")
         if isinstance(value, FunctionType) and (value.__closure__ or "<" in value.__qualname__):
             return node.refer(value, host, name)
-        if isinstance(value, type) and ("<" in value.__qualname__ or issubclass(value, tuple)):
+        if isinstance(value, type) and ("<" in value.__qualname__ or hasattr(value, "_fields")):
             return node.refer(value, host, name)
         owner = getattr(value, "__self__", None)
-        if isinstance(value, BuiltinFunctionType) and not isinstance(owner, ModuleType | None) and not _is_random(owner):
+        if (
+            isinstance(value, BuiltinFunctionType)
+            and not isinstance(owner, ModuleType | None)
+            and not _is_random(owner)
+        ):
             return f"{name} of {self.text(owner, node, host)}"
         return name
 
@@ -121,6 +131,8 @@ class Values:
             return reads(value).digest
         if isinstance(value, _STATELESS) or type(value).__name__ in ("_tuplegetter", "_abc_data"):
             return type(value).__name__
+        if any(value is stream for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
+            return "a standard output"
         if isinstance(value, weakref.ref):
             return f"weak {spell(value())}"
         if isinstance(value, property):
@@ -163,7 +175,7 @@ class Values:
 
 
 def _is_random(owner: object) -> bool:
-    """`np.random.rand` and `random.random` are methods of one hidden generator, whose state compiled code never sees."""
+    """`np.random.rand` and `random.random` are methods of a hidden generator, whose state compiled code never sees."""
     homes = ("numpy.random.mtrand", "_rand"), ("random", "_inst")
     return any(getattr(sys.modules.get(module), name, None) is owner for module, name in homes)
 

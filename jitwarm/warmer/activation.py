@@ -54,7 +54,9 @@ def activate() -> None:
     if manifests:
         from jitwarm.warmer.following import follow
 
-        follow(list(map(_shortest, manifests.split(os.pathsep))), strict=_flag("STRICT"), compiles=not _flag("NO_COMPILE"))
+        follow(
+            list(map(_shortest, manifests.split(os.pathsep))), strict=_flag("STRICT"), compiles=not _flag("NO_COMPILE")
+        )
         return
     session.turn_on(None, None)
     if _flag("STRICT") or _flag("NO_COMPILE"):

@@ -30,7 +30,7 @@ Choices = dict[str, list[str]]
 
 def order_for(manifest: Manifest, store: Store | None, scratch: Store | None = None) -> Order:
     path = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]
-    return Order(manifest, path, store and store.path, scratch and scratch.path)
+    return Order(manifest, path, store.path if store else None, scratch.path if scratch else None)
 
 
 class Build:
@@ -127,7 +127,9 @@ class Build:
             groups.setdefault(0 if self._order.mode == "resolve" else item[0], []).append(item)
         size = len(self.items) if self._order.mode == "resolve" else size
         chunks = [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]
-        chunks.sort(key=lambda chunk: (bool(self.manifest.entries[chunk[0][0]].after), -sum(map(seconds.__getitem__, chunk))))
+        chunks.sort(
+            key=lambda chunk: (bool(self.manifest.entries[chunk[0][0]].after), -sum(map(seconds.__getitem__, chunk)))
+        )
         return [Job(tuple(("item_after_others", item) for item in chunk)) for chunk in chunks]
 
     def _contested(self) -> list[Item]:
@@ -163,7 +165,11 @@ class Build:
         result = Result(event["function"], event["signature"], "loaded", where, "", event["seconds"], event["unstored"])
         if event["outcome"] == "compile":
             failed = self._order.mode == "stored"
-            result = result._replace(outcome="failed", reason=event["why"]) if failed else result._replace(outcome="compiled")
+            result = (
+                result._replace(outcome="failed", reason=event["why"])
+                if failed
+                else result._replace(outcome="compiled")
+            )
         key = event["key"], result.function, result.signature
         if key not in self._others or (self._others[key].outcome == "loaded" and result.outcome != "loaded"):
             self._others[key] = result
@@ -197,7 +203,10 @@ class Build:
             outcome = "compiled"
         reason, unstored = reply.get("reason", ""), reply.get("unstored", "")
         if outcome == "compiled" and self._order.mode == "stored":
-            outcome, reason = "failed", f"it would compile{f', since it cannot be stored: {unstored}' if unstored else ''}"
+            outcome, reason = (
+                "failed",
+                f"it would compile{f', since it cannot be stored: {unstored}' if unstored else ''}",
+            )
         result = result_for(self.manifest, item, outcome, reason, reply["seconds"], unstored)
         return result._replace(machine=self._order.cuda_arch or "") if reply.get("target") == "cuda" else result
 

@@ -17,7 +17,9 @@ from jitwarm.warmer.pool import Pool
 def choose(sightings: list[Sighting], imports: list[str], roots: list[str]) -> list[tuple[Entry | None, str]]:
     """For each sighting: the entry to list, if any, and what its user should know."""
     replies: dict[int, Reply] = {}
-    named = [name for each in sightings for entry in each.candidates[:1] if not entry.capture for name in find.modules(entry)]
+    named = [
+        name for each in sightings for entry in each.candidates[:1] if not entry.capture for name in find.modules(entry)
+    ]
     setup = tuple(("import_module", name) for name in dict.fromkeys([*imports, *named]) if name != "__main__")
     store = stores.main.path if stores.main else locate(None)
     order = Order(Manifest(paths=tuple(roots)), [os.path.abspath(path) for path in sys.path], store, setup=setup)
@@ -26,5 +28,7 @@ def choose(sightings: list[Sighting], imports: list[str], roots: list[str]) -> l
     found = []
     for each in sightings:
         reply = replies.get(id(each), {"note": each.problem or "it has no name, and no file to be rebuilt from"})
-        found.append((each.candidates[reply["choice"]] if "choice" in reply else None, reply.get("crash") or reply["note"]))
+        found.append(
+            (each.candidates[reply["choice"]] if "choice" in reply else None, reply.get("crash") or reply["note"])
+        )
     return found

@@ -41,7 +41,9 @@ def deploy(
     archs = [] if target == "cpu" else archs
     if unknown := [name for name in cpus if name not in LEVELS]:
         message = f"cannot build for the CPU {unknown[0]}; choose from {', '.join(LEVELS)}"
-        raise ManifestError([Fault(next(iter(manifest.files), "<mapping>") if unknown[0] in manifest.cpu else "--cpu", 0, message)])
+        raise ManifestError(
+            [Fault(next(iter(manifest.files), "<mapping>") if unknown[0] in manifest.cpu else "--cpu", 0, message)]
+        )
     if mode == "compile" and store is None:
         raise StoreError("the store is off, so there is nowhere to warm into; give --store DIR")
     if mode == "compile" and store is not None and not store.writable:
@@ -81,7 +83,12 @@ class _Run:
         """With `whole`, imports and workloads too."""
         verb = "warming" if order.mode == "compile" else "checking"
         self._progress.stage(f"{verb} for {machine}" if machine else verb, len(items))
-        build = self._build(order, items, whole, lambda result: self._progress.result(result._replace(machine=machine or result.machine)))
+        build = self._build(
+            order,
+            items,
+            whole,
+            lambda result: self._progress.result(result._replace(machine=machine or result.machine)),
+        )
         verdicts: dict[tuple[str, str], Result] = {}
         try:
             build.run()
@@ -100,7 +107,12 @@ class _Run:
         if not new and not whole:
             return {}
         self._progress.stage("loading in a fresh process", len(new))
-        proof = self._build(order._replace(mode="stored"), new, whole, lambda result: self._progress.result(result._replace(outcome="checked")))
+        proof = self._build(
+            order._replace(mode="stored"),
+            new,
+            whole,
+            lambda result: self._progress.result(result._replace(outcome="checked")),
+        )
         proof.run()
         return {(each.function, each.signature): each for each in proof.results() if each.outcome == "failed"}
 

@@ -44,7 +44,9 @@ class _Collector(Subscriber):
 class Warmer:
     """With `link`, fetched code is linked at once and shows in `f.signatures`. Without, the first call links it."""
 
-    def __init__(self, roster: Roster, *, compiles: bool, link: bool, jobs: int | None, executor: Executor | None) -> None:
+    def __init__(
+        self, roster: Roster, *, compiles: bool, link: bool, jobs: int | None, executor: Executor | None
+    ) -> None:
         self.roster, self.manifest = roster, roster.manifest
         self.compiles, self._link, self._jobs, self._executor = compiles, link, jobs, executor
         self._choices: dict[Item, Choices] = {}
@@ -179,7 +181,7 @@ class Warmer:
                         storable = not ahead.is_known_unstorable(found)
                         lack = lack or (why_missing(found.reasons, found.unstorable), storable)
                     continue
-                returned = ahead.fetch(request, found, link=self._link)
+                returned = ahead.fetch(request, found, link=self._link, copy=self.manifest.entries[item[0]].is_copy)
                 self.roster.add_callees(request, found)
                 self._choices.setdefault(item, {}).update(ahead.choices_of_plan(found))
             if request is requests[0]:
@@ -199,7 +201,9 @@ class Warmer:
         unstored = self._attempt(item, results, ahead.compile_missing, requests)
         if item not in results:
             self._attempt(item, results, self._fetch, item, requests, None)
-        return results.get(item) or result_for(self.manifest, item, "compiled", "", time.perf_counter() - started, unstored)
+        return results.get(item) or result_for(
+            self.manifest, item, "compiled", "", time.perf_counter() - started, unstored
+        )
 
     def plan_workloads(self) -> dict[Named, list[Seen] | None]:
         """Plan what each workload compiled when it last ran, if the store knows."""
@@ -209,7 +213,9 @@ class Warmer:
 
         path = [*self.manifest.paths, *sys.path]
         known = {named: recall(stores.readable(), named.name, path) for named in self.manifest.workloads}
-        self.roster.by_workloads.update((each.function, each.signature) for seen in known.values() for each in seen or ())
+        self.roster.by_workloads.update(
+            (each.function, each.signature) for seen in known.values() for each in seen or ()
+        )
         return known
 
     def run_workloads(self, *, again: bool, fetch: bool = True, done: Build | None = None) -> list[Result]:
@@ -248,4 +254,4 @@ def need_writable_store() -> None:
 
     owner, folder = os.getpid(), tempfile.mkdtemp(prefix="jitwarm-")
     stores.scratch = Store(folder)
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)

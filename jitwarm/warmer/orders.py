@@ -20,7 +20,9 @@ Reply = dict[str, Any]
 
 
 def items_of(manifest: Manifest) -> list[Item]:
-    return [(number, text) for number, entry in enumerate(manifest.entries) for text in dict.fromkeys(listing.texts(entry))]
+    return [
+        (number, text) for number, entry in enumerate(manifest.entries) for text in dict.fromkeys(listing.texts(entry))
+    ]
 
 
 class Order(NamedTuple):

@@ -51,7 +51,13 @@ class _Worker:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.usable = True
         # The bytecode is part of every key, so the worker optimises as this process does.
-        command = [sys.executable, *["-O"] * sys.flags.optimize, "-c", _START, json.dumps([os.getpid(), order.sys_path])]
+        command = [
+            sys.executable,
+            *["-O"] * sys.flags.optimize,
+            "-c",
+            _START,
+            json.dumps([os.getpid(), order.sys_path]),
+        ]
         with _starting:
             self._process = subprocess.Popen(
                 command,
@@ -127,7 +133,9 @@ class _Worker:
 class Pool:
     """The callbacks run in the pool's threads, one at a time."""
 
-    def __init__(self, order: Order, size: int, on_reply: OnReply, on_event: OnReply, limit: float | None = None) -> None:
+    def __init__(
+        self, order: Order, size: int, on_reply: OnReply, on_event: OnReply, limit: float | None = None
+    ) -> None:
         self._order, self._size = order, size
         self._limit = limit or timeout()
         self._lock = threading.RLock()
@@ -197,7 +205,9 @@ class Pool:
                 self._on_reply(steps[number], reply)
                 if "crash" in reply:
                     with self._lock:
-                        self._order = self._order._replace(broken=(*self._order.broken, (steps[number], reply["crash"])))
+                        self._order = self._order._replace(
+                            broken=(*self._order.broken, (steps[number], reply["crash"]))
+                        )
             if worker.usable:
                 return worker
             worker.close()

@@ -48,7 +48,9 @@ def short_cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {cause}{place}" if cause else type(error).__name__
 
 
-def result_for(manifest: Manifest, item: Item, outcome: str, reason: str = "", seconds: float = 0, unstored: str = "") -> Result:
+def result_for(
+    manifest: Manifest, item: Item, outcome: str, reason: str = "", seconds: float = 0, unstored: str = ""
+) -> Result:
     entry = manifest.entries[item[0]]
     line = next((each.line for each in entry.signatures if each.text == item[1] and each.line), entry.line)
     if outcome == "failed" and manifest.libraries:
@@ -64,12 +66,14 @@ def why_missing(reasons: Iterable[Reason], unstorable: str) -> str:
     """Why the store does not serve. How a signature differs from those in memory is beside that point."""
     if unstorable:
         return f"it would compile, since it cannot be stored: {unstorable}"
-    found = [reason for reason in reasons if not reason.parameter and reason.name not in ("first-call", "argument-count")]
+    found = [
+        reason for reason in reasons if not reason.parameter and reason.name not in ("first-call", "argument-count")
+    ]
     return "it is not in the store" + (f": {'; '.join(found)}" if found else "")
 
 
 class WarmReport:
-    """Each of `compiled`, `loaded`, `skipped` and `failed` is a list of `Result`. They grow during a background warm-up."""
+    """`compiled`, `loaded`, `skipped` and `failed` are lists of `Result`. They grow during a background warm-up."""
 
     def __init__(self, results: list[Result] | None = None) -> None:
         self._settled = results or []
@@ -149,5 +153,7 @@ class WarmReport:
     def _repr_html_(self) -> str:
         from jitwarm.monitor.statistics import html_table
 
-        rows = [(r.function, r.signature, r.outcome, f"{r.seconds:.2f} s", r.reason or r.unstored) for r in self.results]
+        rows = [
+            (r.function, r.signature, r.outcome, f"{r.seconds:.2f} s", r.reason or r.unstored) for r in self.results
+        ]
         return f"<div>{self.summary()}{html_table(('function', 'signature', 'outcome', 'time', 'note'), rows)}</div>"

@@ -65,7 +65,9 @@ class Steps(Subscriber):
         made = [each.key for each in event.walk() if each.outcome == "compile" and each.key and not each.helper]
         made += [event.key] if event.outcome == "compile" else []
         kept, self._sent = sorted(stores.touched - self._sent), set(stores.touched)
-        data = {name: getattr(event, name) for name in ("function", "signature", "outcome", "seconds", "key", "unstored")}
+        data = {
+            name: getattr(event, name) for name in ("function", "signature", "outcome", "seconds", "key", "unstored")
+        }
         data["why"] = why_missing(event.reasons, event.unstored)
         shown = self._reporting and event.outcome in ("compile", "load") and not event.wants_literals
         self._send(event=data | {"made": made, "kept": kept, "shown": shown, "name": shown and _named(request)})
@@ -176,7 +178,7 @@ class Steps(Subscriber):
             reply["outcome"] = "compiled"
 
     def choose(self, sighting: Sighting) -> Reply:
-        """The first of a recorder's candidates that leads to the same code here, or else the first that leads anywhere."""
+        """The first of a recorder's candidates that leads to the same code here, or else the first that is found."""
         from jitwarm.backends import ahead
 
         fallback: Reply = {}
@@ -186,7 +188,9 @@ class Steps(Subscriber):
                 requests = listing.requests(self._finder, entry, entry.signatures[0].text)
                 if not requests or ahead.is_same_program(requests[0], sighting.program):
                     now = requests[0].settings() if requests and sighting.settings else {}
-                    changed = [f"{name} {sighting.settings[name]}" for name in now if now[name] != sighting.settings[name]]
+                    changed = [
+                        f"{name} {sighting.settings[name]}" for name in now if now[name] != sighting.settings[name]
+                    ]
                     note = f"it ran with {', '.join(changed)}, so warm it with the same" if changed else ""
                     return {"choice": number, "note": note}
                 if not entry.capture and not entry.closure:

@@ -347,6 +347,11 @@ jitclass-field: |
       def __init__(self, n): self.n = n
   f = njit(lambda c: c.n)
   run = lambda: f(C(200))
+typed-container-iterators: |
+  def run():
+      table = numba.typed.Dict()
+      table[1] = @2|3@
+      return list(table), list(table.items()), njit(lambda d: [v for v in d.values()])(table)
 structref-method: |
   from numba.experimental import structref
   @structref.register
