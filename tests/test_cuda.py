@@ -383,7 +383,7 @@ def test_an_architecture_without_numba_cuda_names_the_extra(project):
     env = NO_GPU | {"PYTHONPATH": f"{project.environment()['PYTHONPATH']}:{project.folder / 'site'}"}
     report = json.loads(project.jitwarm("warm", "manifest.yaml", "-j", 1, "--json", env=env, status=1).stdout)
     assert [each["function"] for each in report["compiled"]] == ["m:on_cpu"]
-    assert ["pip install 'jitwarm[cuda]'" in each["reason"] for each in report["failed"]] == [True, True]
+    assert ["jitwarm[cuda]" in each["reason"] for each in report["failed"]] == [True, True]
     project.jitwarm("warm", "manifest.yaml", "-j", 1, "--target", "cpu", env=env)
 
 

@@ -16,7 +16,7 @@ from jitwarm.importing import ImportWatch
 if TYPE_CHECKING:
     from jitwarm.backends.machines import Machine
 
-INSTALL = "install jitwarm with its cuda extra: pip install 'jitwarm[cuda]'"
+INSTALL = "install jitwarm with its cuda extra, jitwarm[cuda]"
 _PACKAGES = ("numba.cuda", "numba_cuda_mlir.cuda")
 
 declared: Capability | None = None

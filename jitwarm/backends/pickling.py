@@ -46,8 +46,8 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             return reduction
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
-        if isinstance(thing, types.SimpleIterableType) and getattr(thing.iterator_type, "iterable", 0) is thing:
-            return type(thing), (thing.parent,)  # it and its iterator hold each other, which Numba cannot unpickle
+        if _holds_its_iterator(thing):
+            return type(thing), (thing.parent,)
         if isinstance(thing, types.Type) and ADDRESS.search(thing.name):
             _, (*construction, state) = thing.__reduce__()
             owners = [self._owner(text) for text in ADDRESS.findall(thing.name)]
@@ -61,6 +61,11 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             if (owner := self._find(int(text, base))) is not None:
                 return owner
         raise Unstorable("the name of one of its types holds an address")
+
+
+def _holds_its_iterator(thing: Any) -> bool:
+    """The type of `d.keys()` and that of its iterator hold each other, which Numba cannot unpickle."""
+    return isinstance(thing, types.SimpleIterableType) and getattr(thing.iterator_type, "iterable", None) is thing
 
 
 def _has_identity(thing: Any) -> bool:

@@ -96,7 +96,7 @@ class Fingerprints(Values):
                 host,
             )
             node.facts["parameter names"] = " ".join(p.name for p in parameters)
-        scopes = values or {}, function.__globals__, function.__builtins__
+        scopes = values or {}, function.__globals__, function.__builtins__  # type: ignore[attr-defined]
         for chain in (*found.globals, *(_generated_reads(node, found, function) if host else ())):
             value = next((scope[chain[0]] for scope in scopes if chain[0] in scope), _ABSENT)
             self._read(node, "global", chain, value, host)

@@ -13,8 +13,8 @@ _STANDARD_FOLDER = os.path.dirname(os.__file__)
 # Standard modules whose functions give the same result for the same arguments, or give none that matters.
 _PURE = frozenset(
     """abc ast bisect builtins cmath collections contextlib copy copyreg dataclasses decimal enum fractions functools
-    future hashlib heapq itertools json keyword logging math numbers operator pickle pprint random re statistics string struct
-    textwrap thread threading types typing warnings weakref weakrefset collections_abc sre""".split()  # noqa: SIM905
+    future hashlib heapq itertools json keyword logging math numbers operator pickle pprint random re statistics string
+    struct textwrap thread threading types typing warnings weakref weakrefset collections_abc sre""".split()  # noqa: SIM905
 )
 _IMPURE_NAMES = frozenset(
     {f"builtins.{name}" for name in ("__import__", "eval", "globals", "id", "input")}
