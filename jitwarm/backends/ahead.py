@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from numba.core.registry import cpu_target
 from numba.np.ufunc import parallel
 
 from jitwarm.backends import keys, library, loading, lookup, notes, saving, seam, stores
-from jitwarm.backends.base import Request, Skipped, Types
+from jitwarm.backends.base import Request, Skipped, Types, warmed
 from jitwarm.backends.lookup import Plan, Step
 from jitwarm.backends.pickling import stable_name
 from jitwarm.backends.registry import backend_for, backends
@@ -21,8 +20,6 @@ from jitwarm.errors import SignatureError
 from jitwarm.reasons import Reason
 from jitwarm.signature.spell import describe
 from jitwarm.store.graph import Graph, Unstorable
-
-_warmed: weakref.WeakKeyDictionary[Any, set[Types]] = weakref.WeakKeyDictionary()
 
 
 class Found(NamedTuple):
@@ -81,7 +78,7 @@ def fetch(request: Request, found: Found, *, link: bool, copy: bool) -> str:
             lookup.fetched.setdefault(step.entry.key, {})[step.entry.variant] = step.entry
             if stores.main is not None:
                 stores.main.protect([(step.entry.key, step.entry.variant)])
-    _warmed.setdefault(request.owner, set()).add(request.args)
+    warmed.setdefault(request.owner, {})[request.args] = None
     # Linking gives names in the code to this process's objects, and a copy's would not be the program's.
     has_names = any(step.references for step in found.plan.steps.values())
     if link and loading.is_invisible(found.plan) and not (copy and has_names):
@@ -162,11 +159,11 @@ def _choice(label: str, args: Types) -> str:
 
 
 def is_warmed(request: Request) -> bool:
-    return request.args in _warmed.get(request.owner, ())
+    return request.args in warmed.get(request.owner, ())
 
 
 def forget() -> None:
-    for table in (_warmed, lookup.fetched, lookup.held):
+    for table in (warmed, lookup.fetched, lookup.held):
         table.clear()
 
 

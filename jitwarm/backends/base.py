@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +24,9 @@ Types = tuple[Any, ...]
 Flags = tuple[tuple[str, Any], ...]
 """The compiler flags that differ from their defaults, inherited ones included, as plain data."""
 Resolve = Callable[[str], Any]
+
+warmed: weakref.WeakKeyDictionary[Any, dict[Types, None]] = weakref.WeakKeyDictionary()
+"""By callable: the signatures that have been fetched, and that their first call will install."""
 
 
 class Request:
@@ -97,7 +101,7 @@ class Request:
         return False
 
     def nearest(self) -> Types | None:
-        if not (others := [args for args in self.ready() if args != self.args]):
+        if not (others := [args for args in (*self.ready(), *warmed.get(self.owner, ())) if args != self.args]):
             return None
         from jitwarm.signature.difference import nearest
 

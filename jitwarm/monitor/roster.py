@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from jitwarm.importing import modules_being_imported
 from jitwarm.manifest import find, listing
 from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.reasons import Reason
 
 if TYPE_CHECKING:
     from jitwarm.backends.ahead import Found
@@ -76,6 +77,14 @@ class Roster:
             # It may be listed under another name. A capture never is, and loading one can import modules.
             self._resolve([number for number in self._open if not self.manifest.entries[number].capture])
         return None
+
+    def differences(self, request: Request) -> list[Reason]:
+        """How `request` differs from the nearest signature that is listed for a function of its name."""
+        from jitwarm.signature import difference
+
+        listed = [each[0].args for (label, _), same in self._listed.items() if label == request.label for each in same]
+        nearest = difference.nearest(request.args, listed)
+        return [] if nearest is None else difference.differences(request.parameters, request.args, nearest)
 
     def plans(self, request: Request) -> bool:
         name = request.label, request.signature

@@ -69,6 +69,10 @@ class Guard(Subscriber):
             event.reasons.append(Reason("it is listed, but not in the store, and compiling is off", "no-compile"))
             event.details["advice"] = "run `jitwarm warm` on the manifest"
         else:
+            # A script's function, or a closure, has no signature in memory before its first call.
+            listed = [reason for roster in self.rosters for reason in roster.differences(request)]
+            if listed and event.reasons[0].name == "first-call":
+                event.reasons[:1] = dict.fromkeys(listed)
             messages.advise_listing(event, request, self.rosters[-1].file if self.rosters else "")
         if raises:
             text = printable(messages.refusal(event))
