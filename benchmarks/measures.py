@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import importlib.util
 import itertools
 import os
 import shutil
@@ -68,11 +69,37 @@ print(time.perf_counter() - started)
 """
 
 
-def first_call(bench: Bench) -> Iterator[Row]:
-    runs = [functools.partial(bench.python, bench.write("first.py", FIRST_CALL), how) for how in ("numba", "jitwarm")]
+def _first(name: str, program: str, target: float, bench: Bench) -> Row:
+    runs = [functools.partial(bench.python, bench.write("first.py", program), how) for how in ("numba", "jitwarm")]
     for run in runs:
         run()
-    yield Row("first call of a small stored function", *map(printed, bench.in_turns(*runs, times=3)), "faster", 3)
+    return Row(name, *map(printed, bench.in_turns(*runs, times=5)), "faster", target)
+
+
+def first_call(bench: Bench) -> Iterator[Row]:
+    yield _first("first call of a small stored function", FIRST_CALL, 3, bench)
+
+
+# Both sides stop where the cubin would go to the driver. With no GPU, jitwarm's stand-in gives the architecture.
+FIRST_KERNEL = """
+import sys, time, jitwarm
+from jitwarm.backends import devices
+devices.stand_in("sm_90")
+from numba import cuda, types
+@cuda.jit(cache=sys.argv[1] == "numba")
+def kernel(a):
+    a[cuda.grid(1)] += 1
+if sys.argv[1] == "jitwarm":
+    jitwarm.enable()
+started = time.perf_counter()
+kernel.compile((types.float32[::1],))
+print(time.perf_counter() - started)
+"""
+
+
+def first_kernel(bench: Bench) -> Iterator[Row]:
+    if importlib.util.find_spec("numba_cuda"):
+        yield _first("first stored CUDA kernel", FIRST_KERNEL, 10, bench)
 
 
 READY_CALL = """
@@ -198,5 +225,8 @@ def growth(bench: Bench) -> Iterator[Row]:
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{name: functools.partial(workload, name) for name in WORKLOADS},
-    **{each.__name__.replace("_", "-"): each for each in (first_call, ready_call, parallel_warm, cold, start, growth)},
+    **{
+        each.__name__.replace("_", "-"): each
+        for each in (first_call, first_kernel, ready_call, parallel_warm, cold, start, growth)
+    },
 }

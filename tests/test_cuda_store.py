@@ -231,37 +231,3 @@ def test_a_cpu_entry_does_not_depend_on_whether_cuda_is_imported(project):
         print(probe.compiles(njit(lambda a: a.sum()), np.ones(2)))
     """
     assert [project.script(program, env=NO_GPU | env).stdout for env in ({}, {"CUDA": 1})] == ["True\n", "False\n"]
-
-
-TIMED = """
-    import os, time, jitwarm
-    from jitwarm.backends import devices
-
-    STOCK = os.environ["JITWARM_STORE"] == "off"
-    devices.stand_in("sm_90")
-    from numba import cuda
-
-    @cuda.jit(cache=STOCK)
-    def kernel(a):
-        a[cuda.grid(1)] += 1
-
-    STOCK or jitwarm.enable()
-    started = time.perf_counter()
-    kernel.compile((numba.float32[::1],))
-    print(time.perf_counter() - started)
-    assert "FIRST" in os.environ or kernel.stats.cache_hits
-"""
-
-
-@pytest.mark.slow
-def test_the_first_stored_kernel_is_many_times_faster_than_the_first_cache_hit(project):
-    project.write({"timed.py": TIMED})
-    project.env = NO_GPU | {"PYTHONDONTWRITEBYTECODE": None}
-    seconds = {"off": [], project.store: []}
-    for run in range(6):
-        for store, times in seconds.items():
-            env = {"JITWARM_STORE": store} | ({} if run else {"FIRST": 1})
-            times.append(float(project.python("timed.py", env=env).stdout))
-    stock, stored = (min(times[1:]) for times in seconds.values())
-    print(f"numba-cuda's cache: {stock * 1000:.0f} ms; jitwarm: {stored * 1000:.0f} ms")
-    assert stock > 5 * stored
