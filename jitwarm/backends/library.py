@@ -15,7 +15,7 @@ from numba.core.runtime import _nrt_python, rtsys
 from numba.np.ufunc import parallel
 
 from jitwarm.backends import references
-from jitwarm.backends.patches import Patches
+from jitwarm.backends.patches import Patches, swapped
 from jitwarm.store.graph import Unstorable
 
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
@@ -39,7 +39,10 @@ class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
         return self._shared_module
 
     def _finalize_specific(self) -> None:
-        self._codegen._engine.finalize_object()
+        engine = self._codegen._engine
+        # llvmlite looks for the new module among all of them, one by one, which would make many loads quadratic.
+        with swapped(engine._ee, "_modules", [self._final_module, *engine._ee._modules]):
+            engine.finalize_object()
 
     def get_defined_functions(self) -> Any:
         return (function for function in self._get_module_for_linking().functions if not function.is_declaration)

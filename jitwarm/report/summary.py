@@ -93,7 +93,8 @@ def summarise(log: Log) -> Summary:
         processes=len({(thread.host, thread.pid) for thread in log.threads}),
         compiles=outcomes["compile"],
         loads=outcomes["load"],
-        failed=outcomes["failed"],
+        # Numba tries its helpers one after another, and those that fail are nobody's fault.
+        failed=sum(top.outcome == "failed" for top in log.events()),
         refused=outcomes["refused"],
         misses=len(misses),
         compile_seconds=sum(event.own_seconds for event in events if _ran_compiler(event)),
