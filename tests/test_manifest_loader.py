@@ -278,3 +278,13 @@ def test_the_examples_in_the_docs_are_valid(folder):
     assert len(examples) > 2 and len(spellings) > 40
     for text in spellings:
         syntax.check(text)
+
+
+def test_names_with_decomposed_accents_are_read_as_python_reads_them():
+    def read(word):
+        entry = {"function": f"{word}:{word}", "closure": {word: 1}, "after": f"m:{word}"}
+        manifest = load({"imports": word, "functions": entry | {"signatures": f"(ref(m:{word}),)"}})
+        (found,) = manifest.entries
+        return manifest.imports, found.identity, found.after, syntax.refs(found.signatures[0].text)
+
+    assert read("cafe\u0301") == read("caf\u00e9")

@@ -15,6 +15,7 @@ from jitwarm.manifest.document import List, Map, Node, Scalar
 from jitwarm.manifest.fields import Fields, is_function_name, items, shown
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.signature import syntax
+from jitwarm.signature.words import identifier
 
 KEYS = (
     "function",
@@ -85,7 +86,7 @@ def read_entry(fields: Fields, node: Node) -> Draft | None:
         defaults=_values(fields, node.get("defaults")),
         script=script and fields.path(script),
         capture=capture,
-        after=tuple(text for text, _ in fields.texts(node.get("after"), "a name in after")),
+        after=tuple(identifier(text) for text, _ in fields.texts(node.get("after"), "a name in after")),
         file=fields.file,
         line=node.line,
     )
@@ -99,7 +100,7 @@ def _name(fields: Fields, node: Map, factory: bool) -> str:
     if given is None:
         fields.fault(node, "this entry names no function; add 'function: module:name'")
         return ""
-    name = fields.text(given, key) or ""
+    name = identifier(fields.text(given, key) or "")
     # The name of captured code is only a label: what `exec` makes may have no module.
     if name and node.get("capture") is None and (not is_function_name(name) or ".py:" in name):
         module, script, qualname = name.partition(".py:")
@@ -143,7 +144,11 @@ def _values(fields: Fields, node: Node | None) -> tuple[Any, ...] | None:
 
 def _named_values(fields: Fields, node: Node | None, what: str, example: str) -> dict[str, Any] | None:
     mapping = fields.mapping(node, what, example)
-    return None if mapping is None else {name: fields.value(value) for name, (_, value) in mapping.pairs.items()}
+    return (
+        None
+        if mapping is None
+        else {identifier(name): fields.value(value) for name, (_, value) in mapping.pairs.items()}
+    )
 
 
 def _templates(fields: Fields, entry: Map) -> list[Template]:

@@ -11,7 +11,7 @@ from jitwarm.errors import Fault, ManifestError
 from jitwarm.manifest import document, limits, values
 from jitwarm.manifest.document import List, Map, Node, Scalar
 from jitwarm.reasons import printable
-from jitwarm.signature.words import closest
+from jitwarm.signature.words import closest, identifier
 
 _MODULE = r"\w[\w-]*(?:\.\w[\w-]*)*"
 _PART = r"(?:\w+|<\w+>)"
@@ -99,8 +99,8 @@ class Fields:
     def matching(self, node: Node | None, pattern: re.Pattern[str], what: str, example: str) -> list[tuple[str, int]]:
         found = []
         for text, line in self.texts(node, what):
-            if len(text) <= 1000 and pattern.fullmatch(text):
-                found.append((text, line))
+            if len(text) <= 1000 and pattern.fullmatch(name := identifier(text)):
+                found.append((name, line))
             else:
                 self.report(line, f"{shown(text)} is not {what}; write it like {example}")
         return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from jitwarm.manifest.model import VERSION, Entry, Manifest, Named
 from jitwarm.signature.words import closest
 
 Single: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
-Source: TypeAlias = "Single | Sequence[Single]"
+Source: TypeAlias = "Single | Iterable[Single]"
 
 KEYS = ("version", "paths", "include", "imports", "store", "cpu", "cuda", "libraries", "functions", "workloads")
 _MISPLACED = dict.fromkeys(entries.KEYS, "it belongs in an item of functions; check the indentation")
@@ -29,7 +29,8 @@ def load(source: Source) -> Manifest:
     if isinstance(source, Manifest):
         return source
     loader = _Loader()
-    for single in source if isinstance(source, list | tuple) else [source]:
+    several = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
+    for single in source if several else [source]:  # type: ignore[union-attr]
         loader.add(single)
     return loader.finish()
 
@@ -65,10 +66,12 @@ class _Loader:
                 self._document(fields, document.from_object(source, fields.report), Manifest(), ())
             except Unreadable as error:
                 fields.report(error.line, error.message)
-        elif isinstance(source, str | os.PathLike):
+        elif isinstance(source, str | bytes | os.PathLike):
             self.add_file(os.fsdecode(source), ())
         else:
-            raise TypeError(f"a manifest is a path, a mapping or a list of them, not a {type(source).__name__}")
+            raise TypeError(
+                f"a manifest is a path, a mapping or a list of them, not a value of type {type(source).__name__}"
+            )
 
     def add_file(self, path: str, includers: tuple[str, ...], text: str | None = None) -> None:
         if "\0" in path or "\n" in path:

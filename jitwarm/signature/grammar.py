@@ -22,7 +22,7 @@ _AXES = re.compile(r"\[([\s:,1]*)\]")
 _LAYOUT = re.compile(r"""(['"]?)(CS|FS|C|F|A)\1(?!\w)""")
 _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=")
 _UNIT = re.compile(r"""\[\s*(\w*)\s*\]|\(\s*['"]?(\w*)['"]?\s*\)""")
-_REFERENCE = re.compile(r"""(['"]?)([\w.]+(?::[\w.<>#]+)?)\1""")
+_REFERENCE = re.compile(r"""(['"]?)([\w.\u0300-\u036f]+(?::[\w.<>#\u0300-\u036f]+)?)\1""")
 _FIELD = re.compile(r"[^\[\];]+(?=\[type=)")
 _TITLE = re.compile(r"[^\],;]*")
 _MEMBER = re.compile(r"""(?:[^\W\d]\w*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*=""")
@@ -307,7 +307,7 @@ class Parser(Scanner):
 
     def reference(self, word: str) -> Node:
         self.expect("(")
-        name = self.need(_REFERENCE, "a name such as module:function")[2]
+        name = words.identifier(self.need(_REFERENCE, "a name such as module:function")[2])
         if ":" not in name:
             module, _, last = name.rpartition(".")
             if not module or not last:

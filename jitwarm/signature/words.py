@@ -51,6 +51,15 @@ _FROM_PYTHON = {
 }
 
 
+def identifier(name: str) -> str:
+    """As Python reads it in source code, where an accent may be a character of its own."""
+    if name.isascii():
+        return name
+    import unicodedata
+
+    return unicodedata.normalize("NFKC", name)
+
+
 def closest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is most likely a slip for."""
     import difflib
