@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from jitwarm.errors import UnsupportedNumbaError as UnsupportedNumbaError
     from jitwarm.errors import WarmError as WarmError
     from jitwarm.monitor.recorder import record as record
+    from jitwarm.monitor.scopes import allow as allow
+    from jitwarm.monitor.scopes import strict as strict
     from jitwarm.monitor.statistics import stats as stats
-    from jitwarm.monitor.strictness import allow as allow
-    from jitwarm.monitor.strictness import strict as strict
     from jitwarm.monitor.watching import watch as watch
     from jitwarm.resolver import Prediction as Prediction
     from jitwarm.resolver import explain as explain
@@ -39,13 +39,13 @@ _HOMES = {
     "UnsupportedNumbaError": "errors",
     "WarmError": "errors",
     "WarmReport": "warmer.results",
-    "allow": "monitor.strictness",
+    "allow": "monitor.scopes",
     "disable": "warmer.session",
     "enable": "warmer.session",
     "explain": "resolver",
     "record": "monitor.recorder",
     "stats": "monitor.statistics",
-    "strict": "monitor.strictness",
+    "strict": "monitor.scopes",
     "warm": "warmer.session",
     "watch": "monitor.watching",
     "will_compile": "resolver",

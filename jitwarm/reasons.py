@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 
 class Reason(str):
     """The text of one reason.
@@ -21,6 +23,18 @@ class Reason(str):
 
     def as_json(self) -> dict[str, str]:
         return {"name": self.name, "text": str(self), "parameter": self.parameter, "cure": self.cure}
+
+
+def joined(cures: Iterable[str]) -> str:
+    """Several cures as one sentence."""
+    return " and ".join(cure[:1].lower() + cure[1:] if number else cure for number, cure in enumerate(cures))
+
+
+def cure_for(reasons: Sequence[Reason]) -> str:
+    """Nothing unless each parameter has a cure: curing only some would leave a signature that is no more ready."""
+    if any(reason.parameter and not reason.cure for reason in reasons):
+        return ""
+    return joined(reason.cure for reason in reasons if reason.cure)
 
 
 def printable(text: str) -> str:

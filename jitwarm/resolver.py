@@ -10,7 +10,7 @@ from typing import Any
 from jitwarm.backends import registry, seam, stores
 from jitwarm.backends.base import Request, Types, Verdict
 from jitwarm.backends.registry import quick_tests as _quick
-from jitwarm.reasons import Reason, printable
+from jitwarm.reasons import Reason, cure_for, printable
 from jitwarm.store.origins import label
 
 _HEADLINES = {
@@ -39,8 +39,8 @@ class Prediction:
 
     def _details(self) -> list[str]:
         nearest = [f"nearest ready signature: {self.nearest}"] if self.nearest not in (None, self.signature) else []
-        cures = [f"{reason.cure}." for reason in self.reasons if reason.cure]
-        return [*nearest, *self.reasons, *cures]
+        cure = cure_for(self.reasons)
+        return [*nearest, *self.reasons, *([f"{cure}."] if cure else [])]
 
     def _headline(self) -> str:
         return f"{self.function} {_HEADLINES[self.outcome]}" + (f" for {self.signature}" if self.signature else "")
@@ -83,8 +83,7 @@ def _verdict(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Ver
     if backend is None:
         if callable(function) and sys.modules["numba"].config.DISABLE_JIT:
             return Verdict("interpreted", reason=Reason("NUMBA_DISABLE_JIT is set", "jit-disabled")), function
-        name = label(function) if callable(function) else f"a value of type {type(function).__name__}"
-        raise TypeError(f"{name} is not jitted: pass the function that a Numba decorator returned")
+        raise registry.not_jitted(function)
     verdict = backend.predict(function, args, kwargs)
     if verdict.outcome == "ready" and function is f and (test := backend.quick_test(f)):
         registry.keep_quick_test(f, test)

@@ -44,7 +44,7 @@ def test_the_wording():
         (GRID, GRID.T, "layout"),
         (GRID.astype("f4"), GRID, "dtype"),
         (GRID.astype("f4").T, GRID, "dtype"),
-        (GRID, GRID > 0, "dtype"),
+        (GRID > 0, GRID, "dtype"),
         (FROZEN, GRID[0], "read-only"),
         (FROZEN[::2], GRID[0], "layout"),
         (np.zeros(2, "M8[s]"), np.zeros(2, "M8[ns]"), "dtype"),
@@ -85,6 +85,23 @@ def test_each_kind_of_difference(given, wanted, name, words):
     found = reason(given, wanted)
     assert found.name == name
     assert words in found
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "cure"),
+    [
+        ("f8", "f4", "Pass np.float32(x), if that is precise enough"),
+        ("i8[::1]", "u1[::1]", "Pass x.astype(np.uint8), if the values fit"),
+        ("f8", "i8", ""),
+        ("c16[::1]", "f8[::1]", ""),
+    ],
+)
+def test_no_cure_loses_data_in_silence(given, wanted, cure):
+    assert reason(parse(given).args[0], parse(wanted).args[0]).cure == cure
+
+
+def test_of_equals_the_nearest_is_one_that_loses_nothing():
+    assert nearest([types.int64], [(types.float32,), (types.float64,)]) == (types.float64,)
 
 
 def test_a_function_made_twice():

@@ -66,7 +66,7 @@ def _topic(key: str) -> str:
     return f"unstorable {key}"
 
 
-def fetch(request: Request, found: Found, *, link: bool, copy: bool) -> str:
+def fetch(request: Request, found: Found, *, copy: bool) -> str:
     """Keep a plan's entries in memory, out of reach of pruning, and return the text of the return type.
 
     The call itself checks them again, and installs them.
@@ -81,7 +81,7 @@ def fetch(request: Request, found: Found, *, link: bool, copy: bool) -> str:
     warmed.setdefault(request.owner, {})[request.args] = None
     # Linking gives names in the code to this process's objects, and a copy's would not be the program's.
     has_names = any(step.references for step in found.plan.steps.values())
-    if link and loading.is_invisible(found.plan) and not (copy and has_names):
+    if loading.is_invisible(found.plan) and not (copy and has_names):
         # By the time of the call, the program may have loaded a library that is missing now.
         with global_compiler_lock, suppress(library.Unloadable):
             if (result := loading.link(found.plan)[lookup.slot(request)]) is not None:
@@ -99,6 +99,13 @@ def check_open(request: Request) -> None:
     if not getattr(request.owner, "_can_compile", True) and request.existing() is None:
         listed = ", ".join(map(describe, request.ready()))
         raise SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
+    if request.kind == "jit" and request.target == "cpu":
+        known = request.owner.targetdescr.options
+        if unknown := next((name for name in request.owner.targetoptions if not hasattr(known, name)), None):
+            from jitwarm.signature.words import closest
+
+            guess = closest(unknown, dir(known))
+            raise SignatureError(f"Numba has no option {unknown}" + (f": did you mean {guess}?" if guess else ""))
 
 
 def returned(request: Request, result: Any) -> str:

@@ -185,6 +185,8 @@ class Recipe(NamedTuple):
 class Skipped(Exception):
     """A signature that cannot be warmed on this machine, through no fault of the manifest."""
 
+    target = "cpu"
+
 
 class Backend:
     def owns(self, thing: Any) -> bool:

@@ -30,7 +30,7 @@ class Event:
         self.build: Build | None = None  # only while subscribers are told, so that events keep no function alive
         self.parent = parent
         self.owner = weakref.ref(request.owner)
-        self.options = {name: _plain(value) for name, value in request.options().items()}
+        self.options = options_of(request)
         self.key = ""  # in the store, if that is on
         self.wants_literals = False  # the compiler answered that it needs the values of some arguments
         self.function = request.label
@@ -55,6 +55,10 @@ class Event:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A log record holds its event, and handlers send records to other processes."""
+        return vars(self) | {"owner": type(None), "build": None}  # as a dead reference does, it gives None if called
 
     def __repr__(self) -> str:
         return f"<{self.outcome} {self.function}{self.signature} at {self.call_site}, {self.seconds:.3f} s>"
@@ -84,8 +88,10 @@ def unsubscribe(subscriber: Subscriber) -> None:
         subscribers = tuple(other for other in subscribers if other is not subscriber)
 
 
-def _plain(option: Any) -> Any:
-    return option if isinstance(option, bool | int | float | str | set) else str(option)
+def options_of(request: Request) -> dict[str, Any]:
+    """As plain data, which keeps no function alive."""
+    plain = bool, int, float, str, set
+    return {name: value if isinstance(value, plain) else str(value) for name, value in request.options().items()}
 
 
 def _call_site() -> str:

@@ -173,11 +173,21 @@ def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
         wanted = len(inspect.signature(class_type.methods[name]).parameters) - 1
         if given[:1] == (instance,) and len(given) > wanted:  # pasted with `self`
             given = given[1:]
+        try:
+            inspect.signature(class_type.methods[name]).bind(instance, *given)
+        except TypeError as error:
+            raise SignatureError(f"{error}: list the types of the arguments after self") from None
         return [JitRequest(_member(cls, name, "method"), (instance, types.BaseTuple.from_types(given)))]
     if name not in class_type.struct and name not in class_type.jit_props:
         raise ResolveError(f"{cls.__name__} has no method, property or field {name}")
+    settable = name in class_type.struct or "set" in class_type.jit_props[name]
+    takes_a_number = isinstance(class_type.struct.get(name), types.Number | types.Boolean | types.Array)
+    if args[:1] == (instance,) and (len(args) > 1 or takes_a_number or not settable):  # pasted with `self`
+        args = args[1:]
     if not args:
         return []  # Numba compiles every getter along with the constructor
+    if not settable or len(args) > 1:
+        raise SignatureError("list () to read it" + ", or the type of one value to set it" * settable)
     return [JitRequest(_member(cls, name, "setter"), (instance, *args))]
 
 

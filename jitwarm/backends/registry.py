@@ -52,3 +52,10 @@ def unwrap(
         else:
             break
     return backend, function, args, kwargs
+
+
+def not_jitted(thing: Any) -> TypeError:
+    from jitwarm.store.origins import label
+
+    name = label(thing) if callable(thing) else f"a value of type {type(thing).__name__}"
+    return TypeError(f"{name} is not jitted: pass the function that a Numba decorator returned")

@@ -7,6 +7,7 @@ that loops are added to: a `DUFunc`, or the builder behind any other ufunc.
 from __future__ import annotations
 
 import gc
+import inspect
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -195,6 +196,10 @@ class Ufuncs(Backend):
                     f"it was given explicit signatures and compiles no others: {', '.join(thing.types)}"
                 )
             return []
+        wanted = _kernels(_owner(thing)).py_func.__code__
+        if len(args) != wanted.co_argcount and not wanted.co_flags & inspect.CO_VARARGS:
+            names = ", ".join(wanted.co_varnames[: wanted.co_argcount])
+            raise SignatureError(f"it needs one type for each of ({names}), but the signature has {len(args)}")
         if isinstance(thing, GUFunc) and thing.is_dynamic:
             # A call compiles for any layout, whatever it passes.
             args = tuple(arg.copy(layout="A") if isinstance(arg, types.Array) else arg for arg in args)
@@ -203,7 +208,8 @@ class Ufuncs(Backend):
             args = tuple(getattr(arg, "dtype", arg) for arg in args)
         request = LoopRequest(_owner(thing), args)
         if getattr(thing, "_frozen", False) and request.existing() is None:
-            raise SignatureError("it was given explicit signatures and compiles no others")
+            listed = ", ".join(each.signature for each in self.present(thing))
+            raise SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
         return [request]
 
     def own_requests(self, thing: Any) -> list[Request]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 
 import click
@@ -42,6 +43,8 @@ def commands() -> None:
 def invoke() -> None:
     if "jitwarm.warmer.session" in sys.modules:  # the environment turned it on, which is meant for programs
         sys.modules["jitwarm.warmer.session"].disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold what the locale's encoding cannot
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if sys.argv[1:2] == ["record"]:
             from jitwarm.cli.record import record

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _SHORT = {"-o": "--output", "-q": "--quiet", "-v": "--verbose", "-h": "--help"}
+_NO_FILE = ("-m", "-c", "-")  # a module, a command, standard input
 
 
 def fail(error: JitwarmError | str) -> NoReturn:
@@ -29,49 +30,60 @@ def parse(
     """jitwarm's options, and the program's own command line, which starts at the first word that is none of them."""
     options: dict[str, list[str]] = {}
     rest = list(arguments)
-    while rest and rest[0].startswith("-") and rest[0][:2] not in ("-m", "-c"):
+    while rest and rest[0].startswith("-") and rest[0] != "-" and rest[0][:2] not in ("-m", "-c"):
         word = rest.pop(0)
-        name, equals, value = word.partition("=")
-        name = "--verbose" if word == "-vv" else _SHORT.get(name, name)
         if word == "--":
             break
+        if word[1] == "-":
+            name, attached, value = word.partition("=")
+        else:
+            name, attached, value = _SHORT.get(word[:2], word), word[2:], word[2:].removeprefix("=")
         if name == "--help":
             print(usage)
             sys.exit(0)
-        if name in values and (equals or rest):
-            options.setdefault(name, []).append(value if equals else rest.pop(0))
-        elif name in flags and not equals:
-            options.setdefault(name, []).extend(word[1:] if word == "-vv" else "1")
+        if name in values:
+            if not (value := value if attached or not rest else rest.pop(0)):
+                fail(f"{name} needs a value")
+            options.setdefault(name, []).append(value)
+        elif name in flags and not (attached and word[1] == "-"):
+            options.setdefault(name, []).append("1")
+            rest[:0] = [f"-{attached}"] if attached else []  # as in -vv
         else:
-            from jitwarm.signature.words import closest
-
-            guess = closest(name, values | flags)
-            hint = f"; did you mean {guess}?" if guess and guess != name else ""
-            fail(f"{name} needs a value" if name in values else f"no option {word}{hint}\n{usage.splitlines()[0]}")
+            fail(f"no option {word}{_hint(name, values | flags)}\n{usage.splitlines()[0]}")
     if rest and rest[0][:2] in ("-m", "-c") and rest[0][2:]:
         rest[:1] = rest[0][:2], rest[0][2:]
     if rest in ([], ["-m"], ["-c"]):
         fail(f"give a script, or -m and a module\n{usage.splitlines()[0]}")
-    if rest[0] not in ("-m", "-c") and not os.path.exists(rest[0]):
+    if rest[0] not in _NO_FILE and not os.path.exists(rest[0]):
         fail(f"cannot open {rest[0]}: no such file")
     return options, rest
+
+
+def _hint(name: str, known: set[str]) -> str:
+    from jitwarm.signature.words import closest
+
+    if name in known:
+        return f"; {name} takes no value"
+    if name[:2] in ("-u", "-O", "-B", "-W", "-X"):
+        return f"; Python's own options go first, as in: python {name} -m jitwarm ..."
+    return f"; did you mean {guess}?" if (guess := closest(name, known)) else ""
 
 
 def prepare(command: list[str]) -> None:
     """Give the interpreter the `sys.argv`, `sys.path[0]` and empty `__main__` that the program would start with."""
     first = command[0]
     sys.argv[:] = [first, *command[2:]] if first in ("-m", "-c") else command
-    if first in ("-m", "-c"):
+    if first in _NO_FILE:
         folder = os.getcwd() if first == "-m" else ""
     else:
         folder = os.path.dirname(os.path.realpath(first)) if _is_script(first) else os.path.abspath(first)
     if getattr(sys.flags, "safe_path", sys.flags.isolated):
-        sys.path[:0] = [] if first in ("-m", "-c") or _is_script(first) else [folder]
+        sys.path[:0] = [] if first in _NO_FILE or _is_script(first) else [folder]
     else:
         sys.path[0] = folder
     main = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
-    if first not in ("-m", "-c") and _is_script(first):
+    if first not in _NO_FILE and _is_script(first):
         from importlib.machinery import SourceFileLoader
 
         path = os.path.abspath(first)
@@ -87,6 +99,9 @@ def execute(command: list[str]) -> None:
     namespace = vars(sys.modules["__main__"])
     if command[0] == "-c":
         exec(compile(command[1], "<string>", "exec", dont_inherit=True), namespace)
+    elif command[0] == "-":
+        namespace["__file__"] = "<stdin>"
+        exec(compile(sys.stdin.buffer.read(), "<stdin>", "exec", dont_inherit=True), namespace)
     elif "__file__" in namespace:
         with open(namespace["__file__"], "rb") as file:
             source = file.read()

@@ -43,8 +43,14 @@ def record(arguments: list[str]) -> NoReturn:
         status = _run(
             [sys.executable, "-m", "jitwarm", "run", *["-v"] * len(options.get("--verbose", ())), "--", *command]
         )
+        spared = replace and status != 0 and recorder.is_worth_keeping(path)
+        replace = replace and not spared
         recorder.compose(recording, spool, options.get("--only", []), replace=replace)
     lines = [f"not fully recorded: {problem}" for problem in recording.problems]
+    if spared:
+        lines.append(f"the program failed, so nothing was dropped from {path}")
+    if recording.left_out and not (recording.entries or recording.imports):
+        lines.append(f"--only matches nothing that compiled, such as {', '.join(sorted(recording.left_out)[:3])}")
     if "--check" not in options:
         recorder.write(recording, replace=replace)
     elif recording.changed:

@@ -11,12 +11,16 @@ from typing import Any
 
 import click
 
+from jitwarm.errors import ManifestError
 from jitwarm.manifest.loader import load
+from jitwarm.reasons import printable
 from jitwarm.report.warming import display
 from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store, locate
 from jitwarm.warmer.deploying import deploy
 from jitwarm.warmer.results import WarmReport
+
+_GOOD = {"compile": "loaded", "stored": "stored", "resolve": "found"}
 
 
 def _architectures(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -79,16 +83,23 @@ def check(stored: bool, **options: Any) -> None:
 def _deploy(
     mode: str, manifests: tuple[str, ...], store: str | None, as_json: bool, quiet: bool, verbose: bool, **options: Any
 ) -> None:
-    manifest = load(list(manifests))
+    try:
+        manifest = load(list(manifests))
+    except ManifestError as error:
+        if as_json:
+            click.echo(
+                json.dumps(WarmReport().as_json() | {"ok": False, "faults": [f._asdict() for f in error.faults]})
+            )
+        raise
     path = locate(store, manifest.store)
     report = WarmReport()
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the workers are ended first
     status = 0
     try:
-        with display(silent=quiet or as_json, verbose=verbose) as progress:
+        with display(silent=quiet or as_json, verbose=verbose, good=_GOOD[mode]) as progress:
             deploy(manifest, Store(path) if path else None, mode, report, progress, **options)
     except KeyboardInterrupt:
-        click.echo("jitwarm: interrupted; what had finished is in the store", err=True)
+        click.echo("jitwarm: interrupted" + "; what had finished is in the store" * (mode == "compile"), err=True)
         status = 130
     if as_json:
         click.echo(json.dumps(report.as_json() | {"store": path} | ({"ok": False} if status else {})))
@@ -107,7 +118,6 @@ def _print(report: WarmReport, mode: str, store: str | None, quiet: bool) -> Non
     if quiet:
         return
     if mode == "compile":
-        click.echo(f"{report.summary()}; store: {store}")
+        click.echo(printable(f"{report.summary()}; store: {store}"))
     else:
-        good = "stored" if mode == "stored" else "found"
-        click.echo(f"{len(report.loaded)} {good}, {len(report.skipped)} skipped, {len(report.failed)} failed")
+        click.echo(f"{len(report.loaded)} {_GOOD[mode]}, {len(report.skipped)} skipped, {len(report.failed)} failed")

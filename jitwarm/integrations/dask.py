@@ -108,7 +108,7 @@ class WarmPlugin(WorkerPlugin):
                 return WarmReport()
             rosters[0].finder.add_paths()
             # The workers of one host all warm at once, and the locks of its store share the work out among them.
-            warmer = Warmer(rosters[0], compiles=self._compiles, link=True, jobs=worker.state.nthreads, executor=None)
+            warmer = Warmer(rosters[0], compiles=self._compiles, jobs=worker.state.nthreads)
             items = items_of(warmer.manifest)
             return WarmReport([*warmer.import_modules(), *warmer.warm(items), *warmer.run_workloads(again=False)])
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jitwarm.backends.events import Event, Subscriber
 from jitwarm.monitor import hub
-from jitwarm.reasons import printable
+from jitwarm.reasons import cure_for, printable
 from jitwarm.warmer import session
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class _Lines(Subscriber):
 
 def line(event: Event) -> str:
     """It names no call site, which in a kernel is a temporary file. The line appears under the cell anyway."""
-    notes = [*event.reasons, *(reason.cure for reason in event.reasons if reason.cure)]
+    notes = [*event.reasons, *filter(None, [cure_for(event.reasons)])]
     if event.unstored and not event.helper:
         notes.append(f"it cannot be stored: {event.unstored}")
     text = f"jitwarm: compiled {event.function.removeprefix('__main__:')}{event.signature} in {event.seconds:.2f} s"

@@ -29,7 +29,7 @@ def requests(finder: Finder, entry: Entry, text: str, thing: Any = None) -> list
     if (backend := registry.backend_for(thing)) is None:
         if sys.modules["numba"].config.DISABLE_JIT:
             raise Skipped("NUMBA_DISABLE_JIT is set, so it is interpreted")
-        raise ResolveError(f"{entry.function} is not jitted; to jit it here, give the entry `options: {{}}`")
+        raise ResolveError(_not_jitted(entry, thing))
     if not text:
         if not (found := backend.own_requests(thing)) and not _is_complete(thing):
             raise Skipped("the entry lists no signatures, and the function declares none")
@@ -38,6 +38,17 @@ def requests(finder: Finder, entry: Entry, text: str, thing: Any = None) -> list
     if entry.capture and found and (declared := _return_type(finder, entry, text)) is not None:
         found[0].return_type = declared  # the recorded program forced it, with an explicit signature
     return found
+
+
+def _not_jitted(entry: Entry, thing: Any) -> str:
+    if entry.factory:
+        return f"what {entry.function} returned is not jitted; to jit it here, give the entry `options: {{}}`"
+    if isinstance(thing, type):
+        return f"{entry.function} is a class, but neither a jitclass nor a StructRef proxy; name a jitted function"
+    return (
+        f"{entry.function} is not jitted; to jit it here, give the entry `options: {{}}`, "
+        "and if it returns a jitted function, list it as `factory`"
+    )
 
 
 def _is_complete(thing: Any) -> bool:

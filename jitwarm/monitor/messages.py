@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from jitwarm.backends.events import Event
 from jitwarm.errors import JitwarmError
+from jitwarm.reasons import cure_for
 
 if TYPE_CHECKING:
     from jitwarm.backends.base import Request
@@ -35,14 +36,7 @@ def _with_details(headline: str, event: Event) -> str:
     lines += [f"  {reason}" for reason in event.reasons]
     if event.unstored and not event.helper:
         lines.append(f"  it cannot be stored: {event.unstored}")
-    cures = [reason.cure for reason in event.reasons if reason.cure]
-    # Curing only some of the parameters would leave a signature that is no more ready than this one.
-    if any(reason.parameter and not reason.cure for reason in event.reasons):
-        cures = []
-    ways = [" and ".join([cures[0], *(cure[:1].lower() + cure[1:] for cure in cures[1:])])] if cures else []
-    if advice := event.details.get("advice"):
-        ways.append(advice)
-    if ways:
+    if ways := list(filter(None, (cure_for(event.reasons), event.details.get("advice")))):
         sentence = ", or ".join(ways)
         lines.append(sentence[:1].upper() + sentence[1:] + ("" if "\n" in sentence else "."))
     return "\n".join(lines)

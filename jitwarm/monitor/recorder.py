@@ -6,15 +6,14 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 
 from jitwarm.errors import Fault, ManifestError
 from jitwarm.manifest import capture, find, libraries, loader, writer
 from jitwarm.manifest.model import Entry
-from jitwarm.monitor import hub, spool
+from jitwarm.monitor import hub, patterns, spool
 from jitwarm.monitor.spool import Sighting, Spool
 from jitwarm.reasons import printable
 from jitwarm.warmer.choosing import choose
@@ -28,6 +27,7 @@ class Recording:
     entries: list[Entry] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # what the manifest cannot express, and why
+    left_out: set[str] = field(default_factory=set)  # the functions that no pattern of `only` matched
     before: str = ""
     text: str = ""
     captures: dict[str, bytes] = field(default_factory=dict)  # those that are new or have changed, by path
@@ -40,15 +40,20 @@ class Recording:
 @contextmanager
 def record(path: str | os.PathLike[str], *, only: Iterable[str] = (), replace: bool = False) -> Iterator[Recording]:
     """Merge what this block compiles or loads, in any thread or child process, into the manifest at `path`."""
+    only = patterns.checked(only, "only")
     recording, owner = Recording(os.path.abspath(path)), os.getpid()
     with spooling(recording.path, replace=replace) as seen:
         hub.attach(seen)
         try:
             yield recording
+        except BaseException as error:
+            if not isinstance(error, SystemExit) or error.code:
+                replace = replace and not is_worth_keeping(recording.path)
+            raise
         finally:
             hub.detach(seen)
             if os.getpid() == owner:
-                compose(recording, seen, [only] if isinstance(only, str) else list(only), replace=replace)
+                compose(recording, seen, only, replace=replace)
                 write(recording, replace=replace)
                 for problem in recording.problems:
                     logging.getLogger("jitwarm").warning("%s [not-recorded]", printable(problem))
@@ -59,6 +64,8 @@ def spooling(path: str, *, replace: bool) -> Iterator[Spool]:
     """Have every process started from here on record. Refuses at once a manifest that could not be written later."""
     if os.path.isdir(path) or not os.access(_existing(os.path.dirname(os.path.abspath(path))), os.W_OK):
         raise ManifestError([Fault(path, 0, "cannot write a manifest here")])
+    if path.endswith((".py", ".pyw", ".ipynb")):
+        raise ManifestError([Fault(path, 0, "this is the name of a program; give the manifest one that ends in .yaml")])
     writer.merge(path, [], [], {}, [], replace=replace)
     folder, owner = tempfile.mkdtemp(prefix="jitwarm-record-"), os.getpid()
     outer = os.environ.get(spool.VARIABLE)
@@ -72,23 +79,27 @@ def spooling(path: str, *, replace: bool) -> Iterator[Spool]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def is_worth_keeping(path: str) -> bool:
+    """A program that failed has shown only a part of what it compiles, which must not replace a good manifest."""
+    with suppress(ManifestError):
+        return bool(loader.load(path))
+    return False
+
+
 def _existing(folder: str) -> str:
     return folder if os.path.exists(folder) else _existing(os.path.dirname(folder))
 
 
-def _matches(function: str, patterns: list[str]) -> bool:
-    names = function, function.replace(":", "."), function.partition(":")[2]
-    wide = [form for pattern in patterns for form in (pattern, f"{pattern}.*")]  # a package stands for all in it
-    return not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in wide)
-
-
-def compose(recording: Recording, seen: Spool, only: list[str], *, replace: bool) -> None:
+def compose(recording: Recording, seen: Spool, only: Sequence[str], *, replace: bool) -> None:
     """Work out the new manifest. Writes nothing."""
     unique: dict[tuple[str, ...], Sighting] = {}
     for each in seen.read():
-        if any(_matches(name, only) for name in (each.function, *(entry.function for entry in each.candidates))):
+        known_as = each.function, *(entry.function for entry in each.candidates)
+        if not only or any(patterns.matches(name, only) for name in known_as):
             key = each.function, each.signature, each.importing, each.program
             unique[key] = each._replace(after=tuple(sorted({*each.after, *unique.get(key, each).after})))
+        else:
+            recording.left_out.add(each.function)
     sightings = [unique[key] for key in sorted(unique)]
     recording.imports = sorted({each.importing for each in sightings} - {""})
     roots = sorted({root for each in sightings for root in each.roots})

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import html
+import time
 import weakref
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jitwarm.backends import events
 from jitwarm.backends.events import Event
 from jitwarm.reasons import Reason, printable
+
+if TYPE_CHECKING:
+    from jitwarm.backends.base import Request
 
 
 class SignatureStats(NamedTuple):
@@ -82,7 +87,7 @@ def note(top: Event) -> None:
         if (owner := event.owner()) is None or event.outcome == "refused" or (event.helper and event is not top):
             continue
         found = _by_owner.setdefault(owner, FunctionStats(event.function, event.options))
-        found.hits += event.source == "store"
+        found.hits += event.source == "store" and event.signature not in found.signatures  # or warming counted it
         found.misses += bool(event.key) and event.outcome != "load"
         if event.outcome != "failed" and not event.wants_literals:
             passes: dict[str, float] = {}
@@ -92,6 +97,16 @@ def note(top: Event) -> None:
             found.signatures[event.signature] = SignatureStats(
                 event.signature, source, event.time, event.seconds, event.call_site, reasons, passes
             )
+
+
+def note_warmed(request: Request, seconds: float) -> None:
+    """Warming fetches from the store with no event."""
+    found = _by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
+    if request.signature not in found.signatures:
+        found.hits += 1
+        found.signatures[request.signature] = SignatureStats(
+            request.signature, "store", time.time(), seconds, "", (), {}
+        )
 
 
 def stats(f: Any = None) -> Stats | FunctionStats:
@@ -109,22 +124,24 @@ def stats(f: Any = None) -> Stats | FunctionStats:
 def _of_function(f: Any) -> FunctionStats:
     import numba
 
-    from jitwarm.backends import ahead, registry
+    from jitwarm.backends import registry
     from jitwarm.store.origins import label
 
     backend, function, _, _ = registry.unwrap(f, (), {})
     if backend is None and not (callable(function) and numba.config.DISABLE_JIT):
-        raise TypeError(f"{label(function)} is not jitted: pass the function that a Numba decorator returned")
+        raise registry.not_jitted(function)
     present = backend.present(function) if backend else []
-    if not present:
+    # A ufunc's loops, and parallel code, stay out of sight from warming until their first call.
+    owner = present[0].owner if present else getattr(function, "gufunc_builder", function)
+    seen = _by_owner.get(owner) if backend and weakref.getweakrefcount(owner) else None
+    if present:
+        found = FunctionStats(present[0].label, present[0].options())
+    else:
         recipe = backend.recipe(function) if backend else None
-        return FunctionStats(label(function), recipe[1].options if recipe else {})
-    found = FunctionStats(present[0].label, present[0].options())
-    seen = _by_owner.get(present[0].owner, found)
-    found.hits, found.misses = seen.hits, seen.misses
+        found = FunctionStats(label(function), recipe[1].options if recipe else {})
     for request in present:
-        if (known := seen.signatures.get(request.signature)) is None:
-            source = "store" if ahead.is_warmed(request) else "unknown"
-            known = SignatureStats(request.signature, source, None, 0.0, "", (), {})
-        found.signatures[request.signature] = known
+        found.signatures[request.signature] = SignatureStats(request.signature, "unknown", None, 0.0, "", (), {})
+    if seen is not None:
+        found.hits, found.misses = seen.hits, seen.misses
+        found.signatures |= seen.signatures
     return found

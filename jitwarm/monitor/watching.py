@@ -25,6 +25,9 @@ class Watch(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
         self.events.append(event)
 
+    def __repr__(self) -> str:
+        return f"<Watch: {self.events}>"
+
     def __enter__(self) -> Watch:
         hub.attach(self)
         return self

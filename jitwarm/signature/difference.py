@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 
-from jitwarm.reasons import Reason
+from jitwarm.reasons import Reason, joined
 from jitwarm.signature.spell import describe_type
 
 # How far apart each kind of difference puts two signatures: the easier the cure, the nearer.
@@ -35,14 +36,15 @@ class _Difference(NamedTuple):
     given: str
     wanted: str
     cure: str = ""
+    lossy: bool = False  # converting the argument may change its value
 
 
 def nearest(args: Sequence[Any], ready: Iterable[tuple[Any, ...]]) -> tuple[Any, ...] | None:
     """The ready signature that `args` is closest to; of equals, the first."""
 
-    def distance(candidate: tuple[Any, ...]) -> tuple[int, int]:
-        found = (d for given, wanted in zip(args, candidate, strict=False) for d in _compare("", given, wanted))
-        return abs(len(candidate) - len(args)), sum(DISTANCE[difference.name] for difference in found)
+    def distance(candidate: tuple[Any, ...]) -> tuple[int, int, int]:
+        found = [d for given, wanted in zip(args, candidate, strict=False) for d in _compare("", given, wanted)]
+        return abs(len(candidate) - len(args)), sum(DISTANCE[d.name] for d in found), sum(d.lossy for d in found)
 
     return min(ready, key=distance, default=None)
 
@@ -66,7 +68,7 @@ def _reason(parameter: str, found: list[_Difference]) -> Reason:
         given, wanted = ", ".join(d.given for d in own), ", ".join(d.wanted for d in own)
         texts.append(f"{subject}: {given}; the nearest ready signature takes {wanted}")
         cures.append(own[0].cure)
-    cure = " and ".join([cures[0], *(text[:1].lower() + text[1:] for text in cures[1:])]) if all(cures) else ""
+    cure = joined(cures) if all(cures) else ""
     name = max((difference.name for difference in found), key=DISTANCE.__getitem__)
     return Reason("; ".join(texts), name, parameter, cure)
 
@@ -104,9 +106,13 @@ def _whole(subject: str, given: Any, wanted: Any) -> _Difference:
         cure = f"Pass {wanted.literal_value!r} as {subject}" if _both(types.Literal, given, wanted) else ""
         return _Difference("literal", subject, _constant(given), _constant(wanted), cure)
     if _both(types.Number | types.Boolean, given, wanted):
-        return _Difference("dtype", subject, have, want, f"Pass {_numpy_name(wanted)}({subject})")
+        return _Difference(
+            "dtype", subject, have, want, *_cast(f"Pass {_numpy_name(wanted)}({subject})", given, wanted)
+        )
     if _both(types.NPDatetime, given, wanted) or _both(types.NPTimedelta, given, wanted):
-        return _Difference("dtype", subject, have, want, f"Pass {subject}.astype({_numpy_name(wanted)})")
+        return _Difference(
+            "dtype", subject, have, want, *_cast(f"Pass {subject}.astype({_numpy_name(wanted)})", given, wanted)
+        )
     if _both(types.Dispatcher, given, wanted):
         have, want = have[4:-1], want[4:-1]
         if have == want:
@@ -124,6 +130,17 @@ def _whole(subject: str, given: Any, wanted: Any) -> _Difference:
     if isinstance(given, types.Array) and given.ndim == 0 and given.dtype == wanted:
         return _Difference("dimensions", subject, "a 0-d array", "a scalar", f"Pass {subject}[()]")
     return _Difference("type", subject, have, want)
+
+
+def _cast(cure: str, given: Any, wanted: Any) -> tuple[str, bool]:
+    """`cure` converts between two types of element. Add its condition if that may change a value, and say if it may."""
+    names = [_numpy_name(t).removeprefix("np.").strip("'") for t in (given, wanted)]
+    if not all(names) or np.can_cast(np.dtype(names[0]), np.dtype(names[1])):
+        return cure, False
+    if cure and _both(types.Integer, given, wanted):
+        return f"{cure}, if the values fit", True
+    same_kind = np.can_cast(np.dtype(names[0]), np.dtype(names[1]), "same_kind")
+    return f"{cure}, if that is precise enough" if cure and same_kind else "", True
 
 
 def _same_kind_of_value(given: Any, wanted: Any) -> bool:
@@ -156,8 +173,8 @@ def _arrays(subject: str, given: Any, wanted: Any) -> list[_Difference]:
         )
     if given.aligned != wanted.aligned and given.dtype == wanted.dtype:
         found.append(("alignment", *("aligned data" if t.aligned else "unaligned data" for t in (given, wanted))))
-    cure = _array_cure(subject, given, wanted)
-    return [_Difference(name, subject, have, want, cure) for name, have, want in found]
+    cure = _cast(_array_cure(subject, given, wanted), given.dtype, wanted.dtype)
+    return [_Difference(name, subject, have, want, *cure) for name, have, want in found]
 
 
 def _array_cure(subject: str, given: Any, wanted: Any) -> str:
@@ -213,7 +230,7 @@ def _conversion(subject: str, given: Any, wanted: Any) -> str:
         plain = (
             plain and wanted == types.Array(wanted.dtype, 1, "C") and not isinstance(given, types.Set | types.Buffer)
         )
-        return f"Pass np.array({subject}, dtype={dtype})" if plain else ""
+        return _cast(f"Pass np.array({subject}, dtype={dtype})", given.dtype, wanted.dtype)[0] if plain else ""
     if not flat or given.dtype != getattr(wanted, "dtype", None):
         return ""
     makers = ((types.ListType, "numba.typed.List"), (types.List, "list"), (types.Set, "set"))

@@ -38,7 +38,7 @@ def activate() -> None:
     # Children must find the same files from any folder.
     for name in ("JITWARM_MANIFEST", "JITWARM_LOG", "JITWARM_STORE"):
         if os.environ.get(name, "") not in ("", "off"):
-            paths = os.environ[name].split(os.pathsep) if name == "JITWARM_MANIFEST" else [os.environ[name]]
+            paths = _split(os.environ[name]) if name == "JITWARM_MANIFEST" else [os.environ[name]]
             os.environ[name] = os.pathsep.join(os.path.abspath(os.path.expanduser(path)) for path in paths if path)
     for folder in filter(None, os.environ.get("JITWARM_RECORD", "").split(os.pathsep)):
         from jitwarm.monitor.spool import Spool
@@ -54,17 +54,28 @@ def activate() -> None:
     if manifests:
         from jitwarm.warmer.following import follow
 
-        follow(
-            list(map(_shortest, manifests.split(os.pathsep))), strict=_flag("STRICT"), compiles=not _flag("NO_COMPILE")
-        )
+        follow(list(map(_shortest, _split(manifests))), strict=_flag("STRICT"), compiles=not _flag("NO_COMPILE"))
         return
     session.turn_on(None, None)
     if _flag("STRICT") or _flag("NO_COMPILE"):
         session.watch_for_misses(None, strict=True, compiles=False)
 
 
+def _split(paths: str) -> list[str]:
+    """As a PATH is split, except within the name of a file that exists."""
+    parts, found = paths.split(os.pathsep), []
+    while parts:
+        count = next((n for n in range(len(parts), 1, -1) if os.path.isfile(os.pathsep.join(parts[:n]))), 1)
+        found.append(os.pathsep.join(parts[:count]))
+        del parts[:count]
+    return found
+
+
 def _shortest(path: str) -> str:
-    return path.removeprefix(os.getcwd() + os.sep)
+    try:
+        return path.removeprefix(os.getcwd() + os.sep)
+    except OSError:  # the working directory has been deleted
+        return path
 
 
 def _deactivate() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 import threading
@@ -14,18 +13,14 @@ from jitwarm.manifest.model import Manifest, Named
 from jitwarm.store import upkeep
 from jitwarm.store.codec import Pair
 from jitwarm.store.disk import Store
-from jitwarm.warmer import workloads
-from jitwarm.warmer.orders import Item, Job, Order, Reply, Step
+from jitwarm.warmer import scheduling, workloads
+from jitwarm.warmer.orders import Choices, Item, Job, Order, Reply, Step
 from jitwarm.warmer.pool import Pool
 from jitwarm.warmer.resources import default_jobs
-from jitwarm.warmer.results import Result, result_for
+from jitwarm.warmer.results import Lack, Result, result_for
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-_LARGEST_JOB = 16
-Choices = dict[str, list[str]]
-"""For each callee or routine that takes its flags from its first caller: the flags asked of it, and those it got."""
 
 
 def order_for(manifest: Manifest, store: Store | None, scratch: Store | None = None) -> Order:
@@ -52,13 +47,16 @@ class Build:
         self.kept: set[Pair] = set()  # every entry that a worker loaded or wrote
         self.seen: dict[str, list[Reply]] = {}  # by workload
         self._named = {("import_module", each.name): each for each in imports}
-        self._named |= {("workload", each.name): each for each in workloads}
+        step = "find_workload" if order.mode == "resolve" else "workload"
+        self._named |= {(step, each.name): each for each in workloads}
         self._order = order._replace(setup=self._setup(order))
         self._hints = next((Store(path) for path in (order.store, order.scratch) if path), None)
         if self._hints:
             self._hints.evicts = False  # not before it is known what has to stay
         self._size = jobs or default_jobs()
         self._on_result = on_result
+        # These compile as they are defined, and are then announced as items.
+        self._listed_whole = {self.manifest.entries[number].function for number, text in items if not text}
         self._made: set[str] = set()
         self._others: dict[tuple[str, ...], Result] = {}
         self._started: set[Item] = set()
@@ -82,15 +80,12 @@ class Build:
     def run(self) -> None:
         try:
             with self._pool:
-                alone = [Job((step,), alone=True) for step in self._named if step[0] == "workload"]
-                # With nothing but imports, one empty step still has a worker set itself up.
-                jobs = self._jobs() or [Job((("import_module", "sys"),))] * bool(self._order.setup)
-                self._pool.run([*alone, *jobs], wanted=lambda step: step[1] not in self._started)
+                alone = [Job((step,), alone=True) for step in self._named if step[0] != "import_module"]
+                self._pool.run([*alone, *self._jobs()], wanted=lambda step: step[1] not in self._started)
                 for thread in self._extra:
                     thread.join()
-                if self._order.mode == "compile" and (contested := self._contested()):
-                    orders = contested, contested[::-1]
-                    self._pool.run(Job(tuple(("item", item) for item in order)) for order in orders)
+                if self._order.mode == "compile" and (contests := scheduling.contests(self.choices)):
+                    self._pool.run(contests)
             self._prune()
         finally:
             with self._progress:
@@ -114,31 +109,13 @@ class Build:
     def adopt(self, findings: tuple[Any, ...]) -> None:
         self.replies, self.choices, self._made, self._others = findings
 
-    def _topic(self, item: Item) -> str:
-        return f"seconds of {self.manifest.entries[item[0]].function}{item[1]}"
-
     def _jobs(self) -> list[Job]:
-        """The longest first, as far as that is known. Quick signatures of one entry share a job, to spare forks."""
-        recall = self._hints.recall if self._hints and self._order.mode == "compile" else lambda topic: []
-        seconds = {item: next(iter(recall(self._topic(item))), math.inf) for item in self.items}
-        size = min(_LARGEST_JOB, math.ceil(len(self.items) / self._size / 4))
-        groups: dict[int, list[Item]] = {}
-        for item in self.items:
-            groups.setdefault(0 if self._order.mode == "resolve" else item[0], []).append(item)
-        size = len(self.items) if self._order.mode == "resolve" else size
-        chunks = [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]
-        chunks.sort(
-            key=lambda chunk: (bool(self.manifest.entries[chunk[0][0]].after), -sum(map(seconds.__getitem__, chunk)))
-        )
-        return [Job(tuple(("item_after_others", item) for item in chunk)) for chunk in chunks]
-
-    def _contested(self) -> list[Item]:
-        """The items that want different flags for a callee that they share. Their code depends on which comes first."""
-        wanted: dict[str, set[str]] = {}
-        for choices in self.choices.values():
-            for name, flags in choices.items():
-                wanted.setdefault(name, set()).update(flags)
-        return sorted(item for item, choices in self.choices.items() if any(len(wanted[name]) > 1 for name in choices))
+        mode = self._order.mode
+        if not self.items:  # with nothing but imports, one empty step still has a worker set itself up
+            return [Job((("import_module", "sys"),))] if self._order.setup else []
+        if mode == "resolve":
+            return [scheduling.in_order(self.items)]
+        return scheduling.jobs(self.manifest, self.items, self._size, self._hints if mode == "compile" else None)
 
     def expedite(self, item: Item) -> None:
         """Return once `item` is done, without waiting for any other."""
@@ -146,7 +123,7 @@ class Build:
             if item in self.replies or self._over:
                 return
         # If a worker is on it already, the store's lock makes this one wait for that, and load.
-        thread = threading.Thread(target=self._pool.run_now, args=(Job((("item_after_others", item),)),), daemon=True)
+        thread = threading.Thread(target=self._pool.run_now, args=(scheduling.in_order([item]),), daemon=True)
         thread.start()
         self._extra.append(thread)
         self._started.add(item)  # last, or the pool could drop the item and close before it knows of the thread
@@ -164,16 +141,12 @@ class Build:
         where = self._named[step].where if step in self._named else ""
         result = Result(event["function"], event["signature"], "loaded", where, "", event["seconds"], event["unstored"])
         if event["outcome"] == "compile":
-            failed = self._order.mode == "stored"
-            result = (
-                result._replace(outcome="failed", reason=event["why"])
-                if failed
-                else result._replace(outcome="compiled")
-            )
+            result = self._compiled(result, Lack(*event["lack"]))
         key = event["key"], result.function, result.signature
         if key not in self._others or (self._others[key].outcome == "loaded" and result.outcome != "loaded"):
             self._others[key] = result
-            if result.outcome != "loaded" and self._order.mode != "resolve":
+            is_news = result.outcome != "loaded" and result.function not in self._listed_whole
+            if is_news and self._order.mode != "resolve":
                 self._on_result(result)
 
     def _on_reply(self, step: Step, reply: Reply) -> None:
@@ -184,7 +157,7 @@ class Build:
                 self._progress.notify_all()
             self.choices[item] = reply.get("choices", {})
             if self._hints and reply.get("outcome") == "compiled":
-                self._hints.remember(self._topic(item), round(reply["seconds"], 1))
+                scheduling.remember_duration(self._hints, self.manifest, item, reply["seconds"])
             self._on_result(self.result(item))
         elif step in self._named and step not in self._others:
             if cause := reply.get("crash") or reply.get("error"):
@@ -197,18 +170,21 @@ class Build:
         reply = self.replies[item]
         if "crash" in reply:
             return result_for(self.manifest, item, "failed", reply["crash"])
-        outcome = reply["outcome"]
-        # Another job may have compiled it as a callee, or another worker while it imported.
-        if outcome == "loaded" and not self._made.isdisjoint(reply["keys"]) and self._order.mode != "resolve":
-            outcome = "compiled"
         reason, unstored = reply.get("reason", ""), reply.get("unstored", "")
-        if outcome == "compiled" and self._order.mode == "stored":
-            outcome, reason = (
-                "failed",
-                f"it would compile{f', since it cannot be stored: {unstored}' if unstored else ''}",
-            )
-        result = result_for(self.manifest, item, outcome, reason, reply["seconds"], unstored)
+        result = result_for(self.manifest, item, reply["outcome"], reason, reply["seconds"], unstored)
+        # Another job may have compiled it as a callee, or another worker while it imported.
+        made_elsewhere = result.outcome == "loaded" and not self._made.isdisjoint(reply["keys"])
+        if result.outcome == "compiled" or (made_elsewhere and self._order.mode != "resolve"):
+            result = self._compiled(result, Lack("", unstored))
+        elif "lack" in reply:
+            result = result._replace(lack=Lack(*reply["lack"]))
         return result._replace(machine=self._order.cuda_arch or "") if reply.get("target") == "cuda" else result
+
+    def _compiled(self, result: Result, lack: Lack) -> Result:
+        """Where the question is whether all is stored, a compile is a failure."""
+        if self._order.mode != "stored":
+            return result._replace(outcome="compiled")
+        return result._replace(outcome="failed", reason=str(lack), lack=lack)
 
     def others(self) -> list[Result]:
         """What imports and workloads compiled or loaded beyond the items, and their failures."""

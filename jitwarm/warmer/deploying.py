@@ -46,6 +46,8 @@ def deploy(
         )
     if mode == "compile" and store is None:
         raise StoreError("the store is off, so there is nowhere to warm into; give --store DIR")
+    if mode == "stored" and store is None:
+        raise StoreError("the store is off, so nothing is stored; give --store DIR")
     if mode == "compile" and store is not None and not store.writable:
         raise StoreError(f"cannot write to the store {store.path}")
     started = time.perf_counter()
@@ -76,7 +78,7 @@ class _Run:
     def _build(self, order: Order, items: list[Item], whole: bool, on_result: Callable[[Result], None]) -> Build:
         manifest = order.manifest
         imports = manifest.imports if whole else ()
-        workloads = manifest.workloads if whole and order.mode != "resolve" else ()
+        workloads = manifest.workloads if whole else ()
         return Build(order, items, imports=imports, workloads=workloads, on_result=on_result, **self._options)
 
     def stage(self, order: Order, items: list[Item], *, whole: bool, machine: str = "") -> Build:
@@ -124,7 +126,7 @@ def _is_new(result: Result) -> bool:
 def _judged(result: Result, failure: Result | None) -> Result:
     if failure is None or not _is_new(result):
         return result
-    if failure.reason.startswith(("it is not in the store", "it would compile")):
-        cause = failure.reason.removeprefix("it is not in the store").removeprefix(": ")
+    if failure.lack is not None:
+        cause = failure.lack.unstorable or failure.lack.changes
         return result._replace(unstored="a new process cannot use what was stored" + (f": {cause}" if cause else ""))
     return result._replace(outcome="failed", reason=f"it was stored, but does not load: {failure.reason}")

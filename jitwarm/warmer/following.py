@@ -31,7 +31,7 @@ def follow(
     sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
     session.turn_on(store, manifest.store)
     session.watch_for_misses(roster, strict=strict, compiles=compiles)
-    warmer = Warmer(roster, compiles=compiles, link=True, jobs=jobs, executor=None)
+    warmer = Warmer(roster, compiles=compiles, jobs=jobs)
     # No import tells when a script's functions or generated code come to be. Their first call loads them.
     waiting = {number: needs for number, needs in enumerate(roster.needs) if needs and "__main__" not in needs}
     guard = threading.Lock()

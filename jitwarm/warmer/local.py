@@ -7,27 +7,28 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.backends import devices, events, stores
 from jitwarm.backends.events import Event, Subscriber
 from jitwarm.errors import JitwarmError
 from jitwarm.manifest import listing
 from jitwarm.manifest.model import Entry, Manifest, Named, Signature
+from jitwarm.monitor import statistics
 from jitwarm.monitor.roster import Roster
 from jitwarm.monitor.strictness import warming
 from jitwarm.store.disk import Store
-from jitwarm.warmer.orders import Item, Reply
-from jitwarm.warmer.results import Result, result_for, short_cause, why_missing
+from jitwarm.warmer.orders import Choices, Item, Reply
+from jitwarm.warmer.results import Lack, Result, lack_of, result_for, short_cause
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from jitwarm.backends.base import Request
     from jitwarm.backends.keys import Reader
-    from jitwarm.warmer.building import Build, Choices
+    from jitwarm.warmer.building import Build
     from jitwarm.warmer.workloads import Seen
 
 logger = logging.getLogger("jitwarm")
@@ -40,17 +41,27 @@ class _Collector(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
         self.events.append(event)
 
+    def __enter__(self) -> list[Event]:
+        events.subscribe(self)
+        return self.events
+
+    def __exit__(self, *exception: object) -> None:
+        events.unsubscribe(self)
+
+
+class _Missing(NamedTuple):
+    lack: Lack
+    storable: bool
+
 
 class Warmer:
-    """With `link`, fetched code is linked at once and shows in `f.signatures`. Without, the first call links it."""
+    """Without `compiles`, what the store lacks is a failure."""
 
-    def __init__(
-        self, roster: Roster, *, compiles: bool, link: bool, jobs: int | None, executor: Executor | None
-    ) -> None:
+    def __init__(self, roster: Roster, *, compiles: bool, jobs: int | None, executor: Executor | None = None) -> None:
         self.roster, self.manifest = roster, roster.manifest
-        self.compiles, self._link, self._jobs, self._executor = compiles, link, jobs, executor
+        self.compiles, self._jobs, self._executor = compiles, jobs, executor
         self._choices: dict[Item, Choices] = {}
-        self._compiled_here: set[tuple[str, str]] = set()
+        self._compiled_at_import: set[tuple[str, str]] = set()
         if compiles and not stores.readable():
             need_writable_store()
 
@@ -66,25 +77,29 @@ class Warmer:
             for entry, needs in zip(self.manifest.entries, self.roster.needs, strict=True)
         ]
         order = order_for(replace(self.manifest, entries=tuple(entries)), stores.main, stores.scratch)
-        options = {"jobs": self._jobs, "executor": self._executor, "on_result": _announce}
-        build = Build(order, items, imports=imports, workloads=workloads, **options)  # type: ignore[arg-type]
+        build = Build(
+            order,
+            items,
+            imports=imports,
+            workloads=workloads,
+            jobs=self._jobs,
+            executor=self._executor,
+            on_result=_announce,
+        )
         build.choices.update(self._choices)
         return build
 
     def import_modules(self) -> list[Result]:
         results = []
         for named in self.manifest.imports:
-            collector = _Collector()
-            events.subscribe(collector)
-            try:
-                with warming():
+            with _Collector() as seen, warming():
+                try:
                     self.roster.finder.import_module(named.name)
-            except JitwarmError as error:
-                lack = devices.as_lack_of_gpu(error)
-                results.append(Result(named.name, "", "skipped" if lack else "failed", named.where, str(lack or error)))
-            finally:
-                events.unsubscribe(collector)
-            results += [self._imported(event, named) for event in collector.events if event.outcome != "failed"]
+                except JitwarmError as error:
+                    no_gpu = devices.as_lack_of_gpu(error)
+                    outcome = "skipped" if no_gpu else "failed"
+                    results.append(Result(named.name, "", outcome, named.where, str(no_gpu or error)))
+            results += [self._imported(event, named) for event in seen if event.outcome != "failed"]
         return results
 
     def _imported(self, event: Event, named: Named) -> Result:
@@ -93,117 +108,122 @@ class Warmer:
             return result
         if self.compiles:
             return result._replace(outcome="compiled")
-        return result._replace(outcome="failed", reason=why_missing(event.reasons, event.unstored))
+        return result._replace(outcome="failed", reason=str(lack_of(event.reasons, event.unstored)))
 
-    def warm(self, items: list[Item], done: Build | None = None) -> list[Result]:
-        """`done` is a build that has already run for these items."""
+    def warm(self, items: list[Item], build: Build | None = None) -> list[Result]:
+        """`build` is one that has already run for these items."""
         with warming():
             results, missing = self._fetch_all(items)
-            if missing and not self.compiles:
-                results |= {item: result_for(self.manifest, item, "failed", why) for item, (why, _) in missing.items()}
-            elif missing:
-                results |= self._make(missing, done)
-        for item, result in results.items() if done else ():
-            if result.outcome == "loaded" and item in done.replies and done.result(item).outcome == "compiled":  # type: ignore[union-attr]
-                results[item] = done.result(item)  # type: ignore[union-attr]
+            if missing and self.compiles:
+                build = build or self._build_storable(missing)
+                made, missing = self._fetch_all(list(missing))
+                results |= made
+            replies = build.replies if build else {}
+            for item, each in missing.items():
+                if self.compiles:
+                    results[item] = self._compile_here(item, replies.get(item, {}))
+                else:
+                    results[item] = result_for(self.manifest, item, "failed", str(each.lack))
+        # What this process's workers compiled counts as compiled. What they found another process had, does not.
+        for item in replies.keys() & results.keys():
+            if build and results[item].outcome == "loaded" and (built := build.result(item)).outcome == "compiled":
+                results[item] = built
         return [results[item] for item in items]
 
-    def _make(self, missing: dict[Item, tuple[str, bool]], build: Build | None) -> dict[Item, Result]:
-        storable = [item for item, (_, can_be_stored) in missing.items() if can_be_stored]
-        if build is None and storable:
-            build = self.build(storable, imports=[each for each in self.manifest.imports if each.name in sys.modules])
-            build.run()
-        results, still = self._fetch_all(list(missing))
-        replies = build.replies if build else {}
-        for item, result in results.items():
-            if build and result.outcome == "loaded" and replies.get(item, {}).get("outcome") in ("compiled", "loaded"):
-                results[item] = build.result(item)._replace(outcome="compiled")
-        for item in still:
-            results[item] = self._compile_here(item, replies.get(item, {}))
-        return results
+    def _build_storable(self, missing: dict[Item, _Missing]) -> Build | None:
+        if not (storable := [item for item, each in missing.items() if each.storable]):
+            return None
+        build = self.build(storable, imports=[each for each in self.manifest.imports if each.name in sys.modules])
+        build.run()
+        return build
 
-    def _fetch_all(self, items: list[Item]) -> tuple[dict[Item, Result], dict[Item, tuple[str, bool]]]:
-        """The results of the items that need no compile. For each other: why it is missing, and if it can be stored."""
+    def _fetch_all(self, items: list[Item]) -> tuple[dict[Item, Result], dict[Item, _Missing]]:
+        """The results of the items that need no compile, and the others."""
         results: dict[Item, Result] = {}
-        missing: dict[Item, tuple[str, bool]] = {}
+        missing: dict[Item, _Missing] = {}
         if not items:
             return results, missing
-        collector = _Collector()
-        events.subscribe(collector)
-        try:
-            # Importing runs the user's code, so all of it comes before any is fingerprinted.
-            requests = {item: self._attempt(item, results, self._requests, item) for item in items}
-        finally:
-            events.unsubscribe(collector)
-        self._compiled_here |= {(e.function, e.signature) for e in collector.events if e.outcome == "compile"}
+        # Importing runs the user's code, so all of it comes before any is fingerprinted.
+        with _Collector() as seen:
+            for item in items:
+                try:
+                    self._requests(item)
+                except Exception as error:
+                    results[item] = self._failure(item, error)
+        self._compiled_at_import |= {(each.function, each.signature) for each in seen if each.outcome == "compile"}
         from jitwarm.backends import ahead
 
         reader = ahead.reader()
-        for item in items:
-            if item not in results:
-                started = time.perf_counter()
-                if lack := self._attempt(item, results, self._fetch, item, requests[item], reader):
-                    missing[item] = lack
-                elif item not in results:
-                    eager = any((each.label, each.signature) in self._compiled_here for each in requests[item])
-                    outcome = "loaded" if not eager else "compiled" if self.compiles else "failed"
-                    reason = why_missing([], "") if outcome == "failed" else ""
-                    results[item] = result_for(self.manifest, item, outcome, reason, time.perf_counter() - started)
+        for item in [item for item in items if item not in results]:
+            started = time.perf_counter()
+            try:
+                if (absent := self._fetch(item, reader)) is not None:
+                    missing[item] = absent
+                else:
+                    results[item] = self._fetched(item, time.perf_counter() - started)
+            except Exception as error:
+                results[item] = self._failure(item, error)
         return results, missing
 
     def _requests(self, item: Item) -> list[Request]:
         return self.roster.requests(self.manifest.entries[item[0]], item[1])
 
-    def _attempt(self, item: Item, results: dict[Item, Result], action: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return action(*arguments)
-        except Exception as error:
-            from jitwarm.backends.base import Skipped
+    def _fetched(self, item: Item, seconds: float) -> Result:
+        if self._compiled_at_import.isdisjoint((each.label, each.signature) for each in self._requests(item)):
+            return result_for(self.manifest, item, "loaded", "", seconds)
+        if self.compiles:
+            return result_for(self.manifest, item, "compiled", "", seconds)
+        return result_for(self.manifest, item, "failed", str(Lack()), seconds)
 
-            error = devices.as_lack_of_gpu(error) or error
-            skipped = isinstance(error, Skipped)
-            cause = str(error) if skipped else short_cause(error)
-            results[item] = result_for(self.manifest, item, "skipped" if skipped else "failed", cause)
-            return None
+    def _failure(self, item: Item, error: Exception) -> Result:
+        from jitwarm.backends.base import Skipped
 
-    def _fetch(self, item: Item, requests: list[Request], reader: Reader | None) -> tuple[str, bool] | None:
+        error = devices.as_lack_of_gpu(error) or error
+        if isinstance(error, Skipped):
+            return result_for(self.manifest, item, "skipped", str(error))
+        return result_for(self.manifest, item, "failed", short_cause(error))
+
+    def _fetch(self, item: Item, reader: Reader | None) -> _Missing | None:
+        """Fetch all that the store has of an item, and tell of the first request that it lacks."""
         from jitwarm.backends import ahead
 
-        lack = None
+        entry, requests, missing = self.manifest.entries[item[0]], self._requests(item), None
         for request in requests:
             if (result := request.existing()) is not None:
                 returned = ahead.returned(request, result)
             else:
+                started = time.perf_counter()
                 ahead.check_open(request)
                 found = ahead.find(request, reader)
                 if found.step is None:
-                    if not (request.optional and ahead.is_known_unstorable(found)):
-                        storable = not ahead.is_known_unstorable(found)
-                        lack = lack or (why_missing(found.reasons, found.unstorable), storable)
+                    storable = not ahead.is_known_unstorable(found)
+                    if missing is None and (storable or not request.optional):
+                        missing = _Missing(lack_of(found.reasons, found.unstorable), storable)
                     continue
-                returned = ahead.fetch(request, found, link=self._link, copy=self.manifest.entries[item[0]].is_copy)
+                returned = ahead.fetch(request, found, copy=entry.is_copy)
                 self.roster.add_callees(request, found)
                 self._choices.setdefault(item, {}).update(ahead.choices_of_plan(found))
+                if found.step.held is None:
+                    statistics.note_warmed(request, time.perf_counter() - started)
             if request is requests[0]:
-                listing.check_return_type(self.roster.finder, self.manifest.entries[item[0]], item[1], returned)
-        return lack
+                listing.check_return_type(self.roster.finder, entry, item[1], returned)
+        return missing
 
     def _compile_here(self, item: Item, reply: Reply) -> Result:
         """For what cannot be stored, and what a worker cannot see as this process does."""
         from jitwarm.backends import ahead
 
-        requests = self._requests(item)
+        requests, started = self._requests(item), time.perf_counter()
         if "crash" in reply:
             return result_for(self.manifest, item, "failed", reply["crash"])
         if reply.get("outcome") == "failed" and any(ahead.find(each).key in reply["keys"] for each in requests):
             return result_for(self.manifest, item, "failed", reply["reason"])
-        started, results = time.perf_counter(), dict[Item, Result]()
-        unstored = self._attempt(item, results, ahead.compile_missing, requests)
-        if item not in results:
-            self._attempt(item, results, self._fetch, item, requests, None)
-        return results.get(item) or result_for(
-            self.manifest, item, "compiled", "", time.perf_counter() - started, unstored
-        )
+        try:
+            unstored = ahead.compile_missing(requests)
+            self._fetch(item, None)
+        except Exception as error:
+            return self._failure(item, error)
+        return result_for(self.manifest, item, "compiled", "", time.perf_counter() - started, unstored)
 
     def plan_workloads(self) -> dict[Named, list[Seen] | None]:
         """Plan what each workload compiled when it last ran, if the store knows."""
@@ -236,7 +256,7 @@ class Warmer:
     def _fetch_seen(self, seen: list[Seen]) -> None:
         entries = tuple(Entry(each.name[0], (Signature(each.name[1]),)) for each in seen if each.name)
         roster = Roster(Manifest(entries=entries))
-        other = Warmer(roster, compiles=self.compiles, link=True, jobs=self._jobs, executor=None)
+        other = Warmer(roster, compiles=self.compiles, jobs=self._jobs)
         other.warm([(number, entry.signatures[0].text) for number, entry in enumerate(entries)])
 
 

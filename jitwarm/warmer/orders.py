@@ -18,6 +18,9 @@ Step = tuple[str, Any]
 
 Reply = dict[str, Any]
 
+Choices = dict[str, list[str]]
+"""For each callee or routine that takes its flags from its first caller: the flags asked of it, and those it got."""
+
 
 def items_of(manifest: Manifest) -> list[Item]:
     return [

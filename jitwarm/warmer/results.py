@@ -17,6 +17,18 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PLACE = re.compile(r'File "(.*)", line (\d+)')
 
 
+class Lack(NamedTuple):
+    """Why the store does not serve a signature."""
+
+    changes: str = ""  # since an entry that it does have
+    unstorable: str = ""
+
+    def __str__(self) -> str:
+        if self.unstorable:
+            return f"it would compile, since it cannot be stored: {self.unstorable}"
+        return "it is not in the store" + (f": {self.changes}" if self.changes else "")
+
+
 class Result(NamedTuple):
     """One signature of a manifest, or one that was compiled while a module or a workload ran."""
 
@@ -29,6 +41,10 @@ class Result(NamedTuple):
     unstored: str = ""  # why the store cannot keep it
     machine: str = ""  # the CPU or GPU that it was built for, if that is not this machine's
     listed: bool = False  # by an entry
+    lack: Lack | None = None  # where all that is wrong is that the store does not serve it
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "lack"}
 
     def __str__(self) -> str:
         name = " ".join(filter(None, (self.function, self.signature, self.machine and f"for {self.machine}")))
@@ -62,14 +78,10 @@ def result_for(
     return Result(entry.function, item[1], outcome, where, reason, seconds, unstored, listed=True)
 
 
-def why_missing(reasons: Iterable[Reason], unstorable: str) -> str:
-    """Why the store does not serve. How a signature differs from those in memory is beside that point."""
-    if unstorable:
-        return f"it would compile, since it cannot be stored: {unstorable}"
-    found = [
-        reason for reason in reasons if not reason.parameter and reason.name not in ("first-call", "argument-count")
-    ]
-    return "it is not in the store" + (f": {'; '.join(found)}" if found else "")
+def lack_of(reasons: Iterable[Reason], unstorable: str) -> Lack:
+    """How a signature differs from those in memory is beside the point here."""
+    beside = "first-call", "argument-count"
+    return Lack("; ".join(each for each in reasons if not each.parameter and each.name not in beside), unstorable)
 
 
 class WarmReport:
@@ -138,7 +150,7 @@ class WarmReport:
         return f"{counts}{unstored}" + (f" in {self.seconds:.1f} s" if self.done else " so far")
 
     def as_json(self) -> dict[str, Any]:
-        lists = {outcome: [result._asdict() for result in self._with(outcome)] for outcome in OUTCOMES}
+        lists = {outcome: [result.as_json() for result in self._with(outcome)] for outcome in OUTCOMES}
         return {"version": 1, "ok": self.ok, "seconds": round(self.seconds, 3), **lists}
 
     def __repr__(self) -> str:

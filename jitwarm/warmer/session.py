@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
@@ -30,6 +31,7 @@ logger = logging.getLogger("jitwarm")
 guard: Guard | None = None
 _undo: list[Callable[[], object]] = []
 _on = False
+_switching = threading.RLock()
 
 
 def _in_worker() -> bool:
@@ -56,17 +58,20 @@ def enable(store: StoreChoice = None) -> None:
 
 def turn_on(store: StoreChoice, of_manifest: str | None) -> None:
     global _on
+    if not isinstance(store, str | os.PathLike | bool | None):
+        raise TypeError(f"store is a folder, or False for none, not {store!r}")
     if _in_worker():
         return
-    if store is not None or of_manifest or not _on:
-        path = locate(store, of_manifest)
-        if path != (stores.main and stores.main.path):
-            stores.main = Store(path) if path else None
-    if not _on:
-        _on = True
-        listen(Subscriber())
-        on_disable(lambda: hooks.release("store"))
-        hooks.acquire("store")
+    with _switching:
+        if store is not None or of_manifest or not _on:
+            path = locate(store, of_manifest)
+            if path != (stores.main and stores.main.path):
+                stores.main = Store(path) if path else None
+        if not _on:
+            _on = True
+            listen(Subscriber())
+            on_disable(lambda: hooks.release("store"))
+            hooks.acquire("store")
 
 
 def watch_for_misses(roster: Roster | None, *, strict: bool, compiles: bool) -> None:
@@ -74,14 +79,15 @@ def watch_for_misses(roster: Roster | None, *, strict: bool, compiles: bool) -> 
     global guard
     from jitwarm.monitor.strictness import Guard
 
-    old = guard
-    rosters = [*(old.rosters if old else ()), *([roster] if roster else ())]
-    new = Guard(rosters, raises=strict or bool(old and old.raises))
-    new.compiles, new.refused = compiles, old.refused if old else []
-    new.start()
-    guard = new
-    if old is not None:
-        old.stop()
+    with _switching:
+        old = guard
+        rosters = [*(old.rosters if old else ()), *([roster] if roster else ())]
+        new = Guard(rosters, raises=strict or bool(old and old.raises))
+        new.compiles, new.refused = compiles, old.refused if old else []
+        new.start()
+        guard = new
+        if old is not None:
+            old.stop()
 
 
 def disable() -> None:
@@ -89,12 +95,13 @@ def disable() -> None:
     global guard, _on
     if _in_worker():
         return
-    if guard is not None:
-        guard.stop()
-    while _undo:
-        _undo.pop()()
-    guard, _on = None, False
-    stores.main = stores.scratch = stores.before_compile = None
+    with _switching:
+        if guard is not None:
+            guard.stop()
+        while _undo:
+            _undo.pop()()
+        guard, _on = None, False
+        stores.main = stores.scratch = stores.before_compile = None
     if "jitwarm.backends.ahead" in sys.modules:
         sys.modules["jitwarm.backends.ahead"].forget()
 
@@ -122,8 +129,10 @@ def warm(
     from jitwarm.warmer.orders import items_of
     from jitwarm.warmer.results import WarmReport
 
-    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+    if jobs is not None and (not hasattr(jobs, "__index__") or jobs < 1):
         raise ValueError(f"jobs is a number of processes, at least 1, not {jobs!r}")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor is a concurrent.futures.Executor, not {executor!r}")
     started, report = time.perf_counter(), WarmReport()
     roster = Roster(load(manifest))
     roster.finder.add_paths()
@@ -131,7 +140,7 @@ def warm(
         return report
     turn_on(store, roster.manifest.store)
     watch_for_misses(roster, strict=strict, compiles=compile)
-    warmer = Warmer(roster, compiles=compile, link=True, jobs=jobs, executor=executor)
+    warmer = Warmer(roster, compiles=compile, jobs=jobs, executor=executor)
 
     def finish(results: list[Result], told: Collection[Result] = ()) -> None:
         report.settle(results, time.perf_counter() - started)
@@ -158,3 +167,12 @@ def conclude(report: WarmReport, *, strict: bool, told: Collection[Result] = ())
     if strict and failed:
         lines = "".join(f"\n  {result}" for result in failed[:10]) + "\n  ..." * (len(failed) > 10)
         raise WarmError(f"{len(failed)} of {len(report.results)} signatures are not ready:{lines}", report)
+
+
+def _after_fork() -> None:
+    global _switching
+    _switching = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

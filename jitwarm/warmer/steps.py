@@ -18,7 +18,7 @@ from jitwarm.manifest import find, listing
 from jitwarm.manifest.model import Entry
 from jitwarm.store.disk import Store
 from jitwarm.warmer.orders import Item, Order, Reply
-from jitwarm.warmer.results import short_cause, why_missing
+from jitwarm.warmer.results import Lack, lack_of, short_cause
 
 if TYPE_CHECKING:
     from jitwarm.backends.base import Request
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 class _NotStored(JitwarmError):
-    pass
+    def __init__(self, lack: Lack) -> None:
+        super().__init__(lack)
+        self.lack = lack
 
 
 class Steps(Subscriber):
@@ -58,7 +60,7 @@ class Steps(Subscriber):
 
     def admit(self, event: Event, request: Request) -> None:
         if self._refusing and event.outcome != "load" and not event.helper:
-            raise _NotStored(why_missing(event.reasons, event.unstored))
+            raise _NotStored(lack_of(event.reasons, event.unstored))
 
     def finished(self, event: Event, request: Request) -> None:
         self._events.append(event)
@@ -68,7 +70,7 @@ class Steps(Subscriber):
         data = {
             name: getattr(event, name) for name in ("function", "signature", "outcome", "seconds", "key", "unstored")
         }
-        data["why"] = why_missing(event.reasons, event.unstored)
+        data["lack"] = lack_of(event.reasons, event.unstored)
         shown = self._reporting and event.outcome in ("compile", "load") and not event.wants_literals
         self._send(event=data | {"made": made, "kept": kept, "shown": shown, "name": shown and _named(request)})
 
@@ -97,6 +99,11 @@ class Steps(Subscriber):
         ahead.prepare(compiler=self._order.mode == "compile")
         gc.freeze()  # collections in a fork would otherwise copy every page
         return {}
+
+    def find_workload(self, name: str) -> Reply:
+        if os.path.isabs(name):
+            return {} if os.path.isfile(name) else {"error": "no such file"}
+        return self._running(lambda: self._finder.find(Entry(name)))
 
     def workload(self, name: str) -> Reply:
         devices.stand_in(None)  # a program launches its kernels, which takes the GPU that is there
@@ -141,7 +148,9 @@ class Steps(Subscriber):
         try:
             self._make_ready(item, reply)
         except Skipped as error:
-            reply |= {"outcome": "skipped", "reason": str(error), "target": getattr(error, "target", "cpu")}
+            reply |= {"outcome": "skipped", "reason": str(error), "target": error.target}
+        except _NotStored as error:
+            reply |= {"outcome": "failed", "reason": str(error), "lack": error.lack}
         except (Exception, SystemExit) as error:
             reply |= {"outcome": "failed", "reason": short_cause(error)}
         finally:
@@ -151,15 +160,13 @@ class Steps(Subscriber):
 
     def _make_ready(self, item: Item, reply: Reply) -> None:
         from jitwarm.backends import ahead, notes
-        from jitwarm.backends.base import Skipped
 
         entry, text = self._entries[item[0]], item[1]
         requests = listing.requests(self._finder, entry, text, self._find(item[0]))
         reply |= {"outcome": "loaded", "target": requests[0].target if requests else "cpu"}
         if self._order.target not in (None, reply["target"]):
-            skipped = Skipped(f"its target is {reply['target']}")
-            skipped.target = reply["target"]  # type: ignore[attr-defined]
-            raise skipped
+            reply |= {"outcome": "skipped", "reason": f"its target is {reply['target']}"}
+            return
         self._refusing = self._order.mode == "stored"
         for request in requests:
             if self._order.mode == "resolve":
@@ -180,6 +187,7 @@ class Steps(Subscriber):
     def choose(self, sighting: Sighting) -> Reply:
         """The first of a recorder's candidates that leads to the same code here, or else the first that is found."""
         from jitwarm.backends import ahead
+        from jitwarm.backends.base import Skipped
 
         fallback: Reply = {}
         cause = sighting.problem
@@ -197,9 +205,9 @@ class Steps(Subscriber):
                     note = sighting.problem or "it reads something that differs in a new process"
                     fallback = fallback or {"choice": number, "note": f"listed, but it may still compile: {note}"}
                 cause = cause or "a copy of it compiles to other code"
+            except Skipped:
+                return {"choice": number, "note": ""}
             except (Exception, SystemExit) as error:
-                if type(error).__name__ == "Skipped":
-                    return {"choice": number, "note": ""}
                 cause = cause or short_cause(error)
         return fallback or {"note": cause or "it has no name, and nothing to capture it from"}
 

@@ -1,0 +1,20 @@
+"""The name patterns of `strict(ignore=...)` and `record(only=...)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+
+def checked(given: Iterable[str] | None, argument: str) -> tuple[str, ...]:
+    """One pattern may stand for a list of them."""
+    patterns = () if given is None else tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(each, str) for each in patterns):
+        raise TypeError(f'{argument} takes patterns as text, such as "geo.*" or "geo.distance:pairwise"')
+    return (given,) if isinstance(given, str) else patterns
+
+
+def matches(function: str, patterns: Iterable[str]) -> bool:
+    """A package, a module or a class stands for all that is in it."""
+    names = function, function.replace(":", "."), function.partition(":")[2]
+    return any(fnmatchcase(name, form) for each in patterns for form in (each, f"{each}.*") for name in names)

@@ -1,0 +1,50 @@
+"""Which signatures share a job, and in what order the jobs start."""
+
+from __future__ import annotations
+
+import math
+
+from jitwarm.manifest.model import Manifest
+from jitwarm.store.disk import Store
+from jitwarm.warmer.orders import Choices, Item, Job
+
+_LARGEST_JOB = 16
+_JOBS_PER_WORKER = 4
+
+
+def in_order(items: list[Item]) -> Job:
+    """Each item comes after what its entry says that the program calls first."""
+    return Job(tuple(("item_after_others", item) for item in items))
+
+
+def jobs(manifest: Manifest, items: list[Item], workers: int, hints: Store | None) -> list[Job]:
+    """The longest first, as far as `hints` knows. Quick signatures of one entry share a job, to spare forks."""
+
+    def seconds(item: Item) -> float:
+        return float(next(iter(hints.recall(_topic(manifest, item))), math.inf)) if hints else math.inf
+
+    by_entry: dict[int, list[Item]] = {}
+    for item in items:
+        by_entry.setdefault(item[0], []).append(item)
+    size = min(_LARGEST_JOB, math.ceil(len(items) / workers / _JOBS_PER_WORKER))
+    chunks = [group[start : start + size] for group in by_entry.values() for start in range(0, len(group), size)]
+    chunks.sort(key=lambda chunk: (bool(manifest.entries[chunk[0][0]].after), -sum(map(seconds, chunk))))
+    return list(map(in_order, chunks))
+
+
+def remember_duration(hints: Store, manifest: Manifest, item: Item, seconds: float) -> None:
+    hints.remember(_topic(manifest, item), round(seconds, 1))
+
+
+def _topic(manifest: Manifest, item: Item) -> str:
+    return f"seconds of {manifest.entries[item[0]].function}{item[1]}"
+
+
+def contests(choices: dict[Item, Choices]) -> list[Job]:
+    """Items that want different flags for a callee that they share get other code in each order, so build two."""
+    wanted: dict[str, set[str]] = {}
+    for own in choices.values():
+        for name, flags in own.items():
+            wanted.setdefault(name, set()).update(flags)
+    items = sorted(item for item, own in choices.items() if any(len(wanted[name]) > 1 for name in own))
+    return [Job(tuple(("item", item) for item in order)) for order in (items, items[::-1])] if items else []
