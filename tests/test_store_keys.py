@@ -171,3 +171,72 @@ def test_other_settings_machines_and_versions_miss(project, env, reason):
     project.jitwarm("run", "main.py")
     assert project.jitwarm("run", "main.py", env={"NUMBA_NUM_THREADS": 1}).passes == 0
     assert reason in project.jitwarm("run", "-v", "main.py", env=env).stderr
+
+
+def plain_cold_and_warm(project, text):
+    """Run a program under plain Numba and twice with the store on. All three must print the same."""
+    plain = project.write({"main.py": text}).python("main.py")
+    cold, warm = (project.jitwarm("run", "main.py") for _ in range(2))
+    assert cold.stdout == warm.stdout == plain.stdout != ""
+    return warm
+
+
+def test_a_load_leaves_numba_as_a_compile_would(project):
+    program = """
+        print(njit(parallel=True)(lambda x: x + 1)(1))
+        try: print(numba.threading_layer())
+        except ValueError: print("no threads")
+        print(numba.typeof(numba.cfunc("int64(int64)")(lambda x: x)))
+        print(njit(lambda a: numba.np.unsafe.ndarray.to_fixed_tuple(a, 2))(np.ones(2)))
+        print(numba.misc.quicksort.__name__, hasattr(numba.misc, "bogosort"))
+    """
+    assert plain_cold_and_warm(project, program).passes == 0
+
+
+def test_a_reloaded_module_gets_its_new_classes(project):
+    shapes = """
+        import enum
+        class Kind(enum.Enum): ROUND = 1
+        class Flat(Exception): pass
+        @njit
+        def kind(height):
+            if height == 0: raise Flat
+            return Kind.ROUND
+    """
+    program = """
+        import importlib, shapes
+        for _ in range(2):
+            try: shapes.kind(0)
+            except Exception as error: print(type(error) is shapes.Flat, shapes.kind(1) is shapes.Kind.ROUND)
+            importlib.reload(shapes)
+    """
+    assert plain_cold_and_warm(project.write({"shapes.py": shapes}), program).stdout == "True True\n" * 2
+
+
+def test_python_without_assertions_has_entries_of_its_own(project):
+    project.write({"main.py": "njit(lambda: 1)()"}).jitwarm("run", "main.py")
+    assert "Python's -O off, now on" in project.python("-O", "-m", "jitwarm", "run", "-v", "main.py").stderr
+
+
+def test_a_warmed_signature_that_was_never_called_has_no_say(project):
+    steps = """
+        K = 1
+        @njit
+        def up(x): return x + K
+        @njit
+        def down(x): return x - 1
+        @njit
+        def shift(x): return x + K
+        @njit
+        def either(c, x): return (up if c else down)(x)
+    """
+    program = """
+        import jitwarm, steps
+        listed = [{"function": f"steps:{name}", "signatures": "(float64,)"} for name in ("up", "down", "shift")]
+        assert jitwarm.warm({"functions": listed}, jobs=1).ok and steps.up.signatures and steps.shift.signatures
+        assert steps.either(True, 2) == 3
+        steps.shift.recompile()
+        steps.K = 5
+        assert steps.shift(1.0) == 6.0
+    """
+    project.write({"steps.py": steps}).script(program)

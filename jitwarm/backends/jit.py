@@ -168,6 +168,18 @@ def _disable_compile(original: Any, dispatcher: Any, *args: Any, **kwargs: Any) 
     original(dispatcher, *args, **kwargs)
 
 
+def _recompile(original: Any, dispatcher: Any) -> None:
+    drop_offers(dispatcher)  # or they would be compiled now, with the globals of this moment
+    original(dispatcher)
+
+
+def _precise(original: Any, function_type: Any) -> Any:
+    # A variable that may hold either of two lazy functions gets the type of the first signature that they have.
+    for dispatcher in function_type.dispatchers:
+        drop_offers(dispatcher)
+    return original(function_type)
+
+
 def drop_offers(dispatcher: Any) -> None:
     for args in list(_offered.get(dispatcher, ())):
         if _is_offered(dispatcher, args):
@@ -205,6 +217,8 @@ class Jit(Backend):
         patches.wrap(Dispatcher, "get_overload", _chosen)
         patches.wrap(Dispatcher, "get_compile_result", _chosen)
         patches.wrap(Dispatcher, "disable_compile", _disable_compile)
+        patches.wrap(Dispatcher, "recompile", _recompile)
+        patches.wrap(types.UndefinedFunctionType, "get_precise", _precise)
         patches.wrap(Dispatcher, "enable_caching", enable_caching)
         patches.on_restore(_drop_all_offers)
 

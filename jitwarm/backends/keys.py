@@ -11,7 +11,7 @@ from typing import Any
 
 from numba.core import entrypoints, types
 from numba.core.extending import _Intrinsic
-from numba.core.registry import cpu_target
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.experimental.jitclass.base import JitClassType
 
 from jitwarm.backends import extensions, registry
@@ -21,6 +21,7 @@ from jitwarm.store import origins
 from jitwarm.store.fingerprint import Fingerprints
 from jitwarm.store.graph import Graph, Node, Unstorable
 from jitwarm.store.ingredients import SETTINGS
+from jitwarm.store.reads import reads
 
 ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 """Where the name of a type holds the `id` of an object."""
@@ -31,6 +32,10 @@ specials: dict[str, Callable[[Reader, Any, Node, bool], str | None]] = {}
 # Extension code holds these. What is registered in them counts through `extensions`, and the rest of them is caches.
 _REGISTRIES = frozenset({"DataModelManager", "Registry", "Context", "CPUContext", "CPUTarget"})
 _TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
+_DISPATCHER_STATE = frozenset(
+    """__doc__ __module__ _cache _cache_hits _cache_misses _compiler _type doc func_code locals overloads targetctx
+    targetoptions typingctx""".split()  # noqa: SIM905
+)
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 _first_read: weakref.WeakKeyDictionary[Any, dict[bool, str]] = weakref.WeakKeyDictionary()
 
@@ -83,7 +88,9 @@ class Reader(Fingerprints):
             node.opaque.append(value)
             return "foreign function"
         if not isinstance(value, FunctionType | tuple) and registry.backend_for(value):
-            return node.refer(value, False, origins.label(value))
+            text = node.refer(value, False, origins.label(value))
+            attributes = _python_side(value, node) if host and isinstance(value, CPUDispatcher) else None
+            return f"{text} with {self.text(attributes, node, True)}" if attributes else text
         if callable(value) and extensions.index.attached(value):
             name = origins.label(value)
             return node.refer(value, host and isinstance(value, FunctionType), name)
@@ -167,6 +174,16 @@ class Reader(Fingerprints):
                 {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES},
             )
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_versioned(type(t)))})"
+
+
+def _python_side(dispatcher: Any, node: Node) -> dict[str, Any]:
+    """What extension code can take from a jitted function besides calling it: `py_func`, and what the program set."""
+    named = reads(node.function.__code__).names if node.function is not None else frozenset()
+    return {
+        name: value
+        for name, value in vars(dispatcher).items()
+        if name not in _DISPATCHER_STATE and (name in named or not name.startswith(("_", "py_func")))
+    }
 
 
 def refuse_drift(graph: Graph) -> None:

@@ -71,6 +71,7 @@ def _setting_names() -> list[str]:
 def _versions() -> dict[str, str]:
     return {
         "Python": f"{'.'.join(map(str, sys.version_info[:3]))}{getattr(sys, 'abiflags', '')}",
+        "Python's -O": "on" if sys.flags.optimize else "off",  # it takes the assertions out of Numba's own routines
         "Numba": numba.__version__,
         "llvmlite": llvmlite.__version__,
         "NumPy": np.__version__,

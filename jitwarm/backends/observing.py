@@ -9,6 +9,7 @@ from numba.core.base import BaseContext
 from numba.core.codegen import CPUCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.context import BaseContext as TypingContext
+from numba.np.ufunc import parallel
 
 from jitwarm.backends import extensions, notes, seam
 from jitwarm.backends.jit import JitRequest
@@ -27,6 +28,7 @@ def hook(patches: Patches) -> None:
     hook_questions(patches, TypingContext, BaseContext)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
     patches.wrap(CPUCodeLibrary, "add_linking_library", _link)
+    patches.wrap(parallel, "_launch_threads", _threads)
     if "_toplevel_target_context" in vars(cpu_target):
         for key, result in cpu_target.target_context.cached_internal_func.items():
             if _is_sensitive(result):
@@ -68,6 +70,13 @@ def _lowering(original: Any, self: Any, fn: Any, sig: Any, **kwargs: Any) -> Any
     if (taken := notes.thread.notes) is not None and (name := extensions.question(getattr(fn, "typing_key", fn))):
         taken.asked.add(name)
     return original(self, fn, sig, **kwargs)
+
+
+def _threads(original: Any) -> None:
+    """Not every compile with `parallel=True` starts the thread pool, and a load must do just as the compile did."""
+    if (taken := notes.thread.notes) is not None:
+        taken.threads = True
+    original()
 
 
 def _link(original: Any, self: Any, library: Any) -> Any:

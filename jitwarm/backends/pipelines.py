@@ -54,9 +54,9 @@ class Pipelines(Backend):
         patches.on_restore(lambda: event.unregister("numba:run_pass", timer))
 
     def hook_store(self, patches: Patches) -> None:
-        from jitwarm.backends import library, observing, references
+        from jitwarm.backends import late, library, observing, references
 
-        for module in (library, observing, references):
+        for module in (late, library, observing, references):
             module.hook(patches)
 
 

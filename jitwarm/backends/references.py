@@ -55,6 +55,8 @@ def hook(patches: Patches) -> None:
     patches.wrap(BaseContext, "call_unresolved", _recursive_call)
     patches.wrap(pythonapi.PythonAPI, "serialize_object", _pickle)
     patches.wrap(pythonapi.PythonAPI, "serialize_uncached", _pickle)
+    patches.wrap(pythonapi.PythonAPI, "from_native_value", _boxed)
+    patches.wrap(Dispatcher, "get_compile_result", _first_class)
     patches.wrap(callconv.CPUCallConv, "build_excinfo_struct", _exception)
     patches.wrap(generators.GeneratorDescriptor, "from_generator_fndesc", _generator)
     patches.on_restore(_stop_numbering_apart)
@@ -86,9 +88,9 @@ def unique_number() -> int:
 
 def conflicts(name: str, reference: Reference) -> bool:
     """Whether this process already gives the name to another object, as when a factory makes a class twice."""
-    return (
-        reference.kind not in ("overload", "threads") and _bound.get(name, reference).subject is not reference.subject
-    )
+    if reference.kind in ("overload", "threads", "unread"):
+        return False
+    return _bound.get(name, reference).subject is not reference.subject
 
 
 def bind(name: str, reference: Reference) -> None:
@@ -162,6 +164,31 @@ def _reference_at(address: int, info: str) -> Reference | None:
     return None
 
 
+# Inner functions
+
+
+def is_inner(thing: Any) -> bool:
+    """Numba makes a new jitted function of a lambda or nested function that compiled code passes to a call."""
+    return isinstance(thing, Dispatcher) and thing.py_func.__qualname__.startswith("closure.<locals>.")
+
+
+def _escapes(dispatcher: Any) -> None:
+    """Calls go by type, so nothing reads the address of an inner function unless it becomes a value like this."""
+    if notes.thread.notes is not None and is_inner(dispatcher):
+        _name(Reference("object", dispatcher))
+
+
+def _boxed(original: Any, api: Any, numba_type: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(numba_type, types.Dispatcher):
+        _escapes(numba_type._wr())
+    return original(api, numba_type, *args, **kwargs)
+
+
+def _first_class(original: Any, dispatcher: Any, signature: Any) -> Any:
+    _escapes(dispatcher)
+    return original(dispatcher, signature)
+
+
 # Recursion
 
 
@@ -212,6 +239,8 @@ def _pickle(original: Any, api: Any, value: Any) -> Any:
         if isinstance(thing, FunctionType | ModuleType) and id(thing) not in named:
             return None  # Numba's own pickle holds a copy of these too
         if isinstance(thing, type) and pickling.stable_name(thing) and not hasattr(thing, "class_type"):
+            if not origins.is_versioned(thing):
+                _name(Reference("object", thing))  # Numba unpickles it once, so the code cannot serve a reloaded class
             return None
         if _MARKER not in api.module.globals:
             marker = ir.GlobalVariable(api.module, ir.IntType(8), _MARKER)

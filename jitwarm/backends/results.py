@@ -15,8 +15,9 @@ from numba.core.typing import signature
 
 from jitwarm.backends import compat, library
 from jitwarm.backends.base import Request
-from jitwarm.backends.notes import Notes
+from jitwarm.backends.notes import Notes, Reference
 from jitwarm.backends.pickling import Packer
+from jitwarm.backends.references import is_inner
 from jitwarm.store.graph import Unstorable
 
 # Machine code points at its environments without counting as a reference, and is never unloaded.
@@ -25,10 +26,10 @@ _environments: list[Any] = []
 
 def dump(request: Request, result: Any, packer: Packer, notes: Notes) -> dict[str, bytes]:
     symbols = library.Symbols(result.library)
-    notes.threads |= symbols.threads or bool(result.reload_init)
+    notes.threads |= symbols.threads
     # Optimisation drops many a function that was only passed along.
     notes.references = {
-        name: reference
+        name: _portable(reference, packer)
         for name, reference in notes.references.items()
         if reference.kind in ("object", "overload", "box") or name in symbols.needed
     }
@@ -61,6 +62,11 @@ def dump(request: Request, result: Any, packer: Packer, notes: Notes) -> dict[st
     return blobs
 
 
+def _portable(reference: Reference, packer: Packer) -> Reference:
+    own = reference.kind == "identity" and is_inner(reference.subject) and not packer.reaches(reference.subject)
+    return Reference("unread", None) if own else reference
+
+
 def _is_constant(value: Any) -> bool:
     if isinstance(value, tuple | frozenset):
         return all(map(_is_constant, value))
@@ -85,8 +91,6 @@ class _Annotation:
 def load(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
     descriptor, kinds, constants, objectmode, callable_, parallel, generator = packer.loads(blobs["result"])
     context = cpu_target.target_context
-    if parallel:
-        _reload_parfors()
     code = library.load(blobs)
     compat.pass_on_reload_steps(code, [_reload_parfors] if parallel else [])
     known = lookup_environment(descriptor.env_name) if objectmode else None

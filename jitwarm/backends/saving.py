@@ -7,11 +7,14 @@ import marshal
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from numba.core import types
+
 from jitwarm.backends import keys, stores
 from jitwarm.backends.answers import with_extensions
 from jitwarm.backends.base import Request
 from jitwarm.backends.notes import Build, Flavour, Notes, Use
 from jitwarm.backends.pickling import Packer, stable_name, without_defaults
+from jitwarm.backends.references import is_inner
 from jitwarm.store import origins
 from jitwarm.store.disk import Entry
 from jitwarm.store.graph import Graph, Unstorable
@@ -116,8 +119,14 @@ def _unchanged(reader: keys.Reader, request: Request, before: Graph) -> Graph:
     return before
 
 
-def _dependencies(notes: Notes, graph: Graph, seen: set[int], top: Notes | None = None) -> Iterator[Use | Flavour]:
-    """The callees that outlive this compile. A helper that Numba made for it is looked through, to its own callees."""
+def _dependencies(
+    notes: Notes, graph: Graph, seen: set[int], top: Notes | None = None, fresh: bool = True
+) -> Iterator[Use | Flavour]:
+    """The callees that outlive this compile. A helper that Numba made for it is looked through, to its own callees.
+
+    So is a signature that takes one of its inner functions, as no other compile can ask for that. `fresh` says that
+    `notes` were taken in this very compile, and so with the globals that are in `graph`.
+    """
     top = top or notes
     for use in notes.uses.values():
         if isinstance(use, Flavour):
@@ -125,7 +134,8 @@ def _dependencies(notes: Notes, graph: Graph, seen: set[int], top: Notes | None 
             continue
         owner, own = use.owner(), origins.is_versioned_module(use.label.partition(":")[0])
         named = own and "<" not in use.label and owner is not None and stable_name(owner)
-        lasting = named or (owner is not None and id(owner) in graph.position)
+        private = (own or fresh) and any(_holds_inner_function(arg, graph) for arg in use.args)
+        lasting = not private and (named or (owner is not None and id(owner) in graph.position))
         if use.build is None:
             if not own:
                 raise Unstorable(f"its callee {use.label} was compiled before the store was turned on")
@@ -136,7 +146,14 @@ def _dependencies(notes: Notes, graph: Graph, seen: set[int], top: Notes | None 
             yield use
         elif id(use.build) not in seen:
             seen.add(id(use.build))
-            yield from _dependencies(use.build.notes, graph, seen, top)
+            yield from _dependencies(use.build.notes, graph, seen, top, fresh and private)
+
+
+def _holds_inner_function(numba_type: Any, graph: Graph) -> bool:
+    if isinstance(numba_type, types.BaseTuple):
+        return any(_holds_inner_function(each, graph) for each in numba_type)
+    function = numba_type._wr() if isinstance(numba_type, types.Dispatcher) else None
+    return is_inner(function) and id(function) not in graph.position
 
 
 def _portable(use: Use | Flavour) -> tuple[Any, ...]:

@@ -408,3 +408,33 @@ custom-pipeline: |
           return [manager]
   f = njit(pipeline_class=Pipeline)(lambda x: x + 100)
   run = lambda: f(5)
+inner-function-as-argument: |
+  K = @2|3@
+  h = njit(lambda function, x: function(x))
+  g = njit(lambda function, x: h(function, x) + 1)
+  f = njit(lambda x: g(lambda y: y * K, x))
+  run = lambda: f(5)
+inner-function-as-value!: |
+  g = njit("int64(FunctionType(int64(int64)), int64)")(lambda function, x: function(x))
+  f = njit(lambda x: g(lambda y: y * @2|3@, x))
+  run = lambda: f(5)
+overload-reads-an-attribute-of-a-jitted-function: |
+  h = njit(lambda x: x)
+  h.order = @2|3@
+  def g(x): pass
+  @numba.extending.overload(g)
+  def _(x):
+      k = h.order
+      return lambda x: h(x) * k
+  f = njit(lambda x: g(x))
+  run = lambda: f(5)
+overload-runs-the-python-of-a-jitted-function: |
+  TABLE = np.full(200_000, @2|3@)
+  h = njit(lambda: TABLE[0])
+  def g(x): pass
+  @numba.extending.overload(g)
+  def _(x):
+      k = h.py_func()
+      return lambda x: x * k
+  f = njit(lambda x: g(x))
+  run = lambda: f(5)
