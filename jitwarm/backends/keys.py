@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import re
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -32,9 +32,9 @@ specials: dict[str, Callable[[Reader, Any, Node, bool], str | None]] = {}
 # Extension code holds these. What is registered in them counts through `extensions`, and the rest of them is caches.
 _REGISTRIES = frozenset({"DataModelManager", "Registry", "Context", "CPUContext", "CPUTarget"})
 _TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
-_DISPATCHER_STATE = frozenset(
-    """__doc__ __module__ _cache _cache_hits _cache_misses _compiler _type doc func_code locals overloads targetctx
-    targetoptions typingctx""".split()  # noqa: SIM905
+_NUMBAS_STATE = frozenset(
+    """__doc__ __module__ _cache _cache_hits _cache_misses _compiler _type class_type doc func_code locals overloads
+    targetctx targetoptions typingctx""".split()  # noqa: SIM905
 )
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 _first_read: weakref.WeakKeyDictionary[Any, dict[bool, str]] = weakref.WeakKeyDictionary()
@@ -74,7 +74,7 @@ class Reader(Fingerprints):
                 return text
         if isinstance(value, JitClassType):
             node.refer(value, False, "")
-            return self._type(value.class_type, node)
+            return self._with_python_side(self._type(value.class_type, node), value, node, host)
         if isinstance(value, type):
             return node.refer(value, True, origins.label(value)) if self._is_extension_class(value) else None
         if type(value).__name__ in _REGISTRIES and origins.is_versioned(type(value)):
@@ -89,12 +89,31 @@ class Reader(Fingerprints):
             return "foreign function"
         if not isinstance(value, FunctionType | tuple) and registry.backend_for(value):
             text = node.refer(value, False, origins.label(value))
-            attributes = _python_side(value, node) if host and isinstance(value, CPUDispatcher) else None
-            return f"{text} with {self.text(attributes, node, True)}" if attributes else text
+            return self._with_python_side(text, value, node, host and isinstance(value, CPUDispatcher))
         if callable(value) and extensions.index.attached(value):
             name = origins.label(value)
             return node.refer(value, host and isinstance(value, FunctionType), name)
         return None
+
+    def _with_python_side(self, text: str, value: Any, node: Node, host: bool) -> str:
+        """Extension code can also read `py_func`, and whatever the program has set on a jitted function or class."""
+        if not host:
+            return text
+        named = reads(node.function.__code__).names if node.function is not None else frozenset()
+        attributes = {
+            name: attribute
+            for name, attribute in vars(value).items()
+            if name not in _NUMBAS_STATE and (name in named or not name.startswith(("_", "py_func")))
+        }
+        return f"{text} with {self.text(attributes, node, True)}" if attributes else text
+
+    def members(self, node: Node, names: set[str], probing: bool) -> Iterator[Node]:
+        if not isinstance(node.subject, CPUDispatcher):
+            yield from super().members(node, names, probing)
+        elif "dispatcher" in names:  # the way from the type of a jitted function to the function
+            for name, value in vars(node.subject).items():
+                if name in names and name not in _NUMBAS_STATE and not name.startswith(("__", "py_func")):
+                    yield self.member(node, name, value, True)
 
     def _is_extension_class(self, cls: type) -> bool:
         return not origins.is_versioned(cls) and issubclass(cls, types.Type)
@@ -123,6 +142,7 @@ class Reader(Fingerprints):
             self.fact(node, "definition", (subject._defn, subject._ctor_kwargs), True)
         elif not isinstance(subject, type | FunctionType) and (backend := registry.backend_for(subject)):
             backend.fingerprint(self, node)
+            node.open = isinstance(subject, CPUDispatcher)
         elif node.host or not registrations or isinstance(subject, type) or any(r.jitable for r in registrations):
             # In compiled code, a function with an overload is only a name for that overload.
             super().fill(node)
@@ -174,16 +194,6 @@ class Reader(Fingerprints):
                 {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES},
             )
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_versioned(type(t)))})"
-
-
-def _python_side(dispatcher: Any, node: Node) -> dict[str, Any]:
-    """What extension code can take from a jitted function besides calling it: `py_func`, and what the program set."""
-    named = reads(node.function.__code__).names if node.function is not None else frozenset()
-    return {
-        name: value
-        for name, value in vars(dispatcher).items()
-        if name not in _DISPATCHER_STATE and (name in named or not name.startswith(("_", "py_func")))
-    }
 
 
 def refuse_drift(graph: Graph) -> None:

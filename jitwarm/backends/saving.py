@@ -44,6 +44,8 @@ def save(request: Request, result: Any, build: Build, before: Graph, within: lis
 
     `within` holds the keys of the unfinished compiles that this one calls back into.
     """
+    from jitwarm.backends import volatile
+
     notes = build.notes
     reader = keys.Reader()
     graph = _unchanged(reader, request, before)
@@ -64,6 +66,7 @@ def save(request: Request, result: Any, build: Build, before: Graph, within: lis
         if notes.unstorable:
             raise Unstorable(notes.unstorable)
         blobs = {} if result is None else request.dump(result, packer, notes)
+        volatile.refuse(graph, blobs.get("object", b""))
         if lacking := next((each for each in builds if each.entry is None), None):
             raise Unstorable(f"its callee {lacking.label} is not stored: {lacking.unstored}")
     except Unstorable as error:

@@ -21,6 +21,7 @@ from jitwarm.store.values import Values
 _ABSENT: Any = type("Absent", (), {})()
 _ADDRESSES = frozenset({"ctypes", "data", "address", "__array_interface__"})
 _MAKES_UP_NAMES = frozenset({"getattr", "attrgetter", "methodcaller", "__dict__", "dir", "vars"})
+_READS_ANNOTATIONS = frozenset({"__annotations__", "annotation", "get_annotations", "get_type_hints"})
 # Python's own bookkeeping: places, documentation and caches.
 _BOOKKEEPING = frozenset(
     """__annotate_func__ __annotations__ __annotations_cache__ __builtins__ __cached__ __dataclass_fields__
@@ -101,6 +102,7 @@ class Fingerprints(Values):
             value = next((scope[chain[0]] for scope in scopes if chain[0] in scope), _ABSENT)
             self._read(node, "global", chain, value, host)
         if host:
+            node.open = True
             node.probing |= not _MAKES_UP_NAMES.isdisjoint(found.names)
             for name, value in vars(function).items():
                 self.fact(node, f"attribute {name}", value, True)
@@ -155,9 +157,11 @@ class Fingerprints(Values):
             self.fact(node, "members", {name: member.value for name, member in cls.__members__.items()}, node.host)
         elif issubclass(cls, tuple) and hasattr(cls, "_fields"):
             self.fact(node, "fields", (cls._fields, getattr(cls.__new__, "__defaults__", None)), node.host)
+        node.open = True
         if node.host:
             self.fact(node, "metaclass", type(cls), True)
-            node.open = True
+            if issubclass(cls, enum.Enum):
+                self.fact(node, "members' attributes", list(map(_enum_attributes, cls.__members__.values())), True)
             node.names |= {"_numba_type_"}
 
     def _native(self, node: Node, function: Any) -> None:
@@ -173,7 +177,33 @@ class Fingerprints(Values):
         """Whether the compiler itself calls the methods of this class, so that no code of the user's names them."""
         return False
 
-    def members(self, node: Node, names: set[str] | None) -> Iterator[Node]:
+    def members(self, node: Node, names: set[str], probing: bool) -> Iterator[Node]:
+        owner = node.subject
+        if isinstance(owner, type) and not node.host:
+            if "instance_class" in names:  # the way from the type of an enum or a named tuple to its class
+                yield self.node(owner, True)
+            return
+        if isinstance(owner, type | ModuleType):
+            yield from self._attributes(node, None if probing and node.host else names)
+        if isinstance(owner, type | FunctionType) and not origins.is_versioned(owner):
+            as_dataclass = "__dataclass_fields__" in vars(owner) and (
+                "fields" in names or "__dataclass_fields__" in names
+            )
+            if as_dataclass or not _READS_ANNOTATIONS.isdisjoint(names):
+                yield self.member(node, "__annotations__", _attribute(owner, "__annotations__"), True)
+            if isinstance(owner, type) and "__subclasses__" in names:
+                yield self.member(node, "__subclasses__", type.__subclasses__(owner), True)
+
+    def member(self, node: Node, name: str, value: Any, host: bool) -> Node:
+        key = id(node.subject), f"{host} {name}"
+        if key not in self._nodes:
+            member = Node((node.subject, name), host)
+            member.label = node.label
+            self.fact(member, f"attribute {name}", value, host)
+            self._nodes[key] = self.sealed(member)
+        return self._nodes[key]
+
+    def _attributes(self, node: Node, names: set[str] | None) -> Iterator[Node]:
         owner = node.subject
         present = dict(vars(owner))
         if isinstance(owner, type):
@@ -191,12 +221,12 @@ class Fingerprints(Values):
                 present.update({name: _attribute(owner, name) for name in names or () if name.isidentifier()})
             chosen = [name for name in present if names is None or name in names]
         for name in sorted(set(chosen) - _BOOKKEEPING):
-            if (id(owner), f"{node.host} {name}") not in self._nodes:
-                member = Node((owner, name), node.host)
-                member.label = node.label
-                self.fact(member, f"attribute {name}", present[name], node.host)
-                self._nodes[id(owner), f"{node.host} {name}"] = self.sealed(member)
-            yield self._nodes[id(owner), f"{node.host} {name}"]
+            yield self.member(node, name, present[name], node.host)
+
+
+def _enum_attributes(member: enum.Enum) -> dict[str, Any]:
+    """Python keeps its own under names that begin and end with an underscore."""
+    return {name: value for name, value in vars(member).items() if not name[0] == name[-1] == "_"}
 
 
 def _generated_reads(node: Node, found: Reads, function: FunctionType) -> list[Chain]:
@@ -217,9 +247,9 @@ def _contents(cell: Any) -> Any:
         return _ABSENT
 
 
-def _attribute(module: ModuleType, name: str) -> Any:
+def _attribute(owner: object, name: str) -> Any:
     try:
-        return getattr(module, name)
+        return getattr(owner, name)
     except Exception:
         return _ABSENT
 

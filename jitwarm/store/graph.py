@@ -27,10 +27,11 @@ class Node:
         self.facts: dict[str, str] = {}
         self.children: list[tuple[Any, bool]] = []
         self.names: frozenset[str] = frozenset()  # attributes that its code may read from any open node
-        self.open = False  # a module or class of which only the attributes that some code names are read
+        self.open = False  # it has attributes that are read only if some code names them
         self.probing = False  # its code makes up attribute names
         self.frozen = False  # the compiler keeps what it made of this node for the rest of the process
         self.opaque: list[Any] = []  # values that the code would hold by address
+        self.arrays: list[Any] = []  # those that Python reads, and could take the address of
         self.links: list[Any] = []  # files and objects that a GPU kernel would be linked with
         self.digest = ""
 
@@ -41,7 +42,7 @@ class Node:
 
 class Reader(Protocol):
     def node(self, subject: Any, host: bool) -> Node: ...
-    def members(self, node: Node, names: set[str] | None) -> Iterable[Node]: ...
+    def members(self, node: Node, names: set[str], probing: bool) -> Iterable[Node]: ...
 
 
 class Graph:
@@ -67,8 +68,7 @@ class Graph:
                 trace.append((node.digest, [new._add(self._reader.node(*child)) for child in node.children]))
                 done += 1
             for node in [node for node in new.nodes if node.open]:
-                names = None if new._probing and node.host else new._names
-                trace.append([new._add(member) for member in self._reader.members(node, names)])
+                trace.append([new._add(member) for member in self._reader.members(node, new._names, new._probing)])
         new.digest = digest(trace)
         return new
 

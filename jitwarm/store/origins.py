@@ -19,6 +19,7 @@ _PURE = frozenset(
 _IMPURE_NAMES = frozenset(
     {f"builtins.{name}" for name in ("__import__", "eval", "globals", "id", "input")}
     | {f"numpy.{name}" for name in ("fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap")}
+    | {"llvmlite.address_of_symbol", "numba.get_cython_function_address"}
 )
 _PURE_NAMES = frozenset({"inspect.signature", "inspect.isclass", "inspect.isfunction", "ctypes.sizeof"})
 

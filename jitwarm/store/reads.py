@@ -61,6 +61,11 @@ def reads(code: CodeType) -> Reads:
     return _known[key][1]
 
 
+def own_globals(code: CodeType) -> list[Chain]:
+    """Without those that only the code nested in it reads."""
+    return _scan(code)[0]
+
+
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:

@@ -104,18 +104,15 @@ class Values:
         if isinstance(value, type) and ("<" in value.__qualname__ or hasattr(value, "_fields")):
             return node.refer(value, host, name)
         owner = getattr(value, "__self__", None)
-        if (
-            isinstance(value, BuiltinFunctionType)
-            and not isinstance(owner, ModuleType | None)
-            and not _is_random(owner)
-        ):
+        if isinstance(value, BuiltinFunctionType) and not isinstance(owner, ModuleType | None) and not is_random(owner):
             return f"{name} of {self.text(owner, node, host)}"
         return name
 
     def _instance(self, value: Any, node: Node, host: bool) -> str:
         spell = functools.partial(self.text, node=node, host=host)
         if isinstance(value, np.dtype):
-            return repr(value) if value.fields or value.subdtype else f"dtype({value.str})"
+            text = repr(value) if value.fields or value.subdtype else f"dtype({value.str})"
+            return f"{text} {spell(value.metadata)}" if host and value.metadata else text
         if isinstance(value, np.generic) and origins.is_versioned(type(value)):
             exact = "" if value.dtype.kind in "biu" else f" {value.tobytes().hex()}"
             return f"{type(value).__name__}({value}) {spell(value.dtype)}{exact}"
@@ -124,7 +121,7 @@ class Values:
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
             return f"{spell(type(value))}({self._each(value, node, host)})"
         if isinstance(value, MethodType):
-            if _is_random(value.__self__):
+            if is_random(value.__self__):
                 return origins.label(value)
             return f"{spell(value.__func__)} of {spell(value.__self__)}"
         if isinstance(value, CodeType):
@@ -169,12 +166,14 @@ class Values:
         if not host and (array.nbytes > _LARGEST_COPIED_ARRAY or not array.flags.forc):
             node.opaque.append(array)
             return form
+        if host:
+            node.arrays.append(array)
         if id(array) not in self._arrays:
             self._arrays[id(array)] = array, hashlib.sha256(array.tobytes("A")).hexdigest()[:32]
         return f"{form} {self._arrays[id(array)][1]}"
 
 
-def _is_random(owner: object) -> bool:
+def is_random(owner: object) -> bool:
     """`np.random.rand` and `random.random` are methods of a hidden generator, whose state compiled code never sees."""
     homes = ("numpy.random.mtrand", "_rand"), ("random", "_inst")
     return any(getattr(sys.modules.get(module), name, None) is owner for module, name in homes)

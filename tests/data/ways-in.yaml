@@ -438,3 +438,91 @@ overload-runs-the-python-of-a-jitted-function: |
       return lambda x: x * k
   f = njit(lambda x: g(x))
   run = lambda: f(5)
+intrinsic-takes-an-address!: |
+  TABLES = [np.full(3, @2|3@)]
+  @numba.extending.intrinsic
+  def g(context):
+      address = TABLES[0].ctypes.data + 8
+      def generate(context, builder, signature, args):
+          word = context.get_value_type(numba.int64)
+          return builder.load(builder.inttoptr(word(address), word.as_pointer()))
+      return numba.int64(), generate
+  run = njit(lambda: g())
+overload-draws-a-number!: |
+  np.random.seed(@2|3@)
+  def g(): pass
+  @numba.extending.overload(g)
+  def _():
+      k = np.random.rand()
+      return lambda: k
+  run = njit(lambda: g())
+overload-compiles-a-draw: |
+  def g(): pass
+  @numba.extending.overload(g)
+  def _():
+      def draw():
+          np.random.seed(@2|3@)
+          return np.random.rand()
+      return draw
+  run = njit(lambda: g())
+overload-reads-the-class-of-an-argument: |
+  import enum
+  class Planet(enum.Enum):
+      EARTH = 1
+  Planet.EARTH.mass = @2|3@
+  def g(planet): pass
+  @numba.extending.overload(g)
+  def _(planet):
+      k = planet.instance_class.EARTH.mass
+      return lambda planet: k
+  f = njit(lambda planet: g(planet))
+  run = lambda: f(Planet.EARTH)
+overload-reads-a-function-argument: |
+  h = njit(lambda: 1)
+  h.order = @2|3@
+  def g(function): pass
+  @numba.extending.overload(g)
+  def _(function):
+      k = function.dispatcher.order
+      return lambda function: k
+  f = njit(lambda function: g(function))
+  run = lambda: f(h)
+overload-reads-an-attribute-of-a-jitclass: |
+  @numba.experimental.jitclass([])
+  class C:
+      def __init__(self): pass
+  C.order = @2|3@
+  def g(): pass
+  @numba.extending.overload(g)
+  def _():
+      k = C.order
+      return lambda: k
+  run = njit(lambda: g())
+overload-reads-annotations: |
+  import dataclasses
+  @dataclasses.dataclass
+  class Row:
+      size: @int|float@
+  def g(): pass
+  @numba.extending.overload(g)
+  def _():
+      k = dataclasses.fields(Row)[0].type(1)
+      return lambda: k
+  run = njit(lambda: g())
+overload-reads-subclasses: |
+  class Rule: pass
+  class Double(Rule): k = @2|3@
+  def g(): pass
+  @numba.extending.overload(g)
+  def _():
+      k = Rule.__subclasses__()[0].k
+      return lambda: k
+  run = njit(lambda: g())
+overload-reads-dtype-metadata: |
+  D = np.dtype("i4", metadata={"k": @2|3@})
+  def g(): pass
+  @numba.extending.overload(g)
+  def _():
+      k = D.metadata["k"]
+      return lambda: k
+  run = njit(lambda: g())
