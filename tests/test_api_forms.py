@@ -66,6 +66,10 @@ def test_scopes_across_threads_and_tasks(project):
         async def allowed(): return lib.f(1.5)
         with jitwarm.strict(): assert asyncio.run(allowed()) == 1.5
         with jitwarm.strict(ignore="lib"): assert lib.f(True)
+        with jitwarm.watch() as seen:
+            with seen: lib.f(1j)
+            lib.f(np.int8(1))
+        assert [event.signature for event in seen.events] == ["(complex128,)", "(int8,)"]
     """)
 
 

@@ -16,6 +16,7 @@ class Watch(Subscriber):
 
     def __init__(self) -> None:
         self.events: list[Event] = []
+        self._depth = 0
 
     @property
     def compiles(self) -> list[Event]:
@@ -29,11 +30,15 @@ class Watch(Subscriber):
         return f"<Watch: {self.events}>"
 
     def __enter__(self) -> Watch:
-        hub.attach(self)
+        if not self._depth:
+            hub.attach(self)
+        self._depth += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
-        hub.detach(self)
+        self._depth -= 1
+        if not self._depth:
+            hub.detach(self)
 
 
 def watch() -> Watch:
