@@ -174,12 +174,15 @@ def _syntax_fault(error: Any, text: str) -> Unreadable:
     lines = LINE_BREAK.split(text)
     index = min(error.problem_mark.line, len(lines) - 1) if error.problem_mark else 0
     opened = min(error.context_mark.line, index) if error.context_mark else index
-    source, context = lines[index], error.context or ""
+    source, context = lines[index][:500], error.context or ""  # the searches below are quadratic in its length
+    if "nesting" in (error.problem or ""):  # some builds of libyaml have a limit of their own, and read ahead
+        _check_nesting(limits.NESTING + 1, index + 1)
     if source.startswith("```"):
         return Unreadable(index + 1, "a Markdown code fence; remove the lines that start with ```")
     if "\t" in source[: len(source) - len(source.lstrip(" \t-"))]:
         return Unreadable(index + 1, "a tab in the indentation; YAML is indented with spaces")
-    if "flow" in context and (_UNQUOTED_SIGNATURE.search(source) or re.match(r"\s*\(.*\[|\s*\w+\[", source)):
+    in_brackets = "flow" in context or "node content" in (error.problem or "")
+    if in_brackets and (_UNQUOTED_SIGNATURE.search(source) or re.match(r"[\s-]*(?:\(.*|\w+)\[", source)):
         return Unreadable(index + 1, "YAML takes the brackets of this signature for its own: quote it")
     if "flow" in context or "quoted" in context or "simple key" in context:
         return Unreadable(opened + 1, f"not valid YAML: {error.problem} {context} that starts on this line")

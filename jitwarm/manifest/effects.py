@@ -91,6 +91,8 @@ class Effects:
             return f"passes the script's own {logic[0]} to {origin}"
         # `njit(f)(1)` runs f, where `njit(signature)(f)` and `overload(f)(g)` do not.
         wrapped = mentioned(call.func.args[:1]) & own if isinstance(call.func, ast.Call) else set()
+        if origin.endswith("jitclass"):  # its first argument may be a spec that mentions another class
+            wrapped &= self.definitions.keys()
         if wrapped and not own.intersection(passed):
             return f"calls the script's own {min(wrapped)}"
         return None

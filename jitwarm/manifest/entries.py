@@ -100,9 +100,12 @@ def _name(fields: Fields, node: Map, factory: bool) -> str:
     if given is None:
         fields.fault(node, "this entry names no function; add 'function: module:name'")
         return ""
-    name = identifier(fields.text(given, key) or "")
+    name = fields.text(given, key) or ""
     # The name of captured code is only a label: what `exec` makes may have no module.
-    if name and node.get("capture") is None and (not is_function_name(name) or ".py:" in name):
+    if node.get("capture") is not None:
+        return name
+    name = identifier(name)
+    if name and (not is_function_name(name) or ".py:" in name):
         module, script, qualname = name.partition(".py:")
         if script:
             advice = f"write 'function: __main__:{shown(qualname)}' and 'script: {shown(module)}.py', or leave out .py"
