@@ -260,9 +260,9 @@ def test_importable_names_are_verified():
     assert importable_name(numba.njit(double.py_func)) is None
 
 
-def test_a_tuple_of_lazy_functions_has_no_spelling():
+def test_a_tuple_of_lazy_functions_that_compiled_code_made_has_no_spelling():
     with pytest.raises(SignatureError, match="new type on every call"):
-        spell([numba.typeof((numba.njit(lambda x: x), numba.njit(lambda x: x)))])
+        spell([numba.types.UniTuple(numba.types.UndefinedFunctionType(1, []), 2)])
 
 
 @pytest.mark.parametrize(
