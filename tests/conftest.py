@@ -16,7 +16,7 @@ PRELUDE = "import probe, numpy as np, numba; from numba import njit, prange\n"
 @pytest.fixture(autouse=True)
 def own_store(tmp_path, monkeypatch):
     """No test reads the settings, or touches the store, of whoever runs the tests."""
-    for name in [name for name in os.environ if name.startswith("JITWARM_")]:
+    for name in [name for name in os.environ if name.startswith(("JITWARM_", "PYTEST_ADDOPTS"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
