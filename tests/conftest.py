@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,12 @@ import pytest
 
 SUPPORT = Path(__file__).parent / "support"
 PRELUDE = "import probe, numpy as np, numba; from numba import njit, prange\n"
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the programs that some tests interrupt.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

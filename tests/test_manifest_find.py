@@ -258,7 +258,9 @@ def test_classes_and_their_registrations(script):
 
         counter_type = Counter.class_type.instance_type
         SPEC = [("counter", counter_type)]
-        Holder = jitclass(SPEC)(type("Holder", (), {"__init__": lambda self: None}))
+        class Plain:
+            def __init__(self): pass
+        Holder = jitclass(SPEC)(Plain)
         shifted = njit("int64(int64)")(lambda x: x + SIZE)
     """)
     module = script_module(path, ["BoxType", "Holder", "shifted"])
