@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.core.ccallback import CFunc
@@ -50,7 +50,7 @@ def _run_by_the_compiler(subject: Any) -> Any:
 
 def _used(function: FunctionType) -> Iterator[Any]:
     for name, *attributes in () if origins.is_versioned(function) else own_globals(function.__code__):
-        value = function.__globals__.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+        value = function.__globals__.get(name, cast("Any", function).__builtins__.get(name))
         while attributes and isinstance(value, ModuleType):
             value = getattr(value, attributes.pop(0), None)
         yield value

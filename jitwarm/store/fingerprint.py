@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from jitwarm.store import origins
 from jitwarm.store.graph import Graph, Node, Unstorable
@@ -97,7 +97,7 @@ class Fingerprints(Values):
                 host,
             )
             node.facts["parameter names"] = " ".join(p.name for p in parameters)
-        scopes = values or {}, function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        scopes = values or {}, function.__globals__, cast("Any", function).__builtins__
         for chain in (*found.globals, *(_generated_reads(node, found, function) if host else ())):
             value = next((scope[chain[0]] for scope in scopes if chain[0] in scope), _ABSENT)
             self._read(node, "global", chain, value, host)
