@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from typing import Any
 
@@ -38,17 +39,17 @@ class PassTimer(event.Listener):  # type: ignore[misc]
             current.passes.append((name, start - current.started, time.perf_counter() - start))
 
 
-def _compile_core(original: Any, pipeline: Any) -> Any:
+def compile_unannounced(kind: type[Request], original: Any, pipeline: Any) -> Any:
     if seam.attempts():
         return original(pipeline)
-    with seam.Attempt(PipelineRequest(pipeline, pipeline.state.args or ())) as attempt:
+    with seam.Attempt(kind(pipeline, pipeline.state.args or ())) as attempt:
         attempt.fetch()
         return original(pipeline)
 
 
 class Pipelines(Backend):
     def hook_events(self, patches: Patches) -> None:
-        patches.wrap(compiler.CompilerBase, "_compile_core", _compile_core)
+        patches.wrap(compiler.CompilerBase, "_compile_core", functools.partial(compile_unannounced, PipelineRequest))
         timer = PassTimer()
         event.register("numba:run_pass", timer)
         patches.on_restore(lambda: event.unregister("numba:run_pass", timer))

@@ -87,3 +87,10 @@ class Manifest:
     entries: tuple[Entry, ...] = ()
     workloads: tuple[Named, ...] = ()
     libraries: dict[str, str] = field(default_factory=dict, hash=False)
+
+    def positions_by_name(self) -> dict[str, list[int]]:
+        """Where each function's entries are, by its name with a dot in place of the colon."""
+        found: dict[str, list[int]] = {}
+        for number, entry in enumerate(self.entries):
+            found.setdefault(entry.function.replace(":", "."), []).append(number)
+        return found

@@ -115,9 +115,9 @@ def compose(recording: Recording, seen: Spool, only: Sequence[str], *, replace: 
         after = tuple(sorted({name for label in sighting.after for name in names.get(label, ())}))
         recording.entries.append(_placed(entry, after, recording))
     modules = [*recording.imports, *(module for entry in recording.entries for module in find.modules(entry))]
-    with suppress(FileNotFoundError), open(recording.path, encoding="utf-8", errors="replace", newline="") as file:
-        recording.before = file.read()
-    if os.path.exists(recording.path) and not replace:
+    if replace:
+        recording.before = _read(recording.path).decode(errors="replace")
+    elif os.path.exists(recording.path):
         recording.before = writer.merge(recording.path, [], [], {}, [])  # as the writer reads it, in any encoding
     versions = libraries.installed(modules)
     recording.text = writer.merge(

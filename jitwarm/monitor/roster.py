@@ -38,9 +38,7 @@ class Roster:
         self._unexpanded: dict[int, Request] = {}
         self._resolved: dict[tuple[int, str], list[Request]] = {}
         self._open = set(range(len(manifest.entries)))
-        self._by_name: dict[str, list[int]] = {}
-        for number, entry in enumerate(manifest.entries):
-            self._by_name.setdefault(entry.function.replace(":", "."), []).append(number)
+        self._by_name = manifest.positions_by_name()
 
     @property
     def file(self) -> str:

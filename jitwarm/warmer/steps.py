@@ -42,9 +42,7 @@ class Steps(Subscriber):
         self._reporting = False
         self._replayed: set[int] = set()
         self._sent: set[tuple[str, str]] = set()
-        self._by_name: dict[str, list[int]] = {}
-        for number, entry in enumerate(self._entries):
-            self._by_name.setdefault(entry.function.replace(":", "."), []).append(number)
+        self._by_name = order.manifest.positions_by_name()
         found = [Store(path) for path in (order.store, order.scratch) if path]
         for store in found:
             store.evicts = False  # only the parent knows all that must stay

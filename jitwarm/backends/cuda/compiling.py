@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from contextlib import suppress
 from types import SimpleNamespace
@@ -20,6 +21,7 @@ from jitwarm.backends import notes, pipelines, seam
 from jitwarm.backends.base import Types
 from jitwarm.backends.cuda.requests import TWIN, DeviceRequest, KernelRequest, device_request, originals
 from jitwarm.backends.patches import Patches
+from jitwarm.backends.pipelines import compile_unannounced
 
 
 class _PassTimer(pipelines.PassTimer, event.Listener):  # type: ignore[misc]
@@ -38,7 +40,7 @@ def hook_events(patches: Patches) -> None:
     patches.wrap(CUDADispatcher, "compile", _compile_kernel)
     patches.wrap(CUDADispatcher, "compile_device", _compile_function)
     patches.wrap(CUDATypingContext, "resolve_value_type", _resolve_value)
-    patches.wrap(CompilerBase, "_compile_core", _compile_core)
+    patches.wrap(CompilerBase, "_compile_core", functools.partial(compile_unannounced, _DirectRequest))
     timer = _PassTimer()
     event.register("numba-cuda:run_pass", timer)
     patches.on_restore(lambda: event.unregister("numba-cuda:run_pass", timer))
@@ -123,11 +125,3 @@ def _resolve_value(original: Any, context: Any, value: Any) -> Any:
     if (twin := getattr(found, "dispatcher", None)) is not None and getattr(value, TWIN, None) is twin:
         originals[twin] = weakref.ref(value)
     return found
-
-
-def _compile_core(original: Any, pipeline: Any) -> Any:
-    if seam.attempts():
-        return original(pipeline)
-    with seam.Attempt(_DirectRequest(pipeline, pipeline.state.args or ())) as attempt:
-        attempt.fetch()
-        return original(pipeline)
