@@ -1,26 +1,22 @@
-"""Pickle a callable so that its copy in another process compiles to the same code.
-
-Captures that users keep refer to `make_function`, `fill_function` and `make_module`, and to the `make` of each
-back end's `Recipe`, so those keep their names and meaning.
-"""
+"""Pickle a callable so that its copy in another process compiles to the same code."""
 
 from __future__ import annotations
 
-import builtins
 import io
 import marshal
 import os
-import sys
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from numba.core import types
-from numba.core.extending import _Intrinsic, overload
+from numba.core.extending import _Intrinsic
 from numba.core.serialize import NumbaPickler
 
 from jitwarm.backends import extensions, registry
 from jitwarm.errors import SignatureError
+from jitwarm.manifest import capture
+from jitwarm.manifest.copies import fill_function, make_function, make_module, remake
 from jitwarm.signature.names import importable_name
 from jitwarm.signature.spell import spell
 from jitwarm.store import origins
@@ -55,6 +51,8 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         return name
 
     def persistent_id(self, thing: Any) -> tuple[str, str] | None:
+        if isinstance(thing, type | FunctionType) and (builder := capture.builder_name(thing)):
+            return "builder", builder
         if isinstance(thing, types.Type):
             if not isinstance(thing, types.Dispatcher | types.Omitted):
                 with suppress(SignatureError):
@@ -143,32 +141,3 @@ def _overload_of(template: Any) -> tuple[Any, dict[str, Any]]:
 def _placeless(code: CodeType) -> CodeType:
     constants = tuple(_placeless(each) if isinstance(each, CodeType) else each for each in code.co_consts)
     return code.replace(co_filename=os.path.basename(code.co_filename), co_consts=constants)
-
-
-def remake(make: Any, function: FunctionType, options: dict[str, Any]) -> Any:
-    return make(function, **options)
-
-
-def make_function(code: bytes) -> FunctionType:
-    loaded = marshal.loads(code)
-    return FunctionType(loaded, {"__builtins__": builtins}, closure=tuple(CellType() for _ in loaded.co_freevars))
-
-
-def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
-    namespace, cells, attributes, overloads = state
-    function.__globals__.update(namespace)
-    for number, value in cells.items():
-        function.__closure__[number].cell_contents = value  # type: ignore[index]
-    for name, value in attributes.items():
-        setattr(function, name, value)
-    file = getattr(sys.modules.get(function.__module__), "__file__", None) or ""
-    if os.path.basename(file) == function.__code__.co_filename:
-        function.__code__ = function.__code__.replace(co_filename=file)
-    for implementation, options in overloads:
-        overload(function, **options)(implementation)
-
-
-def make_module(name: str, attributes: dict[str, Any]) -> ModuleType:
-    module = ModuleType(name)
-    vars(module).update(attributes)
-    return module

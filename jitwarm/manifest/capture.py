@@ -13,14 +13,52 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from jitwarm.errors import ResolveError
+from jitwarm.signature.names import import_object
 from jitwarm.store.reads import nested_code, reads
 
-VERSION = 1
+VERSION = 2
 PYTHON = "{}.{}".format(*sys.version_info)
 _CURE = "record the manifest again, with --replace"
+
+# A capture calls jitwarm's own code by the name on the left, which never changes. The right side follows the source.
+BUILDERS = {
+    "callable": "jitwarm.manifest.copies:remake",
+    "function": "jitwarm.manifest.copies:make_function",
+    "function state": "jitwarm.manifest.copies:fill_function",
+    "module": "jitwarm.manifest.copies:make_module",
+    "jit": "jitwarm.backends.jit:rejit",
+    "cfunc": "jitwarm.backends.cfunc:uncompiled",
+    "stencil": "jitwarm.backends.stencil:restencil",
+    "ufunc": "jitwarm.backends.ufunc:empty_ufunc",
+    "numba-cuda": "jitwarm.backends.cuda.backend:rejit",
+    "numba-cuda-mlir": "jitwarm.backends.mlir.backend:rejit",
+    "numba-cuda-mlir type": "jitwarm.backends.mlir.translation:Foreign",
+}
+# Format 1 called them by their places in the release that wrote it, all under this package.
+_FORMAT_1_PACKAGE = "jitwarm.backends."
+_FORMAT_1_NAMES = {
+    "copying:remake": "callable",
+    "copying:make_function": "function",
+    "copying:fill_function": "function state",
+    "copying:make_module": "module",
+    "jit:rejit": "jit",
+    "cfunc:uncompiled": "cfunc",
+    "stencil:restencil": "stencil",
+    "ufunc:empty_ufunc": "ufunc",
+    "cuda.backend:rejit": "numba-cuda",
+    "mlir.backend:rejit": "numba-cuda-mlir",
+    "mlir.translation:Foreign": "numba-cuda-mlir type",
+}
+
+
+def builder_name(thing: FunctionType | type) -> str | None:
+    """The name by which a capture refers to `thing`, if that is one of jitwarm's builders."""
+    place = f"{thing.__module__}:{thing.__qualname__}"
+    return next((name for name, its_place in BUILDERS.items() if its_place == place), None)
 
 
 def folder_for(manifest: str) -> str:
@@ -35,7 +73,8 @@ def encode(data: bytes, modules: set[str], script_code: set[str]) -> bytes:
 
 
 def head_of(content: bytes) -> bytes:
-    return content.partition(b"\n")[0]
+    """What a capture was made from. It leaves out the format, as an older one is no reason to write the file again."""
+    return content.partition(b"\n")[0].partition(b",")[2]
 
 
 def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[Any, list[Any]]:
@@ -48,8 +87,8 @@ def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[
         raise ResolveError(f"cannot read the capture {path}: {error.strerror}; {_CURE}") from None
     except (ValueError, TypeError, KeyError):
         raise ResolveError(f"{path} is not a capture; {_CURE}") from None
-    if version != VERSION:
-        raise ResolveError(f"{path} has format {version!r}, and this jitwarm reads {VERSION}; upgrade jitwarm")
+    if version not in range(1, VERSION + 1):
+        raise ResolveError(f"{path} has format {version!r}, and this jitwarm reads up to {VERSION}; upgrade jitwarm")
     if cause := _staleness(head, script):
         raise ResolveError(f"stale: {cause}; {_CURE}")
     unpickler = _Unpickler(io.BytesIO(data))
@@ -65,7 +104,14 @@ class _Unpickler(pickle.Unpickler):
         from jitwarm.signature.build import parse
 
         kind, text = reference
+        if kind == "builder":
+            return import_object(BUILDERS[text])
         return parse(text, self.resolve).args[0] if kind == "type" else self.resolve(text)
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith(_FORMAT_1_PACKAGE):
+            return import_object(BUILDERS[_FORMAT_1_NAMES[f"{module.removeprefix(_FORMAT_1_PACKAGE)}:{name}"]])
+        return super().find_class(module, name)
 
 
 def _staleness(head: dict[str, Any], script: str | None) -> str:
