@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 
 from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
 
-from jitwarm.store.disk import Entry, Store
+from jitwarm.core.entry import StoreEntry
+from jitwarm.store.disk import Store
 
 WORKLOADS = {
     "stumpy": ("stumpy_profile.py", 12),
@@ -83,7 +84,7 @@ def first_call(bench: Bench) -> Iterator[Row]:
 # Both sides stop where the cubin would go to the driver. With no GPU, jitwarm's stand-in gives the architecture.
 FIRST_KERNEL = """
 import sys, time, jitwarm
-from jitwarm.backends import devices
+from jitwarm.targets.gpu import devices
 devices.stand_in("sm_90")
 from numba import cuda, types
 @cuda.jit(cache=sys.argv[1] == "numba")
@@ -195,7 +196,7 @@ def _commands(bench: Bench, count: int, padding: int) -> dict[str, Callable[[], 
         shutil.rmtree(bench.folder / store, ignore_errors=True)
         padded = Store(bench.folder / store)
         for _ in range(padding):
-            padded.write(Entry(os.urandom(16).hex(), "0" * 32, {}, {"object": bytes(8000)}))
+            padded.write(StoreEntry(os.urandom(16).hex(), "0" * 32, {}, {"object": bytes(8000)}))
         return bench.jitwarm("warm", manifest, store=store)
 
     return {

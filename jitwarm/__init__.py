@@ -9,18 +9,18 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # spares every start the import of `typing`
 if TYPE_CHECKING:
-    from jitwarm.errors import JitwarmError as JitwarmError
-    from jitwarm.errors import ManifestError as ManifestError
-    from jitwarm.errors import SignatureError as SignatureError
-    from jitwarm.errors import StoreError as StoreError
-    from jitwarm.errors import UnplannedCompileError as UnplannedCompileError
-    from jitwarm.errors import UnsupportedNumbaError as UnsupportedNumbaError
-    from jitwarm.errors import WarmError as WarmError
-    from jitwarm.monitor.recorder import record as record
+    from jitwarm.core.errors import JitwarmError as JitwarmError
+    from jitwarm.core.errors import ManifestError as ManifestError
+    from jitwarm.core.errors import SignatureError as SignatureError
+    from jitwarm.core.errors import StoreError as StoreError
+    from jitwarm.core.errors import UnplannedCompileError as UnplannedCompileError
+    from jitwarm.core.errors import UnsupportedNumbaError as UnsupportedNumbaError
+    from jitwarm.core.errors import WarmError as WarmError
     from jitwarm.monitor.scopes import allow as allow
     from jitwarm.monitor.scopes import strict as strict
     from jitwarm.monitor.statistics import stats as stats
     from jitwarm.monitor.watching import watch as watch
+    from jitwarm.recording.recorder import record as record
     from jitwarm.resolver import Prediction as Prediction
     from jitwarm.resolver import explain as explain
     from jitwarm.resolver import will_compile as will_compile
@@ -30,20 +30,20 @@ if TYPE_CHECKING:
     from jitwarm.warmer.session import warm as warm
 
 _HOMES = {
-    "JitwarmError": "errors",
-    "ManifestError": "errors",
+    "JitwarmError": "core.errors",
+    "ManifestError": "core.errors",
     "Prediction": "resolver",
-    "SignatureError": "errors",
-    "StoreError": "errors",
-    "UnplannedCompileError": "errors",
-    "UnsupportedNumbaError": "errors",
-    "WarmError": "errors",
+    "SignatureError": "core.errors",
+    "StoreError": "core.errors",
+    "UnplannedCompileError": "core.errors",
+    "UnsupportedNumbaError": "core.errors",
+    "WarmError": "core.errors",
     "WarmReport": "warmer.results",
     "allow": "monitor.scopes",
     "disable": "warmer.session",
     "enable": "warmer.session",
     "explain": "resolver",
-    "record": "monitor.recorder",
+    "record": "recording.recorder",
     "stats": "monitor.statistics",
     "strict": "monitor.scopes",
     "warm": "warmer.session",

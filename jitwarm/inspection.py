@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 
-from jitwarm.backends import devices
-from jitwarm.backends.base import Skipped
-from jitwarm.errors import JitwarmError
-from jitwarm.manifest import listing
-from jitwarm.manifest.find import Finder
+from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.manifest.model import Entry
+from jitwarm.manifest.resolve import listing
+from jitwarm.manifest.resolve.find import Finder
+from jitwarm.targets.gpu import devices
 
 FORMS = {
     "cpu": ("types", "llvm", "asm", "object", "dwarf"),
@@ -50,7 +49,8 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
     with redirect_stdout(sys.stderr):  # standard output is for the listing alone
         thing = finder.find(entry)
 
-        from jitwarm.backends import ahead, registry
+        from jitwarm.cache import prefetch
+        from jitwarm.core import registry
 
         if (backend := registry.backend_for(thing)) is None:
             disabled = ", because NUMBA_DISABLE_JIT is set" if sys.modules["numba"].config.DISABLE_JIT else ""
@@ -68,7 +68,7 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
         if show not in FORMS[request.target]:
             forms = ", ".join(FORMS[request.target])
             raise InspectError(f"{entry.function} is for the {request.target} target, which has {forms}, and no {show}")
-        ahead.check_open(request)
+        prefetch.check_open(request)
         content = backend.inspect(request, "object" if show == "dwarf" else show, debug or show == "dwarf")
     if content is None:
         what = {"device": "a device function", "stencil": "a stencil"}.get(request.kind, "host code")

@@ -7,11 +7,14 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from jitwarm.backends import registry, seam, stores
-from jitwarm.backends.base import Request, Types, Verdict
-from jitwarm.backends.registry import quick_tests as _quick
-from jitwarm.reasons import Reason, cure_for, printable
-from jitwarm.store.origins import label
+from jitwarm.core import faults, registry
+from jitwarm.core.backend import Verdict
+from jitwarm.core.origins import label
+from jitwarm.core.reasons import Reason, cure_for, printable
+from jitwarm.core.registry import quick_tests as _quick
+from jitwarm.core.request import Request, Types
+from jitwarm.numba_api import hooks
+from jitwarm.store.chain import stores
 
 _HEADLINES = {
     "ready": "is ready",
@@ -58,8 +61,8 @@ def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
     try:
         if (_quick[id(f)](*args, **kwargs) if kwargs else _quick[id(f)](*args)) and f.overloads:
             return False
-    except Exception:
-        pass  # the slow path says why
+    except Exception as error:
+        faults.expected(error)  # the slow path says why
     return _outcome(_verdict(f, args, kwargs)[0])[0] == "compile"
 
 
@@ -94,14 +97,15 @@ def _outcome(verdict: Verdict) -> tuple[str, Request | None, list[Reason]]:
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
         return verdict.outcome, request, reasons
-    if seam.store_is_on():
-        from jitwarm.backends import ahead
+    if hooks.store_is_on():
+        from jitwarm.cache import prefetch
+        from jitwarm.cache.plan import look_up
 
-        found = ahead.find(request)
+        found = look_up(request)
         if found.step is not None and "literals" in found.step.entry.meta:
             return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
         if found.step is not None:
-            return "ready" if ahead.is_warmed(request) else "load", request, reasons
+            return "ready" if prefetch.is_warmed(request) else "load", request, reasons
         reasons += found.reasons
         if found.unstorable:
             reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))
@@ -117,6 +121,7 @@ def _with_literals(verdict: Verdict, plain: Request, positions: list[int]) -> Ve
     try:
         args = [types.literal(verdict.values[n]) if n in positions else arg for n, arg in enumerate(plain.args)]
     except Exception as error:
+        faults.expected(error)
         return Verdict("error", plain, Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
     request = type(plain)(plain.owner, tuple(args))
     if request.args == plain.args:

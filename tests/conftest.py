@@ -25,6 +25,7 @@ def own_store(tmp_path, monkeypatch):
     """No test reads the settings, or touches the store, of whoever runs the tests."""
     for name in [name for name in os.environ if name.startswith(("JITWARM_", "PYTEST_ADDOPTS"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("JITWARM_DEBUG", "raise")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
@@ -55,6 +56,7 @@ class Project:
         own = {
             "PYTHONPATH": str(SUPPORT),
             "PYTHONDONTWRITEBYTECODE": "1",  # an edit within the same second must count
+            "JITWARM_DEBUG": "raise",
             "PROBE_OUT": str(self.root / "passes"),
             "JITWARM_STORE": str(self.store),
             "NUMBA_CACHE_DIR": str(self.root / "numba-cache"),

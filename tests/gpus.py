@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jitwarm.backends import devices, gpus
+from jitwarm.targets.gpu import devices, gpus
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": None}
 

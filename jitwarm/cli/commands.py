@@ -10,7 +10,7 @@ import click
 
 from jitwarm import __version__
 from jitwarm.cli import program
-from jitwarm.errors import JitwarmError
+from jitwarm.core.errors import JitwarmError
 
 _NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
 # These two hand the rest of their command line to a program, so they read it themselves.

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import sys
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from jitwarm import inspection
-from jitwarm.backends import devices
-from jitwarm.errors import JitwarmError, SignatureError
+from jitwarm.core.errors import JitwarmError, SignatureError
+from jitwarm.core.faults import tolerate
 from jitwarm.signature import syntax
-from jitwarm.warmer.results import short_cause
+from jitwarm.targets.gpu import devices
+from jitwarm.warmer.causes import short_cause
 
 _BINARY = ("object", "spirv")
 _FORMS = list(dict.fromkeys(form for forms in inspection.FORMS.values() for form in forms))
@@ -39,7 +39,7 @@ def _arguments(context: click.Context, parameter: click.Parameter, value: str | 
 
     if value is None:
         return None
-    with suppress(yaml.YAMLError):
+    with tolerate(yaml.YAMLError):
         if isinstance(found := yaml.safe_load(value), list):
             return found
     raise click.BadParameter(f"{value!r} is not a list such as [128]")

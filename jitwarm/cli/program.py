@@ -7,8 +7,8 @@ import os
 import sys
 from types import ModuleType
 
-from jitwarm.errors import JitwarmError, ManifestError
-from jitwarm.reasons import printable
+from jitwarm.core.errors import JitwarmError, ManifestError
+from jitwarm.core.reasons import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,12 +7,14 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from typing import NoReturn
 
 from jitwarm.cli import program
-from jitwarm.monitor import recorder
-from jitwarm.reasons import printable
+from jitwarm.core import settings
+from jitwarm.core.faults import tolerate
+from jitwarm.core.paths import shortened
+from jitwarm.core.reasons import printable
+from jitwarm.recording import recorder
 
 USAGE = """\
 Usage: jitwarm record -o MANIFEST [OPTIONS] SCRIPT|-m MODULE [ARGS]...
@@ -38,8 +40,8 @@ def record(arguments: list[str]) -> NoReturn:
     path, replace = options["--output"][-1], "--replace" in options
     recording = recorder.Recording(os.path.abspath(path))
     with recorder.spooling(path, replace=replace) as spool:
-        if store := options.get("--store", [os.environ.get("JITWARM_STORE") or _store_of(path)])[-1]:
-            os.environ["JITWARM_STORE"] = store
+        if store := options.get("--store", [settings.text("STORE") or _store_of(path)])[-1]:
+            settings.put("STORE", store)
         status = _run(
             [sys.executable, "-m", "jitwarm", "run", *["-v"] * len(options.get("--verbose", ())), "--", *command]
         )
@@ -57,7 +59,7 @@ def record(arguments: list[str]) -> NoReturn:
         difference = difflib.unified_diff(
             recording.before.splitlines(), recording.text.splitlines(), path, path, lineterm=""
         )
-        lines.append("\n".join([f"{path} is out of date", *difference, *map(os.path.relpath, recording.captures)]))
+        lines.append("\n".join([f"{path} is out of date", *difference, *map(shortened, recording.captures)]))
         status = status or 1
     if "--quiet" not in options and not ("--check" in options and recording.changed):
         imports = f" and {_count(len(recording.imports), 'import')}" if recording.imports else ""
@@ -66,7 +68,7 @@ def record(arguments: list[str]) -> NoReturn:
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
     if status < 0:  # end as the program did
-        with suppress(OSError):
+        with tolerate(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status)
@@ -77,10 +79,10 @@ def _count(number: int, noun: str) -> str:
 
 
 def _store_of(manifest: str) -> str:
-    from jitwarm.errors import ManifestError
+    from jitwarm.core.errors import ManifestError
     from jitwarm.manifest.loader import load
 
-    with suppress(ManifestError):
+    with tolerate(ManifestError):
         return load(manifest).store or ""
     return ""
 
@@ -105,6 +107,6 @@ def _run(command: list[str]) -> int:
 def _has_the_terminal() -> bool:
     if os.name != "posix":
         return True
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+    with tolerate(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

@@ -10,8 +10,8 @@ from typing import TextIO
 
 import click
 
-from jitwarm.importing import collector_paused
-from jitwarm.reasons import printable
+from jitwarm.core.reasons import printable
+from jitwarm.core.state import process
 from jitwarm.report import log, page, terminal, trace
 from jitwarm.report.summary import summarise
 
@@ -29,7 +29,7 @@ def report(
     logs: tuple[str, ...], html_path: str | None, trace_path: str | None, as_json: bool, quiet: bool, verbose: bool
 ) -> None:
     """Say where compile time went, and why, from logs written by `run --log` or JITWARM_LOG."""
-    click.get_current_context().with_resource(collector_paused())
+    click.get_current_context().with_resource(process.collector_paused())
     events = log.read(logs)
     for path in (html_path, trace_path):
         if path and os.path.exists(path) and any(os.path.samefile(path, other) for other in logs):

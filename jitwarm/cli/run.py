@@ -6,7 +6,9 @@ import os
 import sys
 
 from jitwarm.cli import program
-from jitwarm.errors import JitwarmError, UnplannedCompileError
+from jitwarm.core import settings
+from jitwarm.core.errors import JitwarmError
+from jitwarm.core.faults import TRACE
 
 USAGE = """\
 Usage: jitwarm run [OPTIONS] SCRIPT|-m MODULE [ARGS]...
@@ -27,14 +29,15 @@ Options:
 def run(arguments: list[str]) -> None:
     flags = {"--strict", "--no-compile", "--quiet", "--verbose"}
     options, command = program.parse(arguments, USAGE, {"--manifest", "--log", "--store"}, flags)
-    from jitwarm.warmer import activation, session
+    from jitwarm import activation
+    from jitwarm.warmer import session
 
     session.disable()  # the environment may have turned jitwarm on already, with other settings
-    os.environ["JITWARM_ENABLE"] = "1"
+    settings.put("ENABLE", "1")
     for name, values in options.items():
         if name not in ("--quiet", "--verbose"):
             value = os.pathsep.join(values) if name == "--manifest" else values[-1]
-            os.environ["JITWARM_" + name[2:].upper().replace("-", "_")] = value
+            settings.put(name[2:].upper().replace("-", "_"), value)
     _check_log(options.get("--log", [""])[-1])
     _set_verbosity(len(options.get("--verbose", ())) - ("--quiet" in options))
     program.prepare(command)
@@ -42,7 +45,7 @@ def run(arguments: list[str]) -> None:
         activation.activate()
     except JitwarmError as error:
         program.fail(error)
-    guard, owner = session.guard, os.getpid()
+    guard, owner = session.state.guard, os.getpid()
     ending: BaseException | None = None
     try:
         program.execute(command)
@@ -57,8 +60,8 @@ def run(arguments: list[str]) -> None:
         _join_threads()
         try:
             guard.raise_swallowed(None)
-        except UnplannedCompileError as error:
-            program.fail(JitwarmError(f"UnplannedCompileError: {error}"))
+        except JitwarmError as error:
+            program.fail(JitwarmError(f"{type(error).__name__}: {error}"))
     if ending is not None:
         raise ending
 
@@ -83,7 +86,7 @@ def _set_verbosity(level: int) -> None:
         import logging
 
         logger = logging.getLogger("jitwarm")
-        logger.setLevel({-1: logging.ERROR, 1: logging.INFO}.get(level, logging.DEBUG))
+        logger.setLevel({-1: logging.ERROR, 1: logging.INFO, 2: logging.DEBUG}.get(level, TRACE))
         if level > 0:
             handler = logging.StreamHandler()
             handler.setFormatter(logging.Formatter("jitwarm: %(message)s"))

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from jitwarm.errors import StoreError
-from jitwarm.reasons import printable
-from jitwarm.store import bundle, settings, upkeep
+from jitwarm.core import settings
+from jitwarm.core.errors import StoreError
+from jitwarm.core.reasons import printable
+from jitwarm.store import bundle, upkeep
 from jitwarm.store.disk import Store
 from jitwarm.store.usage import Swept
 

@@ -11,13 +11,14 @@ from typing import Any
 
 import click
 
-from jitwarm.errors import ManifestError
+from jitwarm.cli.progress import display
+from jitwarm.core.errors import ManifestError
+from jitwarm.core.reasons import printable
+from jitwarm.core.settings import locate
 from jitwarm.manifest.loader import load
-from jitwarm.reasons import printable
-from jitwarm.report.warming import display
 from jitwarm.store.cpus import LEVELS
-from jitwarm.store.disk import Store, locate
-from jitwarm.warmer.deploying import deploy
+from jitwarm.store.disk import Store
+from jitwarm.warmer.matrix import deploy
 from jitwarm.warmer.results import WarmReport
 
 _GOOD = {"compile": "loaded", "stored": "stored", "resolve": "found"}

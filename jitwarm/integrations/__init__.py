@@ -1,0 +1,1 @@
+"""jitwarm inside pytest, Dask and IPython."""

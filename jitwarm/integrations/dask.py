@@ -8,30 +8,33 @@ import os
 import pickle
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
+
+from jitwarm.core.faults import tolerate
 
 try:
     from distributed import Client, Worker, WorkerPlugin, default_client
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"{error}: install jitwarm[dask]", name=error.name) from None
 
-from jitwarm.backends import stores
-from jitwarm.backends.events import Event, Subscriber
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.reasons import printable
+from jitwarm.core.settings import locate
 from jitwarm.manifest.loader import Source, load
 from jitwarm.manifest.model import Manifest
 from jitwarm.monitor import hub, logfile, messages
-from jitwarm.monitor.roster import Roster
+from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.monitor.strictness import Guard
-from jitwarm.reasons import printable
-from jitwarm.store.disk import Store, locate
-from jitwarm.warmer import session, shipping
-from jitwarm.warmer.local import Warmer
-from jitwarm.warmer.orders import items_of
+from jitwarm.store.chain import stores
+from jitwarm.store.disk import Store
+from jitwarm.warmer import session, transfer
+from jitwarm.warmer.in_process import Warmer
 from jitwarm.warmer.results import WarmReport
+from jitwarm.warmer.workers.protocol import items_of
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 TOPIC = "jitwarm"
 _HEARTBEAT_SECONDS = 1.0
@@ -64,8 +67,8 @@ class WarmPlugin(WorkerPlugin):
         self._shipment = None
         if manifest is not None:
             loaded = load(manifest)
-            self._shipment = shipping.pack(loaded, _store_to_ship(store, loaded))
-        with suppress(ValueError):
+            self._shipment = transfer.pack(loaded, _store_to_ship(store, loaded))
+        with tolerate(ValueError):
             client = client or default_client()
         self._subscribed = client is not None
         if client is not None:
@@ -99,7 +102,9 @@ class WarmPlugin(WorkerPlugin):
             self._undo.callback(hub.detach, relay)
             rosters = []
             if self._shipment is not None:
-                rosters.append(Roster(shipping.unpack(self._shipment, os.path.join(worker.local_directory, "jitwarm"))))
+                rosters.append(
+                    PlannedCompiles(transfer.unpack(self._shipment, os.path.join(worker.local_directory, "jitwarm")))
+                )
             guard = Guard(rosters, raises=self._strict or not (rosters or self._compiles))
             guard.compiles = self._compiles
             guard.start()

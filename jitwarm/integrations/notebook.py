@@ -6,13 +6,13 @@ import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from jitwarm.backends.events import Event, Subscriber
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.reasons import cure_for, printable
 from jitwarm.monitor import hub
-from jitwarm.reasons import cure_for, printable
 from jitwarm.warmer import session
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 _undo = ExitStack()
 

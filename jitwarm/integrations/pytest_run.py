@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
-from jitwarm.backends import stores
-from jitwarm.backends.events import Event, Subscriber
-from jitwarm.errors import JitwarmError
+from jitwarm.core.errors import JitwarmError
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.reasons import printable
 from jitwarm.integrations.pytest_verdicts import Verdicts
 from jitwarm.manifest.loader import load
-from jitwarm.monitor import hub, messages, recorder
-from jitwarm.monitor.spool import Spool
+from jitwarm.monitor import hub, messages
 from jitwarm.monitor.strictness import Guard
-from jitwarm.reasons import printable
-from jitwarm.warmer import following, session
+from jitwarm.recording import recorder
+from jitwarm.recording.listener import Listener
+from jitwarm.recording.spool import Spool
+from jitwarm.store.chain import stores
+from jitwarm.warmer import on_import, session
 from jitwarm.warmer.results import WarmReport
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 
 class Settings(NamedTuple):
@@ -89,14 +91,14 @@ class Run(Subscriber):
         if settings.record:
             self._undo.enter_context(self._spooling)
             self._spool = self._spooling.enter_context(recorder.spooling(settings.record, replace=False))
-            hub.attach(self._spool)
-            self._spooling.callback(hub.detach, self._spool)
+            hub.attach(listener := Listener(self._spool))
+            self._spooling.callback(hub.detach, listener)
         rosters = []
         if settings.manifests:
             # All xdist workers warm at once, and the store's locks share the work out among them.
             jobs = 1 if "PYTEST_XDIST_WORKER" in os.environ else None
             store = settings.store or None
-            rosters.append(following.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
+            rosters.append(on_import.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
         if settings.strict:
             guard = self._verdicts.strict = Guard(rosters, raises=True, ignore=tuple(settings.ignore))
             guard.start()

@@ -6,7 +6,7 @@ from collections.abc import Generator
 
 import pytest
 
-from jitwarm.errors import UnplannedCompileError
+from jitwarm.core.errors import UnplannedCompileError
 from jitwarm.monitor.strictness import Guard
 
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jitwarm.errors import SignatureError
-from jitwarm.manifest.document import List, Map, Node, Scalar
+from jitwarm.core.errors import SignatureError
 from jitwarm.manifest.fields import Fields, is_function_name, items, shown
 from jitwarm.manifest.model import Entry, Signature
+from jitwarm.manifest.yaml.document import List, Map, Node, Scalar
 from jitwarm.signature import syntax
 from jitwarm.signature.words import identifier
 

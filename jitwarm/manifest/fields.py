@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from jitwarm.errors import Fault, ManifestError
-from jitwarm.manifest import document, limits, values
-from jitwarm.manifest.document import List, Map, Node, Scalar
-from jitwarm.reasons import printable
+from jitwarm.core.errors import Fault, ManifestError
+from jitwarm.core.reasons import printable
+from jitwarm.manifest import limits, values
+from jitwarm.manifest.yaml import document
+from jitwarm.manifest.yaml.document import List, Map, Node, Scalar
 from jitwarm.signature.words import closest, identifier
 
 _MODULE = r"\w[\w-]*(?:\.\w[\w-]*)*"

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from jitwarm.manifest import document, entries, limits
-from jitwarm.manifest.document import Map, Node, Unreadable
+from jitwarm.core import faults
+from jitwarm.manifest import entries, limits
 from jitwarm.manifest.fields import MODULE, Faults, Fields, is_function_name, items, shown
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Named
+from jitwarm.manifest.yaml import document
+from jitwarm.manifest.yaml.document import Map, Node, Unreadable
 from jitwarm.signature.words import closest
 
 Single: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
@@ -168,7 +170,8 @@ def _distinct(named: Iterable[Named]) -> tuple[Named, ...]:
 def _similar_file(path: str) -> str:
     try:
         guess = closest(os.path.basename(path), os.listdir(os.path.dirname(path) or ".")[:1000])
-    except OSError:
+    except OSError as error:
+        faults.expected(error)
         return ""
     return f"; did you mean {guess}?" if guess and guess != os.path.basename(path) else ""
 

@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jitwarm.errors import Fault, ManifestError
-from jitwarm.manifest import document, loader, render
-from jitwarm.manifest.document import List, Map, Node, Scalar, Unreadable
-from jitwarm.manifest.editor import Editor, Item
+from jitwarm.core.errors import Fault, ManifestError
+from jitwarm.manifest import loader
 from jitwarm.manifest.entries import KEYS as ENTRY_KEYS
 from jitwarm.manifest.fields import items
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
+from jitwarm.manifest.yaml import document, render
+from jitwarm.manifest.yaml.document import List, Map, Node, Scalar, Unreadable
+from jitwarm.manifest.yaml.editor import Editor, Item
 from jitwarm.signature.meaning import meanings
 
 _START = f"version: {VERSION}\n"

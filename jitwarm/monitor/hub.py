@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import logging
-import os
-import threading
 from typing import TYPE_CHECKING
 
-from jitwarm.backends import events, hooks
-from jitwarm.backends.events import Event, Subscriber
+from jitwarm.core import events
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.reasons import printable
+from jitwarm.core.state import Part, process
 from jitwarm.monitor import statistics
-from jitwarm.reasons import printable
+from jitwarm.numba_api import hooks
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 logger = logging.getLogger("jitwarm")
 
-_guard = threading.RLock()
-_listeners = 0
 
+class _Announcer(Subscriber, Part):
+    listeners = 0  # it is subscribed while any other is
 
-class _Announcer(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
         statistics.note(event)
         level = logging.WARNING if event.miss else logging.DEBUG if event.outcome == "load" else logging.INFO
@@ -32,14 +31,13 @@ class _Announcer(Subscriber):
             logger.log(level, "%s", printable(messages.happened(event)), extra={"jitwarm_event": event})
 
 
-_announcer = _Announcer()
+_announcer = process.add(_Announcer())
 
 
 def attach(subscriber: Subscriber) -> None:
-    global _listeners
-    with _guard:
-        _listeners += 1
-        if _listeners == 1:
+    with process.lock:
+        _announcer.listeners += 1
+        if _announcer.listeners == 1:
             events.subscribe(_announcer)
         events.subscribe(subscriber)
     try:
@@ -50,19 +48,9 @@ def attach(subscriber: Subscriber) -> None:
 
 
 def detach(subscriber: Subscriber) -> None:
-    global _listeners
-    with _guard:
+    with process.lock:
         events.unsubscribe(subscriber)
-        _listeners -= 1
-        if not _listeners:
+        _announcer.listeners -= 1
+        if not _announcer.listeners:
             events.unsubscribe(_announcer)
     hooks.release("events")
-
-
-def _after_fork() -> None:
-    global _guard
-    _guard = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

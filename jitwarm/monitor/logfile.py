@@ -8,11 +8,12 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from jitwarm.backends.events import Event, Subscriber
-from jitwarm.reasons import printable
+from jitwarm.core import faults
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.reasons import printable
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 VERSION = 1
 
@@ -60,6 +61,7 @@ class LogFile(Subscriber):
         try:
             append(self.path, data)
         except OSError as error:
+            faults.expected(error)
             if not self._warned:
                 self._warned = True
                 text = printable(f"cannot write the log {self.path}: {error.strerror}")

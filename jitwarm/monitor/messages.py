@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from jitwarm.backends.events import Event
-from jitwarm.errors import JitwarmError
-from jitwarm.reasons import cure_for
+from jitwarm.core.errors import JitwarmError
+from jitwarm.core.events import Event
+from jitwarm.core.reasons import cure_for
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 _SOURCES = {"store": "the store", "numba-cache": "Numba's cache", "memory": "an earlier warm-up"}
 
@@ -45,7 +45,7 @@ def _with_details(headline: str, event: Event) -> str:
 def advise_listing(event: Event, request: Request, manifest: str) -> None:
     """Give a miss the lines of a manifest that would cover it."""
     from jitwarm.manifest import writer
-    from jitwarm.monitor import naming
+    from jitwarm.manifest.resolve import naming
 
     try:
         entry = next(naming.by_name(request, manifest), None)

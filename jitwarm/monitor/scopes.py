@@ -15,13 +15,13 @@ from jitwarm.monitor.strictness import Guard, rearmed
 
 if TYPE_CHECKING:
     from jitwarm.manifest.loader import Source
-    from jitwarm.monitor.roster import Roster
+    from jitwarm.monitor.planned import PlannedCompiles
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Strict:
-    def __init__(self, rosters: list[Roster], ignore: tuple[str, ...]) -> None:
+    def __init__(self, rosters: list[PlannedCompiles], ignore: tuple[str, ...]) -> None:
         self._rosters, self._ignore = rosters, ignore
         self._entered: dict[Guard, int] = {}  # with the thread that entered it
 
@@ -96,9 +96,9 @@ def strict(manifest: Source | None = None, *, ignore: Iterable[str] = ()) -> Str
     if manifest is None:
         return Strict([], ignored)
     from jitwarm.manifest.loader import load
-    from jitwarm.monitor.roster import Roster
+    from jitwarm.monitor.planned import PlannedCompiles
 
-    return Strict([Roster(load(manifest))], ignored)
+    return Strict([PlannedCompiles(load(manifest))], ignored)
 
 
 def allow() -> Allow:

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jitwarm.backends import events
-from jitwarm.backends.events import Event
-from jitwarm.reasons import Reason, printable
+from jitwarm.core import events
+from jitwarm.core.events import Event
+from jitwarm.core.reasons import Reason, printable
+from jitwarm.core.state import Part, process
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 
 class SignatureStats(NamedTuple):
@@ -79,14 +80,19 @@ def html_table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> st
     return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
 
-_by_owner: weakref.WeakKeyDictionary[Any, FunctionStats] = weakref.WeakKeyDictionary()
+class _Seen(Part):
+    def __init__(self) -> None:
+        self.by_owner: weakref.WeakKeyDictionary[Any, FunctionStats] = weakref.WeakKeyDictionary()
+
+
+_seen = process.add(_Seen())
 
 
 def note(top: Event) -> None:
     for event in top.walk():
         if (owner := event.owner()) is None or event.outcome == "refused" or (event.helper and event is not top):
             continue
-        found = _by_owner.setdefault(owner, FunctionStats(event.function, event.options))
+        found = _seen.by_owner.setdefault(owner, FunctionStats(event.function, event.options))
         found.hits += event.source == "store" and event.signature not in found.signatures  # or warming counted it
         found.misses += bool(event.key) and event.outcome != "load"
         if event.outcome != "failed" and not event.wants_literals:
@@ -101,7 +107,7 @@ def note(top: Event) -> None:
 
 def note_warmed(request: Request, seconds: float) -> None:
     """Warming fetches from the store with no event."""
-    found = _by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
+    found = _seen.by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
     if request.signature not in found.signatures:
         found.hits += 1
         found.signatures[request.signature] = SignatureStats(
@@ -115,7 +121,7 @@ def stats(f: Any = None) -> Stats | FunctionStats:
         return _of_function(f)
     names: Counter[str] = Counter()
     found = Stats()
-    for each in list(_by_owner.values()):
+    for each in list(_seen.by_owner.values()):
         names[each.function] += 1
         found[each.function + (f" #{names[each.function]}" if names[each.function] > 1 else "")] = each
     return found
@@ -124,8 +130,8 @@ def stats(f: Any = None) -> Stats | FunctionStats:
 def _of_function(f: Any) -> FunctionStats:
     import numba
 
-    from jitwarm.backends import registry
-    from jitwarm.store.origins import label
+    from jitwarm.core import registry
+    from jitwarm.core.origins import label
 
     backend, function, _, _ = registry.unwrap(f, (), {})
     if backend is None and not (callable(function) and numba.config.DISABLE_JIT):
@@ -133,7 +139,7 @@ def _of_function(f: Any) -> FunctionStats:
     present = backend.present(function) if backend else []
     # A ufunc's loops, and parallel code, stay out of sight from warming until their first call.
     owner = present[0].owner if present else getattr(function, "gufunc_builder", function)
-    seen = _by_owner.get(owner) if backend and weakref.getweakrefcount(owner) else None
+    seen = _seen.by_owner.get(owner) if backend and weakref.getweakrefcount(owner) else None
     if present:
         found = FunctionStats(present[0].label, present[0].options())
     else:

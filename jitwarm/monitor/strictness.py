@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from jitwarm.backends import hooks
-from jitwarm.backends.events import Event, Subscriber
-from jitwarm.errors import UnplannedCompileError
+from jitwarm.core.errors import JitwarmError, UnplannedCompileError, UnsupportedNumbaError
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.reasons import Reason, printable
 from jitwarm.monitor import hub
-from jitwarm.reasons import Reason, printable
+from jitwarm.numba_api import hooks
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
-    from jitwarm.monitor.roster import Roster
+    from jitwarm.core.request import Request
+    from jitwarm.monitor.planned import PlannedCompiles
 
 # Inside `allow`, the only guards that count are those entered since. None is outside any.
 rearmed: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.ContextVar("jitwarm_allow", default=None)
@@ -25,7 +25,7 @@ _warming = contextvars.ContextVar("jitwarm_warming", default=False)
 class Guard(Subscriber):
     """Marks what no roster plans as a miss, and refuses it if `raises`. It holds in every thread."""
 
-    def __init__(self, rosters: list[Roster], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
+    def __init__(self, rosters: list[PlannedCompiles], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
         self.rosters = rosters
         self.raises = raises
         self.compiles = True  # whether a planned signature may compile
@@ -84,6 +84,8 @@ class Guard(Subscriber):
 
     def raise_swallowed(self, error: BaseException | None) -> None:
         """Raise the first refusal again, unless a refusal is already on its way out."""
+        if self.raises and (fault := hooks.blind_spot()) and not isinstance(error, JitwarmError | KeyboardInterrupt):
+            raise UnsupportedNumbaError(fault)
         if self.refused and not isinstance(error, UnplannedCompileError | KeyboardInterrupt):
             first = self.refused[0]
             text = f"{first}\nThis was raised earlier, and something caught it."

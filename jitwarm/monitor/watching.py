@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from jitwarm.backends.events import Event, Subscriber
+from jitwarm.core.events import Event, Subscriber
 from jitwarm.monitor import hub
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 
 class Watch(Subscriber):

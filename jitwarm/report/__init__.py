@@ -1,0 +1,1 @@
+"""Turn logs into a summary, a page or a trace."""

@@ -12,7 +12,7 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from jitwarm.errors import JitwarmError
+from jitwarm.core.errors import JitwarmError
 
 _ROLES = {"DW_TAG_formal_parameter": "parameter", "DW_TAG_variable": "variable"}
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from jitwarm.errors import JitwarmError
-from jitwarm.reasons import Reason, printable
+from jitwarm.core.errors import JitwarmError
+from jitwarm.core.reasons import Reason, printable
 
 _T = TypeVar("_T")
 

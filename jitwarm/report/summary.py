@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from jitwarm.reasons import Reason
+from jitwarm.core.reasons import Reason
 from jitwarm.report.log import Event, Log
 
 _SIGNATURES = "    signatures:\n"

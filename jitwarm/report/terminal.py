@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from jitwarm.reasons import printable
+from jitwarm.core.reasons import printable
 from jitwarm.report.summary import Row, Summary, Totals, Varied
 
 _T = TypeVar("_T")

@@ -1,0 +1,1 @@
+"""Signatures as text, and as Numba's types."""

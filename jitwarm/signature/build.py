@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numba
 from numba import types
 
-from jitwarm.errors import JitwarmError, SignatureError
+from jitwarm.core import faults
+from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.signature import references
 from jitwarm.signature.grammar import SHORTHAND, Node
 from jitwarm.signature.names import import_object
@@ -31,10 +32,12 @@ def parse(text: str, resolve: Resolve | None = None) -> Declared:
     return _declared(text, resolve, "A")
 
 
-def expand(text: str, py_func: FunctionType | None, *, twin: bool, resolve: Resolve | None = None) -> list[Declared]:
+def expand(
+    text: str, py_func: FunctionType | None, *, also_contiguous: bool, resolve: Resolve | None = None
+) -> list[Declared]:
     """The keys of `dispatcher.overloads` that `text` stands for on `py_func`, the exact one first."""
     found = [parse(text, resolve)]
-    if twin and ":" in text:
+    if also_contiguous and ":" in text:
         contiguous = _declared(text, resolve, "C")
         if contiguous.args != found[0].args:
             found.append(contiguous)
@@ -99,6 +102,7 @@ class _Builder:
         except JitwarmError:
             raise
         except Exception as error:
+            faults.expected(error)
             # The constructors of Numba's types refuse what they cannot hold with many kinds of error.
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             what = node.parts[0] if node.kind in ("ref", "buffer") else node.kind
@@ -142,7 +146,7 @@ class _Builder:
         return _numba(node.kind)(*parts)
 
     def _exact(self, node: Node) -> Any:
-        """Where a type describes no array that the caller passes, the shorthand has no twin."""
+        """Where a type describes no array that the caller passes, the shorthand does not add a contiguous form."""
         return _Builder(self.resolve, "A").build(node)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from jitwarm.reasons import Reason, joined
+from jitwarm.core.reasons import Reason, joined
 from jitwarm.signature.spell import describe_type
 
 # How far apart each kind of difference puts two signatures: the easier the cure, the nearer.

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jitwarm.errors import SignatureError
-from jitwarm.reasons import printable
+from jitwarm.core.errors import SignatureError
+from jitwarm.core.reasons import printable
 from jitwarm.signature import words
 from jitwarm.signature.scanner import WORD, Scanner
 
@@ -15,7 +15,7 @@ MAX_DIMENSIONS = 64
 MAX_TUPLE = 1_000
 _MAX_BYTES = 2**62
 
-# The layout of `float64[:]`: any, like "A", but it also stands for the C-contiguous twin.
+# The layout of `float64[:]`: any, like "A", but it also stands for the C-contiguous form.
 SHORTHAND = ":"
 
 _AXES = re.compile(r"\[([\s:,1]*)\]")

@@ -13,7 +13,7 @@ _NO_TWIN = ("FunctionType", "ExternalFunctionPointer", "TypeRef", "class")
 
 @functools.lru_cache(maxsize=8192)
 def meanings(text: str) -> tuple[str, str]:
-    """A key for the signature, and one for its C-contiguous twin. Other spellings of them give the same keys."""
+    """A key for the signature, and one for its C-contiguous form. Other spellings of them give the same keys."""
     args = list(tree(text).args)
     while args and args[-1].kind == "omitted":
         args.pop()

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from jitwarm.errors import ResolveError
+from jitwarm.core import faults
+from jitwarm.core.errors import ResolveError
 from jitwarm.signature.words import closest
 
 MAIN_MODULES = ("__main__", "__mp_main__")
@@ -89,6 +90,7 @@ def import_object(name: str) -> Any:
     try:
         found: Any = importlib.import_module(module)
     except (Exception, SystemExit) as error:
+        faults.expected(error)
         raise ResolveError(f"cannot import {module}: {type(error).__name__}: {error}") from error
     for part in qualname.split("."):
         found = attribute(found, part, module)

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba import types
 
-from jitwarm.errors import SignatureError
+from jitwarm.core.errors import SignatureError
 
 Members = Sequence[tuple[str | None, Any]]
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from jitwarm.errors import SignatureError
-from jitwarm.reasons import printable
+from jitwarm.core.errors import SignatureError
+from jitwarm.core.reasons import printable
 
 MAX_LENGTH = 65_536
 MAX_DEPTH = 32

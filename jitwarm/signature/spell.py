@@ -9,7 +9,8 @@ from typing import Any
 
 from numba import types
 
-from jitwarm.errors import SignatureError
+from jitwarm.core import faults
+from jitwarm.core.errors import SignatureError
 from jitwarm.signature import words
 from jitwarm.signature.names import exported_name, importable_name, module_name
 
@@ -225,7 +226,8 @@ class _Describer(_Speller):
     def text(self, t: Any) -> str:
         try:
             return super().text(t)
-        except Exception:
+        except Exception as error:
+            faults.expected(error)
             # This text goes into messages about other things, which must not be lost to an odd type.
             return _without_addresses(t)
 

@@ -1,0 +1,1 @@
+"""Bytes under keys, in a folder that many processes share. Nothing here knows about Numba."""

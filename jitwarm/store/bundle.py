@@ -10,13 +10,15 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import BinaryIO
 
-from jitwarm.errors import StoreError
-from jitwarm.reasons import printable
+from jitwarm.core import faults
+from jitwarm.core.entry import Pair, StoreEntry
+from jitwarm.core.errors import StoreError
+from jitwarm.core.faults import tolerate
+from jitwarm.core.reasons import printable
 from jitwarm.store import codec
-from jitwarm.store.codec import DamageError, Entry, Hint, Pair
+from jitwarm.store.codec import DamageError, Hint
 from jitwarm.store.disk import Store
 from jitwarm.store.upkeep import require_writable
 
@@ -43,9 +45,10 @@ def export(store: Store, file: str | os.PathLike[str], pairs: Iterable[Pair] | N
             count = _write(store, stream, pairs)
         os.replace(partial, target)
     except OSError as error:
+        faults.expected(error)
         raise StoreError(printable(f"cannot write the bundle {os.fspath(file)}: {error.strerror}")) from None
     finally:
-        with suppress(OSError):
+        with tolerate(OSError):
             os.unlink(partial)
     return count
 
@@ -56,6 +59,7 @@ def import_(store: Store, file: str | os.PathLike[str]) -> int:
         with open(file, "rb") as stream:
             return _read(store, stream, os.fspath(file))
     except OSError as error:
+        faults.expected(error)
         raise StoreError(printable(f"cannot read the bundle {os.fspath(file)}: {error.strerror or error}")) from None
 
 
@@ -81,7 +85,7 @@ def _write(store: Store, stream: BinaryIO, pairs: Iterable[Pair] | None) -> int:
     put(b"jitwarm bundle %d\n" % _VERSION)
     count = 0
     for item in _select(store, pairs):
-        if isinstance(item, Entry):
+        if isinstance(item, StoreEntry):
             label, data = f"entry {item.key} {item.variant}", codec.encode_entry(item)
             count += 1
         else:
@@ -92,7 +96,7 @@ def _write(store: Store, stream: BinaryIO, pairs: Iterable[Pair] | None) -> int:
     return count
 
 
-def _select(store: Store, pairs: Iterable[Pair] | None) -> Iterator[Entry | Hint]:
+def _select(store: Store, pairs: Iterable[Pair] | None) -> Iterator[StoreEntry | Hint]:
     if pairs is None:
         chosen = {(file.name, file.variant) for file in store.folder.files() if file.kind == "entry"}
     else:
@@ -105,7 +109,8 @@ def _select(store: Store, pairs: Iterable[Pair] | None) -> Iterator[Entry | Hint
         try:
             data = store.folder.read(file.path)
             hint = codec.decode_hint(file.name, data)
-        except (OSError, DamageError):
+        except (OSError, DamageError) as error:
+            faults.expected(error)
             continue
         # Part of a store should not tell its receiver about the rest.
         if pairs is None or keys.intersection(re.findall(rb"\b[0-9a-f]{32}\b", data)):
@@ -115,7 +120,7 @@ def _select(store: Store, pairs: Iterable[Pair] | None) -> Iterator[Entry | Hint
 def _read(store: Store, stream: BinaryIO, name: str) -> int:
     try:
         start, end = _check_whole(stream)
-        count = sum(isinstance(item, Entry) for item in _items(stream, start, end))
+        count = sum(isinstance(item, StoreEntry) for item in _items(stream, start, end))
         for item in _items(stream, start, end):
             _add(store, item)
     except DamageError as error:
@@ -142,7 +147,7 @@ def _check_whole(stream: BinaryIO) -> tuple[int, int]:
     return first.end(), end
 
 
-def _items(stream: BinaryIO, start: int, end: int) -> Iterator[Entry | Hint]:
+def _items(stream: BinaryIO, start: int, end: int) -> Iterator[StoreEntry | Hint]:
     stream.seek(start)
     while (at := stream.tell()) < end:
         line = _RECORD_LINE.fullmatch(stream.readline(_LONGEST_LINE))
@@ -156,7 +161,7 @@ def _items(stream: BinaryIO, start: int, end: int) -> Iterator[Entry | Hint]:
             raise DamageError(f"the record at byte {at} is {error}") from None
 
 
-def _add(store: Store, item: Entry | Hint) -> None:
+def _add(store: Store, item: StoreEntry | Hint) -> None:
     if isinstance(item, Hint):
         for value in reversed(item.values):
             store.remember(item.topic, value)

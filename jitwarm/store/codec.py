@@ -9,7 +9,7 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
-Pair = tuple[str, str]
+from jitwarm.core.entry import StoreEntry
 
 _MAGIC = b"jitwarm"
 _VERSION = 1
@@ -17,19 +17,6 @@ _DIGEST_AT = len(_MAGIC) + 1
 _PAYLOAD_AT = _DIGEST_AT + 32
 # What well-checksummed bytes of the wrong shape can raise.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
-
-
-class Entry(NamedTuple):
-    """One compiled signature. `meta` is JSON data; its "needs" lists the entries that this cannot load without."""
-
-    key: str
-    variant: str
-    meta: dict[str, Any]
-    blobs: dict[str, bytes]
-
-    @property
-    def needs(self) -> list[Pair]:
-        return [(key, variant) for key, variant in self.meta.get("needs", ())]
 
 
 class Hint(NamedTuple):
@@ -72,7 +59,7 @@ def _digest(name: str, payload: bytes | memoryview) -> bytes:
     return digest.digest()
 
 
-def encode_entry(entry: Entry) -> bytes:
+def encode_entry(entry: StoreEntry) -> bytes:
     if not all(map(is_name, (entry.key, entry.variant, *(name for pair in entry.needs for name in pair)))):
         raise ValueError("keys and variants are 32 lower-case hexadecimal digits")
     sizes = {name: len(blob) for name, blob in entry.blobs.items()}
@@ -80,7 +67,7 @@ def encode_entry(entry: Entry) -> bytes:
     return seal(entry.key + entry.variant, b"".join((len(head).to_bytes(4, "big"), head, *entry.blobs.values())))
 
 
-def decode_entry(key: str, variant: str, data: bytes) -> Entry:
+def decode_entry(key: str, variant: str, data: bytes) -> StoreEntry:
     payload = unseal(key + variant, data)
     at = 4 + int.from_bytes(payload[:4], "big")
     try:
@@ -89,7 +76,7 @@ def decode_entry(key: str, variant: str, data: bytes) -> Entry:
         for name, size in head["blobs"].items():
             blobs[name] = bytes(payload[at : at + size])
             at += size
-        entry = Entry(key, variant, head["meta"], blobs)
+        entry = StoreEntry(key, variant, head["meta"], blobs)
         sound = at == len(payload) and all(is_name(name) for pair in entry.needs for name in pair)
     except _MALFORMED:
         sound = False

@@ -9,24 +9,31 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from jitwarm.errors import StoreError
-from jitwarm.reasons import printable
-from jitwarm.store import codec, locks, settings, usage
-from jitwarm.store.codec import DamageError, Entry, Hint, Pair
+from jitwarm.core import faults, settings
+from jitwarm.core.entry import Pair, StoreEntry
+from jitwarm.core.errors import StoreError
+from jitwarm.core.faults import tolerate
+from jitwarm.core.reasons import printable
+from jitwarm.core.state import Part, process
+from jitwarm.store import codec, locks, usage
+from jitwarm.store.codec import DamageError, Hint
 from jitwarm.store.folder import Folder, UntrustedError
-from jitwarm.store.settings import locate
-
-__all__ = ["Entry", "Store", "locate"]
 
 _HINT_VALUES = 4
 # Evicting this share of the limit beyond what is needed spreads the cost of counting over many writes.
 _SLACK = 0.1
 _TRUST_CURE = "Entries are machine code: run `chmod -R o-w` on the store, or set JITWARM_TRUST_STORE=1."
 
-_protected_by_path: dict[str, set[Pair]] = {}
+
+class _Protected(Part):
+    def __init__(self) -> None:
+        self.by_path: dict[str, set[Pair]] = {}
+
+
+_protected = process.add(_Protected())
 
 
 class Store:
@@ -48,7 +55,8 @@ class Store:
                 self.folder.check_trust(part)
             except UntrustedError as error:
                 raise StoreError(printable(f"refusing the store {self.path}: {error}. {_TRUST_CURE}")) from None
-            except OSError:
+            except OSError as error:
+                faults.expected(error)
                 continue  # what cannot be examined cannot be read either
 
     def __repr__(self) -> str:
@@ -63,21 +71,21 @@ class Store:
         files = self.folder.variants(key) if codec.is_name(key) else ()
         return [file.variant for file in sorted(files, key=lambda file: (-file.used, file.variant))]
 
-    def read(self, key: str, variant: str) -> Entry | None:
+    def read(self, key: str, variant: str) -> StoreEntry | None:
         entry = self.peek(key, variant)
         if entry is not None:
             self._used.add((key, variant))
             self._touch(self.folder.entry(key, variant))
         return entry
 
-    def peek(self, key: str, variant: str) -> Entry | None:
+    def peek(self, key: str, variant: str) -> StoreEntry | None:
         """Read an entry without counting that as a use."""
         if codec.is_name(key) and codec.is_name(variant):
-            with suppress(DamageError):
+            with tolerate(DamageError):
                 return codec.decode_entry(key, variant, self._contents(self.folder.entry(key, variant)))
         return None
 
-    def write(self, entry: Entry) -> bool:
+    def write(self, entry: StoreEntry) -> bool:
         """Publish an entry, and return whether that worked."""
         if not self.writable:
             return False
@@ -86,6 +94,7 @@ class Store:
             self._used.add((entry.key, entry.variant))
             self._publish(self.folder.entry(entry.key, entry.variant), data)
         except (OSError, ValueError, TypeError) as error:
+            faults.expected(error)
             self._warn_once("store-write", f"cannot write to the store {self.path}, so compiles are not kept: {error}")
             return False
         return True
@@ -98,10 +107,10 @@ class Store:
 
     def protect(self, pairs: Iterable[Pair]) -> None:
         """Keep this process from evicting these entries, and what they need."""
-        _protected_by_path.setdefault(self.path, set()).update((key, variant) for key, variant in pairs)
+        _protected.by_path.setdefault(self.path, set()).update((key, variant) for key, variant in pairs)
 
     def protected(self) -> set[Pair]:
-        return self.with_needs(_protected_by_path.get(self.path, set()).copy()) | self._used
+        return self.with_needs(_protected.by_path.get(self.path, set()).copy()) | self._used
 
     def with_needs(self, pairs: Iterable[Pair]) -> set[Pair]:
         """These pairs and all that their entries need, directly or not."""
@@ -116,7 +125,7 @@ class Store:
 
     def remember(self, topic: str, value: Any) -> None:
         """Put JSON data first among the few values kept for `topic`, if the store allows."""
-        with suppress(OSError, ValueError, TypeError):
+        with tolerate(OSError, ValueError, TypeError):
             old = self.recall(topic)
             # Compared as text, where a tuple equals its list, NaN equals itself and 1 differs from True.
             text = json.dumps(value, sort_keys=True)
@@ -142,13 +151,13 @@ class Store:
             return self.folder.read(path)
         except UntrustedError as error:
             self._warn_once("store-trust", f"ignoring part of the store {self.path}: {error}. {_TRUST_CURE}")
-        except OSError:
-            pass
+        except OSError as error:
+            faults.expected(error)
         return b""
 
     def _touch(self, path: str) -> None:
         if self.writable:
-            with suppress(OSError):
+            with tolerate(OSError):
                 os.utime(path)
 
     def _publish(self, path: str, data: bytes) -> None:

@@ -9,9 +9,10 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from jitwarm.core import faults
+from jitwarm.core.faults import tolerate
 from jitwarm.store.codec import is_name
 
 Kind = Literal["entry", "hint", "partial"]
@@ -59,7 +60,8 @@ class Folder:
             path = os.path.dirname(path)
         try:
             mode = os.stat(path).st_mode
-        except OSError:
+        except OSError as error:
+            faults.expected(error)
             return False
         # Root passes every access check, but `chmod -R a-w` on a store says what is wanted.
         frozen = path == self.root and not mode & 0o222
@@ -68,7 +70,7 @@ class Folder:
     def check_trust(self, path: str) -> None:
         """Raise if anyone can write to `path`, or to a folder of the store that holds it."""
         while not self.trusted and len(path) >= len(self.root):
-            with suppress(FileNotFoundError):
+            with tolerate(FileNotFoundError):
                 if os.stat(path).st_mode & stat.S_IWOTH:
                     raise UntrustedError(path)
             if path == self.root:
@@ -86,7 +88,7 @@ class Folder:
         self.check_trust(os.path.dirname(path))
         # A prune or a clear may take a folder away between any two steps.
         for _ in range(4):
-            with suppress(FileNotFoundError):
+            with tolerate(FileNotFoundError):
                 return self._publish(path, data)
         self._publish(path, data)
 
@@ -102,7 +104,7 @@ class Folder:
             make_folder(parent)
             os.replace(partial, path)
         except BaseException:
-            with suppress(OSError):
+            with tolerate(OSError):
                 os.unlink(partial)
             raise
 
@@ -121,17 +123,17 @@ class Folder:
             yield file._replace(name=key, variant=file.name)
 
     def remove(self, file: File) -> None:
-        with suppress(FileNotFoundError):
+        with tolerate(FileNotFoundError):
             os.unlink(file.path)
         if file.kind == "entry":
-            with suppress(OSError):  # the key has other variants
+            with tolerate(OSError):  # the key has other variants
                 os.rmdir(os.path.dirname(file.path))
 
 
 def create(path: str) -> int:
     """Open a new file that all may read, whatever the umask."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o644)
-    with suppress(OSError):  # some file systems have no modes
+    with tolerate(OSError):  # some file systems have no modes
         os.chmod(path, 0o644)
     return descriptor
 
@@ -145,7 +147,7 @@ def make_folder(path: str) -> None:
         os.mkdir(path, 0o755)
     except FileExistsError:
         return
-    with suppress(OSError):
+    with tolerate(OSError):
         os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | 0o755)
 
 
@@ -153,7 +155,8 @@ def _children(path: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(path) as children:
             return list(children)
-    except OSError:
+    except OSError as error:
+        faults.expected(error)
         return []
 
 
@@ -164,7 +167,8 @@ def _files(path: str, kind: Kind) -> Iterator[File]:
             continue
         try:
             status = child.stat()
-        except OSError:
+        except OSError as error:
+            faults.expected(error)
             continue
         if stat.S_ISREG(status.st_mode):
             yield File(kind, name, "", child.path, status.st_size, status.st_mtime)

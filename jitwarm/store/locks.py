@@ -12,8 +12,11 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
+from jitwarm.core import faults
+from jitwarm.core.faults import tolerate
+from jitwarm.core.state import Part, process
 from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, create, make_folder
 
 try:
@@ -32,9 +35,17 @@ class _LockFile:
         self.claims: list[int] = []
 
 
-# Reentrant, because a finaliser or a signal handler may compile.
-_guard = threading.RLock()
-_open_files: list[_LockFile] = []
+class _Locks(Part):
+    def __init__(self) -> None:
+        self.open_files: list[_LockFile] = []
+
+    def after_fork(self) -> None:
+        while self.open_files:
+            with tolerate(OSError):
+                os.close(self.open_files.pop().descriptor)
+
+
+_open_files = process.add(_Locks()).open_files
 
 
 @contextmanager
@@ -43,7 +54,8 @@ def hold(path: str, key: str, timeout: float) -> Iterator[bool]:
     offset = int(key[:15], 16)
     try:
         file = _claim(path, offset)
-    except OSError:
+    except OSError as error:
+        faults.expected(error)
         file = None
     try:
         yield file is not None and _acquire(file, offset, timeout)
@@ -53,9 +65,9 @@ def hold(path: str, key: str, timeout: float) -> Iterator[bool]:
 
 
 def _claim(path: str, offset: int) -> _LockFile:
-    with _guard:
+    with process.lock:
         make_folder(os.path.dirname(path))
-        with suppress(FileExistsError):
+        with tolerate(FileExistsError):
             os.close(create(path))
         status = os.stat(path)
         file = next((file for file in _open_files if os.path.samestat(file.status, status)), None)
@@ -70,6 +82,7 @@ def _acquire(file: _LockFile, offset: int, timeout: float) -> bool:
     try:
         fcntl.lockf(file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
     except OSError as error:
+        faults.expected(error)
         if error.errno not in (errno.EACCES, errno.EAGAIN):  # a file system with no locks
             return False
         _wait(file, offset, timeout)
@@ -82,13 +95,13 @@ def _wait(file: _LockFile, offset: int, timeout: float) -> None:
     # of its own: if the lock arrives after the caller has given up and gone, the thread lets it go again.
     def block() -> None:
         try:
-            with suppress(OSError):  # EDEADLK: compiling twice is better than never
+            with tolerate(OSError):  # EDEADLK: compiling twice is better than never
                 fcntl.lockf(file.descriptor, fcntl.LOCK_EX, 1, offset)
         finally:
             _release(file, offset)
 
     waiter = threading.Thread(target=block, name="jitwarm-lock", daemon=True)
-    with _guard:
+    with process.lock:
         file.claims.append(offset)
     try:
         waiter.start()
@@ -103,7 +116,7 @@ def _wait(file: _LockFile, offset: int, timeout: float) -> None:
 def _release(file: _LockFile, offset: int) -> None:
     if file.pid != os.getpid():  # a forked child leaving its parent's `with`
         return
-    with _guard, suppress(OSError):
+    with process.lock, tolerate(OSError):
         file.claims.remove(offset)
         if not file.claims:
             _open_files.remove(file)
@@ -111,15 +124,3 @@ def _release(file: _LockFile, offset: int) -> None:
             os.close(file.descriptor)
         elif offset not in file.claims:
             fcntl.lockf(file.descriptor, fcntl.LOCK_UN, 1, offset)
-
-
-def _forget_after_fork() -> None:
-    global _guard
-    _guard = threading.RLock()
-    while _open_files:
-        with suppress(OSError):
-            os.close(_open_files.pop().descriptor)
-
-
-if AVAILABLE:
-    os.register_at_fork(after_in_child=_forget_after_fork)

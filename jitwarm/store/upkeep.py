@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jitwarm.errors import StoreError
-from jitwarm.reasons import printable
+from jitwarm.core import faults
+from jitwarm.core.entry import EntryMeta, Pair
+from jitwarm.core.errors import StoreError
+from jitwarm.core.reasons import printable
 from jitwarm.store import codec, usage
-from jitwarm.store.codec import DamageError, Pair
+from jitwarm.store.codec import DamageError
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import File
 from jitwarm.store.usage import Swept
@@ -32,7 +34,7 @@ class Listed(NamedTuple):
     variant: str
     size: int
     used: float
-    meta: dict[str, Any]
+    meta: EntryMeta
 
 
 class Problem(NamedTuple):
@@ -67,7 +69,7 @@ def entries(store: Store) -> list[Listed]:
 def verify(store: Store, *, repair: bool = False) -> Verified:
     """Read every entry and hint. With `repair`, remove those that are reported."""
     files = [file for file in store.folder.files() if file.kind != "partial"]
-    faults: dict[File, str] = {}
+    unusable: dict[File, str] = {}
     needs: dict[File, list[Pair]] = {}
     for file in files:
         try:
@@ -79,16 +81,18 @@ def verify(store: Store, *, repair: bool = False) -> Verified:
         except FileNotFoundError:
             continue  # evicted meanwhile
         except (OSError, DamageError) as error:
-            faults[file] = str(error)
-    faults |= _stranded(needs)
-    if repair and faults:
+            faults.expected(error)
+            unusable[file] = str(error)
+    unusable |= _stranded(needs)
+    if repair and unusable:
         require_writable(store)
-        for file in faults:
+        for file in unusable:
             try:
                 store.folder.remove(file)
             except OSError as error:
+                faults.expected(error)
                 raise StoreError(printable(f"cannot remove {file.path}: {error.strerror}")) from None
-    return Verified(len(files), sorted(Problem(file.path, message) for file, message in faults.items()))
+    return Verified(len(files), sorted(Problem(file.path, message) for file, message in unusable.items()))
 
 
 def _stranded(needs: dict[File, list[Pair]]) -> dict[File, str]:

@@ -9,10 +9,12 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Container
-from contextlib import suppress
 from typing import NamedTuple
 
-from jitwarm.store.codec import DamageError, Pair, seal, unseal
+from jitwarm.core import faults
+from jitwarm.core.entry import Pair
+from jitwarm.core.faults import tolerate
+from jitwarm.store.codec import DamageError, seal, unseal
 from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, Folder
 
 _MARK = 1024
@@ -34,13 +36,15 @@ def add(folder: Folder, size: int) -> int | None:
     """Note that `size` bytes are about to be written. Return the new estimate, or None if the store needs counting."""
     try:
         descriptor = os.open(folder.usage, os.O_RDWR | os.O_APPEND | OPEN_FLAGS | NO_FOLLOW)
-    except OSError:
+    except OSError as error:
+        faults.expected(error)
         return None
     try:
         counted = int.from_bytes(unseal("usage", os.read(descriptor, _HEAD)), "big")
         os.write(descriptor, b"." * (size // _MARK + 1))
         length = os.fstat(descriptor).st_size
-    except (OSError, DamageError):
+    except (OSError, DamageError) as error:
+        faults.expected(error)
         return None
     finally:
         os.close(descriptor)
@@ -63,11 +67,12 @@ def sweep(folder: Folder, limit: int, keep: Container[Pair] = (), unused_since: 
         try:
             folder.remove(file)
         except OSError as error:
+            faults.expected(error)
             failures.append(f"cannot remove {file.path}: {error.strerror}")
         else:
             size -= file.size
             removed += file.kind == "entry"
     if files:
-        with suppress(OSError):  # the next write counts again
+        with tolerate(OSError):  # the next write counts again
             folder.publish(folder.usage, seal("usage", size.to_bytes(8, "big")))
     return Swept(removed, before - size, size, tuple(failures))

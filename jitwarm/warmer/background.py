@@ -14,23 +14,31 @@ import select
 import tempfile
 import threading
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-# Its fork handler must be registered before the one below, for the two locks to be taken in the order of `wait`.
-import jitwarm.warmer.pool  # noqa: F401
-from jitwarm.warmer.local import Warmer
-from jitwarm.warmer.orders import items_of
+from jitwarm.core import faults
+from jitwarm.core.faults import tolerate
+from jitwarm.core.state import Part, process
+from jitwarm.warmer.in_process import Warmer
 from jitwarm.warmer.results import Result, WarmReport, result_for
+from jitwarm.warmer.workers.protocol import items_of
 
 if TYPE_CHECKING:
-    from jitwarm.backends.base import Request
+    from jitwarm.core.request import Request
 
 logger = logging.getLogger("jitwarm")
 
-running: list[Background] = []
-# Held while results are taken into this process, which does hold Numba's lock.
-_finishing = threading.RLock()
+
+class _Backgrounds(Part):
+    def __init__(self) -> None:
+        self.running: list[Background] = []
+
+    def after_fork(self) -> None:
+        for each in self.running:
+            each._handover.leave_to_parent()
+
+
+running = process.add(_Backgrounds()).running
 
 
 class _Handover:
@@ -41,7 +49,7 @@ class _Handover:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
     def give(self, findings: object) -> None:
-        with suppress(OSError):  # the children then take the warm-up to have been cut short
+        with tolerate(OSError):  # the children then take the warm-up to have been cut short
             self._file.write(pickle.dumps(findings))
         self.leave_to_parent()
         self.close()
@@ -60,7 +68,7 @@ class _Handover:
     def take(self) -> tuple[object, ...] | None:
         # All the children share one file position.
         data = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size, 0)
-        with suppress(EOFError, pickle.UnpicklingError):
+        with tolerate(EOFError, pickle.UnpicklingError):
             return tuple(pickle.loads(data))
         return None
 
@@ -90,7 +98,7 @@ class Background:
 
     def start(self) -> None:
         atexit.register(stop_all)  # now, so that it runs before a scratch store is removed
-        with _finishing:
+        with process.taking_results:
             running.append(self)
             self._thread.start()
 
@@ -101,9 +109,10 @@ class Background:
             for result in self._failures():
                 logger.warning("cannot warm %s [warm-failed]", result)
         except Exception as error:
+            faults.expected(error)
             logger.warning("the background warm-up broke off: %r [warm-failed]", error)
         finally:
-            with _finishing:
+            with process.taking_results:
                 self._handover.give(self._build.findings())
                 self._over = True
                 running.remove(self)
@@ -136,7 +145,7 @@ class Background:
     def wait(self, timeout: float | None) -> None:
         if not self.is_done(timeout) or self._stopped:
             return
-        with _finishing:
+        with process.taking_results:
             if not self._finished:
                 self._warmer.import_modules()
                 results = self._warmer.run_workloads(again=False, done=self._build)
@@ -150,11 +159,11 @@ class Background:
             return False
         from numba.core.compiler_lock import global_compiler_lock
 
-        from jitwarm.backends import ahead
+        from jitwarm.cache.plan import look_up
 
         with global_compiler_lock:
             listed = self._warmer.roster.listing_of(request)
-            if listed is None or request.existing() is not None or ahead.find(request).step is not None:
+            if listed is None or request.existing() is not None or look_up(request).step is not None:
                 return listed is not None
         self._build.expedite((self._numbers[id(listed[0])], listed[1]))
         return True
@@ -168,13 +177,3 @@ def expedite(request: Request) -> bool:
 def stop_all() -> None:
     for each in list(running):
         each.stop()
-
-
-def _after_fork() -> None:
-    _finishing.release()
-    for each in running:
-        each._handover.leave_to_parent()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_finishing.acquire, after_in_parent=_finishing.release, after_in_child=_after_fork)

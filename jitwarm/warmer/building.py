@@ -8,16 +8,17 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from jitwarm.manifest import find
+from jitwarm.core.entry import Pair
 from jitwarm.manifest.model import Manifest, Named
+from jitwarm.manifest.resolve import find
 from jitwarm.store import upkeep
-from jitwarm.store.codec import Pair
 from jitwarm.store.disk import Store
 from jitwarm.warmer import scheduling, workloads
-from jitwarm.warmer.orders import Choices, Item, Job, Order, Reply, Step
-from jitwarm.warmer.pool import Pool
-from jitwarm.warmer.resources import default_jobs
-from jitwarm.warmer.results import Lack, Result, result_for
+from jitwarm.warmer.causes import Lack
+from jitwarm.warmer.results import Result, result_for
+from jitwarm.warmer.workers.pool import Pool
+from jitwarm.warmer.workers.protocol import Choices, Item, Job, Order, Reply, Step
+from jitwarm.warmer.workers.resources import default_jobs
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -65,7 +66,7 @@ class Build:
         self._extra: list[threading.Thread] = []
         self._pool = Pool(self._order, self._size, self._on_reply, self._on_event, limit)
         if executor is not None:
-            from jitwarm.warmer.remote import RemotePool
+            from jitwarm.warmer.workers.remote import RemotePool
 
             self._pool = RemotePool(self._order, self._size, executor, self._on_reply, self._on_event, limit)
 

@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jitwarm.errors import JitwarmError
-from jitwarm.manifest import find
+from jitwarm.core.reasons import printable
 from jitwarm.manifest.model import Manifest
-from jitwarm.reasons import Reason, printable
-from jitwarm.warmer.orders import Item
+from jitwarm.manifest.resolve import find
+from jitwarm.warmer.causes import Lack
+from jitwarm.warmer.workers.protocol import Item
 
 OUTCOMES = ("compiled", "loaded", "skipped", "failed")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_PLACE = re.compile(r'File "(.*)", line (\d+)')
-
-
-class Lack(NamedTuple):
-    """Why the store does not serve a signature."""
-
-    changes: str = ""  # since an entry that it does have
-    unstorable: str = ""
-
-    def __str__(self) -> str:
-        if self.unstorable:
-            return f"it would compile, since it cannot be stored: {self.unstorable}"
-        return "it is not in the store" + (f": {self.changes}" if self.changes else "")
 
 
 class Result(NamedTuple):
@@ -53,17 +38,6 @@ class Result(NamedTuple):
         return printable(name + (f": cannot be stored: {self.unstored}" if self.unstored else ""))
 
 
-def short_cause(error: BaseException) -> str:
-    """A line or two, where Numba gives pages."""
-    text = _COLOUR.sub("", str(error)).strip()
-    if isinstance(error, JitwarmError):
-        return text
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
-    cause = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1]).replace(">>> ", "")[:300]
-    place = f" (at {found[1]}:{found[2]})" if (found := _PLACE.search(text)) else ""
-    return f"{type(error).__name__}: {cause}{place}" if cause else type(error).__name__
-
-
 def result_for(
     manifest: Manifest, item: Item, outcome: str, reason: str = "", seconds: float = 0, unstored: str = ""
 ) -> Result:
@@ -76,12 +50,6 @@ def result_for(
             reason = f"stale: {change}: {reason.removeprefix('stale: ')}"
     where = f"{entry.file}:{line}" if line else entry.file
     return Result(entry.function, item[1], outcome, where, reason, seconds, unstored, listed=True)
-
-
-def lack_of(reasons: Iterable[Reason], unstorable: str) -> Lack:
-    """How a signature differs from those in memory is beside the point here."""
-    beside = "first-call", "argument-count"
-    return Lack("; ".join(each for each in reasons if not each.parameter and each.name not in beside), unstorable)
 
 
 class WarmReport:

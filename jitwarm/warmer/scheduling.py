@@ -6,7 +6,7 @@ import math
 
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.disk import Store
-from jitwarm.warmer.orders import Choices, Item, Job
+from jitwarm.warmer.workers.protocol import Choices, Item, Job
 
 _LARGEST_JOB = 16
 _JOBS_PER_WORKER = 4

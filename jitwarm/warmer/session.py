@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import logging
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from jitwarm.backends import hooks, stores
-from jitwarm.backends.events import Subscriber
-from jitwarm.errors import WarmError
+from jitwarm.core import settings
+from jitwarm.core.compiling import shared
+from jitwarm.core.errors import WarmError
+from jitwarm.core.events import Subscriber
+from jitwarm.core.settings import locate
+from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
-from jitwarm.store.disk import Store, locate
+from jitwarm.numba_api import hooks
+from jitwarm.store.chain import stores
+from jitwarm.store.disk import Store
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from jitwarm.manifest.loader import Source
-    from jitwarm.monitor.roster import Roster
+    from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.monitor.strictness import Guard
     from jitwarm.warmer.results import Result, WarmReport
 
@@ -28,22 +32,31 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("jitwarm")
 
-guard: Guard | None = None
-_undo: list[Callable[[], object]] = []
-_on = False
-_switching = threading.RLock()
+
+class _Session(Part):
+    def __init__(self) -> None:
+        self.on = False
+        self.obeys_variables = False  # `activation` has read them
+        self.guard: Guard | None = None
+        self.undo: list[Callable[[], object]] = []
+        self.switching = threading.RLock()  # not `process.lock`, as turning on imports modules
+
+    def reset(self) -> None:
+        self.on, self.obeys_variables, self.guard = False, False, None
+
+    def after_fork(self) -> None:
+        self.switching = threading.RLock()
 
 
-def _in_worker() -> bool:
-    return "JITWARM_WORKER" in os.environ
+state = process.add(_Session())
 
 
 def is_on() -> bool:
-    return _on
+    return state.on
 
 
 def on_disable(action: Callable[[], object]) -> None:
-    _undo.append(action)
+    state.undo.append(action)
 
 
 def listen(subscriber: Subscriber) -> None:
@@ -57,53 +70,47 @@ def enable(store: StoreChoice = None) -> None:
 
 
 def turn_on(store: StoreChoice, of_manifest: str | None) -> None:
-    global _on
     if not isinstance(store, str | os.PathLike | bool | None):
         raise TypeError(f"store is a folder, or False for none, not {store!r}")
-    if _in_worker():
+    if settings.is_worker():
         return
-    with _switching:
-        if store is not None or of_manifest or not _on:
+    with state.switching:
+        if store is not None or of_manifest or not state.on:
             path = locate(store, of_manifest)
             if path != (stores.main and stores.main.path):
                 stores.main = Store(path) if path else None
-        if not _on:
-            _on = True
+        if not state.on:
+            state.on = True
             listen(Subscriber())
             on_disable(lambda: hooks.release("store"))
             hooks.acquire("store")
 
 
-def watch_for_misses(roster: Roster | None, *, strict: bool, compiles: bool) -> None:
+def watch_for_misses(roster: PlannedCompiles | None, *, strict: bool, compiles: bool) -> None:
     """Manifests add up, and strict mode stays on once it is."""
-    global guard
     from jitwarm.monitor.strictness import Guard
 
-    with _switching:
-        old = guard
+    with state.switching:
+        old = state.guard
         rosters = [*(old.rosters if old else ()), *([roster] if roster else ())]
         new = Guard(rosters, raises=strict or bool(old and old.raises))
         new.compiles, new.refused = compiles, old.refused if old else []
         new.start()
-        guard = new
+        state.guard = new
         if old is not None:
             old.stop()
 
 
 def disable() -> None:
     """End what `enable` and `warm` began, and restore every hook. Code that is in use stays."""
-    global guard, _on
-    if _in_worker():
+    if settings.is_worker():
         return
-    with _switching:
-        if guard is not None:
-            guard.stop()
-        while _undo:
-            _undo.pop()()
-        guard, _on = None, False
-        stores.main = stores.scratch = stores.before_compile = None
-    if "jitwarm.backends.ahead" in sys.modules:
-        sys.modules["jitwarm.backends.ahead"].forget()
+    with state.switching:
+        if state.guard is not None:
+            state.guard.stop()
+        while state.undo:
+            state.undo.pop()()
+        process.reset()
 
 
 def warm(
@@ -124,19 +131,19 @@ def warm(
     once. `store` is a folder, or False for none.
     """
     from jitwarm.manifest.loader import load
-    from jitwarm.monitor.roster import Roster
-    from jitwarm.warmer.local import Warmer
-    from jitwarm.warmer.orders import items_of
+    from jitwarm.monitor.planned import PlannedCompiles
+    from jitwarm.warmer.in_process import Warmer
     from jitwarm.warmer.results import WarmReport
+    from jitwarm.warmer.workers.protocol import items_of
 
     if jobs is not None and (not hasattr(jobs, "__index__") or jobs < 1):
         raise ValueError(f"jobs is a number of processes, at least 1, not {jobs!r}")
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor is a concurrent.futures.Executor, not {executor!r}")
     started, report = time.perf_counter(), WarmReport()
-    roster = Roster(load(manifest))
+    roster = PlannedCompiles(load(manifest))
     roster.finder.add_paths()
-    if _in_worker():
+    if settings.is_worker():
         return report
     turn_on(store, roster.manifest.store)
     watch_for_misses(roster, strict=strict, compiles=compile)
@@ -150,7 +157,7 @@ def warm(
         from jitwarm.warmer import background as backgrounds
 
         warmer.plan_workloads()
-        stores.before_compile = backgrounds.expedite
+        shared.wait_for_worker = backgrounds.expedite
         on_disable(backgrounds.stop_all)
         backgrounds.Background(warmer, report, finish).start()
     else:
@@ -167,12 +174,3 @@ def conclude(report: WarmReport, *, strict: bool, told: Collection[Result] = ())
     if strict and failed:
         lines = "".join(f"\n  {result}" for result in failed[:10]) + "\n  ..." * (len(failed) > 10)
         raise WarmError(f"{len(failed)} of {len(report.results)} signatures are not ready:{lines}", report)
-
-
-def _after_fork() -> None:
-    global _switching
-    _switching = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import NamedTuple
 
+from jitwarm.core.faults import tolerate
 from jitwarm.store.disk import Store
-from jitwarm.warmer.orders import Order, Reply
+from jitwarm.warmer.workers.protocol import Order, Reply
 
 
 class Seen(NamedTuple):
@@ -27,7 +27,7 @@ def _topic(name: str, search_path: list[str]) -> str:
         if spec := PathFinder.find_spec(part, path):  # unlike `importlib.util.find_spec`, it imports no package
             file, path = spec.origin or "", list(spec.submodule_search_locations or ())
     content = b""
-    with suppress(OSError), open(file, "rb") as source:
+    with tolerate(OSError), open(file, "rb") as source:
         content = source.read()
     return f"workload {os.path.basename(name)} {hashlib.sha256(content).hexdigest()}"
 

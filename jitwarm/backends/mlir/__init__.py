@@ -1,5 +1,0 @@
-"""numba-cuda-mlir, NVIDIA's successor to numba-cuda. It does not use Numba, and has its own copy of Numba's types."""
-
-from jitwarm.backends.mlir.backend import Mlir
-
-BACKEND = Mlir()

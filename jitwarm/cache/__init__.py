@@ -1,0 +1,1 @@
+"""One request on its way through the store: look up, admit, and then load, or compile and save."""

@@ -1,0 +1,275 @@
+"""The main path. Just before Numba would compile a signature: look it up, admit it, then load it or compile and save.
+
+Every back end routes its compiles through an `Attempt`, so strict mode, the log and the store all see the same events.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Hashable
+from contextlib import ExitStack
+from types import FrameType, TracebackType
+from typing import Any
+
+from numba.core import errors
+from numba.core.compiler_lock import global_compiler_lock
+
+from jitwarm.cache import loading
+from jitwarm.cache.plan import Plan, PlannedLoad, Record, look_up
+from jitwarm.core import compiling, events, faults
+from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
+from jitwarm.core.digests import digest
+from jitwarm.core.entry import EntryMeta
+from jitwarm.core.errors import JitwarmError, Unloadable, Unstorable
+from jitwarm.core.events import Event
+from jitwarm.core.notes import Provenance
+from jitwarm.core.protocols import Cache
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Request
+from jitwarm.numba_api import hooks
+from jitwarm.signature.spell import describe_type
+from jitwarm.store.chain import stores
+
+# Frames for jitwarm's own work at the deepest point of a compile.
+_STACK_ALLOWANCE = 100
+
+
+class Attempt(OpenRequest):
+    """A context in which one signature is made ready: call `fetch`, and if that gives None, compile and call `keep`.
+
+    It also has the methods of Numba's cache, which a callable asks at just those two moments. So most back ends only
+    put it in the place of `numbas_cache` for the length of the compile.
+    """
+
+    event: Event
+
+    def __init__(self, request: Request, numbas_cache: Cache | None = None) -> None:
+        super().__init__(request)
+        self.numbas_cache: Cache | None = (
+            numbas_cache.numbas_cache if isinstance(numbas_cache, Attempt) else numbas_cache
+        )
+        self.record: Record | None = None  # of a compile
+        self.step: PlannedLoad | None = None  # of a load
+        self._callers: list[OpenRequest] = []
+        self._linked_callees: dict[Hashable, tuple[PlannedLoad, Any]] = {}
+        self._exit = ExitStack()
+        self._compiling = False
+
+    def __enter__(self) -> Attempt:
+        with self._exit as undo:
+            undo.enter_context(global_compiler_lock)
+            self._callers = compiling.open_requests()
+            undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
+            # Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow.
+            sys.setrecursionlimit(sys.getrecursionlimit() + (self._new_frames()))
+            undo.callback(thread.open.__delitem__, slice(len(thread.open), None))
+            thread.open.append(self)
+            self._exit = undo.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            with self._exit:
+                if self._compiling and isinstance(error, errors.ForceLiteralArg):
+                    self._save(None, {"literals": sorted(error.requested_args)})
+        finally:
+            self._tell_caller(error)
+            self._announce(error)
+
+    def _new_frames(self) -> int:
+        """How many frames of jitwarm's the stack has gained since the enclosing attempt began."""
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            self.frames += str(frame.f_globals.get("__name__")).startswith("jitwarm.")
+            frame = frame.f_back
+        return self.frames - self._callers[0].frames if self._callers else self.frames + _STACK_ALLOWANCE
+
+    # The steps
+
+    def fetch(self, *cache_arguments: Any) -> Any:
+        """The result from a store or from Numba's cache. None means that the compile may go ahead."""
+        try:
+            self._begin()
+            if linked := self._linked_by_caller():
+                return self._install(*linked)
+            plan = self._look_up(cache_arguments)
+            self._admit("store" if plan else "" if self.result is None else "numba-cache")
+            if self.result is None and not self._load(plan or self._lock_key()):
+                self._start_compile()
+        except (JitwarmError, errors.ForceLiteralArg):
+            raise
+        except Exception as error:
+            hooks.hook_failed("events", "numba", faults.contain(error, self.request.label))
+        return self.result
+
+    def keep(self, result: Any) -> None:
+        """The compile has succeeded."""
+        self.result = result
+        self._save(result, {})
+
+    def _begin(self) -> None:
+        self.event = Event(self.request, next((each.event for each in self._callers if each.event), None))
+        self._exit.enter_context(taking_notes(None))
+        if thread.unpickling and self.event.parent is None:
+            _drop_inferred_return_type(self.request)
+
+    def _look_up(self, cache_arguments: tuple[Any, ...]) -> Plan | None:
+        """Ask the store, then a background worker that has this request, and with the store off Numba's cache."""
+        plan = self._ask_store()
+        waits = plan is None and self.graph is not None and self.event.parent is None
+        if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
+            plan = self._ask_store()
+        if plan is None and self.numbas_cache is not None and not _store_replaces_numbas_cache():
+            self.result = self.numbas_cache.load_overload(*cache_arguments)
+        return plan
+
+    def _ask_store(self) -> Plan | None:
+        found = look_up(self.request, busy=frozenset(each.request.slot for each in self._callers))
+        self.graph, self.event.unstored = found.graph, found.unstorable
+        self.event.reasons[:] = dict.fromkeys([*self.event.reasons, *found.reasons])
+        return found.plan
+
+    def _admit(self, source: events.Source) -> None:
+        """Let subscribers refuse a top-level load from `source`, or with none a compile. Strict mode does so here."""
+        self.event.outcome, self.event.source = "load" if source else "compile", source
+        if self.event.parent is not None:
+            return
+        self.event.reasons[:] = dict.fromkeys([*self.request.reasons(), *self.event.reasons])
+        try:
+            for subscriber in events.stream.subscribers:
+                subscriber.admit(self.event, self.request)
+        except JitwarmError:
+            self.event.outcome = "refused"
+            raise
+
+    def _lock_key(self) -> Plan | None:
+        """Keep other processes from compiling the same. One may have been at it, and then there is now a plan."""
+        if self.graph is None or (store := stores.writable()) is None:
+            return None
+        self._exit.enter_context(store.lock(digest(self.graph.digest, self.request.machine().identity)))
+        return self._ask_store() if store.variants(self.graph.digest) else None
+
+    def _load(self, plan: Plan | None) -> bool:
+        if plan is None:
+            return False
+        try:
+            results = loading.link(plan)
+        except Unloadable as error:
+            self.event.reasons.append(Reason(f"its entry cannot be used: {error}", "unloadable"))
+            return False
+        except Exception as error:
+            self.event.unstored = faults.contain(error, self.request.label)
+            return False
+        *callees, (slot, own) = plan.steps.items()
+        for callee, step in callees:
+            if step.request.existing() is None:
+                # Numba installs the callee in its own way, which opens an attempt that finds the result here.
+                self._linked_callees[callee] = step, results[callee]
+                step.request.run()
+        self._install(own, results[slot])
+        return True
+
+    def _linked_by_caller(self) -> tuple[PlannedLoad, Any] | None:
+        callers = (each for each in self._callers if isinstance(each, Attempt))
+        return next(filter(None, (each._linked_callees.pop(self.request.slot, None) for each in callers)), None)
+
+    def _install(self, step: PlannedLoad, result: Any) -> Any:
+        self.provenance = loading.provenance(step, compiling.top_level_label())
+        self.event.outcome, self.event.source = "load", "memory" if step.held else "store"
+        self.event.saved = step.entry.meta["seconds"]
+        if result is None:  # the compiler had asked for the values of some arguments, so ask again
+            self.step, self.notes = step, self.provenance.notes
+            error = errors.ForceLiteralArg(set(step.entry.meta["literals"]))
+            raise error.bind_fold_arguments(lambda args, kws: self.request.owner.fold_argument_types(args, kws)[1])
+        self.request.holder(result).jitwarm_provenance = self.provenance
+        self.step, self.result = step, result
+        return result
+
+    def _start_compile(self) -> None:
+        if self.event.outcome == "load":  # it was admitted as a load, and could not be linked
+            self._admit("")
+        if self.event.parent is not None and not self.event.helper:
+            self.event.reasons.insert(0, Reason(f"needed by {self.event.parent.function}", "callee"))
+        self._compiling = True
+        self._exit.enter_context(taking_notes(self.notes if hooks.store_is_on() else None))
+
+    def _save(self, result: Any, meta: EntryMeta) -> None:
+        if not self._compiling or not hooks.store_is_on():
+            return
+        provenance = self.provenance = Provenance(self.request, self.notes, compiling.top_level_label())
+        provenance.unstored = "" if self.graph else self.event.unstored
+        try:
+            if result is not None:
+                self.request.holder(result).jitwarm_provenance = provenance
+            if self.graph is not None:
+                from jitwarm.cache import saving
+
+                meta |= {"seconds": time.perf_counter() - self.event.started, "within": self._unfinished_callees()}
+                with taking_notes(None):
+                    self.record = saving.save(self.request, result, provenance, self.graph, meta)
+        except Unstorable as error:
+            provenance.unstored = provenance.unstored or str(error)
+        except Exception as error:
+            provenance.unstored = faults.contain(error, self.request.label)
+        self.event.unstored = provenance.unstored
+
+    def _unfinished_callees(self) -> list[str]:
+        """The keys of the callers that this function calls in turn, as in mutual recursion."""
+        called = {(id(each.subject), each.args) for each in self.notes.references.values() if each.kind == "overload"}
+        return sorted(each.graph.digest if each.graph else "" for each in self._callers if each.request.slot in called)
+
+    def _tell_caller(self, error: BaseException | None) -> None:
+        if (callers_notes := thread.notes) is not None:
+            if error is not None or (self.request.unstorable and self._compiling):
+                callers_notes.absorb(self.notes)
+            elif self.result is not None:
+                callers_notes.use(self.request, self.provenance)
+        if thread.journal is not None and self.result is not None:
+            thread.journal.append(self)
+
+    def _announce(self, error: BaseException | None) -> None:
+        if not (event := self.event):  # Numba found the signature in memory, and never asked
+            return
+        event.seconds = time.perf_counter() - event.started
+        event.key = self.graph.digest if self.graph else ""
+        event.wants_literals = isinstance(error, errors.ForceLiteralArg)
+        if error is not None and event.outcome != "refused" and not event.wants_literals:
+            event.outcome = "failed"
+        if event.parent is not None:
+            event.parent.children.append(event)
+            return
+        event.provenance = self.provenance
+        for subscriber in events.stream.subscribers:
+            try:
+                subscriber.finished(event, self.request)
+            except Exception as fault:
+                faults.contain(fault, self.request.label)
+        event.provenance = None
+
+    # Standing in for Numba's cache
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        return self.fetch(signature, target_context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        self.keep(result)
+        if self.numbas_cache is not None and not _store_replaces_numbas_cache():
+            self.numbas_cache.save_overload(signature, result)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.numbas_cache, name)
+
+
+def _store_replaces_numbas_cache() -> bool:
+    return stores.main is not None and hooks.store_works()
+
+
+def _drop_inferred_return_type(request: Request) -> None:
+    """Unpickling declares the return type that the original inferred. Drop it, so that both get the same key."""
+    declared = request.return_type
+    if declared is not None and look_up(request).step is None:
+        request.return_type = None
+        step = look_up(request).step
+        if step is None or step.entry.meta["returns"] != describe_type(declared):
+            request.return_type = declared

@@ -1,0 +1,77 @@
+"""Carry out a plan: link its code, and give each result the record that a compile would have left."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from numba.np.ufunc.parallel import _launch_threads
+
+from jitwarm.cache.plan import Plan, PlannedLoad, prefetched
+from jitwarm.core import notes
+from jitwarm.core.compiling import shared
+from jitwarm.core.notes import Notes, Provenance, RoutineFastmath
+from jitwarm.core.request import Request
+from jitwarm.fingerprint import keys
+from jitwarm.linking import references
+from jitwarm.numba_api import flags
+from jitwarm.signature.spell import describe_type
+from jitwarm.store.chain import stores
+
+
+def link(plan: Plan) -> dict[Hashable, Any]:
+    """The result of every step, none of them installed yet. A bare verdict has None."""
+    results = {slot: _result(step) for slot, step in plan.steps.items()}
+    for step in plan.steps.values():
+        for name, (kind, owner, args) in step.references.items():
+            if kind == "overload":
+                references.complete(name, results.get((id(owner), args)) or owner.overloads[args])
+    return results
+
+
+def _result(step: PlannedLoad) -> Any:
+    if step.held is not None:
+        return step.held.result
+    if step.entry.meta["threads"]:
+        _launch_threads()
+    with flags.inheriting(step.request.flags):  # making a jitclass's box compiles its getters
+        for name, reference in step.references.items():
+            references.bind(name, reference)
+    return None if "literals" in step.entry.meta else step.request.load(step.entry.blobs, step.packer)
+
+
+def is_invisible(plan: Plan) -> bool:
+    """Whether the plan's code can be linked ahead of its call with no effect on the program."""
+    return not any(
+        step.entry.meta["threads"] or any(reference.kind == "box" for reference in step.references.values())
+        for step in plan.steps.values()
+    )
+
+
+def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
+    """The record of a step whose callees are installed."""
+    entry, taken = step.entry, Notes.of_entry(step.entry)
+    taken.references.update(step.references)
+    for use in step.uses:
+        if isinstance(use, RoutineFastmath):
+            shared.routine_fastmath.setdefault(use.name, (use.actual, first_caller))
+            taken.uses[use.name] = use
+        elif (result := use.existing()) is not None:
+            taken.use(use, notes.provenance_of(use, result))
+    made = Provenance(step.request, taken, first_caller)
+    made.identity = step.identity
+    if step.held is None:
+        made.entry = entry.key, entry.variant
+        stores.touched.add(made.entry)
+        prefetched.entries.get(entry.key, {}).pop(entry.variant, None)
+    else:
+        taken.inherit(step.held.notes)
+        made.unstored = "it was compiled ahead, in this process"
+    keys.note_read(step.packer.graph)
+    return made
+
+
+def returned(request: Request, result: object) -> str:
+    """The text of the type that a result returns, or nothing if it does not say."""
+    numba_type = request.returns(result)
+    return "" if numba_type is None else describe_type(numba_type)

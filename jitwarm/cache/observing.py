@@ -1,0 +1,158 @@
+"""The hooks that fill a compile's notes: what it asked of the registries, and which internal routines it linked."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba.core import cpu_options, types
+from numba.core.base import BaseContext
+from numba.core.codegen import CPUCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.context import BaseContext as TypingContext
+from numba.np.ufunc import parallel
+
+from jitwarm.core import origins
+from jitwarm.core.compiling import shared, taking_notes, thread, top_level_label
+from jitwarm.core.digests import digest
+from jitwarm.core.notes import Notes, RoutineFastmath
+from jitwarm.core.patches import Patches
+from jitwarm.fingerprint import extensions
+from jitwarm.fingerprint.keys import ADDRESS
+from jitwarm.linking.pickling import plain_pickle
+
+_ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
+
+
+def hook(patches: Patches) -> None:
+    patches.wrap(types.BaseFunction, "get_call_type", _call_type)
+    hook_questions(patches, TypingContext, BaseContext)
+    patches.wrap(BaseContext, "compile_subroutine", _subroutine)
+    patches.wrap(CPUCodeLibrary, "add_linking_library", _link)
+    patches.wrap(parallel, "_launch_threads", _threads)
+    if "_toplevel_target_context" in vars(cpu_target):
+        for key, result in cpu_target.target_context.cached_internal_func.items():
+            if _is_sensitive(result):
+                shared.routine_fastmath.setdefault(_routine_name(*key), (_fastmath(result.target_context), ""))
+
+
+def hook_questions(patches: Patches, typing_context: type, target_context: type) -> None:
+    patches.wrap(typing_context, "_resolve_builtin_function_type", _builtin_call_type)
+    patches.wrap(typing_context, "find_matching_getattr_template", _attribute)
+    patches.wrap(typing_context, "resolve_setattr", _attribute)
+    patches.wrap(target_context, "get_function", _lowering)
+
+
+def _ask(key: Any, args: Any, kwargs: Any) -> None:
+    if (taken := thread.notes) is not None and (name := extensions.question(key)):
+        kwargs = dict(kwargs)
+        pickles = tuple(map(plain_pickle, (*args, *kwargs.values())))
+        taken.asked.add(name)
+        taken.queries.add((name, None if None in pickles else pickles, tuple(kwargs)))  # type: ignore[arg-type]
+
+
+def _call_type(original: Any, self: Any, context: Any, args: Any, kws: Any) -> Any:
+    _ask(self.typing_key, args, kws)
+    return original(self, context, args, kws)
+
+
+def _builtin_call_type(original: Any, self: Any, func: Any, args: Any, kws: Any) -> Any:
+    _ask(func, args, kws)
+    return original(self, func, args, kws)
+
+
+def _attribute(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+    if (taken := thread.notes) is not None:
+        taken.asked.add(extensions.attribute_question(kwargs.get("attr") or args[1]))
+    return original(self, *args, **kwargs)
+
+
+def _lowering(original: Any, self: Any, fn: Any, sig: Any, **kwargs: Any) -> Any:
+    if (taken := thread.notes) is not None and (name := extensions.question(getattr(fn, "typing_key", fn))):
+        taken.asked.add(name)
+    return original(self, fn, sig, **kwargs)
+
+
+def _threads(original: Any) -> None:
+    """Not every compile with `parallel=True` starts the thread pool, and a load must do just as the compile did."""
+    if (taken := thread.notes) is not None:
+        taken.threads = True
+    original()
+
+
+def _link(original: Any, self: Any, library: Any) -> Any:
+    """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
+    provenance = getattr(library, "jitwarm_provenance", None)
+    if (
+        provenance is not None
+        and (taken := thread.notes) is not None
+        and provenance.kind.kind == "jit"
+        and provenance.kind.target == "cpu"
+    ):
+        if (request := provenance.request()) is not None:
+            taken.use(request, provenance)
+        else:
+            taken.absorb(provenance.notes)
+    return original(self, library)
+
+
+def _subroutine(original: Any, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
+    def compile_with(fastmath: tuple[str, ...] | None) -> Any:
+        chosen = context if fastmath is None else context.subtarget(fastmath=cpu_options.FastMathOptions(set(fastmath)))
+        return original(chosen, builder, impl, sig, *args, **kwargs)
+
+    if thread.notes is None or context.codegen() is not cpu_target.target_context.codegen():
+        return compile_with(None)
+    return note_routine(compile_with, context, impl, sig, kwargs.get("caching", args[2] if len(args) > 2 else True))
+
+
+def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: bool, *target: str) -> Any:
+    """`compile_with` takes the `fastmath` to compile the routine under, or None for the caller's."""
+    taken = thread.notes
+    assert taken is not None
+    cells = [cell.cell_contents for cell in impl.__closure__ or ()]
+    name = _routine_name(impl.__code__, sig, type(context.error_model), *cells, *target)
+    asked = _fastmath(context)
+    # Loaded code may have been the first to need it, and then plain Numba would have that one's version.
+    fixed = shared.routine_fastmath[name][0] if cached and name in shared.routine_fastmath else asked
+    known = len(context.cached_internal_func)
+    inner = Notes()
+    with taking_notes(inner):
+        result = compile_with(None if fixed == asked else fixed)
+    if not hasattr(result.library, "jitwarm_notes"):
+        inner.unobserved |= cached and len(context.cached_internal_func) == known
+        nested = any(isinstance(use, RoutineFastmath) for use in inner.uses.values())
+        result.library.jitwarm_notes = inner, nested or _is_sensitive(result)
+    inner, sensitive = result.library.jitwarm_notes
+    if cached and sensitive:
+        actual = _fastmath(result.target_context)
+        shared.routine_fastmath.setdefault(name, (actual, top_level_label()))
+        taken.uses.setdefault(name, RoutineFastmath(name, asked, actual))
+    taken.absorb(inner)
+    return result
+
+
+def _routine_name(code: Any, signature: Any, error_model: type, *cells: Any) -> str:
+    texts = [origins.label(cell) if callable(cell) and hasattr(cell, "__name__") else repr(cell) for cell in cells]
+    details = ADDRESS.sub("", f"{signature} {error_model.__name__} {texts}")
+    return f"{code.co_name} {digest(code.co_code.hex(), code.co_names, details)[:12]}"
+
+
+def _fastmath(context: Any) -> tuple[str, ...]:
+    return tuple(sorted(context.fastmath.flags)) if context.fastmath else ()
+
+
+def _is_sensitive(result: Any) -> bool:
+    """Whether `fastmath` could change what a routine computes."""
+    calls = (result.fndesc.calltypes or {}).items()
+    return any(
+        getattr(expression, "op", None) in _ARITHMETIC and any(map(_holds_floats, (call.return_type, *call.args)))
+        for expression, call in calls
+        if call is not None
+    )
+
+
+def _holds_floats(numba_type: Any) -> bool:
+    if isinstance(numba_type, types.Float | types.Complex):
+        return True
+    parts = getattr(numba_type, "types", None) or [getattr(numba_type, name, None) for name in ("dtype", "type")]
+    return any(isinstance(part, types.Type) and part is not numba_type and _holds_floats(part) for part in parts)

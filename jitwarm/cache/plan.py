@@ -1,0 +1,301 @@
+"""Find entries that leave a process exactly as compiling would.
+
+Compiling a function also compiles its callees, each under the flags of whoever asks first, and those stay. So an entry
+lists what its compile used, in order, and is right only if this process would end up with the very same callees.
+"""
+
+from __future__ import annotations
+
+import json
+import weakref
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from jitwarm.core import faults, notes
+from jitwarm.core.compiling import shared
+from jitwarm.core.entry import StoreEntry
+from jitwarm.core.errors import Unstorable
+from jitwarm.core.graph import Graph
+from jitwarm.core.notes import Notes, RoutineFastmath
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Reference, Request, Types
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint import keys
+from jitwarm.fingerprint.extension_match import with_extensions
+from jitwarm.fingerprint.ingredients import changes, ingredients
+from jitwarm.linking import references
+from jitwarm.linking.pickling import EntryPacker, with_defaults
+from jitwarm.numba_api import hooks
+from jitwarm.store.chain import stores
+
+
+class Record(NamedTuple):
+    """An entry, perhaps without its code, and the graph that it was made for."""
+
+    entry: StoreEntry
+    graph: Graph
+
+
+class Held(NamedTuple):
+    """A result that was compiled ahead of its call and that no store could take."""
+
+    record: Record
+    result: Any
+    notes: Notes
+
+
+class _Prefetched(Part):
+    """What warming has brought into memory. The first call of each signature checks it again, and installs it."""
+
+    def __init__(self) -> None:
+        self.signatures: weakref.WeakKeyDictionary[Any, dict[Types, None]] = weakref.WeakKeyDictionary()  # by callable
+        self.entries: dict[str, dict[str, StoreEntry]] = {}  # by key and variant
+        self.held: dict[str, list[Held]] = {}  # by key
+
+    def reset(self) -> None:
+        for table in (self.signatures, self.entries, self.held):
+            table.clear()
+
+
+prefetched = process.add(_Prefetched())
+
+
+class Lookup(NamedTuple):
+    """What the stores have for a request: a plan that ends in `step`, or the reasons why there is none."""
+
+    graph: Graph | None = None
+    plan: Plan | None = None
+    step: PlannedLoad | None = None
+    reasons: tuple[Reason, ...] = ()
+    unstorable: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.graph.digest if self.graph else ""
+
+
+def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset[Hashable] = frozenset()) -> Lookup:
+    """Make the request's key, and plan a load. Changes nothing.
+
+    A `reader` may serve several requests while the program does not run. `busy` has the slots that are being compiled.
+    """
+    if not hooks.store_is_on():
+        return Lookup()
+    graph = None
+    try:
+        if request.unstorable:
+            raise Unstorable(request.unstorable)
+        with process.collector_paused():
+            plan = Plan(busy, reader)
+            graph = plan.reader.graph_of(request)
+            try:
+                return Lookup(graph, plan, plan.add(request, graph))
+            except Miss as miss:
+                return Lookup(graph, reasons=() if request.is_numbas_own else tuple(plan.explain(request, miss)))
+    except Unstorable as error:
+        return Lookup(graph, unstorable=str(error))
+    except Exception as error:
+        return Lookup(graph, unstorable=faults.contain(error, request.label))
+
+
+def history_topic(request: Request) -> str:
+    """Under this, the store remembers a signature's latest entries, so that a miss can say what has changed."""
+    return f"entries of {request.label}{request.signature}"
+
+
+class Miss(Exception):
+    def __init__(self, *reasons: Reason) -> None:
+        self.reasons = reasons
+
+
+class PlannedLoad(NamedTuple):
+    """One entry that suits this process."""
+
+    request: Request
+    entry: StoreEntry
+    packer: EntryPacker
+    uses: list[Request | RoutineFastmath]
+    references: dict[str, Reference]
+    held: Held | None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.entry.key, self.entry.meta["state"]
+
+
+class Plan:
+    """What loading would install, callees first. Making a plan changes nothing."""
+
+    def __init__(self, busy: frozenset[Hashable] = frozenset(), reader: keys.Reader | None = None) -> None:
+        self.reader = reader or keys.Reader()
+        self.steps: dict[Hashable, PlannedLoad] = {}
+        self.routines: dict[str, tuple[str, ...]] = {}
+        self._busy = busy  # being compiled right now
+        self._open: list[str] = []
+
+    def add(self, request: Request, graph: Graph | None = None, state: str | None = None) -> PlannedLoad:
+        """Plan `request` after all that is planned already. Raises `Miss` or `Unstorable`."""
+        if request.slot in self.steps:
+            return self.steps[request.slot]
+        graph = graph or self.reader.graph_of(request)
+        reasons: list[Reason] = []
+        for entry, kept in _candidates(request, graph.digest, reasons):
+            if state not in (None, entry.meta["state"]):
+                continue
+            steps, routines = len(self.steps), len(self.routines)
+            self._open.append(entry.key)
+            try:
+                step = self.steps[request.slot] = self._check(request, graph, entry, kept)
+                return step
+            except Miss as miss:
+                reasons += miss.reasons
+                _truncate(self.steps, steps)
+                _truncate(self.routines, routines)
+            finally:
+                self._open.pop()
+        raise Miss(*dict.fromkeys(reasons))
+
+    def _check(self, request: Request, graph: Graph, entry: StoreEntry, kept: Held | None) -> PlannedLoad:
+        meta = entry.meta
+        if not set(meta["within"]) <= set(self._open):
+            raise Miss()
+        graph = self._extended(graph, entry)
+        if graph.digest != meta["graph"]:
+            raise Miss(
+                *_changes(request, entry, graph) or [Reason("the extensions in use changed", "extension-changed")]
+            )
+        if kept is not None and not _same_objects(kept.record.graph, graph):
+            raise Miss()
+        keys.refuse_drift(graph)
+        packer = EntryPacker(graph, request)
+        uses, named = packer.loads(entry.blobs["notes"])
+        if any(references.conflicts(*item) for item in named.items()):
+            raise Miss(
+                Reason(
+                    "its stored code is in use by an identical function with other classes or functions", "twin-in-use"
+                )
+            )
+        return PlannedLoad(request, entry, packer, [self._use(use) for use in uses], named, kept)
+
+    def _extended(self, graph: Graph, entry: StoreEntry) -> Graph:
+        known = Notes()
+        known.packed_queries.add(entry.blobs["queries"])
+        asked = None if entry.meta["asked"] is None else set(entry.meta["asked"])
+        return with_extensions(self.reader, graph, asked, known.all_queries, dict(entry.meta["declined"]))
+
+    def _use(self, use: tuple[Any, ...]) -> Request | RoutineFastmath:
+        if isinstance(use[0], str):
+            routine = RoutineFastmath(*use)
+            fixed = shared.routine_fastmath.get(routine.name)
+            if (fixed[0] if fixed else self.routines.setdefault(routine.name, routine.asked)) != routine.actual:
+                raise Miss(
+                    Reason(
+                        f"Numba's routine {routine.name.split()[0]} has another fastmath in this process",
+                        "compile-order",
+                    )
+                )
+            return routine
+        kind, owner, args, return_type, asked, identity = use
+        request: Request = kind(owner, args, return_type, asked)
+        with_defaults(request)
+        if (result := request.existing()) is not None:
+            if (provenance := notes.provenance_of(request, result) or _adopt(request, result, identity)) is None:
+                raise Miss(Reason(f"callee {request.label} was compiled before the store was on", "enabled-late"))
+            found = provenance.identity
+        elif request.slot in self._busy:
+            raise Miss()
+        elif request.slot in self.steps:
+            found = self.steps[request.slot].identity
+        else:
+            found = self._callee(request, identity)
+        if found != identity:
+            text = f"callee {request.label} has other options or values here, as things compiled in another order"
+            raise Miss(Reason(text, "compile-order"))
+        return request
+
+    def _callee(self, request: Request, identity: tuple[str, str]) -> tuple[str, str] | None:
+        graph = self.reader.graph_of(request)
+        if graph.digest != identity[0]:
+            return None
+        try:
+            return self.add(request, graph, identity[1]).identity
+        except Miss as miss:
+            raise Miss(
+                *miss.reasons or [Reason(f"callee {request.label} is not in the store", "callee-missing")]
+            ) from None
+
+    def explain(self, request: Request, miss: Miss) -> list[Reason]:
+        """Why the store's earlier entries for this signature do not serve."""
+        if miss.reasons:
+            return list(miss.reasons)
+        graph = self.reader.graph_of(request)
+        entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(history_topic(request))]
+        found = []
+        for entry in filter(None, entries):
+            try:
+                now = self._extended(graph, entry)
+            except Unstorable:
+                now = graph
+            if reasons := _changes(request, entry, now):
+                found.append(reasons)
+        if not found and None in entries:
+            return [Reason("its entry in the store was damaged or evicted", "entry-lost")]
+        return min(found, key=len, default=[])
+
+
+def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[tuple[StoreEntry, Held | None]]:
+    """The entries for a key that this machine can run, best first."""
+    machine, known, ranked = request.machine(), {}, []
+    for kept in prefetched.held.get(key, ()):
+        if kept.record.entry.meta["machine_identity"] == machine.identity:
+            yield kept.record.entry, kept
+    for entry in _variants(key):
+        known[entry.variant] = entry
+        if (rank := machine.rank(entry.meta["machine_identity"])) == 0:
+            yield entry, None
+        elif rank is not None:
+            ranked.append((rank, entry.variant))
+        else:
+            unit = "CPU" if request.target == "cpu" else "device"
+            text = f"built for another {unit}: {entry.meta['machine']}, and this is {machine.name}"
+            reasons.append(Reason(text, "other-machine"))
+    for _, variant in sorted(ranked):
+        yield known[variant], None
+
+
+def _variants(key: str) -> Iterator[StoreEntry]:
+    """Those in memory first. A file is read only if none before it has served."""
+    known = dict(prefetched.entries.get(key, {}))
+    yield from list(known.values())
+    for store in stores.readable():
+        for variant in store.variants(key):
+            if variant not in known and (entry := store.read(key, variant)) is not None:
+                known[variant] = entry
+                yield entry
+
+
+def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Provenance | None:
+    from jitwarm.cache.adopting import adopt
+
+    return adopt(request, result, identity)
+
+
+def _changes(request: Request, entry: StoreEntry, graph: Graph) -> list[Reason]:
+    if "ingredients" not in entry.blobs:
+        return []
+    return changes(request.label, json.loads(entry.blobs["ingredients"]), ingredients(graph.nodes))
+
+
+def _same_objects(then: Graph, now: Graph) -> bool:
+    """A result in memory holds addresses, so equal objects are not enough. Only the callable itself may be a copy."""
+
+    def objects(graph: Graph) -> list[int]:
+        subjects = [node.subject for node in graph.nodes[1:] if not isinstance(node.subject, tuple)]
+        return [id(thing) for thing in (*subjects, *(value for node in graph.nodes for value in node.opaque))]
+
+    return objects(then) == objects(now)
+
+
+def _truncate(items: dict[Any, Any], length: int) -> None:
+    while len(items) > length:
+        items.popitem()

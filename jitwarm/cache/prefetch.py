@@ -1,0 +1,240 @@
+"""Do the work for a signature before its call, in such a way that the program cannot tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import errors
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.np.ufunc import parallel
+
+from jitwarm.cache import loading
+from jitwarm.cache.attempt import Attempt
+from jitwarm.cache.plan import Held, Lookup, look_up, prefetched
+from jitwarm.core import faults, notes
+from jitwarm.core.compiling import OpenRequest, shared, thread
+from jitwarm.core.errors import SignatureError, Skipped, Unloadable, Unstorable
+from jitwarm.core.faults import tolerate
+from jitwarm.core.graph import Graph
+from jitwarm.core.registry import backend_for, backends
+from jitwarm.core.request import Request, Types
+from jitwarm.fingerprint import keys
+from jitwarm.linking.pickling import stable_name
+from jitwarm.numba_api import hooks
+from jitwarm.signature.spell import describe
+from jitwarm.store.chain import stores
+
+
+def reader() -> keys.Reader | None:
+    return keys.Reader() if hooks.store_is_on() else None
+
+
+def is_known_unstorable(found: Lookup) -> bool:
+    return (
+        not found.key or bool(found.unstorable) or any(store.recall(_topic(found.key)) for store in stores.readable())
+    )
+
+
+def _topic(key: str) -> str:
+    return f"unstorable {key}"
+
+
+def fetch(request: Request, found: Lookup, *, copy: bool) -> str:
+    """Keep a plan's entries in memory, out of reach of pruning, and return the text of the return type.
+
+    The call itself checks them again, and installs them.
+    """
+    assert found.plan is not None and found.step is not None
+    _refuse_verdict(request, "literals" in found.step.entry.meta)
+    for step in found.plan.steps.values():
+        if step.held is None:
+            prefetched.entries.setdefault(step.entry.key, {})[step.entry.variant] = step.entry
+            if stores.main is not None:
+                stores.main.protect([(step.entry.key, step.entry.variant)])
+    prefetched.signatures.setdefault(request.owner, {})[request.args] = None
+    # Linking gives names in the code to this process's objects, and a copy's would not be the program's.
+    has_names = any(step.references for step in found.plan.steps.values())
+    if loading.is_invisible(found.plan) and not (copy and has_names):
+        # By the time of the call, the program may have loaded a library that is missing now.
+        with global_compiler_lock, tolerate(Unloadable):
+            if (result := loading.link(found.plan)[request.slot]) is not None:
+                request.offer(result)
+    return str(found.step.entry.meta["returns"])
+
+
+def _refuse_verdict(request: Request, wants_literals: bool) -> None:
+    if wants_literals and not request.optional:
+        raise SignatureError("it takes some of its arguments by value: list each value, as in literal(3)")
+
+
+def check_open(request: Request) -> None:
+    """Raise if the callable would never compile this signature."""
+    if not getattr(request.owner, "_can_compile", True) and request.existing() is None:
+        listed = ", ".join(map(describe, request.ready()))
+        raise SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
+    if request.kind == "jit" and request.target == "cpu":
+        known = request.owner.targetdescr.options
+        if unknown := next((name for name in request.owner.targetoptions if not hasattr(known, name)), None):
+            from jitwarm.signature.words import closest
+
+            guess = closest(unknown, dir(known))
+            raise SignatureError(f"Numba has no option {unknown}" + (f": did you mean {guess}?" if guess else ""))
+
+
+def prepare(*, compiler: bool) -> None:
+    """Do what Numba and jitwarm do once in a process, before their first compile or load."""
+    if compiler:
+        cpu_target.target_context.refresh()
+        for backend in backends():
+            backend.wake()
+    keys.Reader()
+
+
+def make_ready(request: Request) -> Any:
+    """Compile or load as a call would, in a worker. Returns the result, which an optional request may lack."""
+    try:
+        if request.existing() is None:
+            check_open(request)
+            request.run_fully()
+    except Exception as error:
+        faults.expected(error)
+        _refuse_verdict(request, isinstance(error, errors.ForceLiteralArg))
+        if not request.optional:
+            raise
+    return request.existing()
+
+
+def is_same_program(request: Request, digest: str) -> bool:
+    """A function with explicit signatures has compiled by now, and is no longer as the recorder saw it."""
+    with tolerate(Unstorable):
+        if digest and keys.Reader().program_of(request).digest == digest:
+            return True
+    lazy = request.kind == "jit" and request.owner._can_compile
+    return not digest or (request.existing() is not None and not lazy)
+
+
+def choices_of_result(provenance: notes.Provenance) -> dict[str, list[str]]:
+    """For all that takes its flags from its first caller: the flags that were asked of it, and those that it got."""
+    found = {_choice(provenance.label, provenance.args): [repr(provenance.flags)]}
+    for use in provenance.notes.walk():
+        if isinstance(use, notes.RoutineFastmath):
+            found.setdefault(use.name, []).extend(map(repr, (use.asked, use.actual)))
+        elif use.provenance is not None and "<" not in use.label:
+            found.setdefault(_choice(use.label, use.args), []).extend(map(repr, (use.asked, use.provenance.flags)))
+    return {name: sorted(set(flags)) for name, flags in found.items()}
+
+
+def choices_of_plan(found: Lookup) -> dict[str, list[str]]:
+    assert found.plan is not None
+    choices = {name: [repr(flags)] for name, flags in found.plan.routines.items()}
+    requests = [step.request for step in found.plan.steps.values()]
+    return choices | {_choice(request.label, request.args): [repr(request.flags)] for request in requests}
+
+
+def _choice(label: str, args: Types) -> str:
+    return keys.ADDRESS.sub("", f"{label}{args}")
+
+
+def is_warmed(request: Request) -> bool:
+    return request.args in prefetched.signatures.get(request.owner, ())
+
+
+def compile_missing(requests: list[Request]) -> str:
+    """Compile in this process those that nothing holds. Return why they are not stored, if they are not."""
+    unstored = ""
+    for request in requests:
+        found = look_up(request)
+        try:
+            if request.existing() is None and found.step is None and (why := _compile_here(request)):
+                unstored = unstored if request.optional else why
+                if found.key and (store := stores.writable()):
+                    store.remember(_topic(found.key), why)  # so that the next start spares a worker the same compile
+        except Exception as error:
+            faults.expected(error)
+            _refuse_verdict(request, isinstance(error, errors.ForceLiteralArg))
+            if not request.optional:
+                raise
+    return unstored
+
+
+def _compile_here(request: Request) -> str:
+    """Compile in this process and take the results out of sight again. Return why they are not stored, if so.
+
+    Raises `Skipped` where the program could tell that it had been done early.
+    """
+    if request.in_place:
+        request.run()
+        return request.unstorable
+    with global_compiler_lock:
+        try:
+            graph = keys.Reader().graph_of(request)
+        except Unstorable:
+            graph = None
+        if not parallel._is_initialized and _starts_threads(request, graph):
+            raise Skipped("it cannot be loaded, and compiling it here would start the thread pool ahead of time")
+        with _journal() as journal:
+            try:
+                request.run_ahead()
+            finally:
+                _withdraw(request, journal, graph)
+    event = journal[-1].event if journal else None
+    return event.unstored if event else ""
+
+
+def _starts_threads(request: Request, graph: Graph | None) -> bool:
+    recipes = [backend.recipe(s) for s in _subjects(request, graph) if (backend := backend_for(s))]
+    options = [recipe[1].options for recipe in recipes if recipe]
+    return any(each.get("parallel") or each.get("target") == "parallel" for each in options)
+
+
+def _subjects(request: Request, graph: Graph | None) -> list[Any]:
+    return [node.subject for node in graph.nodes] if graph else [request.owner]
+
+
+@contextmanager
+def _journal() -> Iterator[list[OpenRequest]]:
+    """Also takes back the `fastmath` that the compile gave to Numba's internal routines."""
+    routines = cpu_target.target_context.cached_internal_func
+    known, flavours = set(routines), set(shared.routine_fastmath)
+    outer, thread.journal = thread.journal, []
+    try:
+        yield thread.journal
+    finally:
+        thread.journal = outer
+        for name in shared.routine_fastmath.keys() - flavours:
+            del shared.routine_fastmath[name]
+        for key in routines.keys() - known:
+            if getattr(routines[key].library, "jitwarm_notes", (None, False))[1]:
+                del routines[key]
+
+
+def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) -> None:
+    reached = set(map(id, _subjects(root, graph)))
+    # The others were made for an overload, and Numba finds them again only in its own tables.
+    lasting = [
+        a
+        for a in journal
+        if isinstance(a, Attempt) and (id(a.request.owner) in reached or stable_name(a.request.owner))
+    ]
+    # Without a record nothing could check it again at its call. It may stay if it has fixed no callee's flags.
+    unchecked = any(attempt.record is None and attempt.step is None for attempt in lasting[-1:])
+    if unchecked and (len(lasting) == 1 or not _flags_vary(lasting)):
+        return
+    for attempt in lasting:
+        stored = attempt.provenance is not None and attempt.provenance.entry is not None
+        if attempt.request.withdraw() and attempt.record is not None and not stored:
+            (getattr(attempt.result, "metadata", None) or {}).pop(
+                "timers", None
+            )  # Numba times it again as it installs it
+            held = Held(attempt.record, attempt.result, attempt.notes)
+            prefetched.held.setdefault(attempt.record.entry.key, []).append(held)
+    if unchecked:
+        raise Skipped("it cannot be kept aside, and compiling it early would fix the flags of its callees")
+
+
+def _flags_vary(attempts: list[Attempt]) -> bool:
+    """Whether a callee took a flag from its caller, rather than the one that a call from Python would give it."""
+    return any(attempt.request.flags != attempt.request.current_flags() for attempt in attempts)

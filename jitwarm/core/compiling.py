@@ -1,0 +1,86 @@
+"""The compiles that each thread is in the middle of, and what earlier ones have settled for the whole process."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jitwarm.core.events import Event
+from jitwarm.core.graph import Graph, Node
+from jitwarm.core.notes import Notes, Provenance, RoutineFastmath, Use
+from jitwarm.core.request import Request
+from jitwarm.core.state import Part, process
+
+
+class OpenRequest:
+    """What a hook deep in the compiler can know of a request that is being made ready. See `cache.attempt`."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.notes = Notes()
+        self.graph: Graph | None = None  # all that its key covers
+        self.event: Event | None = None
+        self.frames = 0  # of jitwarm's own, on the stack as it began
+        self.result: Any = None
+        self.provenance: Provenance | None = None
+
+
+class _Thread(Part, threading.local):
+    def __init__(self) -> None:
+        self.open: list[OpenRequest] = []  # outermost first
+        self.notes: Notes | None = None  # where the hooks write; None while no compile is being observed
+        self.journal: list[OpenRequest] | None = None  # if set, it collects each request that ends with a result
+        self.unpickling = False  # Numba is rebuilding a pickled callable, and compiles the signatures that came along
+        self.unpickling_eager = False  # and the original was given explicit signatures
+
+
+class _Shared(Part):
+    def __init__(self) -> None:
+        # By internal routine: the `fastmath` that it has here, and the top-level function that gave it that.
+        self.routine_fastmath: dict[str, tuple[tuple[str, ...], str]] = {}
+        # Set during a background warm-up. It waits for the worker that has a request, and says whether there was one.
+        self.wait_for_worker: Callable[[Request], bool] | None = None
+
+    def reset(self) -> None:
+        self.wait_for_worker = None
+
+
+thread = process.add(_Thread())
+shared = process.add(_Shared())
+
+
+def open_requests() -> list[OpenRequest]:
+    """This thread's, innermost first."""
+    return thread.open[::-1]
+
+
+def top_level_label() -> str:
+    return thread.open[0].request.label if thread.open else ""
+
+
+def nodes_in_sight() -> Iterator[Node]:
+    """All that the keys of this thread's open requests cover."""
+    return (node for each in open_requests() if each.graph is not None for node in each.graph.nodes)
+
+
+@contextmanager
+def taking_notes(notes: Notes | None) -> Iterator[None]:
+    outer = thread.notes
+    try:
+        thread.notes = notes
+        yield
+    finally:
+        thread.notes = outer
+
+
+def predecessors(provenance: Provenance) -> list[str]:
+    """The functions that, by compiling earlier, gave parts of this result their flags."""
+    found = set()
+    for use in provenance.notes.walk():
+        if isinstance(use, RoutineFastmath) and use.asked != use.actual:
+            found.add(shared.routine_fastmath.get(use.name, ((), ""))[1])
+        elif isinstance(use, Use) and use.provenance is not None and use.asked != use.provenance.flags:
+            found.add(use.provenance.first_caller)
+    return sorted(found - {"", provenance.label})

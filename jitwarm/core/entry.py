@@ -1,0 +1,42 @@
+"""What the store keeps for one compiled signature."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypedDict
+
+Pair = tuple[str, str]
+"""An entry's key and its variant, which together name it."""
+
+
+class EntryMeta(TypedDict, total=False):
+    """JSON data about an entry's code. The entry of a ufunc's wrapper has only some of these."""
+
+    function: str
+    signature: str
+    returns: str  # the inferred return type, as a manifest spells it
+    target: str
+    machine: str  # for people
+    machine_identity: str
+    helper: bool  # one of Numba's own functions
+    seconds: float  # that it took to compile
+    needs: list[Pair]  # the entries that it cannot load without
+
+    graph: str  # digest of the key's graph, extended by what the compile turned out to use
+    state: str  # digest of that graph and of the callees that it got
+    asked: list[str] | None  # the names that it looked up in Numba's registries; None if they are not known
+    declined: dict[str, bool]  # by an overload's digest: whether that turns down every call in this code
+    within: list[str]  # the keys of the unfinished compiles that it calls back into
+    threads: bool  # compiling it starts Numba's thread pool
+    literals: list[int]  # there is no code: the compiler asked for the values of these arguments
+    symbol: str  # of a ufunc's wrapper
+
+
+class StoreEntry(NamedTuple):
+    key: str
+    variant: str
+    meta: EntryMeta
+    blobs: dict[str, bytes]
+
+    @property
+    def needs(self) -> list[Pair]:
+        return [(key, variant) for key, variant in self.meta.get("needs", ())]

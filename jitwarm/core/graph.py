@@ -1,0 +1,91 @@
+"""Everything that a function reaches, in a fixed order, and its digest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from types import FunctionType
+from typing import Any, Protocol
+
+from jitwarm.core.digests import digest
+
+
+class Node:
+    """One function, class or other object with an identity of its own.
+
+    `runs_at_compile_time` is true where Python runs the code or reads the object during a compile, and false where
+    the compiler translates it. Facts name their children by position, so a node is the same in every graph.
+    """
+
+    def __init__(self, subject: Any, runs_at_compile_time: bool) -> None:
+        self.subject = subject
+        self.runs_at_compile_time = runs_at_compile_time
+        self.label = ""
+        self.function: Any = None  # the Python function whose code it holds
+        self.facts: dict[str, str] = {}
+        self.children: list[tuple[Any, bool]] = []
+        self.names: frozenset[str] = frozenset()  # attributes that its code may read from any open node
+        self.open = False  # it has attributes that are read only if some code names them
+        self.probing = False  # its code makes up attribute names
+        self.frozen = False  # the compiler keeps what it made of this node for the rest of the process
+        self.opaque: list[Any] = []  # values that the code would hold by address
+        self.arrays: list[Any] = []  # those that Python reads, and could take the address of
+        self.links: list[Any] = []  # files and objects that a GPU kernel would be linked with
+        self.digest = ""
+
+    def refer(self, subject: Any, at_compile_time: bool, name: str) -> str:
+        self.children.append((subject, at_compile_time))
+        return name
+
+
+class Fingerprinter(Protocol):
+    """Reads the program's objects into nodes."""
+
+    def node(self, subject: object, at_compile_time: bool) -> Node: ...
+
+    def members(self, node: Node, names: set[str], probing: bool) -> Iterable[Node]: ...
+
+    def function(self, node: Node, function: FunctionType, values: Mapping[str, Any] | None = None) -> None: ...
+
+    def lines(self, node: Node, function: FunctionType) -> None: ...
+
+    def fact(self, node: Node, name: str, value: object, at_compile_time: bool) -> None: ...
+
+    def text(self, value: object, node: Node, at_compile_time: bool) -> str: ...
+
+
+class Graph:
+    def __init__(self, reader: Fingerprinter) -> None:
+        self._reader = reader
+        self.nodes: list[Node] = []
+        self.position: dict[int, int] = {}  # by the identity of a node's subject
+        self._numbers: dict[int, int] = {}
+        self._names: set[str] = set()
+        self._probing = False
+        self.digest = ""
+
+    def extended(self, roots: Iterable[Node]) -> Graph:
+        """A graph that holds this one, at the same positions, and all that `roots` reach."""
+        new = Graph(self._reader)
+        new.nodes, new.position, new._numbers = self.nodes.copy(), self.position.copy(), self._numbers.copy()
+        new._names, new._probing = self._names.copy(), self._probing
+        trace: list[object] = [self.digest, [new._add(root) for root in roots]]
+        done = len(self.nodes)
+        while done < len(new.nodes):
+            while done < len(new.nodes):
+                node = new.nodes[done]
+                trace.append((node.digest, [new._add(self._reader.node(*child)) for child in node.children]))
+                done += 1
+            for node in [node for node in new.nodes if node.open]:
+                trace.append([new._add(member) for member in self._reader.members(node, new._names, new._probing)])
+        new.digest = digest(trace)
+        return new
+
+    def _add(self, node: Node) -> int:
+        number = self._numbers.get(id(node))
+        if number is None:
+            number = self._numbers[id(node)] = len(self.nodes)
+            self.position.setdefault(id(node.subject), number)
+            self.nodes.append(node)
+            self._names |= node.names
+            self._probing |= node.probing
+        return number

@@ -1,0 +1,113 @@
+"""What a compile turns out to depend on, beyond what its key could tell beforehand."""
+
+from __future__ import annotations
+
+import marshal
+import weakref
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from jitwarm.core.entry import Pair, StoreEntry
+from jitwarm.core.request import Flags, Reference, Request, Types
+
+TypingQuery = tuple[str, tuple[bytes, ...] | None, tuple[str, ...]]
+"""A call that was typed: the function's name, its pickled argument types (None if they are not plain), keywords."""
+
+
+class Provenance:
+    """How a result in memory came to be. Two results with the same `identity` behave alike."""
+
+    def __init__(self, request: Request, notes: Notes, first_caller: str) -> None:
+        self.kind = type(request)
+        self.owner = weakref.ref(request.owner)
+        self.args, self.return_type, self.flags = request.args, request.return_type, request.flags
+        self.label = request.label
+        self.notes = notes
+        self.first_caller = first_caller  # the top-level function that first needed it
+        self.identity: tuple[str, str] | None = None  # the key, and a digest of the notes
+        self.entry: Pair | None = None  # where a store has it
+        self.unstored = ""  # or why none has
+
+    def request(self, flags: Flags | None = None) -> Request | None:
+        owner = self.owner()
+        return None if owner is None else self.kind(owner, self.args, self.return_type, flags or self.flags)
+
+
+class Use(NamedTuple):
+    """A signature of a callee. Numba compiles that once, under the flags of whichever caller asks first."""
+
+    kind: type[Request]
+    owner: weakref.ref[Any]
+    args: Types
+    asked: Flags  # what this caller would have given it
+    provenance: Provenance | None  # None if it was compiled before the store was on
+    label: str
+
+
+class RoutineFastmath(NamedTuple):
+    """One of Numba's internal routines, which keeps the `fastmath` of the first function that needed it."""
+
+    name: str
+    asked: tuple[str, ...]
+    actual: tuple[str, ...]
+
+
+class Notes:
+    def __init__(self) -> None:
+        self.uses: dict[Hashable, Use | RoutineFastmath] = {}  # in the order of first need
+        self.asked: set[str] = set()  # the names that it looked up in Numba's registries
+        self.queries: set[TypingQuery] = set()
+        self.packed_queries: set[bytes] = set()  # those of stored entries, unpacked only when needed
+        self.references: dict[str, Reference] = {}
+        self.threads = False  # it starts Numba's thread pool
+        self.unobserved = False  # it holds a helper that was compiled before the store was on
+        self.unstorable = ""
+
+    @classmethod
+    def of_entry(cls, entry: StoreEntry) -> Notes:
+        """What an entry says of its compile, without its uses."""
+        notes = cls()
+        notes.asked.update(entry.meta["asked"] or ())
+        notes.unobserved = entry.meta["asked"] is None
+        notes.packed_queries.add(entry.blobs["queries"])
+        notes.threads = entry.meta["threads"]
+        return notes
+
+    def inherit(self, other: Notes) -> None:
+        """Take on all that holds for any code that links or inlines `other`'s."""
+        self.asked |= other.asked
+        self.queries |= other.queries
+        self.packed_queries |= other.packed_queries
+        self.references.update(other.references)
+        self.threads |= other.threads
+        self.unobserved |= other.unobserved
+        self.unstorable = self.unstorable or other.unstorable
+
+    def absorb(self, other: Notes) -> None:
+        """Take on `other`'s work as one's own."""
+        self.inherit(other)
+        for key, use in other.uses.items():
+            self.uses.setdefault(key, use)
+
+    def use(self, request: Request, provenance: Provenance | None) -> None:
+        if request.slot not in self.uses:
+            owner = weakref.ref(request.owner)
+            self.uses[request.slot] = Use(type(request), owner, request.args, request.flags, provenance, request.label)
+            if provenance is not None:
+                self.inherit(provenance.notes)
+
+    def all_queries(self) -> set[TypingQuery]:
+        return self.queries.union(*map(marshal.loads, self.packed_queries))
+
+    def walk(self, seen: set[int] | None = None) -> Iterator[Use | RoutineFastmath]:
+        """Every use, direct or not."""
+        seen = set() if seen is None else seen
+        for use in self.uses.values():
+            yield use
+            if isinstance(use, Use) and use.provenance is not None and id(use.provenance) not in seen:
+                seen.add(id(use.provenance))
+                yield from use.provenance.notes.walk(seen)
+
+
+def provenance_of(request: Request, result: object) -> Provenance | None:
+    return getattr(request.holder(result), "jitwarm_provenance", None)

@@ -1,0 +1,91 @@
+"""Find the back end for a callable."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import weakref
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, NamedTuple
+
+from jitwarm.core.backend import Backend, Hooks
+from jitwarm.core.origins import label
+from jitwarm.core.state import Part, process
+
+
+class Package(NamedTuple):
+    """A compiler that a program may import."""
+
+    last_defined: str  # a name that its module has only once the rest of it is there
+    modules: tuple[str, ...]  # of `jitwarm.targets`, each with a `BACKEND`
+
+
+PACKAGES = {
+    "numba": Package("njit", ("cpu.jit", "cpu.jitclass", "cpu.ufunc", "cpu.cfunc", "cpu.stencil", "cpu.pipelines")),
+    "numba.cuda": Package("compile_ptx", ("gpu.cuda",)),
+    "numba_cuda_mlir.cuda": Package("shared_array", ("gpu.mlir",)),
+    "numba_dpex": Package("__version__", ("gpu.dpex",)),
+}
+
+
+class _Predictions(Part):
+    def __init__(self) -> None:
+        # `Backend.quick_test` by the callable's id, the fastest key. Whoever removes a signature removes the test.
+        self.quick_tests: dict[int, Callable[..., Any]] = {}
+
+
+quick_tests = process.add(_Predictions()).quick_tests
+
+
+def keep_quick_test(thing: object, test: Callable[..., Any]) -> None:
+    if id(thing) not in quick_tests:
+        weakref.finalize(thing, quick_tests.pop, id(thing), None).atexit = False
+    quick_tests[id(thing)] = test
+
+
+def is_imported(package: str) -> bool:
+    """An `ImportWatch` calls back at the very end of an import, while the spec still counts as initialising."""
+    return PACKAGES[package].last_defined in getattr(sys.modules.get(package), "__dict__", ())
+
+
+def hooks_of(package: str) -> list[Hooks]:
+    return [importlib.import_module(f"jitwarm.targets.{name}").BACKEND for name in PACKAGES[package].modules]
+
+
+def backends_of(package: str) -> list[Backend]:
+    return [each for each in hooks_of(package) if isinstance(each, Backend)]
+
+
+def backends() -> tuple[Backend, ...]:
+    return _backends_of_all(tuple(filter(is_imported, PACKAGES)))
+
+
+@functools.cache
+def _backends_of_all(packages: tuple[str, ...]) -> tuple[Backend, ...]:
+    # The later ones first: another target's dispatcher may be a subclass of the CPU's.
+    return tuple(backend for package in reversed(packages) for backend in backends_of(package))
+
+
+def backend_for(thing: Any) -> Backend | None:
+    return next((backend for backend in backends() if backend.owns(thing)), None)
+
+
+def unwrap(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Backend | None, Any, tuple[Any, ...], dict[str, Any]]:
+    """See through bound methods and `functools.partial` to the call that reaches Numba."""
+    while (backend := backend_for(function)) is None:
+        if isinstance(function, functools.partial):
+            function, args, kwargs = function.func, (*function.args, *args), {**function.keywords, **kwargs}
+        elif isinstance(function, MethodType):
+            function, args = function.__func__, (function.__self__, *args)
+        else:
+            break
+    return backend, function, args, kwargs
+
+
+def not_jitted(thing: Any) -> TypeError:
+    name = label(thing) if callable(thing) else f"a value of type {type(thing).__name__}"
+    return TypeError(f"{name} is not jitted: pass the function that a Numba decorator returned")

@@ -1,0 +1,178 @@
+"""A request: one callable with one signature. It is the unit that is compiled, stored, planned and refused."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Protocol
+
+from jitwarm.core import origins
+from jitwarm.core.errors import Unstorable
+from jitwarm.core.graph import Graph
+from jitwarm.core.reasons import Reason
+
+Types = tuple[Any, ...]
+"""Numba's types, one for each argument."""
+Flags = tuple[tuple[str, Any], ...]
+"""The compiler flags that a function can inherit from its caller, as plain data."""
+
+
+class Machine(NamedTuple):
+    """A kind of CPU or GPU."""
+
+    name: str
+    identity: str
+    also_runs: tuple[str, ...] = ()  # the identities of other machines whose code runs here, best first
+
+    def rank(self, identity: str) -> int | None:
+        """How well code for another machine suits this one: 0 is best, and None means that it cannot run."""
+        order = self.identity, *self.also_runs
+        return order.index(identity) if identity in order else None
+
+
+class Reference(NamedTuple):
+    """A place in machine code that each process fills with an object or an address of its own."""
+
+    kind: str  # see `linking.references.bind`
+    subject: Any
+    args: Types = ()
+
+
+class Packer(Protocol):
+    """Pickles the parts of one entry, so that the program's functions and classes keep their identity."""
+
+    graph: Graph
+    references: dict[str, Reference]  # by symbol; `Request.dump` drops those that the code does not hold
+    starts_threads: bool  # `Request.dump` sets it if the code needs Numba's thread pool
+
+    def dumps(self, value: object) -> bytes: ...
+
+    def loads(self, data: bytes) -> Any: ...
+
+    def reaches(self, thing: object) -> bool: ...
+
+
+class Request(ABC):
+    """Each back end has its own kind. A *result* is whatever its compiler makes, such as a `CompileResult`."""
+
+    kind = ""
+    target = "cpu"
+    unstorable = ""  # why no request of this kind is stored
+    in_place = False  # it can be made ready only by compiling it in the program's own process, for good
+    optional = False  # it only comes along with a listed signature, so its failure is no fault
+
+    def __init__(self, owner: Any, args: Types, return_type: Any = None, flags: Flags | None = None) -> None:
+        self.owner = owner  # the callable
+        self.args = tuple(args)
+        self.return_type = return_type
+        # Inherited flags are those of the compile in progress, so they are read now.
+        self.flags = self.current_flags() if flags is None else flags
+
+    # What it is
+
+    @property
+    def function(self) -> Any:
+        """The Python function that is compiled."""
+        return self.owner.py_func
+
+    @property
+    def slot(self) -> Hashable:
+        """Equal for the requests whose results Numba would keep in the same place."""
+        return id(self.owner), self.args
+
+    @functools.cached_property
+    def label(self) -> str:
+        return origins.label(self.function)
+
+    @property
+    def is_numbas_own(self) -> bool:
+        return origins.is_toolchain_module(self.label.partition(":")[0]) or self.label.startswith("<generated>:__numba")
+
+    @property
+    def shown_args(self) -> Types:
+        """The types as a manifest lists them."""
+        return self.args
+
+    @property
+    @abstractmethod
+    def signature(self) -> str:
+        """The text of `shown_args`."""
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)
+
+    def current_flags(self) -> Flags:
+        return ()
+
+    def options(self) -> dict[str, Any]:
+        return {}
+
+    # What is ready
+
+    @abstractmethod
+    def ready(self) -> list[Types]:
+        """The signatures of this callable that are in memory."""
+
+    @abstractmethod
+    def existing(self) -> Any:
+        """The result for this signature, if it is in memory."""
+
+    @abstractmethod
+    def nearest(self) -> Types | None:
+        """Of the callable's other signatures, the one that differs least."""
+
+    @abstractmethod
+    def reasons(self) -> list[Reason]:
+        """Why nothing in memory serves."""
+
+    def returns(self, result: Any) -> Any:
+        """The type that a result returns, or None if it does not say."""
+        return getattr(getattr(result, "signature", None), "return_type", None)
+
+    def in_numbas_cache(self) -> bool:
+        return False
+
+    # Making it ready
+
+    @abstractmethod
+    def run(self) -> None:
+        """Have Numba make this signature ready in its own way, which leads through an `Attempt`."""
+
+    def run_fully(self) -> None:
+        """Like `run`, in a worker: build all that a program will need for this signature."""
+        self.run()
+
+    def run_ahead(self) -> None:
+        """Like `run`, in the program's own process: do nothing that `withdraw` cannot undo."""
+        self.run()
+
+    def offer(self, result: Any) -> None:  # noqa: B027
+        """Show a prefetched result among the callable's signatures, if that cannot change what any call does."""
+
+    def withdraw(self) -> bool:
+        """Take the result out of memory as if it had never been asked for, and say whether that was possible."""
+        return False
+
+    # Storing it
+
+    @abstractmethod
+    def settings(self) -> dict[str, str]:
+        """The versions and settings that shape the code."""
+
+    @abstractmethod
+    def machine(self) -> Machine: ...
+
+    def holder(self, result: Any) -> Any:
+        """The part of a result that callers link to. It carries the result's `Provenance`."""
+        return result.library
+
+    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+        """Turn a result into an entry's blobs, or raise `Unstorable`."""
+        raise Unstorable(self.unstorable)
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        """Turn the blobs into a result again, or raise `Unloadable`."""
+        raise Unstorable(self.unstorable)

@@ -1,0 +1,120 @@
+"""Every JITWARM_* variable, and where the store is. Each is read when it is needed, so a program may set it late."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from jitwarm.core.errors import StoreError
+
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def text(name: str) -> str:
+    """The variable JITWARM_`name`, or nothing."""
+    return os.environ.get(f"JITWARM_{name}", "")
+
+
+def flag(name: str) -> bool:
+    return text(name).lower() not in ("", "0", "false", "no", "off")
+
+
+def put(name: str, value: str) -> None:
+    """Set JITWARM_`name` for this process and its children. An empty value removes it."""
+    if value:
+        os.environ[f"JITWARM_{name}"] = value
+    else:
+        os.environ.pop(f"JITWARM_{name}", None)
+
+
+def patterns(name: str) -> tuple[str, ...]:
+    """A variable that holds name patterns, separated by commas."""
+    return tuple(filter(None, map(str.strip, text(name).split(","))))
+
+
+def raises_own_faults() -> bool:
+    return text("DEBUG").lower() == "raise"
+
+
+def is_worker() -> bool:
+    """In a worker, a module that calls `warm` as it is imported must not start workers of its own."""
+    return flag("WORKER")
+
+
+def worker_environment() -> dict[str, str]:
+    """This process's variables, without those that would turn jitwarm on as they do for a program."""
+    switches = {f"JITWARM_{name}" for name in ("ENABLE", "MANIFEST", "STRICT", "NO_COMPILE", "LOG", "RECORD", "VERIFY")}
+    return {name: value for name, value in os.environ.items() if name not in switches} | {"JITWARM_WORKER": "1"}
+
+
+def worker_timeout() -> float:
+    return parse_duration(text("TIMEOUT") or "30m", "JITWARM_TIMEOUT")
+
+
+def spools() -> list[str]:
+    """The folders in which a recorded program's processes leave what they saw."""
+    return list(filter(None, text("RECORD").split(os.pathsep)))
+
+
+def locate(argument: str | os.PathLike[str] | bool | None, manifest_store: str | None = None) -> str | None:
+    """The store's absolute path, or None when it is off."""
+    if argument is False:
+        return None
+    for choice in (None if argument is True else argument, text("STORE"), manifest_store):
+        if choice == "off":
+            return None
+        if choice:
+            return os.path.abspath(os.path.expanduser(choice))
+    return _default()
+
+
+def _default() -> str | None:
+    if sys.platform == "linux":  # platformdirs takes longer to import than a hit takes to load
+        cache = os.environ.get("XDG_CACHE_HOME", "")
+        path = os.path.join(cache if os.path.isabs(cache) else os.path.expanduser("~/.cache"), "jitwarm")
+    else:
+        import platformdirs
+
+        path = platformdirs.user_cache_dir("jitwarm", appauthor=False)
+    # A user with no home, as is common in containers, is left with a literal "~".
+    return path if os.path.isabs(path) else None
+
+
+def parse_size(text: str, place: str) -> int:
+    """Bytes, from text such as "500MB". `place` names the text's origin in the error."""
+    return int(_quantity(text, _BYTES, place, "a size such as 500MB or 2GiB"))
+
+
+def parse_duration(text: str, place: str) -> float:
+    """Seconds, from text such as "30d". `place` names the text's origin in the error."""
+    return _quantity(text, _SECONDS, place, "a duration such as 90s, 12h or 30d")
+
+
+def _quantity(text: str, units: dict[str, int], place: str, expected: str) -> float:
+    lower = text.strip().lower()
+    number = lower.rstrip("abcdefghijklmnopqrstuvwxyz")
+    try:
+        value = float(number) * units[lower[len(number) :]]
+    except (ValueError, KeyError):
+        value = -1
+    if not 0 <= value < float("inf"):
+        raise StoreError(f"{place}: {text!r} is not {expected}")
+    return value
+
+
+def size_limit() -> int:
+    return parse_size(text("STORE_LIMIT") or "2GB", "JITWARM_STORE_LIMIT")
+
+
+def lock_timeout() -> float:
+    return parse_duration(text("LOCK_TIMEOUT") or "600", "JITWARM_LOCK_TIMEOUT")
+
+
+def trusts_any_store() -> bool:
+    # Windows reports every file as open to all, and keeps its real permissions elsewhere.
+    return text("TRUST_STORE") == "1" or os.name != "posix"

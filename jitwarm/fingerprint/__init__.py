@@ -1,0 +1,1 @@
+"""What a key covers: the code, values, extensions and settings that shape a function's machine code."""

@@ -1,0 +1,146 @@
+"""What a code object is, and which names it reads, taken from its bytecode."""
+
+from __future__ import annotations
+
+import struct
+import sys
+import weakref
+from collections.abc import Iterator
+from opcode import opmap
+from types import CodeType
+from typing import Any, NamedTuple
+
+from jitwarm.core.digests import digest
+
+_GLOBAL, _NAME, _ATTRIBUTE, _CELL, _CONSTANT, _IMPORT, _EXTENDED = (
+    opmap[name]
+    for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_DEREF", "LOAD_CONST", "IMPORT_NAME", "EXTENDED_ARG")
+)
+_METHOD, _CACHE, _SMALL_INT = (opmap.get(name, -1) for name in ("LOAD_METHOD", "CACHE", "LOAD_SMALL_INT"))
+# These two instructions keep a flag in the low bit of their argument (see the `dis` manual).
+_GLOBAL_SHIFT = int(sys.version_info >= (3, 11))
+_ATTRIBUTE_SHIFT = int(sys.version_info >= (3, 12))
+_CALLING_FLAGS = 0x2AC  # *args, **kwargs, generator, coroutine, asynchronous generator
+
+Chain = tuple[str, ...]  # a name and the attributes read from it straight away: ("np", "linalg", "norm")
+
+
+class Reads(NamedTuple):
+    """A code object together with the code nested in it."""
+
+    digest: str  # holds no file name and no line number
+    globals: tuple[Chain, ...]
+    cells: tuple[Chain, ...]
+    imports: tuple[tuple[str, int], ...]  # module and level
+    names: frozenset[str]  # every attribute that the code could be asking for
+    strings: tuple[str, ...]
+
+
+_known: dict[int, tuple[weakref.ref[CodeType], Reads]] = {}
+code_by_digest: weakref.WeakValueDictionary[str, CodeType] = weakref.WeakValueDictionary()
+
+
+def number_text(value: float | complex) -> str:
+    """Like `repr`, but tells one NaN from another."""
+    if value == value:
+        return repr(value)
+    return f"{value!r}:{struct.pack('dd', value.real, value.imag).hex()}"
+
+
+def reads(code: CodeType) -> Reads:
+    # Keyed by identity, because equal code objects can differ: in the sign of a NaN, for one.
+    key = id(code)
+    if key not in _known:
+        found = _analyse(code)
+        _known[key] = weakref.ref(code, lambda _, forget=_known.pop: forget(key, None)), found  # type: ignore[misc]
+        code_by_digest[found.digest] = code
+    return _known[key][1]
+
+
+def own_globals(code: CodeType) -> list[Chain]:
+    """Without those that only the code nested in it reads."""
+    return _scan(code)[0]
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+def _analyse(code: CodeType) -> Reads:
+    globals_, cells, imports = _scan(code)
+    strings = list(_strings(code.co_consts))
+    names = {*code.co_names, *strings}
+    for inner in (reads(constant) for constant in code.co_consts if isinstance(constant, CodeType)):
+        globals_ += inner.globals
+        cells += inner.cells
+        imports += inner.imports
+        strings += inner.strings
+        names |= inner.names
+    shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & _CALLING_FLAGS
+    variables = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    handlers = getattr(code, "co_exceptiontable", b"")
+    return Reads(
+        digest(code.co_name, code.co_code.hex(), handlers, shape, variables, _constant_text(code.co_consts)),
+        tuple(dict.fromkeys(globals_)),
+        tuple(chain for chain in dict.fromkeys(cells) if chain[0] in code.co_freevars),
+        tuple(dict.fromkeys(imports)),
+        frozenset(names),
+        tuple(strings),
+    )
+
+
+def _scan(code: CodeType) -> tuple[list[Chain], list[Chain], list[tuple[str, int]]]:
+    """Decode the instructions by hand: `dis` is twenty times slower, and this runs at every start."""
+    globals_: list[list[str]] = []
+    cells: list[list[str]] = []
+    imports = []
+    names, raw = code.co_names, code.co_code
+    variable = getattr(code, "_varname_from_oparg", (code.co_cellvars + code.co_freevars).__getitem__)
+    chain: list[str] | None = None
+    constants: tuple[Any, Any] = (0, 0)
+    extension = 0
+    for operation, low in zip(raw[::2], raw[1::2], strict=True):
+        if operation == _CACHE:
+            continue
+        argument, extension = extension | low, 0
+        if operation == _EXTENDED:
+            extension = argument << 8
+        elif operation in (_ATTRIBUTE, _METHOD):
+            if chain is not None:
+                chain.append(names[argument >> _ATTRIBUTE_SHIFT])
+        elif operation in (_GLOBAL, _NAME):
+            globals_.append(chain := [names[argument >> _GLOBAL_SHIFT if operation == _GLOBAL else argument]])
+        elif operation == _CELL:
+            cells.append(chain := [variable(argument)])
+        else:
+            chain = None
+            if operation == _CONSTANT:
+                constants = constants[1], code.co_consts[argument]
+            elif operation == _SMALL_INT:
+                constants = constants[1], argument
+            elif operation == _IMPORT:
+                imports.append((names[argument], constants[0]))
+    return list(map(tuple, globals_)), list(map(tuple, cells)), imports
+
+
+def _strings(constants: Any) -> Iterator[str]:
+    for constant in constants:
+        if isinstance(constant, str):
+            yield constant
+        elif isinstance(constant, tuple | frozenset):
+            yield from _strings(constant)
+
+
+def _constant_text(constant: object) -> str:
+    if isinstance(constant, CodeType):
+        return reads(constant).digest
+    if isinstance(constant, tuple):
+        return f"({','.join(map(_constant_text, constant))})"
+    if isinstance(constant, frozenset):
+        return f"{{{','.join(sorted(map(_constant_text, constant)))}}}"
+    if isinstance(constant, float | complex):
+        return number_text(constant)
+    return hex(constant) if type(constant) is int else repr(constant)

@@ -1,0 +1,286 @@
+"""What code outside Numba has registered with it: overloads, intrinsics, lowerings, models, boxers and rewrites.
+
+A registration for a user's own function is part of that function's fingerprint. Any other could bear on any compile,
+so each compile notes what it asked of the registries, and `applicable` picks the registrations that could answer.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from numba.core import datamodel, errors, imputils, pythonapi, types
+from numba.core.registry import cpu_target
+from numba.core.rewrites.registry import rewrite_registry
+from numba.core.typing import templates
+from numba.core.typing.typeof import typeof_impl
+
+from jitwarm.core import faults, origins
+from jitwarm.core.graph import Graph
+
+_CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl", "key"})
+_LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
+# Where Numba declares the types of Python's and NumPy's functions. Only `templates` there makes classes for others.
+_DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
+_UNKNOWN = object()
+
+
+@dataclass(eq=False)
+class Registration:
+    label: str
+    parts: dict[str, Any]  # what to fingerprint
+    asked: frozenset[str] = frozenset()  # it bears only on a compile that asked for one of these
+    classes: tuple[type, ...] = ()  # and that reaches all of these
+    template: Any = None  # and whose calls it accepts
+    jitable: bool = False  # `register_jitable`: the function is its own implementation
+
+
+def question(key: Any) -> str | None:
+    """The name under which a compile notes that it asked for `key`. Users' own functions need none."""
+    if isinstance(key, str):
+        return key
+    return (
+        origins.label(key) if callable(key) and not isinstance(key, types.Type) and origins.is_toolchain(key) else None
+    )
+
+
+def attribute_question(name: str) -> str:
+    return f".{name}"
+
+
+class Index:
+    """Follows registries as they grow. Other targets add theirs with `follow`."""
+
+    def __init__(self) -> None:
+        self.registry_classes: tuple[type, ...] = (templates.Registry, imputils.Registry)
+        self.registries: dict[int, Any] = {}
+        self.tables: dict[str, Callable[[], Any]] = {
+            "data model": lambda: datamodel.default_manager._handlers,
+            "boxing": lambda: pythonapi._boxers.functions,
+            "unboxing": lambda: pythonapi._unboxers.functions,
+            "reflection": lambda: pythonapi._reflectors.functions,
+            "typeof": lambda: typeof_impl.registry,
+            "rewrite": lambda: {cls: cls for kind in rewrite_registry.rewrites.values() for cls in kind},
+        }
+        self.contexts: list[Callable[[], Any]] = [lambda: cpu_target.typing_context, lambda: cpu_target.target_context]
+        self._attached: dict[int, tuple[Any, list[Registration]]] = {}
+        self._listed: list[Registration] = []
+        self._tabled: dict[str, tuple[list[Any], list[Registration]]] = {}
+        self._read: dict[tuple[int, str], int] = {}
+        self._templates: set[type] = set()
+        self._modules = 0
+
+    def follow(
+        self,
+        classes: tuple[type, ...],
+        registries: list[Any],
+        contexts: list[Callable[[], Any]],
+        tables: dict[str, Any],
+    ) -> None:
+        """Take in another target's registries, and the modules' own that are of its `classes`."""
+        if classes[0] not in self.registry_classes:
+            self.registry_classes += classes
+            self.registries.update({id(each): each for each in registries})
+            self.contexts += contexts
+            self.tables.update(tables)
+            self._modules = 0
+
+    def attached(self, subject: Any) -> list[Registration]:
+        return self._attached.get(id(subject), (None, []))[1]
+
+    def general(self) -> list[Registration]:
+        return [*self._listed, *(found for _, table in self._tabled.values() for found in table)]
+
+    def update(self) -> None:
+        for registry in self._all_registries():
+            for name in _LOWERINGS if hasattr(registry, "casts") else ("functions", "attributes", "globals"):
+                items = getattr(registry, name)
+                start, self._read[id(registry), name] = self._read.get((id(registry), name), 0), len(items)
+                for item in items[start:]:
+                    (self._add_lowering if hasattr(registry, "casts") else self._add_typing)(name, item)
+        for kind, table in self.tables.items():
+            values = list(table().values())
+            if kind not in self._tabled or self._tabled[kind][0] != values:
+                self._tabled[kind] = values, list(_from_table(kind, dict(table())))
+
+    def _all_registries(self) -> list[Any]:
+        found = [templates.builtin_registry, imputils.builtin_registry]
+        found += [registry for context in self.contexts for registry in context()._registries]
+        if self._modules != len(sys.modules):  # Numba installs its modules' own registries only when it first compiles
+            self._modules = len(sys.modules)
+            modules = [module for name, module in list(sys.modules.items()) if name.startswith("numba.")]
+            found += [getattr(module, "__dict__", {}).get("registry") for module in modules]
+        self.registries.update({id(each): each for each in found if isinstance(each, self.registry_classes)})
+        return list(self.registries.values())
+
+    def _add_typing(self, section: str, item: Any) -> None:
+        if section == "attributes":
+            self._add_attributes(item)
+        elif section == "functions":
+            self._add_template(item.key, item)
+        elif not isinstance(item[1], types.BaseFunction):
+            self._add(item[0], Registration(f"type of {origins.label(item[0])}", {"type": item[1]}), [])
+        else:
+            for template in item[1].templates:
+                self._add_template(item[0], template)
+
+    def _add_template(self, key: Any, template: type) -> None:
+        if template in self._templates:
+            return
+        self._templates.add(template)
+        # Nearly all are Numba's own, and every start has to get past them.
+        if _is_numbas_own(key, template):
+            return
+        parts = _template_parts(template)
+        jitable = "register_jitable" in getattr(parts.get("_overload_func"), "__qualname__", "")
+        code = list(parts.values())
+        if jitable:
+            del parts["_overload_func"]
+        found = Registration(
+            f"typing of {question(key) or origins.label(key)}", parts, template=template, jitable=jitable
+        )
+        self._add(key, found, code)
+
+    def _add_attributes(self, template: Any) -> None:
+        parts = _template_parts(template)
+        classes = _foreign_classes([template.key])
+        if not classes and not any(map(_is_foreign_code, parts.values())):
+            return
+        if "_attr" in parts:
+            names = [parts["_attr"]]
+        else:
+            names = [] if "generic_resolve" in parts else [name[8:] for name in parts if name.startswith("resolve_")]
+        label = f"attribute {'/'.join(names) or 'lookup'} of {_class_name(template.key)}"
+        self._listed.append(Registration(label, parts, frozenset(map(attribute_question, names)), classes))
+
+    def _add_lowering(self, section: str, item: Any) -> None:
+        function, pattern = item[0], item[-1]
+        if origins.home(function) in ("numba.core.typing.templates", "numba.cuda.typing.templates"):
+            return  # made from an attribute template at a moment that depends on what has compiled
+        key = item[1] if len(item) == 3 else None
+        parts = {"code": function, "types": pattern}
+        found = Registration(
+            f"lowering ({section}) by {origins.label(function)}", parts, classes=_foreign_classes(pattern)
+        )
+        if section == "functions":
+            if key is not function:  # an intrinsic's generator, which its definition holds
+                self._add(key, found, [function])
+        elif found.classes or _is_foreign_code(function):
+            found.asked = frozenset([attribute_question(key)] if key else [])
+            self._listed.append(found)
+
+    def _add(self, key: Any, found: Registration, code: Iterable[Any]) -> None:
+        if (name := question(key)) is None and callable(key) and not isinstance(key, types.Type):
+            self._attached.setdefault(id(key), (key, []))[1].append(found)
+        elif found.classes or any(map(_is_foreign_code, code)):
+            found.asked = frozenset([name] if name else [])
+            self._listed.append(found)
+
+
+def applicable(asked: set[str] | None, graph: Graph, declines: Callable[[Registration], bool]) -> list[Registration]:
+    """The general registrations that could bear on a compile, in an order that no import order changes."""
+    found = [
+        each
+        for each in index.general()
+        if (asked is None or not each.asked or not each.asked.isdisjoint(asked))
+        and all(id(cls) in graph.position for cls in each.classes)
+        and (asked is None or each.template is None or not each.asked or not declines(each))
+    ]
+    return sorted(found, key=lambda each: each.label)
+
+
+def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Ask a template about a call, as type inference would. When in doubt, it accepts."""
+    cpu_target.target_context.refresh()
+    plain = tuple(map(types.unliteral, args)), {name: types.unliteral(value) for name, value in kwargs.items()}
+    for positional, named in ((args, kwargs), plain):
+        try:
+            if overload := getattr(template, "_overload_func", None):
+                try:
+                    inspect.signature(overload).bind(*positional, **named)
+                except TypeError:
+                    continue
+                answer = overload(*positional, **named)
+            else:
+                answer = template(cpu_target.typing_context).apply(positional, named)
+        except errors.TypingError:
+            continue
+        except Exception as error:
+            faults.expected(error)
+            return True
+        if answer is not None:
+            return True
+    return False
+
+
+def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:
+    for cls, code in table.items():
+        classes = () if kind.endswith("rewrite") else _foreign_classes([cls])
+        if classes or _is_foreign_code(code):
+            yield Registration(f"{kind} of {origins.label(cls)}", {"code": code}, classes=classes)
+
+
+def _is_numbas_own(key: Any, template: type) -> bool:
+    if template.__module__.startswith(_DECLARING_MODULES) and not template.__module__.endswith("templates"):
+        return True
+    if definition := getattr(template, "_definition_func", None):
+        return origins.is_toolchain(definition)
+    overload = getattr(template, "_overload_func", None)
+    return origins.is_toolchain(key) and not any(map(_is_foreign_code, [overload] if overload else _code_of(template)))
+
+
+def _code_of(template: type) -> Iterator[Any]:
+    for cls in template.__mro__:
+        home = cls.__module__  # each target has its own copy of the base classes
+        is_base = home.startswith("numba") and home.endswith(".typing.templates")
+        if not is_base or vars(sys.modules[home]).get(cls.__name__) is not cls:
+            yield from (value for value in vars(cls).values() if type(value) is FunctionType)
+            yield cls if cls.__module__ != "abc" else None
+
+
+def _template_parts(template: type) -> dict[str, Any]:
+    """A template's own attributes, down to the base class that Numba exports."""
+    parts: dict[str, Any] = {}
+    for cls in reversed(template.__mro__):
+        if origins.is_toolchain(cls) and vars(sys.modules[cls.__module__]).get(cls.__name__) is cls:
+            parts["base"] = cls.__name__
+            continue
+        for name, value in vars(cls).items():
+            if name not in _CACHES and (name[:2] != "__" or isinstance(value, FunctionType)):
+                parts[name] = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+    return parts
+
+
+def _is_foreign_code(value: Any, depth: int = 2) -> bool:
+    """Numba's decorators wrap a user's function in closures of their own."""
+    if isinstance(value, type):
+        return not origins.is_toolchain(value)
+    if not isinstance(value, FunctionType):
+        return False
+    if not origins.is_toolchain(value):
+        return origins.home(value) is not None or not origins.is_toolchain_module(value.__module__)
+    cells = value.__closure__ or () if depth and str(origins.home(value)).endswith("extending") else ()
+    return any(_is_foreign_code(getattr(cell, "cell_contents", _UNKNOWN), depth - 1) for cell in cells)
+
+
+def _as_class(pattern: Any) -> type:
+    if isinstance(pattern, types.VarArg):
+        return _as_class(pattern.dtype)
+    if isinstance(pattern, types.TypeRef):
+        return _as_class(pattern.instance_type)
+    return pattern if isinstance(pattern, type) else type(pattern)
+
+
+def _class_name(pattern: Any) -> str:
+    return origins.label(_as_class(pattern))
+
+
+def _foreign_classes(patterns: Iterable[Any]) -> tuple[type, ...]:
+    return tuple(cls for cls in map(_as_class, patterns) if not origins.is_toolchain(cls))
+
+
+index = Index()

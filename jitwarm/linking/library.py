@@ -1,0 +1,167 @@
+"""Machine code to bytes and back, without waking the compiler."""
+
+from __future__ import annotations
+
+import marshal
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import config
+from numba.core.base import OverloadSelector
+from numba.core.codegen import JITCodeLibrary
+from numba.core.imputils import builtin_registry
+from numba.core.registry import cpu_target
+from numba.core.runtime import _nrt_python, rtsys
+from numba.np.ufunc import parallel
+
+from jitwarm.core.errors import Unloadable, Unstorable
+from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.protocols import CodeLibrary
+from jitwarm.core.state import Part, process
+from jitwarm.linking import references
+
+_THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
+ENVIRONMENT = "_ZN08NumbaEnv"
+
+
+class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Parses its bitcode only when a caller being compiled links it, or someone inspects it."""
+
+    bitcode: bytes
+
+    def _get_module_for_linking(self) -> Any:
+        if self._shared_module is None:  # type: ignore[has-type]
+            self._shared_module = llvm.parse_bitcode(self.bitcode)
+        return self._shared_module
+
+    def _finalize_specific(self) -> None:
+        engine = self._codegen._engine
+        # llvmlite looks for the new module among all of them, one by one, which would make many loads quadratic.
+        with swapped(engine._ee, "_modules", [self._final_module, *engine._ee._modules]):
+            engine.finalize_object()
+
+    def get_defined_functions(self) -> Any:
+        return (function for function in self._get_module_for_linking().functions if not function.is_declaration)
+
+    def get_function(self, name: str) -> Any:
+        return self._get_module_for_linking().get_function(name)
+
+    def get_llvm_str(self) -> str:
+        return str(self._get_module_for_linking())
+
+    def get_asm_str(self) -> str:
+        return str(self._codegen._tm.emit_assembly(self._get_module_for_linking().clone()))
+
+    def _sentry_cache_disable_inspection(self) -> None:
+        pass
+
+
+class Symbols:
+    def __init__(self, library: CodeLibrary) -> None:
+        library._ensure_finalized()
+        self.defined: list[str] = []
+        self.needed: list[str] = []
+        self.holds_address = False
+        module = library._final_module
+        for value in (*module.functions, *module.global_variables):
+            name = value.name
+            if name.startswith("numba.dynamic.globals") and not name.startswith(references.PREFIX):
+                self.holds_address = True
+            elif value.is_declaration:
+                self.needed += [] if name.startswith("llvm.") else [name]
+            elif not name.startswith(".const."):
+                self.defined.append(name)
+        self.threads = not _THREAD_SYMBOLS.isdisjoint(self.needed)
+
+
+def dump(library: CodeLibrary, symbols: Symbols) -> dict[str, bytes]:
+    if symbols.holds_address:
+        raise Unstorable(
+            "its code holds an address of this process: a ctypes or cffi function, or a global array that is "
+            "strided or larger than 1 MB"
+        )
+    if not library._object_caching_enabled or library._compiled_object is None:
+        raise Unstorable("its pipeline keeps no object code")
+    return {
+        "symbols": marshal.dumps((library.name, symbols.defined, symbols.needed, symbols.threads)),
+        "object": library._get_compiled_object(),
+        "bitcode": library._get_module_for_linking().as_bitcode(),
+    }
+
+
+class _Linked(Part):
+    """Machine code is never unloaded, so none of this is ever reset."""
+
+    def __init__(self) -> None:
+        self.libraries: dict[bytes, StoredLibrary] = {}  # by their symbols
+        self.environments: list[object] = []  # the code points at these without counting as a reference
+        self.runtime = False  # whether the functions of Numba's runtime have their symbols
+
+
+linked = process.add(_Linked())
+
+
+def load(blobs: dict[str, bytes]) -> Any:
+    """Link stored code, once: its symbols are its own, so a second copy would only be the same code again."""
+    if blobs["symbols"] in linked.libraries:
+        return linked.libraries[blobs["symbols"]]
+    name, defined, needed, threads = marshal.loads(blobs["symbols"])
+    context = cpu_target.target_context
+    codegen = context.codegen()
+    _link_runtime()
+    if threads:
+        parallel._launch_threads()
+    if _missing(needed):
+        context.refresh()  # some of Numba's modules add symbols as they are imported
+        if missing := _missing(needed):
+            raise Unloadable(f"it calls {missing[0]}, which this process has not loaded")
+    library = StoredLibrary(codegen, name)
+    library.bitcode = blobs["bitcode"]
+    library.enable_object_caching()
+    library._set_compiled_object(blobs["object"])
+    library._finalize_final_module()
+    library._dynamic_globals = [symbol for symbol in (*defined, *needed) if symbol.startswith(references.PREFIX)]
+    codegen._engine._defined_symbols.update(defined)
+    codegen._rtlinker._defined.update(defined)
+    codegen._rtlinker.resolve(codegen._engine)
+    linked.libraries[blobs["symbols"]] = library
+    return library
+
+
+def _missing(names: list[str]) -> list[str]:
+    engine = cpu_target.target_context.codegen()._engine
+    return [name for name in names if not engine.is_symbol_defined(name) and not llvm.address_of_symbol(name)]
+
+
+def _link_runtime() -> None:
+    """The part of `rtsys.initialize` that stored code needs. The rest compiles a module, which stored code holds."""
+    if not linked.runtime and not rtsys._init:
+        if config.NRT_STATS:
+            _nrt_python.memsys_enable_stats()
+        for name, address in _nrt_python.c_helpers.items():
+            llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+    linked.runtime = True
+
+
+def hook(patches: Patches) -> None:
+    """After a load, the program and Numba may count on all the set-up that a compile would have done."""
+    context = cpu_target.target_context
+
+    def find(original: Any, selector: Any, *args: Any) -> Any:
+        if builtin_registry not in context._registries:  # such as for the loop around a loaded kernel
+            context.refresh()
+        return original(selector, *args)
+
+    def finish_runtime() -> None:
+        if linked.runtime:
+            rtsys.initialize(cpu_target.target_context)
+
+    def guard(original: Any, runtime: Any) -> None:
+        if not runtime._init:
+            finish_runtime()
+        original(runtime)
+
+    patches.wrap(type(rtsys), "_init_guard", guard)
+    patches.wrap(OverloadSelector, "find", find)
+    patches.on_restore(finish_runtime)
+    patches.on_restore(lambda: context.refresh() if linked.libraries else None)

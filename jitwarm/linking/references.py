@@ -1,0 +1,305 @@
+"""Objects and addresses in machine code, by names that each process binds for itself.
+
+Numba writes the address of a jitted function or of a jitclass's box into the code as a number, and a class as a pickle.
+While the store is on it writes a name instead, and the entry lists what each name stands for.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import re
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import bytecode, callconv, codegen, generators, pythonapi, serialize, types
+from numba.core.base import BaseContext
+from numba.core.ccallback import CFunc
+from numba.core.dispatcher import Dispatcher, LiftedCode
+from numba.core.registry import cpu_target
+from numba.experimental.jitclass import boxing
+from numba.np.ufunc import parallel
+
+from jitwarm.core import notes, origins
+from jitwarm.core.compiling import nodes_in_sight, open_requests, thread
+from jitwarm.core.errors import Unstorable
+from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.request import Reference, Request
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint.bytecode import code_by_digest, nested_code, reads
+from jitwarm.linking import pickling
+
+# Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
+PREFIX = "numba.dynamic.globals.jitwarm."
+RECURSION = codegen.RuntimeLinker.PREFIX
+_MARKER = PREFIX + "pickle"
+_THREAD_FUNCTIONS = (
+    "get_num_threads",
+    "set_num_threads",
+    "get_thread_id",
+    "get_parallel_chunksize",
+    "set_parallel_chunksize",
+)
+_UID = re.compile(r"B\d+v(\d+)")
+
+
+class _Bindings(Part):
+    def __init__(self) -> None:
+        self.by_name: dict[str, Reference] = {}
+        self.names: dict[tuple[str, int], str] = {}  # by a reference's kind and the id of its subject
+        self.cells: dict[str, ctypes.c_void_p] = {}  # through which recursive calls find their targets
+        self.numbering_apart = False
+
+    def after_fork(self) -> None:
+        if self.numbering_apart:
+            _number_apart()
+
+
+bindings = process.add(_Bindings())
+
+
+def hook(patches: Patches) -> None:
+    _number_apart()
+    patches.wrap(BaseContext, "add_dynamic_addr", _address)
+    patches.wrap(BaseContext, "call_unresolved", _recursive_call)
+    patches.wrap(pythonapi.PythonAPI, "serialize_object", _pickle)
+    patches.wrap(pythonapi.PythonAPI, "serialize_uncached", _pickle)
+    patches.wrap(pythonapi.PythonAPI, "from_native_value", _boxed)
+    patches.wrap(Dispatcher, "get_compile_result", _first_class)
+    patches.wrap(callconv.CPUCallConv, "build_excinfo_struct", _exception)
+    patches.wrap(generators.GeneratorDescriptor, "from_generator_fndesc", _generator)
+    patches.on_restore(_stop_numbering_apart)
+
+
+def _number_apart() -> None:
+    """Symbols hold a counter that starts at 1 in every process. Start it at a random place, so no two share a name."""
+    bindings.numbering_apart = True
+    bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(8), "big") | 1 << 63)
+
+
+def _stop_numbering_apart() -> None:
+    bindings.numbering_apart = False  # the counter runs on: going back could repeat a name
+
+
+def unique_number() -> int:
+    return int(next(bytecode.FunctionIdentity._unique_ids))
+
+
+# Binding
+
+
+def conflicts(name: str, reference: Reference) -> bool:
+    """Whether this process already gives the name to another object, as when a factory makes a class twice."""
+    if reference.kind in ("overload", "threads", "unread"):
+        return False
+    return bindings.by_name.get(name, reference).subject is not reference.subject
+
+
+def bind(name: str, reference: Reference) -> None:
+    """Give a name its meaning, before the code that holds it is linked."""
+    if name in bindings.by_name:
+        return
+    kind, subject, _ = reference
+    if kind == "overload":
+        engine = cpu_target.target_context.codegen()._engine
+        if not engine.is_symbol_defined(name):
+            bindings.cells[name] = ctypes.c_void_p()
+            llvm.add_symbol(name, ctypes.addressof(bindings.cells[name]))
+            engine._defined_symbols.add(name)
+    elif kind == "threads":
+        parallel._launch_threads()
+        llvm.add_symbol(name, llvm.address_of_symbol(subject))
+    elif kind == "box":
+        llvm.add_symbol(name, id(boxing._specialize_box(subject.instance_type)))
+    elif kind != "object":
+        llvm.add_symbol(name, subject.address if kind == "callback" else id(subject))
+    bindings.by_name[name] = reference
+
+
+def complete(name: str, result: Any) -> None:
+    """Point a recursive call at its target, once that is loaded too."""
+    if name in bindings.cells and not bindings.cells[name].value:
+        bindings.cells[name].value = result.library.get_pointer_to_function(result.fndesc.mangled_name)
+
+
+def _name(reference: Reference) -> str:
+    key = reference.kind, id(reference.subject)
+    if key not in bindings.names:
+        bindings.names[key] = f"{PREFIX}{unique_number():x}"
+        bind(bindings.names[key], reference)
+    assert thread.notes is not None
+    thread.notes.references[bindings.names[key]] = reference
+    return bindings.names[key]
+
+
+def bound_object(name: str) -> Any:
+    """Called by pickles in machine code."""
+    return bindings.by_name[name].subject
+
+
+# Addresses
+
+
+def _address(original: Any, context: Any, builder: Any, address: int, info: str) -> Any:
+    own = thread.notes is not None and context.codegen() is cpu_target.target_context.codegen()
+    if not own or (reference := _reference_at(address, info)) is None:
+        return original(context, builder, address, info)
+    name = _name(reference)
+    symbol = builder.module.globals.get(name) or ir.GlobalVariable(builder.module, ir.IntType(8), name)
+    return builder.bitcast(symbol, context.get_value_type(types.voidptr))
+
+
+def _reference_at(address: int, info: str) -> Reference | None:
+    if info == "box_class_instance":
+        box = next(t for t, box in boxing._cache_specialized_box.items() if id(box) == address)
+        return Reference("box", box.class_type)
+    if info == "CPUDispatcher":
+        return Reference("identity", ctypes.cast(address, ctypes.py_object).value)
+    for name in _THREAD_FUNCTIONS:
+        if llvm.address_of_symbol(name) == address:
+            return Reference("threads", name)
+    for subject in (node.subject for node in nodes_in_sight()):
+        if isinstance(subject, CFunc | Dispatcher) and id(subject) == address:
+            return Reference("identity", subject)
+        if isinstance(subject, CFunc) and subject.address == address:
+            return Reference("callback", subject)
+    return None
+
+
+# Inner functions
+
+
+def is_inner(thing: Any) -> bool:
+    """Numba makes a new jitted function of a lambda or nested function that compiled code passes to a call."""
+    return isinstance(thing, Dispatcher) and thing.py_func.__qualname__.startswith("closure.<locals>.")
+
+
+def _escapes(dispatcher: Any) -> None:
+    """Calls go by type, so nothing reads the address of an inner function unless it becomes a value like this."""
+    if thread.notes is not None and is_inner(dispatcher):
+        _name(Reference("object", dispatcher))
+
+
+def _boxed(original: Any, api: Any, numba_type: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(numba_type, types.Dispatcher):
+        _escapes(numba_type._wr())
+    return original(api, numba_type, *args, **kwargs)
+
+
+def _first_class(original: Any, dispatcher: Any, signature: Any) -> Any:
+    _escapes(dispatcher)
+    return original(dispatcher, signature)
+
+
+# Recursion
+
+
+def _recursive_call(original: Any, context: Any, builder: Any, name: str, signature: Any, args: Any) -> Any:
+    if (taken := thread.notes) is not None:
+        target = _recursion_target(int(found[1])) if (found := _UID.search(name)) else None
+        if target is None:
+            taken.unstorable = "it calls itself through a signature that jitwarm cannot find"
+        else:
+            if (result := target.existing()) is not None:
+                name = result.fndesc.mangled_name  # a loaded one has the type names of the process that built it
+            taken.references[RECURSION + name] = Reference("overload", target.owner, target.args)
+    return original(context, builder, name, signature, args)
+
+
+def _recursion_target(uid: int) -> Request | None:
+    attempts = open_requests()
+    for frame in cpu_target.typing_context.callstack:
+        if frame.func_id.unique_id == uid:
+            same = (a.request for a in attempts if a.request.function is frame.func_id.func)
+            return next((request for request in same if request.args == tuple(frame.args)), None)
+    for use in (use for each in attempts for use in each.notes.walk()):
+        if isinstance(use, notes.Use) and isinstance(owner := use.owner(), Dispatcher):
+            result = owner.overloads.get(use.args)
+            if result is not None and result.fndesc.uid == uid:
+                return use.kind(owner, use.args)
+    return None
+
+
+def _generator(original: Any, func_ir: Any, fndesc: Any, gentype: Any, mangler: Any) -> Any:
+    """Numba tells generators apart by the address of their function, which another process may reuse."""
+
+    def unique_mangler(name: str, argtypes: Any, *, abi_tags: Any = (), uid: Any = None) -> Any:
+        return mangler(name, argtypes, abi_tags=abi_tags, uid=fndesc.uid)
+
+    return original(func_ir, fndesc, gentype, unique_mangler)
+
+
+# Pickles
+
+
+def _pickle(original: Any, api: Any, value: Any) -> Any:
+    taken = thread.notes
+    if taken is None or api.context.aot_mode:
+        return original(api, value)
+
+    def handle(thing: Any) -> pickling.Reduction | None:
+        if isinstance(thing, FunctionType | ModuleType) and id(thing) not in named:
+            return None  # Numba's own pickle holds a copy of these too
+        if isinstance(thing, type) and pickling.stable_name(thing) and not hasattr(thing, "class_type"):
+            if not origins.is_toolchain(thing):
+                _name(Reference("object", thing))  # Numba unpickles it once, so the code cannot serve a reloaded class
+            return None
+        if _MARKER not in api.module.globals:
+            marker = ir.GlobalVariable(api.module, ir.IntType(8), _MARKER)
+            marker.linkage, marker.initializer = "weak", ir.Constant(ir.IntType(8), 0)
+        return bound_object, (_name(Reference("object", thing)),)
+
+    def find(address: int) -> Any:
+        things = (thing for node in nodes_in_sight() for thing in (node.subject, node.function))
+        named.add(address)
+        return next((thing for thing in things if id(thing) == address), None)
+
+    def dumps(thing: Any) -> bytes:
+        try:
+            if isinstance(thing, LiftedCode):
+                raise Unstorable("it has a block that runs in object mode")
+            return pickling.dumps(thing, handle, find)
+        except Unstorable as error:
+            taken.unstorable = str(error)
+            return serialize.dumps(thing)  # type: ignore[no-any-return]
+
+    named: set[int] = set()
+    with swapped(pythonapi, "serialize", SimpleNamespace(**{**vars(serialize), "dumps": dumps})):
+        return original(api, value)
+
+
+class _Place:
+    """Where a `raise` is. Files move and lines shift without changing a key, so it is looked up when it is raised."""
+
+    def __init__(self, place: tuple[str, str, int], code: CodeType, offset: int) -> None:
+        name, file, line = place
+        self._reduction = name, os.path.basename(file), line, reads(code).digest, offset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return place_of_raise, self._reduction
+
+
+def place_of_raise(name: str, file: str, line: int, digest: str, offset: int) -> tuple[str, str, int]:
+    if (code := code_by_digest.get(digest)) is None:
+        return name, file, line
+    return (
+        name,
+        code.co_filename,
+        next((now for start, end, now in code.co_lines() if start <= offset < end), 0) or line,
+    )
+
+
+def _exception(original: Any, *args: Any, **kwargs: Any) -> Any:
+    error, error_args, place = original(*args, **kwargs)
+    if place is not None and thread.notes is not None:
+        functions = [node.function for node in nodes_in_sight() if node.function is not None]
+        for function in functions:
+            if function.__code__.co_filename == place[1] and not origins.is_toolchain(function):
+                for code in nested_code(function.__code__):
+                    for start, _, line in code.co_lines():
+                        if line == place[2]:
+                            return error, error_args, _Place(place, code, start)
+    return error, error_args, place

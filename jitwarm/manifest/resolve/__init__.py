@@ -1,0 +1,1 @@
+"""From a manifest's entry to the callable that it names, and back."""

@@ -1,0 +1,187 @@
+"""Telling a script's definitions from its work, by reading its source.
+
+This is a judgement on ordinary programs, and no sandbox: a manifest is as trusted as the code that it names.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+
+from jitwarm.manifest.resolve.statements import DEFINITIONS, FUNCTIONS, IMPORTS, Statement, dotted, executed, mentioned
+
+# Calls that touch the world, or whose result differs from run to run.
+_IMPURE = re.compile(
+    r"(?:print|input|open|exec|eval|exit|quit|breakpoint|globals|__import__)$"
+    r"|(?:subprocess|socket|shutil|tempfile|argparse|click|typer|requests|urllib|http|sqlite3|glob|time|timeit|random"
+    r"|secrets|uuid|multiprocessing|threading|concurrent|asyncio|runpy)\."
+    r"|os\.(?!path\.|environ\.|getenv$|cpu_count$|fspath$)|sys\.(?!path\.)|logging\.(?!getLogger$)"
+    r"|numpy\.random\.(?![A-Z]|default_rng)"
+)
+_IMPURE_METHOD = re.compile(
+    r"(?:read|write|save|download|fetch|parse_)\w*|load(?:txt|mat|_\w+)?|dump|open\w*|connect|send|recv|imread|memmap"
+    r"|(?:to|from)_?(?:file|csv|parquet)|genfromtxt|mkdir|unlink|touch|iterdir|r?glob|now|today|main|run|fit\w*|show"
+)
+_RUN_TIME_INPUT = ("sys.argv", "sys.stdin")
+# These take functions without calling them.
+_WRAPPERS = ("numba.", "functools.", "dataclasses.", "typing.", "staticmethod", "classmethod", "property", "dict")
+_REGISTRATION = re.compile(
+    r"numba\..*\b(?:overload\w*|lower_\w+|type_callable|register\w*|define_\w+|make_attribute_wrapper|box|unbox|reflect"
+    r"|infer\w*)$"
+)
+
+
+class Effects:
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        nodes = [statement.node for statement in statements]
+        self.origins = _origins(nodes)
+        self.definitions = {node.name: node for node in nodes if isinstance(node, DEFINITIONS)}
+        self.own = _own(nodes, set())
+        self.variables = {name for s in statements if not isinstance(s.node, IMPORTS) for name in s.binds}
+        self._entered: set[ast.stmt] = set()
+
+    def origin(self, node: ast.expr) -> str:
+        """The full name of an expression, with its first part replaced by what was imported under it."""
+        root, *rest = dotted(node)
+        return ".".join([self.origins.get(root, root), *rest])
+
+    def registered(self, node: ast.stmt) -> set[str] | None:
+        """The names that a statement tells Numba about, or None if it is no registration."""
+        calls = node.decorator_list if isinstance(node, DEFINITIONS) else []
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            calls = [node.value]
+        found = [call for call in calls if isinstance(call, ast.Call) and _REGISTRATION.match(self.origin(call))]
+        found = [call for call in found if call.args]
+        return mentioned(arg for call in found for arg in _innermost(call).args) & self.variables if found else None
+
+    def objection(self, node: ast.AST, own: set[str] | None = None) -> str | None:
+        """Why running `node` would be running the program, if it would."""
+        own = self.own if own is None else own
+        for found in executed(node):
+            if isinstance(found, ast.While | ast.With | ast.Global):
+                return f"has a {type(found).__name__.lower()} statement"
+            if isinstance(found, ast.Attribute | ast.Name) and self.origin(found) in _RUN_TIME_INPUT:
+                return f"reads {self.origin(found)}"
+            if isinstance(found, ast.Call) and (reason := self._call(found, own, node)):
+                return reason
+            if isinstance(found, DEFINITIONS):
+                for decorator in found.decorator_list:
+                    definition = self.definitions.get(dotted(decorator)[0])
+                    if definition and (reason := self._body(definition)):
+                        return reason
+        return None
+
+    def _call(self, call: ast.Call, own: set[str], statement: ast.AST) -> str | None:
+        root, *attributes = dotted(call.func)
+        origin = self.origin(call.func)
+        imported_or_method = attributes or root in self.origins
+        if root not in own and _IMPURE.match(origin) and (root in self.origins or not attributes):
+            return f"calls {origin}"
+        if imported_or_method and _IMPURE_METHOD.fullmatch(origin.rpartition(".")[2]):
+            return f"calls {origin}"
+        if origin.endswith("default_rng") and not call.args and not call.keywords:
+            return "draws random numbers without a seed"
+        if root in own:
+            return self._own_call(call, root, attributes, statement)
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        passed = [dotted(argument)[0] for argument in arguments if isinstance(argument, ast.Name)]
+        logic = [name for name in passed if name in own and not isinstance(self.definitions.get(name), ast.ClassDef)]
+        if logic and not origin.startswith(_WRAPPERS) and attributes[-1:] not in (["append"], ["add"]):
+            return f"passes the script's own {logic[0]} to {origin}"
+        # `njit(f)(1)` runs f, where `njit(signature)(f)` and `overload(f)(g)` do not.
+        wrapped = mentioned(call.func.args[:1]) & own if isinstance(call.func, ast.Call) else set()
+        if origin.endswith("jitclass"):  # its first argument may be a spec that mentions another class
+            wrapped &= self.definitions.keys()
+        if wrapped and not own.intersection(passed):
+            return f"calls the script's own {min(wrapped)}"
+        return None
+
+    def _own_call(self, call: ast.Call, root: str, attributes: list[str], statement: ast.AST) -> str | None:
+        definition = self.definitions.get(root)
+        decorates = any(call in node.decorator_list for node in executed(statement) if isinstance(node, DEFINITIONS))
+        if decorates or attributes[-1:] in (["define"], ["append"], ["add"], ["update"]):
+            return None
+        direct = isinstance(call.func, ast.Name)
+        if direct and (isinstance(definition, ast.ClassDef) or (definition and self._is_factory(definition))):
+            return self._body(definition)
+        if attributes[:1] == ["class_type"]:
+            return None
+        return f"calls the script's own {'.'.join([root, *attributes])}"
+
+    def _is_factory(self, definition: ast.stmt) -> bool:
+        """A plain function that returns a function or a class that it makes."""
+        assert isinstance(definition, FUNCTIONS)
+        if not all(self.origin(decorator).startswith("functools.") for decorator in definition.decorator_list):
+            return False
+        inside = [node for statement in definition.body for node in executed(statement)]
+        made = _own([node for node in inside if isinstance(node, ast.stmt)], set())
+        for node in inside:
+            if isinstance(node, ast.Return) and node.value:
+                value = node.value
+                if isinstance(value, ast.Lambda) or mentioned([value]) & made:
+                    return True
+                if isinstance(value, ast.Call) and self.origin(value).startswith("numba."):
+                    return True
+        return False
+
+    def _body(self, definition: ast.stmt) -> str | None:
+        if definition in self._entered:
+            return None
+        self._entered.add(definition)
+        try:
+            if isinstance(definition, ast.ClassDef):
+                return self._construction(definition)
+            assert isinstance(definition, FUNCTIONS)
+            inside = [node for top in definition.body for node in executed(top) if isinstance(node, ast.stmt)]
+            # A parameter may be one of the script's functions.
+            callees = [node.func for node in ast.walk(definition) if isinstance(node, ast.Call)]
+            called = {callee.id for callee in callees if isinstance(callee, ast.Name)}
+            own = _own(inside, self.own | ({arg.arg for arg in definition.args.args} & called))
+            reasons = (self.objection(statement, own) for statement in definition.body)
+            return next((f"calls {definition.name}, which {reason}" for reason in reasons if reason), None)
+        finally:
+            self._entered.discard(definition)
+
+    def _construction(self, cls: ast.ClassDef) -> str | None:
+        if any("jitclass" in self.origin(decorator) for decorator in cls.decorator_list):
+            return f"calls the script's own {cls.name}"
+        methods = [node for node in cls.body if isinstance(node, FUNCTIONS)]
+        run: list[ast.stmt] = [node for node in methods if node.name in ("__new__", "__init__", "__post_init__")]
+        used = {node.attr for method in run for node in ast.walk(method) if isinstance(node, ast.Attribute)}
+        run += [node for node in methods if node.name in used]
+        run += [self.definitions[name] for name in sorted(mentioned(cls.bases)) if name in self.definitions]
+        return next(filter(None, map(self._body, run)), None)
+
+
+def _innermost(call: ast.Call) -> ast.Call:
+    return _innermost(call.func) if isinstance(call.func, ast.Call) else call
+
+
+def _origins(nodes: Iterable[ast.stmt]) -> dict[str, str]:
+    """What each imported name is. `fast = numba.njit(fastmath=True)` counts as another name for `numba.njit`."""
+    origins: dict[str, str] = {}
+    for node in (found for top in nodes for found in ast.walk(top)):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                top = alias.name.partition(".")[0]
+                origins[alias.asname or top] = alias.name if alias.asname else top
+        elif isinstance(node, ast.ImportFrom):
+            origins.update({alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names})
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            root, *rest = dotted(node.value)
+            if origins.get(root, "").startswith(("numba", "functools")):
+                origins[node.targets[0].id] = ".".join([origins[root], *rest])
+    return origins
+
+
+def _own(nodes: Sequence[ast.stmt], known: set[str]) -> set[str]:
+    """The names that hold the script's own code: its definitions, and whatever is assigned from them."""
+    own = known | {node.name for node in nodes if isinstance(node, DEFINITIONS)}
+    for node in nodes:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            has_code = mentioned([node.value]) & own or any(isinstance(n, ast.Lambda) for n in ast.walk(node.value))
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            if has_code:
+                own |= mentioned(target for target in targets if isinstance(target, ast.Name | ast.Tuple))
+    return own

@@ -1,0 +1,222 @@
+"""From the name in an entry to the callable."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import MethodType, ModuleType
+from typing import Any
+
+from jitwarm.core import faults
+from jitwarm.core.errors import JitwarmError, ResolveError
+from jitwarm.manifest import values
+from jitwarm.manifest.model import Entry
+from jitwarm.manifest.resolve import rebuild
+from jitwarm.manifest.resolve.nested import LOCALS, find_code, nested_name
+from jitwarm.signature import syntax
+from jitwarm.signature.names import MAIN_MODULES, attribute, module_name
+from jitwarm.signature.words import closest
+
+__all__ = ["Finder", "modules", "nested_name", "running_script"]
+
+_CAPTURED = "captured"
+
+
+class Finder:
+    """Keeps what it finds: Numba's types hold functions weakly, and a factory must not be called twice."""
+
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        self.paths = tuple(paths)
+        self._found: dict[tuple[str, ...], Any] = {}
+        self._captures: dict[str, tuple[Any, list[Any]]] = {}
+        self._failed_imports: dict[str, str] = {}
+
+    def add_paths(self) -> None:
+        present = {os.path.realpath(path) for path in sys.path if isinstance(path, str) and path}
+        sys.path[:0] = [path for path in self.paths if os.path.realpath(path) not in present]
+        importlib.invalidate_caches()
+        self._failed_imports.clear()
+
+    def find(self, entry: Entry) -> Any:
+        """The callable, or `(jitclass, "method")` for a member of a jitclass. Raises `ResolveError`."""
+        key = entry.identity
+        if key not in self._found:
+            with _failure(f"cannot rebuild {entry.function}"):
+                self._found.setdefault(key, self._find(entry))
+        return self._found[key]
+
+    def resolver(self, entry: Entry) -> Callable[[str], Any]:
+        """Maps each name in a `ref` of this entry to its object."""
+
+        def resolve(name: str) -> Any:
+            module, _, index = name.partition(":")
+            if module == _CAPTURED and index.isdecimal():
+                objects = self._capture(entry)[1] if entry.capture else []
+                if int(index) >= len(objects):
+                    raise ResolveError(f"{name} is not among what this entry captured; record the manifest again")
+                return objects[int(index)]
+            if LOCALS in name:
+                return self.find(Entry(name, script=entry.script if module in MAIN_MODULES else None))
+            with _failure(f"cannot find {name}"):
+                return _walk(*self._locate(name, entry.script))
+
+        return resolve
+
+    def _find(self, entry: Entry) -> Any:
+        if entry.capture:
+            return self._capture(entry)[0]
+        resolve = self.resolver(entry)
+        module, qualname = self._locate(entry.function, entry.script)
+        if LOCALS in qualname and not entry.factory:
+            return rebuild.from_code(*find_code(module, qualname), qualname.partition("#")[0], entry, resolve)
+        outer, _, member = qualname.rpartition(".")
+        owner = _walk(module, outer) if outer and not entry.factory else None
+        if isinstance(owner, type) and hasattr(getattr(owner, "class_type", None), "jit_methods"):
+            return owner, member
+        found = _walk(module, qualname)
+        if entry.factory:
+            args = [values.decode(data, resolve) for data in entry.args]
+            with _failure(f"the factory {entry.function} failed"):
+                found = found(*args)
+        elif isinstance(found, MethodType):
+            found = found.__func__
+        if not callable(found):
+            verb = "returned" if entry.factory else "is"
+            raise ResolveError(f"{entry.function} {verb} a value of type {type(found).__name__}, not a function")
+        if entry.closure is None and entry.options is None and entry.defaults is None:
+            return found
+        return rebuild.from_function(found, entry, resolve)
+
+    def _capture(self, entry: Entry) -> tuple[Any, list[Any]]:
+        path = entry.capture or ""
+        if path not in self._captures:
+            from jitwarm.manifest.resolve import capture
+
+            with _failure(f"cannot load {os.path.basename(path)}"):
+                self._captures.setdefault(path, capture.load(path, entry.script, self.resolver(entry)))
+        return self._captures[path]
+
+    def _locate(self, name: str, script: str | None) -> tuple[ModuleType, str]:
+        """The module of `name`, and the rest of the name."""
+        first, colon, rest = name.partition(":")
+        if not colon:
+            first, _, rest = name.partition(".")
+        if first in MAIN_MODULES:
+            return _main(script, rest.partition(".")[0]), rest
+        module = self.import_module(first)
+        while not colon and "." in rest and _has_submodule(module, rest.partition(".")[0]):
+            part, _, rest = rest.partition(".")
+            module = self.import_module(f"{module.__name__}.{part}")
+        return module, rest
+
+    def import_module(self, name: str) -> ModuleType:
+        # An import that fails would run again, with its side effects, for each of the module's entries.
+        if name not in self._failed_imports or name in sys.modules:
+            try:
+                return importlib.import_module(name)
+            except (Exception, SystemExit) as error:
+                faults.expected(error)
+                self._failed_imports[name] = f"cannot import {name}: {self._import_cause(name, error)}"
+                raise ResolveError(self._failed_imports[name]) from error
+        raise ResolveError(self._failed_imports[name])
+
+    def _import_cause(self, name: str, error: BaseException) -> str:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing is None or not f"{name}.".startswith(f"{missing}."):
+            return _cause(error)
+        import pkgutil
+
+        package, dot, last = missing.rpartition(".")
+        folders = getattr(sys.modules.get(package), "__path__", []) if package else list(self.paths)
+        guess = closest(last, [found.name for found in pkgutil.iter_modules(folders)])
+        if guess:
+            return f"no module {missing}: did you mean {package}{dot}{guess}?"
+        return f"no module {missing}" + ("" if package else "; install it, or list its folder under paths")
+
+
+def running_script(path: str) -> ModuleType | None:
+    """The main module, if it is the script at `path` or a copy of it, such as one installed elsewhere."""
+    for name in MAIN_MODULES:
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and _is_copy(file, path):
+            return sys.modules[name]
+    return None
+
+
+def _is_copy(file: str, original: str) -> bool:
+    if os.path.realpath(file) == os.path.realpath(original):
+        return True
+    import filecmp
+
+    try:
+        return os.path.basename(file) == os.path.basename(original) and filecmp.cmp(file, original, shallow=False)
+    except OSError as error:
+        faults.expected(error)
+        return False
+
+
+def _main(script: str | None, name: str) -> ModuleType:
+    if script is None:
+        return sys.modules["__main__"]
+    if running := running_script(script):
+        return running
+    from jitwarm.manifest.resolve.script import script_module
+
+    return script_module(script, [name])
+
+
+def _has_submodule(package: ModuleType, name: str) -> bool:
+    import importlib.util
+
+    full = f"{package.__name__}.{name}"
+    return hasattr(package, "__path__") and (full in sys.modules or importlib.util.find_spec(full) is not None)
+
+
+def _walk(module: ModuleType, qualname: str) -> Any:
+    found: Any = module
+    path = module.__name__
+    for part in qualname.split("."):
+        found = attribute(found, part, path)
+        path = f"{path}.{part}"
+    return found
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"it called exit({error.code!r})"
+    first_line = str(error).strip().partition("\n")[0][:200]
+    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+
+
+@contextmanager
+def _failure(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ResolveError:
+        raise
+    except JitwarmError as error:
+        raise ResolveError(f"{what}: {error}") from error
+    except (Exception, SystemExit) as error:
+        faults.expected(error)
+        raise ResolveError(f"{what}: {_cause(error)}") from error
+
+
+def modules(entry: Entry) -> list[str]:
+    """The modules that finding `entry` and its refs would import, its own first. Imports nothing."""
+    own = entry.function if ":" in entry.function else _guess_module(entry.function)
+    data = [*entry.args, *(entry.defaults or ()), *(entry.closure or {}).values(), *(entry.options or {}).values()]
+    names = [own, *values.names(data), *(ref for signature in entry.signatures for ref in syntax.refs(signature.text))]
+    found = dict.fromkeys(module_name(name.partition(":")[0]) for name in names)
+    # A captured function is labelled with whatever module it claims, which need not be one.
+    return [name for name in found if name not in (_CAPTURED, "None", "") and "<" not in name]
+
+
+def _guess_module(dotted: str) -> str:
+    """Everything before the function and the classes around it, which are told by their capitals."""
+    parts = dotted.partition(LOCALS)[0].split(".")[:-1]
+    while len(parts) > 1 and parts[-1].lstrip("_")[:1].isupper() and ".".join(parts) not in sys.modules:
+        parts.pop()
+    return ".".join(parts)

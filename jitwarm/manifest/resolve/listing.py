@@ -1,0 +1,73 @@
+"""From one signature of one entry to the requests that it stands for."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from jitwarm.core.errors import ResolveError, SignatureError
+from jitwarm.manifest.model import Entry
+from jitwarm.manifest.resolve.find import Finder
+from jitwarm.signature import syntax
+
+if TYPE_CHECKING:
+    from jitwarm.core.request import Request
+
+
+def texts(entry: Entry) -> list[str]:
+    """An entry with no signatures has the empty one, which stands for those that its function declares."""
+    return [signature.text for signature in entry.signatures] or [""]
+
+
+def requests(finder: Finder, entry: Entry, text: str, thing: Any = None) -> list[Request]:
+    """Imports what the entry names, unless `thing` is given. Raises a `JitwarmError`, or `Skipped`."""
+    thing = finder.find(entry) if thing is None else thing
+
+    from jitwarm.core import registry
+    from jitwarm.core.errors import Skipped
+
+    if (backend := registry.backend_for(thing)) is None:
+        if sys.modules["numba"].config.DISABLE_JIT:
+            raise Skipped("NUMBA_DISABLE_JIT is set, so it is interpreted")
+        raise ResolveError(_not_jitted(entry, thing))
+    if not text:
+        if not (found := backend.own_requests(thing)) and not _is_complete(thing):
+            raise Skipped("the entry lists no signatures, and the function declares none")
+        return found
+    found = backend.requests(thing, text, finder.resolver(entry))
+    if entry.capture and found and (declared := _return_type(finder, entry, text)) is not None:
+        found[0].return_type = declared  # the recorded program forced it, with an explicit signature
+    return found
+
+
+def _not_jitted(entry: Entry, thing: Any) -> str:
+    if entry.factory:
+        return f"what {entry.function} returned is not jitted; to jit it here, give the entry `options: {{}}`"
+    if isinstance(thing, type):
+        return f"{entry.function} is a class, but neither a jitclass nor a StructRef proxy; name a jitted function"
+    return (
+        f"{entry.function} is not jitted; to jit it here, give the entry `options: {{}}`, "
+        "and if it returns a jitted function, list it as `factory`"
+    )
+
+
+def _is_complete(thing: Any) -> bool:
+    return type(thing) is sys.modules["numpy"].ufunc
+
+
+def _return_type(finder: Finder, entry: Entry, text: str) -> Any:
+    from jitwarm.signature.build import parse
+
+    return parse(text, finder.resolver(entry)).return_type if text and syntax.tree(text).return_type else None
+
+
+def check_return_type(finder: Finder, entry: Entry, text: str, actual: str) -> None:
+    """Raise unless `actual`, the text of the type that the compiler inferred, is what the signature declares."""
+    if not actual or (declared := _return_type(finder, entry, text)) is None:
+        return
+    from jitwarm.signature.spell import describe_type
+
+    layouts = "ACF" if getattr(declared, "layout", None) == "A" else ""
+    allowed = [declared, *(declared.copy(layout=layout) for layout in layouts)]
+    if actual not in map(describe_type, allowed):
+        raise SignatureError(f"it returns {actual}, not {describe_type(declared)}; a return type is never forced")

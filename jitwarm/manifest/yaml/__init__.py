@@ -1,0 +1,1 @@
+"""YAML as people write it: read with line numbers, and edited without losing comments."""

@@ -1,0 +1,176 @@
+"""Which compiles a manifest plans: those it lists, and those that the listed ones need."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from jitwarm.core import faults
+from jitwarm.core.compiling import thread
+from jitwarm.core.faults import tolerate
+from jitwarm.core.importing import modules_being_imported
+from jitwarm.core.reasons import Reason
+from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.manifest.resolve import find, listing
+
+if TYPE_CHECKING:
+    from jitwarm.cache.plan import Lookup
+    from jitwarm.core.request import Request
+
+Name = tuple[str, str]  # of a function and a signature
+
+
+def with_packages(modules: Iterable[str]) -> set[str]:
+    return {name.rsplit(".", depth)[0] for name in modules for depth in range(name.count(".") + 1)}
+
+
+class PlannedCompiles:
+    """Finds an entry's function only once the program has imported it, so asking imports nothing."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.finder = find.Finder(manifest.paths)
+        self.needs = [find.modules(entry) for entry in manifest.entries]
+        named = [name for needs in self.needs for name in needs] + [each.name for each in manifest.imports]
+        self.modules = with_packages(named) - {"__main__"}
+        self.by_workloads: set[Name] = set()
+        self._listed: dict[Name, list[tuple[Request, Entry, str]]] = {}
+        self._needed: dict[Name, list[Request]] = {}
+        self._unexpanded: dict[int, Request] = {}
+        self._resolved: dict[tuple[int, str], list[Request]] = {}
+        self._open = set(range(len(manifest.entries)))
+        self._by_name = manifest.positions_by_name()
+
+    @property
+    def file(self) -> str:
+        """The manifest, for messages."""
+        return next((each.file for each in reversed(self.manifest.entries) if each.line), "") or next(
+            iter(self.manifest.files), ""
+        )
+
+    def requests(self, entry: Entry, text: str) -> list[Request]:
+        """Resolve one signature, and plan it. Raises as `listing.requests` does."""
+        if (id(entry), text) not in self._resolved:
+            found = self._resolved[id(entry), text] = listing.requests(self.finder, entry, text)
+            for request in found:
+                self._listed.setdefault((request.label, request.signature), []).append((request, entry, text))
+                self._unexpanded[id(request)] = request
+        return self._resolved[id(entry), text]
+
+    def add_callees(self, request: Request, found: Lookup) -> None:
+        if found.plan is not None and self._unexpanded.pop(id(request), None) is not None:
+            for step in found.plan.steps.values():
+                if step is not found.step:
+                    self._needed.setdefault((step.request.label, step.request.signature), []).append(step.request)
+
+    def listing_of(self, request: Request) -> tuple[Entry, str] | None:
+        """The entry and the signature that stand for `request`."""
+        name = request.label, request.signature
+        self._resolve(self._by_name.get(request.label.replace(":", "."), ()))
+        for _ in range(2):
+            listed = self._listed.get(name, [])
+            listed = [each for each in listed if each[0].owner is request.owner] or listed
+            for other, entry, text in listed:
+                if _same(other, request, whole=entry.capture is not None):
+                    return entry, text
+            # It may be listed under another name. A capture never is, and loading one can import modules.
+            self._resolve([number for number in self._open if not self.manifest.entries[number].capture])
+        return None
+
+    def differences(self, request: Request) -> list[Reason]:
+        """How `request` differs from the nearest signature that is listed for a function of its name."""
+        from jitwarm.signature import difference
+
+        listed = [each[0].args for (label, _), same in self._listed.items() if label == request.label for each in same]
+        nearest = difference.nearest(request.args, listed)
+        return [] if nearest is None else difference.differences(request.parameters, request.args, nearest)
+
+    def plans(self, request: Request) -> bool:
+        name = request.label, request.signature
+        if name in self.by_workloads or not self.modules.isdisjoint(modules_being_imported()):
+            return True
+        if self.listing_of(request) is not None or self._is_being_defined(request) or self._plans_copy(request):
+            return True
+        if request.kind == "block":  # lifted out of a function, and compiled when that reaches it
+            return any(label == request.label for label, _ in (*self._listed, *self._needed))
+        self._expand()
+        return any(_same(other, request, whole=False) for other in self._needed.get(name, ()))
+
+    def _resolve(self, numbers: Iterable[int]) -> None:
+        for number in self._open.intersection(numbers):
+            entry = self.manifest.entries[number]
+            if self._is_at_hand(entry, self.needs[number]):
+                failed = False
+                for text in listing.texts(entry):
+                    try:
+                        self.requests(entry, text)
+                    except Exception as error:
+                        faults.expected(error)
+                        failed = True  # warming reports it
+                if not failed or "__main__" not in self.needs[number]:  # the script may yet define more
+                    self._open.discard(number)
+
+    def _is_at_hand(self, entry: Entry, needs: list[str]) -> bool:
+        if entry.capture:
+            return all(name in sys.modules for name in needs)
+        if entry.script and not find.running_script(entry.script):
+            return False
+        return all(name in sys.modules for name in needs) and set(needs).isdisjoint(modules_being_imported())
+
+    def _is_being_defined(self, request: Request) -> bool:
+        """A function with explicit signatures compiles before the script binds its name."""
+        for number in self._by_name.get(request.label.replace(":", "."), ()):
+            entry = self.manifest.entries[number]
+            if "__main__" not in self.needs[number] or entry.capture or entry.closure or entry.options is not None:
+                continue
+            for text in listing.texts(entry):
+                if not text:
+                    return number in self._open
+                with tolerate(Exception):
+                    found = listing.requests(self.finder, entry, text, request.owner)
+                    if any(other.args == request.args for other in found):
+                        return True
+        return False
+
+    def _plans_copy(self, request: Request) -> bool:
+        """A callable that was sent by pickle has globals of its own, and its module may never be imported here."""
+        from jitwarm.core import origins
+        from jitwarm.monitor import planned_copies
+
+        if request.kind == "block" or origins.home(request.function) is not None:
+            return False
+        numbers = self._by_name.get(request.label.replace(":", "."), [])
+        if thread.unpickling_eager:  # the original compiled as it was defined
+            return bool(numbers) or request.label.partition(":")[0] in self.modules
+        maker = self._by_name.get(request.label.replace(":", ".").partition(".<locals>")[0], [])
+        factories = [number for number in maker if self.manifest.entries[number].factory]
+        entries = [self.manifest.entries[number] for number in self._open.intersection([*numbers, *factories])]
+        return any(planned_copies.is_listed(request, entry, self.finder) for entry in entries)
+
+    def _expand(self) -> None:
+        from jitwarm.cache.plan import look_up
+
+        for request in list(self._unexpanded.values()):
+            self.add_callees(request, look_up(request))
+
+
+def _same(listed: Request, request: Request, *, whole: bool) -> bool:
+    """Their names and signatures are equal. Is one of them a copy of the other, or another closure?"""
+    if listed.owner is request.owner and listed.args == request.args:
+        return True
+    from jitwarm.core.errors import Unstorable
+    from jitwarm.fingerprint.keys import Reader
+
+    def shape(each: Request) -> object:
+        graph = reader.program_of(each)
+        functions = [node for node in graph.nodes if node.function is not None and not node.runs_at_compile_time]
+        # A global that has changed costs a compile, but the function is still the one that was listed.
+        ignored = ("signatures",) if whole else ("signatures", "global ")
+        return [[fact for fact in node.facts.items() if not fact[0].startswith(ignored)] for node in functions]
+
+    try:
+        reader = Reader()
+        return shape(listed) == shape(request)
+    except Unstorable:
+        return True

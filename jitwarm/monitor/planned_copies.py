@@ -1,0 +1,47 @@
+"""Match a callable that arrived by pickle to an entry, in a process that has not imported what the entry names."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from jitwarm.core.faults import tolerate
+from jitwarm.manifest import values
+from jitwarm.manifest.model import Entry
+from jitwarm.manifest.resolve import find, listing
+from jitwarm.manifest.resolve.naming import name_of
+from jitwarm.signature import syntax
+from jitwarm.signature.names import MAIN_MODULES
+
+if TYPE_CHECKING:
+    from jitwarm.core.request import Request
+
+
+def is_listed(request: Request, entry: Entry, finder: find.Finder) -> bool:
+    """The entry has the request's name, or that of its factory. Imports nothing."""
+    return _has_closure(request, entry) and any(_spells(request, entry, text, finder) for text in listing.texts(entry))
+
+
+def _has_closure(request: Request, entry: Entry) -> bool:
+    cells = dict(zip(request.function.__code__.co_freevars, request.function.__closure__ or (), strict=True))
+    for name, data in (entry.closure or {}).items():
+        if not any(values.names([data])):  # a copy of what it refers to has no name to compare
+            with tolerate(Exception):
+                if repr(values.encode(cells[name].cell_contents, name_of)) == repr(_normal(data)):
+                    continue
+            return False
+    return True
+
+
+def _normal(data: object) -> object:
+    """A value may be written in several ways."""
+    return values.encode(values.decode(data, lambda name: None), name_of)
+
+
+def _spells(request: Request, entry: Entry, text: str, finder: find.Finder) -> bool:
+    modules = {name.partition(":")[0] for name in syntax.refs(text)} if text else set()
+    if not modules <= sys.modules.keys() - set(MAIN_MODULES):
+        return "".join(text.split()).replace(",)", ")") == "".join(request.signature.split()).replace(",)", ")")
+    with tolerate(Exception):
+        return any(each.signature == request.signature for each in listing.requests(finder, entry, text, request.owner))
+    return False

@@ -1,0 +1,127 @@
+"""Patch each compiler while anything needs that, from the moment the program imports it.
+
+There are two layers. "events" makes compiles visible, for strict mode and logs. "store" notes what they depend on.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import logging
+import sys
+from typing import Literal
+
+from jitwarm.core import faults, registry
+from jitwarm.core.errors import UnsupportedNumbaError
+from jitwarm.core.importing import ImportWatch
+from jitwarm.core.patches import Patches
+from jitwarm.core.state import Part, process
+from jitwarm.numba_api import inventory
+from jitwarm.store.chain import stores
+
+Layer = Literal["events", "store"]
+
+
+class _Hooked(Part):
+    def __init__(self) -> None:
+        self.users: dict[Layer, int] = {"events": 0, "store": 0}
+        self.installed: dict[tuple[Layer, str], Patches] = {}  # by layer and package
+        self.unsupported: dict[tuple[Layer, str], str] = {}  # why a layer does not work for a package
+        self.watch: ImportWatch | None = None
+        self.strict_scopes = 0
+
+
+hooked = process.add(_Hooked())
+
+
+def acquire(layer: Layer) -> None:
+    """Pair with `release`."""
+    with process.lock:
+        hooked.users[layer] += 1
+        if hooked.watch is None:
+            hooked.watch = ImportWatch(registry.PACKAGES, _install)
+            hooked.watch.start()
+    _install()
+
+
+def release(layer: Layer) -> None:
+    with process.lock:
+        hooked.users[layer] -= 1
+        unneeded = [name for name in reversed(hooked.installed) if not hooked.users[name[0]]]
+        for name in unneeded:
+            hooked.installed.pop(name).restore()
+        if hooked.watch is not None and not any(hooked.users.values()):
+            hooked.watch.stop()
+            hooked.watch = None
+
+
+def demand(wanted: bool) -> None:
+    """Strict mode cannot do without the events: while it is on, their lack is an error."""
+    with process.lock:
+        hooked.strict_scopes += 1 if wanted else -1
+    if wanted:
+        require_events()
+
+
+def blind_spot() -> str:
+    """Why a compile could go unseen, if one could."""
+    return next((text for (layer, _), text in hooked.unsupported.items() if layer == "events"), "")
+
+
+def require_events() -> None:
+    if hooked.strict_scopes and (text := blind_spot()):
+        raise UnsupportedNumbaError(text)
+
+
+def store_works(package: str = "numba") -> bool:
+    return ("store", package) in hooked.installed and not faults.seen.in_hook
+
+
+def store_is_on() -> bool:
+    return bool(stores.readable()) and store_works()
+
+
+def hook_failed(layer: Layer, package: str, fault: str) -> None:
+    """After a reported fault the store stays off, and strict mode raises if it may have missed a compile."""
+    faults.seen.in_hook = fault
+    if layer == "events":
+        hooked.unsupported[layer, package] = f"strict mode cannot see every compile of {_name(package)}: {fault}"
+        require_events()
+
+
+def _install() -> None:
+    for package in filter(registry.is_imported, registry.PACKAGES):
+        if "numba" not in sys.modules:
+            importlib.import_module("numba")  # an attempt needs it, even for a compiler that does not
+        for layer, users in hooked.users.items():
+            needed = {(each, owner) for each in ("events", layer) for owner in ("numba", package)}
+            if users and (layer, package) not in hooked.installed and needed.isdisjoint(hooked.unsupported):
+                _install_layer(layer, package)
+    require_events()
+
+
+def _install_layer(layer: Layer, package: str) -> None:
+    patches = Patches(functools.partial(hook_failed, layer, package))
+    try:
+        # Imported outside the lock, which would otherwise be taken both before and after Python's import lock.
+        with process.collector_paused():
+            inventory.check(package, layer)
+            found = registry.hooks_of(package)
+        with process.lock:
+            if hooked.users[layer] and (layer, package) not in hooked.installed:
+                for hooks in found:
+                    (hooks.hook_events if layer == "events" else hooks.hook_store)(patches)
+                hooked.installed[layer, package] = patches
+    except Exception as error:
+        patches.restore()
+        faults.expected(error)
+        loss = "cannot see compiles, and runs without the store" if layer == "events" else "runs without the store"
+        text = f"{_name(package)} lacks something that jitwarm needs ({error}), so jitwarm {loss}"
+        hooked.unsupported[layer, package] = text if package == "numba" else f"{text} for it"
+        logging.getLogger("jitwarm").warning("%s [unsupported-numba]", hooked.unsupported[layer, package])
+
+
+def _name(package: str) -> str:
+    if package == "numba":
+        return f"Numba {getattr(sys.modules.get('numba'), '__version__', '?')}"
+    return f"This version of {package}"

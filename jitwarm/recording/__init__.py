@@ -1,0 +1,1 @@
+"""Turn what a program compiled or loaded into a manifest."""

@@ -1,0 +1,40 @@
+"""What the requests of every target have in common."""
+
+from __future__ import annotations
+
+import functools
+
+from jitwarm.cache.plan import prefetched
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Machine, Request, Types
+from jitwarm.numba_api import machines
+from jitwarm.signature.spell import describe
+
+
+class NumbaRequest(Request):
+    """Its arguments are Numba's types, and unless a subclass says otherwise it has the host's settings and machine."""
+
+    @functools.cached_property
+    def signature(self) -> str:
+        return describe(self.shown_args)
+
+    def nearest(self) -> Types | None:
+        others = [args for args in (*self.ready(), *prefetched.signatures.get(self.owner, ())) if args != self.args]
+        if not others:
+            return None
+        from jitwarm.signature.difference import nearest
+
+        return nearest(self.args, others)
+
+    def reasons(self) -> list[Reason]:
+        if (near := self.nearest()) is None:
+            return [Reason("no signature of this function is ready", "first-call")]
+        from jitwarm.signature.difference import differences
+
+        return differences(self.parameters, self.args, near)
+
+    def settings(self) -> dict[str, str]:
+        return machines.settings()
+
+    def machine(self) -> Machine:
+        return machines.cpu()

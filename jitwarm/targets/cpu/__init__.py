@@ -1,0 +1,1 @@
+"""The back ends for `jit`, jitclasses, ufuncs, `cfunc` and `stencil`."""

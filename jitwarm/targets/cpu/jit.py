@@ -1,0 +1,243 @@
+"""`@jit` and `@njit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numba
+from numba.core import compiler, errors, sigutils, types
+from numba.core.caching import NullCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
+
+from jitwarm.cache.attempt import Attempt
+from jitwarm.core import faults, notes, origins
+from jitwarm.core.backend import Recipe, Resolve, Verdict
+from jitwarm.core.compiling import shared, thread
+from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Request, Types
+from jitwarm.numba_api import unpickling
+from jitwarm.store.chain import stores
+from jitwarm.targets.cpu.base import CpuBackend
+from jitwarm.targets.cpu.jit_request import (
+    JitRequest,
+    drop_all_offers,
+    drop_offers,
+    installed,
+    is_offered,
+    offered,
+    options_of,
+)
+from jitwarm.targets.cpu.predictor import Predictor, type_of
+
+if TYPE_CHECKING:
+    from jitwarm.core.graph import Node
+
+
+def _compile(original: Any, dispatcher: Any, signature: Any) -> Any:
+    args, return_type = sigutils.normalize_signature(signature)
+    args = tuple(args)
+    if (wait := shared.wait_for_worker) and not global_compiler_lock.is_locked():
+        wait(JitRequest(dispatcher, args, return_type))  # the seam would too, but holding up every other thread
+    with global_compiler_lock:
+        if is_offered(dispatcher, args):
+            del dispatcher.overloads[args], offered[dispatcher][args]
+        elif (result := dispatcher.overloads.get(args)) is not None and dispatcher._can_compile:
+            _note_use(dispatcher, args)
+            return result.entry_point
+        if not dispatcher._can_compile or (args, return_type) in dispatcher._compiler._failed_cache:
+            with swapped(dispatcher, "_cache", NullCache()):
+                return original(dispatcher, signature)
+        attempt = Attempt(JitRequest(dispatcher, args, return_type), dispatcher._cache)
+        with attempt, swapped(dispatcher, "_cache", attempt):
+            return original(dispatcher, signature)
+
+
+def _note_use(dispatcher: Any, args: Types) -> None:
+    taken = thread.notes
+    if taken is not None and (id(dispatcher), args) not in taken.uses and args in dispatcher.overloads:
+        request = JitRequest(dispatcher, args)
+        provenance = notes.provenance_of(request, dispatcher.overloads[args])
+        if provenance is not None and not dispatcher._can_compile:
+            request.flags = provenance.flags  # no caller has a say in an eager function's flags
+        taken.use(request, provenance)
+
+
+def _chosen(original: Any, dispatcher: Any, signature: Any) -> Any:
+    """Numba has picked one of a function's signatures, for a jitted caller or as a first-class function."""
+    args = tuple(sigutils.normalize_signature(signature)[0])
+    if is_offered(dispatcher, args):
+        dispatcher.compile(args)
+    found = original(dispatcher, signature)
+    _note_use(dispatcher, args)
+    return found
+
+
+def _settle(dispatcher: Any) -> None:
+    for args in list(offered.get(dispatcher, ())):
+        if is_offered(dispatcher, args):
+            dispatcher.compile(args)
+
+
+def _disable_compile(original: Any, dispatcher: Any, *args: Any, **kwargs: Any) -> None:
+    # From here on Numba converts arguments to fit any signature, so one that the program never asked for must go.
+    if installed(dispatcher):
+        drop_offers(dispatcher)
+    else:
+        _settle(dispatcher)
+    original(dispatcher, *args, **kwargs)
+
+
+def _recompile(original: Any, dispatcher: Any) -> None:
+    drop_offers(dispatcher)  # or they would be compiled now, with the globals of this moment
+    original(dispatcher)
+
+
+def _precise(original: Any, function_type: Any) -> Any:
+    # A variable that may hold either of two lazy functions gets the type of the first signature that they have.
+    for dispatcher in function_type.dispatchers:
+        drop_offers(dispatcher)
+    return original(function_type)
+
+
+def enable_caching(original: Any, owner: Any) -> None:
+    """Numba raises where it has no folder to cache in. With the store on it needs none."""
+    try:
+        original(owner)
+    except (RuntimeError, OSError) as error:
+        faults.expected(error)
+        if stores.main is None:
+            raise
+
+
+def rejit(function: FunctionType, *, signatures: tuple[Any, ...] = (), **options: Any) -> Any:
+    return numba.jit(list(signatures) or None, **options)(function)
+
+
+class Jit(CpuBackend):
+    def owns(self, thing: Any) -> bool:
+        return isinstance(thing, Dispatcher)
+
+    def hook_events(self, patches: Patches) -> None:
+        patches.wrap(Dispatcher, "compile", _compile)
+        unpickling.hook(patches)
+
+    def hook_store(self, patches: Patches) -> None:
+        patches.wrap(Dispatcher, "get_overload", _chosen)
+        patches.wrap(Dispatcher, "get_compile_result", _chosen)
+        patches.wrap(Dispatcher, "disable_compile", _disable_compile)
+        patches.wrap(Dispatcher, "recompile", _recompile)
+        patches.wrap(types.UndefinedFunctionType, "get_precise", _precise)
+        patches.wrap(Dispatcher, "enable_caching", enable_caching)
+        patches.on_restore(drop_all_offers)
+
+    def quick_test(self, thing: Any) -> Callable[..., Any]:
+        return Predictor(thing, list(installed(thing)))
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        twin = Predictor(thing, list(installed(thing)))
+        try:
+            found = twin(*args, **kwargs)
+            if found:
+                return Verdict("ready", JitRequest(thing, twin.signatures[int(found)]))
+            request = JitRequest(thing, tuple(map(type_of, found)))
+        except Exception as error:
+            faults.expected(error)
+            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+        if not thing._can_compile:
+            return _converted(request)
+        if request.existing() is not None:
+            return Verdict("ready", request)
+        if (request.args, None) in thing._compiler._failed_cache:
+            return Verdict("error", request, Reason("this signature has already failed to compile", "failed-before"))
+        return Verdict("compile", request, values=tuple(found))
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import expand
+        from jitwarm.targets.cpu.containers import helpers_for
+
+        found: list[Request] = []
+        for args, _ in expand(text, thing.py_func, also_contiguous=thing._can_compile, resolve=resolve):
+            found.append(JitRequest(thing, args))
+            # A call passes a plain value first, and the compiler answers that it wants a literal.
+            if thing._can_compile and (plain := tuple(map(_unliteral, args))) != args:
+                found.append(JitRequest(thing, plain))
+                found[-1].optional = True
+        return found if origins.is_toolchain(thing.py_func) else found + helpers_for(found[0].args)
+
+    def present(self, thing: Any) -> list[Request]:
+        return [JitRequest(thing, args) for args in list(thing.overloads)]
+
+    def own_requests(self, thing: Any) -> list[Request]:
+        return [] if thing._can_compile else [JitRequest(thing, args) for args in thing.overloads]
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        dispatcher = node.subject
+        reader.function(node, dispatcher.py_func)
+        reader.fact(node, "options", sorted(options_of(dispatcher).items()), True)
+        if dispatcher.targetoptions.get("debug", numba.config.DEBUGINFO_DEFAULT):
+            reader.lines(node, dispatcher.py_func)
+        if dispatcher._compiler.pipeline_class is not compiler.Compiler or type(dispatcher).__name__ != "CPUDispatcher":
+            reader.fact(node, "pipeline", (type(dispatcher), dispatcher._compiler.pipeline_class), True)
+        if not dispatcher._can_compile:
+            reader.fact(
+                node, "signatures", [(r.signature.return_type, a) for a, r in dispatcher.overloads.items()], False
+            )
+
+    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
+        options = options_of(thing)
+        if thing._compiler.pipeline_class is not compiler.Compiler:
+            options["pipeline_class"] = thing._compiler.pipeline_class
+        if not thing._can_compile:
+            results = thing.overloads.values()
+            options["signatures"] = tuple(
+                r.signature if _has_return_type(thing, r) else r.signature.args for r in results
+            )
+        return thing.py_func, Recipe(rejit, options)
+
+
+def _has_return_type(dispatcher: Any, result: Any) -> bool:
+    provenance = getattr(result.library, "jitwarm_provenance", None)
+    return provenance is None or provenance.return_type is not None
+
+
+def _unliteral(arg: Any) -> Any:
+    return arg.literal_type if isinstance(arg, types.Literal) else arg
+
+
+def _converted(request: JitRequest) -> Verdict:
+    """A function with explicit signatures never compiles: it converts the arguments to one of them, or raises."""
+    dispatcher = request.owner
+    results = list(dispatcher.overloads.values())
+    ratings = [(_conversions(dispatcher, request.args, result.signature.args), n) for n, result in enumerate(results)]
+    fitting = sorted((rating, number) for rating, number in ratings if rating is not None)
+    if len(fitting) > 1 and fitting[0][0] == fitting[1][0]:
+        return Verdict("error", request, Reason("two of its explicit signatures fit equally well", "ambiguous"))
+    chosen = results[fitting[0][1]] if fitting else next((result for result in results if result.objectmode), None)
+    if chosen is not None:
+        return Verdict("ready", request, chosen=tuple(chosen.signature.args))
+    return Verdict("error", request, Reason("none of its explicit signatures takes these arguments", "no-match"))
+
+
+def _conversions(dispatcher: Any, given: Types, wanted: Types) -> tuple[int, ...] | None:
+    """Numba prefers fewer unsafe conversions, then fewer safe ones, then fewer promotions."""
+    names = []
+    for actual, formal in zip(given, wanted, strict=True):
+        if isinstance(actual, types.Dispatcher) and isinstance(formal, types.FunctionType):
+            names.append("safe")  # to ask Numba would compile the argument
+            continue
+        try:
+            conversion = dispatcher.typingctx.can_convert(actual, formal)
+        except errors.NumbaError:
+            return None
+        if conversion is None:
+            return None
+        names.append(conversion.name)
+    return tuple(names.count(name) for name in ("unsafe", "safe", "promote"))
+
+
+BACKEND = Jit()

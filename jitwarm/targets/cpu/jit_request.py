@@ -1,0 +1,123 @@
+"""One signature of a `@jit` function, and the prefetched results that such a function shows before their first call."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+from numba.core.registry import cpu_target
+
+from jitwarm.core import origins, registry
+from jitwarm.core.faults import tolerate
+from jitwarm.core.protocols import CompileResult
+from jitwarm.core.request import Flags, Types
+from jitwarm.core.state import Part, process
+from jitwarm.numba_api import flags
+from jitwarm.targets.cpu.base import CpuRequest
+from jitwarm.targets.cpu.class_members import member_of_class
+
+
+class _Offers(Part):
+    """Results that `warm` has put among a function's signatures, but not in the C table that calls go through.
+
+    So the first call of each still opens an `Attempt`, which checks that the globals and callees are what they were.
+    """
+
+    def __init__(self) -> None:
+        self.by_function: weakref.WeakKeyDictionary[Any, dict[Types, CompileResult]] = weakref.WeakKeyDictionary()
+
+
+offered = process.add(_Offers()).by_function
+
+
+def is_offered(dispatcher: Any, args: Types) -> bool:
+    result = offered.get(dispatcher, {}).get(args)
+    return result is not None and dispatcher.overloads.get(args) is result
+
+
+def installed(dispatcher: Any) -> dict[Types, Any]:
+    return {args: result for args, result in list(dispatcher.overloads.items()) if not is_offered(dispatcher, args)}
+
+
+class JitRequest(CpuRequest):
+    kind = "jit"
+
+    @functools.cached_property
+    def _member(self) -> tuple[str, Types] | None:
+        return member_of_class(self.function, self.args)
+
+    @functools.cached_property
+    def label(self) -> str:
+        return self._member[0] if self._member else origins.label(self.function)
+
+    @property
+    def shown_args(self) -> Types:
+        return self._member[1] if self._member else self.args
+
+    @property
+    def unstorable(self) -> str:  # type: ignore[override]
+        return "" if self.owner.targetdescr is cpu_target else "it is compiled for a target that jitwarm does not know"
+
+    def current_flags(self) -> Flags:
+        return flags.effective(self.owner.targetdescr, self.owner.targetoptions)
+
+    def options(self) -> dict[str, Any]:
+        return options_of(self.owner)
+
+    def ready(self) -> list[Types]:
+        return list(self.owner.overloads)
+
+    def existing(self) -> Any:
+        return None if is_offered(self.owner, self.args) else self.owner.overloads.get(self.args)
+
+    def in_numbas_cache(self) -> bool:
+        return in_cache(self.owner._cache, self.args)
+
+    def run(self) -> None:
+        if not self.owner._can_compile:
+            signatures = ", ".join(JitRequest(self.owner, args).signature for args in self.owner.overloads)
+            raise TypeError(f"it was given explicit signatures and compiles no others: {signatures}")
+        self.owner.compile(self.args if self.return_type is None else self.return_type(*self.args))
+
+    def offer(self, result: Any) -> None:
+        if self.owner._can_compile and not result.objectmode and self.args not in self.owner.overloads:
+            offered.setdefault(self.owner, {})[self.args] = self.owner.overloads[self.args] = result
+
+    def withdraw(self) -> bool:
+        if not self.owner._can_compile or self.args not in self.owner.overloads:
+            return False
+        del self.owner.overloads[self.args]
+        registry.quick_tests.pop(id(self.owner), None)
+        self.owner._clear()
+        for args, result in installed(self.owner).items():
+            self.owner._insert([arg._code for arg in args], result.entry_point, result.objectmode)
+        return True
+
+
+def in_cache(cache: Any, signature: Any) -> bool:
+    """Whether Numba's own cache would serve this signature. Loads no code."""
+    if not getattr(cache, "_enabled", False):
+        return False
+    with tolerate(Exception):
+        name = cache._cache_file._load_index().get(cache._index_key(signature, cpu_target.target_context.codegen()))
+        with open(cache._cache_file._data_path(name), "rb"):
+            return True
+    return False
+
+
+def options_of(dispatcher: Any) -> dict[str, Any]:
+    options = {name: value for name, value in dispatcher.targetoptions.items() if value is not None}
+    return options | ({"locals": flags.declared_locals(dispatcher.locals)} if dispatcher.locals else {})
+
+
+def drop_offers(dispatcher: Any) -> None:
+    for args in list(offered.get(dispatcher, ())):
+        if is_offered(dispatcher, args):
+            del dispatcher.overloads[args]
+    offered.pop(dispatcher, None)
+
+
+def drop_all_offers() -> None:
+    for dispatcher in list(offered):
+        drop_offers(dispatcher)

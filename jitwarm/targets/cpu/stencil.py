@@ -1,0 +1,168 @@
+"""`@stencil`. Numba compiles it anew for every call from Python; with the store on, only when its key changes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numba
+from numba.core import ir, types
+from numba.np import numpy_support
+from numba.stencils.stencil import StencilFunc
+
+from jitwarm.cache.attempt import Attempt
+from jitwarm.core import faults, notes, origins
+from jitwarm.core.backend import Recipe, Resolve, Verdict
+from jitwarm.core.errors import Unstorable
+from jitwarm.core.graph import Fingerprinter, Node
+from jitwarm.core.patches import Patches
+from jitwarm.core.protocols import CompileResult
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Request, Types
+from jitwarm.core.state import Part, process
+from jitwarm.numba_api import hooks
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
+
+if TYPE_CHECKING:
+    from jitwarm.core.request import Packer
+
+
+class _Stencils(Part):
+    def __init__(self) -> None:
+        self.results: weakref.WeakKeyDictionary[Any, dict[Types, CompileResult]] = weakref.WeakKeyDictionary()
+
+
+_stencils = process.add(_Stencils())
+
+
+class StencilRequest(CpuRequest):
+    """The type of `out`, if it is given, follows those of the kernel's parameters."""
+
+    kind = "stencil"
+
+    @property
+    def function(self) -> Any:
+        return self.owner.kernel_ir.func_id.func
+
+    @property
+    def parameters(self) -> list[str]:
+        return [*self.owner.kernel_ir.arg_names, "out"]
+
+    def options(self) -> dict[str, Any]:
+        return dict(self.owner.options)
+
+    def ready(self) -> list[Types]:
+        return list(_stencils.results.get(self.owner, ())) if hooks.store_is_on() else []
+
+    def existing(self) -> Any:
+        """Numba would read the attributes of modules again, so a result serves only while its key holds."""
+        result = _stencils.results.get(self.owner, {}).get(self.args)
+        if result is None or not hooks.store_is_on() or (provenance := notes.provenance_of(self, result)) is None:
+            return None
+        from jitwarm.fingerprint.keys import Reader
+
+        try:
+            return result if provenance.entry and Reader().graph_of(self).digest == provenance.entry[0] else None
+        except Unstorable:
+            return None
+
+    def reasons(self) -> list[Reason]:
+        if hooks.store_is_on():
+            return super().reasons()
+        return [Reason("with the store off, Numba compiles a stencil at every call from Python", "stencil")]
+
+    def run(self) -> None:
+        self.result()
+
+    def result(self) -> Any:
+        if (result := self.existing()) is not None:
+            return result
+        stencil, count = self.owner, self.owner.kernel_ir.arg_count
+        with Attempt(self) as attempt:
+            if (result := attempt.fetch()) is None:
+                stencil._targetctx.refresh()
+                returned, typemap, calltypes = stencil.get_return_type(self.args[:count])
+                out = self.args[count] if len(self.args) > count else None
+                result = stencil._stencil_wrapper(out, None, returned, typemap, calltypes, *self.args)
+                attempt.keep(result)
+        _stencils.results.setdefault(stencil, {})[self.args] = result
+        return result
+
+    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+        return {**super().dump(result, packer), "neighborhood": packer.dumps(self.owner.neighborhood)}
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        if self.owner.neighborhood is None:  # compiling works it out, and users read it
+            self.owner.neighborhood = packer.loads(blobs["neighborhood"])
+        return super().load(blobs, packer)
+
+
+def _request(stencil: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StencilRequest | None:
+    """None for a call that Numba rejects before it compiles."""
+    try:
+        kinds = [numba.typeof(arg) for arg in args]
+        if "out" in kwargs:
+            out = kwargs["out"]
+            kinds.append(types.Array(numpy_support.from_dtype(out.dtype), out.ndim, numpy_support.map_layout(out)))
+    except Exception as error:
+        faults.expected(error)
+        return None
+    if len(args) != stencil.kernel_ir.arg_count or not args or not isinstance(kinds[0], types.Array):
+        return None
+    if stencil.neighborhood is not None and len(stencil.neighborhood) != kinds[0].ndim:
+        return None
+    return StencilRequest(stencil, tuple(kinds))
+
+
+def _call(original: Any, stencil: Any, *args: Any, **kwargs: Any) -> Any:
+    if (request := _request(stencil, args, kwargs)) is None:
+        return original(stencil, *args, **kwargs)
+    return request.result().entry_point(*args, *([kwargs["out"]] if "out" in kwargs else []))
+
+
+def frozen_values(stencil: Any) -> Iterator[tuple[str, Any]]:
+    """A stencil reads its globals and closure when it is defined."""
+    for block in stencil.kernel_ir.blocks.values():
+        for statement in block.find_insts(ir.Assign):
+            if isinstance(statement.value, ir.Global | ir.FreeVar):
+                yield statement.value.name, statement.value.value
+
+
+def restencil(function: FunctionType, **options: Any) -> Any:
+    return numba.stencil(function, **options)
+
+
+class Stencils(CpuBackend):
+    def owns(self, thing: Any) -> bool:
+        return isinstance(thing, StencilFunc)
+
+    def hook_events(self, patches: Patches) -> None:
+        patches.wrap(StencilFunc, "__call__", _call)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        if (request := _request(thing, args, kwargs)) is None:
+            return Verdict("error", reason=Reason("Numba rejects the arguments of this stencil", "bad-arguments"))
+        return Verdict("compile" if request.existing() is None else "ready", request)
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import expand
+
+        return [StencilRequest(thing, args) for args, _ in expand(text, None, also_contiguous=True, resolve=resolve)]
+
+    def present(self, thing: Any) -> list[Request]:
+        return [StencilRequest(thing, args) for args in _stencils.results.get(thing, ())]
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        stencil = node.subject
+        function = stencil.kernel_ir.func_id.func
+        node.label = origins.label(function)
+        reader.function(node, function, dict(frozen_values(stencil)))
+        reader.fact(node, "options", (stencil.mode, sorted(stencil.options.items())), True)
+
+    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
+        return thing.kernel_ir.func_id.func, Recipe(restencil, dict(thing.options))
+
+
+BACKEND = Stencils()

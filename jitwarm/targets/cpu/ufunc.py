@@ -1,0 +1,337 @@
+"""`@vectorize` and `@guvectorize`, for the CPU and its thread pool.
+
+Each loop is a kernel, which the compiler makes, inside a wrapper (see `wrappers`). The owner of a request is the object
+that loops are added to: a `DUFunc`, or the builder behind any other ufunc.
+"""
+
+from __future__ import annotations
+
+import gc
+import inspect
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numba
+import numpy as np
+from numba.core import sigutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.np import numpy_support
+from numba.np.ufunc import parallel, ufuncbuilder
+from numba.np.ufunc.dufunc import DUFunc
+from numba.np.ufunc.gufunc import GUFunc
+
+from jitwarm.cache.attempt import Attempt
+from jitwarm.core import faults, notes, origins
+from jitwarm.core.backend import Recipe, Resolve, Verdict
+from jitwarm.core.compiling import thread
+from jitwarm.core.errors import SignatureError
+from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Flags, Request, Types
+from jitwarm.numba_api import compat, flags
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
+from jitwarm.targets.cpu.jit import enable_caching
+from jitwarm.targets.cpu.jit_request import in_cache
+
+if TYPE_CHECKING:
+    from jitwarm.core.graph import Node
+
+_Builder = ufuncbuilder._BaseUFuncBuilder
+
+
+def _kernels(owner: Any) -> Any:
+    return owner._dispatcher if isinstance(owner, DUFunc) else owner.nb_func
+
+
+def _options(owner: Any) -> dict[str, Any]:
+    kernels = _kernels(owner)
+    merged = {**kernels.targetoptions, **getattr(owner, "targetoptions", {})}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _is_parallel(owner: Any) -> bool:
+    return isinstance(owner, parallel.ParallelUFuncBuilder | parallel.ParallelGUFuncBuilder)
+
+
+class LoopRequest(CpuRequest):
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return "guvectorize" if isinstance(self.owner, ufuncbuilder.GUFuncBuilder) else "vectorize"
+
+    @property
+    def function(self) -> Any:
+        return _kernels(self.owner).py_func
+
+    @property
+    def full_signature(self) -> Any:
+        return self.args if self.return_type is None else self.return_type(*self.args)
+
+    def current_flags(self) -> Flags:
+        return flags.effective(_kernels(self.owner).targetdescr, _options(self.owner))
+
+    def options(self) -> dict[str, Any]:
+        return _options(self.owner)
+
+    def ready(self) -> list[Types]:
+        return [signature.args for signature in _kernels(self.owner).overloads]
+
+    def existing(self) -> Any:
+        return next((r for signature, r in _kernels(self.owner).overloads.items() if signature.args == self.args), None)
+
+    def in_numbas_cache(self) -> bool:
+        return in_cache(_kernels(self.owner).cache, self.full_signature)
+
+    def run(self) -> None:
+        if not isinstance(self.owner, DUFunc):
+            self.owner.add(self.full_signature)
+        elif self.owner._frozen:
+            raise TypeError("it was given explicit signatures and compiles no others")
+        else:
+            self.owner._compile_for_argtys(self.args, self.return_type)
+
+    def run_ahead(self) -> None:
+        """Compile the kernel and leave the loop out: once added, a float64 loop would capture int64 calls."""
+        kernels = _kernels(self.owner)
+        attempt = Attempt(self)
+        with attempt, swapped(kernels, "cache", attempt):
+            kernels.compile(self.full_signature, **_options(self.owner))
+
+    def run_fully(self) -> None:
+        self.run()
+        if not isinstance(self.owner, DUFunc):
+            self.owner.build_ufunc()
+
+    def withdraw(self) -> bool:
+        result, overloads = self.existing(), _kernels(self.owner).overloads
+        added = (
+            self.owner._lower_me.libs
+            if isinstance(self.owner, DUFunc)
+            else [r.library for r in self.owner._cres.values()]
+        )
+        if result is None or result.library in added:
+            return False
+        del overloads[result.signature]
+        return True
+
+
+def _add(original: Any, owner: Any, args: Types, return_type: Any, *arguments: Any) -> Any:
+    kernels = _kernels(owner)
+    attempt = Attempt(LoopRequest(owner, args, return_type), kernels.cache)
+    with global_compiler_lock, attempt, swapped(kernels, "cache", attempt):
+        return original(owner, *arguments)
+
+
+def _add_to_dufunc(original: Any, ufunc: Any, argtys: Types, return_type: Any = None) -> Any:
+    return _add(original, ufunc, argtys, return_type, argtys, return_type)
+
+
+def _add_to_builder(original: Any, builder: Any, sig: Any = None) -> Any:
+    return _add(original, builder, *sigutils.normalize_signature(sig), sig)
+
+
+def _find_loop(original: Any, ufunc: Any, element_types: Any) -> Any:
+    signature, result = original(ufunc, element_types)
+    if result is not None and (taken := thread.notes) is not None:
+        request = LoopRequest(_owner(ufunc), signature.args)
+        provenance = notes.provenance_of(request, result)
+        if provenance is not None and ufunc._frozen:
+            request.flags = provenance.flags
+        taken.use(request, provenance)
+    return signature, result
+
+
+def _owner(thing: Any) -> Any:
+    return thing.gufunc_builder if isinstance(thing, GUFunc) else thing
+
+
+def _is_finished_ufunc(thing: Any) -> bool:
+    """For the thread pool Numba returns a bare NumPy ufunc, which holds an object of Numba's to free its loops."""
+    return type(thing) is np.ufunc and any(type(each).__module__ == "numba" for each in gc.get_referents(thing))
+
+
+def empty_ufunc(function: FunctionType, *, layout: str | None, signatures: tuple[Any, ...] = (), **options: Any) -> Any:
+    """With `signatures`, the finished ufunc. Without, the object that loops are added to."""
+    from numba.np.ufunc.decorators import GUVectorize, Vectorize
+
+    made = Vectorize(function, **options) if layout is None else GUVectorize(function, layout, **options)
+    for signature in signatures:
+        made.add(signature)
+    if signatures:
+        made.disable_compile()
+        return made.build_ufunc()
+    return made
+
+
+class Ufuncs(CpuBackend):
+    def owns(self, thing: Any) -> bool:
+        return isinstance(thing, DUFunc | GUFunc | _Builder) or _is_finished_ufunc(thing)
+
+    def hook_events(self, patches: Patches) -> None:
+        patches.wrap(DUFunc, "_compile_for_argtys", _add_to_dufunc)
+        patches.wrap(_Builder, "add", _add_to_builder)
+
+    def hook_store(self, patches: Patches) -> None:
+        from jitwarm.targets.cpu import ufunc_wrappers
+
+        patches.wrap(ufuncbuilder.UFuncDispatcher, "enable_caching", enable_caching)
+        for cls in compat.ufuncs_callable_when_jitted():
+            patches.wrap(cls, "find_ewise_function", _find_loop)
+        ufunc_wrappers.hook(patches)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        try:
+            if isinstance(thing, DUFunc):
+                return _predict_elementwise(thing, args, kwargs)
+            if isinstance(thing, GUFunc) and thing.is_dynamic and not thing._frozen:
+                return _predict_dynamic(thing, (*args, *([kwargs["out"]] if "out" in kwargs else [])))
+            _resolve_loop(getattr(thing, "ufunc", thing), args, kwargs)
+        except Exception as error:
+            faults.expected(error)
+            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+        return Verdict("ready", reason=Reason("it was given explicit signatures and compiles no others", "eager"))
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import parse
+
+        args = parse(text, resolve).args
+        if type(thing) is np.ufunc:
+            codes = "".join(numpy_support.as_dtype(getattr(arg, "dtype", arg)).char for arg in args)
+            if not any(loop.replace("->", "").startswith(codes) for loop in thing.types):
+                raise SignatureError(
+                    f"it was given explicit signatures and compiles no others: {', '.join(thing.types)}"
+                )
+            return []
+        wanted = _kernels(_owner(thing)).py_func.__code__
+        if len(args) != wanted.co_argcount and not wanted.co_flags & inspect.CO_VARARGS:
+            names = ", ".join(wanted.co_varnames[: wanted.co_argcount])
+            raise SignatureError(f"it needs one type for each of ({names}), but the signature has {len(args)}")
+        if isinstance(thing, GUFunc) and thing.is_dynamic:
+            # A call compiles for any layout, whatever it passes.
+            args = tuple(arg.copy(layout="A") if isinstance(arg, types.Array) else arg for arg in args)
+            return [LoopRequest(thing.gufunc_builder, args, types.none)]
+        if isinstance(thing, DUFunc) and any(isinstance(arg, types.Array) for arg in args):
+            args = tuple(getattr(arg, "dtype", arg) for arg in args)
+        request = LoopRequest(_owner(thing), args)
+        if getattr(thing, "_frozen", False) and request.existing() is None:
+            listed = ", ".join(each.signature for each in self.present(thing))
+            raise SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
+        return [request]
+
+    def own_requests(self, thing: Any) -> list[Request]:
+        return self.present(thing) if getattr(thing, "_frozen", False) else []
+
+    def present(self, thing: Any) -> list[Request]:
+        if type(thing) is np.ufunc:
+            return []
+        return [LoopRequest(_owner(thing), signature.args) for signature in _kernels(_owner(thing)).overloads]
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        owner = node.subject
+        if type(owner) is np.ufunc:
+            return  # compiled code cannot call it
+        if getattr(owner, "_frozen", False):
+            loops = [(each.return_type, each.args) for each in _kernels(_owner(owner)).overloads]
+            reader.fact(node, "signatures", loops, False)
+        if isinstance(owner, GUFunc):
+            reader.fact(node, "builder", owner.gufunc_builder, False)
+            return
+        kernels = _kernels(owner)
+        node.label = origins.label(kernels.py_func)
+        reader.function(node, kernels.py_func)
+        shape = type(owner).__name__, getattr(owner, "signature", None), owner.identity, compat.is_reorderable(owner)
+        reader.fact(
+            node, "options", (sorted(_options(owner).items()), flags.declared_locals(kernels.locals), shape), True
+        )
+
+    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+        if type(thing) is np.ufunc:
+            return None
+        owner = _owner(thing)
+        identities = {code: name for name, code in ufuncbuilder._identities.items()}
+        if isinstance(owner, DUFunc):
+            identity = (
+                owner.identity if owner.identity is not None or not compat.is_reorderable(owner) else "reorderable"
+            )
+        else:
+            identity = identities[owner.identity]
+        options = _options(owner) | {"identity": identity, "target": "parallel" if _is_parallel(owner) else "cpu"}
+        options["layout"] = None
+        if declared := flags.declared_locals(_kernels(owner).locals):
+            options["locals"] = declared
+        if isinstance(owner, ufuncbuilder.GUFuncBuilder):
+            options |= {"layout": owner.signature, "writable_args": owner.writable_args}
+        if getattr(thing, "is_dynamic", False):
+            options["is_dynamic"] = True
+        if getattr(thing, "_frozen", False):
+            options["signatures"] = tuple(_kernels(owner).overloads)
+        return _kernels(owner).py_func, Recipe(empty_ufunc, options)
+
+
+def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Have NumPy choose a loop, or raise, for operands with no elements. So no kernel runs."""
+
+    def emptied(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(emptied, value))
+        if value is None or np.isscalar(value):
+            return value
+        array = np.asarray(value)
+        return np.empty(0, array.dtype) if array.ndim else array.copy()
+
+    if ufunc.signature is not None:
+        if not ufunc.nin <= len(args) <= ufunc.nargs:
+            raise TypeError(f"it takes {ufunc.nin} inputs")
+        if hasattr(ufunc, "resolve_dtypes"):
+            kinds = [
+                type(arg) if type(arg) in (int, float, complex) else np.asarray(arg).dtype for arg in args[: ufunc.nin]
+            ]
+            ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), casting=kwargs.get("casting", "same_kind"))
+        return
+    outputs = args[ufunc.nin :] or kwargs.get("out")
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    out = tuple(None if each is None else np.empty(0, each.dtype) for each in outputs)
+    inputs = [emptied(np.asarray(arg) if isinstance(arg, tuple) else arg) for arg in args[: ufunc.nin]]
+    if not any(np.ndim(each) for each in inputs):  # among scalars alone, no value has a say in the loop
+        inputs = [np.empty(0, np.asarray(each).dtype) for each in inputs]
+    ufunc(*inputs, **{**{name: value for name, value in kwargs.items() if name != "where"}, "out": out})
+
+
+def _predict_elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def element(value: Any) -> Any:
+        kind = numba.typeof(value)
+        return kind.dtype if isinstance(kind, types.Array) else numpy_support.map_arrayscalar_type(value)
+
+    # A wrapper such as a pandas Series unwraps itself and calls the ufunc again.
+    plain = np.ndarray.__array_ufunc__
+    args = tuple(arg if getattr(type(arg), "__array_ufunc__", plain) is plain else np.asarray(arg) for arg in args)
+    try:
+        _resolve_loop(ufunc.ufunc, args, kwargs)
+    except TypeError:
+        if ufunc._frozen or kwargs.keys() - {"out"} or len(args) + len(kwargs) not in (ufunc.nin, ufunc.nargs):
+            raise
+        request = LoopRequest(ufunc, tuple(map(element, args[: ufunc.nin])))
+        if request.existing() is not None:
+            raise
+        return Verdict("compile", request)
+    try:
+        request = LoopRequest(ufunc, tuple(map(element, args[: ufunc.nin])))
+    except Exception as error:
+        faults.expected(error)
+        return Verdict("ready")
+    cast = (
+        None if request.existing() is not None else Reason("NumPy casts the arguments safely to a ready loop", "cast")
+    )
+    return Verdict("ready", request, cast)
+
+
+def _predict_dynamic(gufunc: Any, args: tuple[Any, ...]) -> Verdict:
+    if not gufunc._num_args_match(*args):
+        raise TypeError("a dynamic gufunc needs its outputs passed")
+    elements = gufunc._get_ewise_dtypes(args)
+    request = LoopRequest(gufunc.gufunc_builder, compat.gufunc_signature(gufunc, args).args, types.none)
+    ready = gufunc.ufunc and numpy_support.ufunc_find_matching_loop(gufunc.ufunc, elements)
+    return Verdict("ready" if ready or compat.gufunc_has_loop(gufunc, elements) else "compile", request)
+
+
+BACKEND = Ufuncs()

@@ -1,0 +1,76 @@
+"""The loop that NumPy calls around a ufunc's kernel. It takes no compiler pass, but as long in LLVM as the kernel."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+from numba.core.compiler_lock import global_compiler_lock
+from numba.np.ufunc import parallel, ufuncbuilder, wrappers
+
+from jitwarm.core.compiling import taking_notes
+from jitwarm.core.digests import digest
+from jitwarm.core.entry import EntryMeta, StoreEntry
+from jitwarm.core.errors import Unloadable, Unstorable
+from jitwarm.core.faults import tolerate
+from jitwarm.core.patches import Patches
+from jitwarm.linking import library
+from jitwarm.numba_api import machines
+from jitwarm.store.chain import stores
+
+
+def hook(patches: Patches) -> None:
+    for module in (ufuncbuilder, parallel):
+        patches.wrap(module, "build_ufunc_wrapper", functools.partial(_elementwise, module.__name__))
+        patches.wrap(module, "build_gufunc_wrapper", functools.partial(_general, module.__name__))
+
+
+def _elementwise(maker: str, original: Any, *args: Any, **kwargs: Any) -> Any:
+    signature, kernel = args[3], kwargs.get("cres") or args[-1]
+    return _wrapper(kernel, (maker, str(signature)), lambda: original(*args, **kwargs))
+
+
+def _general(
+    maker: str, original: Any, py_func: Any, kernel: Any, sin: Any, sout: Any, cache: Any, is_parfors: bool
+) -> Any:
+    # Numba's cache could pair its wrapper with a kernel from another process, whose symbols differ.
+    foreign = stores.main is not None or hasattr(kernel.library, "jitwarm_provenance")
+    make = functools.partial(original, py_func, kernel, sin, sout, cache=cache and not foreign, is_parfors=is_parfors)
+    return make() if is_parfors else _wrapper(kernel, (maker, sin, sout), make)
+
+
+@global_compiler_lock  # type: ignore[untyped-decorator]
+def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any:
+    provenance = getattr(kernel.library, "jitwarm_provenance", None)
+    if provenance is None or provenance.entry is None:
+        return make()
+    # The kernel's symbol belongs to one compile in one process, so it ties the two together.
+    key, machine = digest("wrapper", provenance.entry, kernel.fndesc.mangled_name, form), machines.cpu()
+    for store in stores.readable():
+        for entry in filter(None, (store.read(key, variant) for variant in store.variants(key))):
+            if machine.rank(entry.meta["machine_identity"]) is not None:
+                with tolerate(Unloadable):
+                    code = library.load(entry.blobs)
+                    stores.touched.add((entry.key, entry.variant))
+                    return wrappers._wrapper_info(library=code, env=kernel.environment, name=entry.meta["symbol"])
+    started = time.perf_counter()
+    with taking_notes(None):
+        info = make()
+    if not info.library._finalized:
+        info.library.enable_object_caching()
+    with tolerate(Unstorable):
+        blobs = library.dump(info.library, library.Symbols(info.library)) | {"bitcode": b""}  # nothing links a wrapper
+        meta: EntryMeta = {
+            "function": provenance.label,
+            "signature": "(ufunc loop)",
+            "target": "cpu",
+            "helper": True,
+            "symbol": info.name,
+        }
+        meta |= {"machine": machine.name, "machine_identity": machine.identity, "needs": [provenance.entry]}
+        entry = StoreEntry(key, machine.identity, meta | {"seconds": time.perf_counter() - started}, blobs)
+        if (target := stores.writable()) is not None and target.write(entry):
+            stores.touched.add((key, machine.identity))
+    return info

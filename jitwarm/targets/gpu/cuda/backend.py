@@ -1,0 +1,189 @@
+"""numba-cuda's kernels, device functions and ufuncs."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from numba import cuda, types
+from numba.cuda.cudadrv.devices import _runtime
+from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel, _LaunchConfiguration
+from numba.cuda.vectorizers import CUDAGeneralizedUFunc, CUDAUFuncDispatcher
+
+from jitwarm.core.backend import Backend, Recipe, Resolve, Verdict
+from jitwarm.core.errors import SignatureError
+from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.patches import Patches
+from jitwarm.core.request import Request, Types
+from jitwarm.targets.gpu import devices
+from jitwarm.targets.gpu.cuda.requests import (
+    DeviceRequest,
+    KernelRequest,
+    SpecialisedRequest,
+    chosen_options,
+    copy_of,
+    core_of,
+)
+
+if TYPE_CHECKING:
+    from jitwarm.core.graph import Node
+
+_UFUNCS = CUDAUFuncDispatcher, CUDAGeneralizedUFunc
+_OWN = CUDADispatcher, _LaunchConfiguration, ForAll, *_UFUNCS
+
+
+def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> Any:
+    return cuda.jit(signatures, **options)(function) if signatures else cuda.jit(function, **options)
+
+
+class Cuda(Backend):
+    def owns(self, thing: Any) -> bool:
+        return isinstance(thing, _OWN)
+
+    def hook_events(self, patches: Patches) -> None:
+        from jitwarm.targets.gpu.cuda import compiling
+
+        compiling.hook_events(patches)
+
+    def hook_store(self, patches: Patches) -> None:
+        from jitwarm.targets.gpu.cuda import tracing
+
+        tracing.hook(patches)
+
+    def wake(self) -> None:
+        if devices.capability() is not None:
+            CUDADispatcher.targetdescr.target_context.refresh()
+
+    def stand_in(self) -> None:
+        if devices.declared is not None:
+            devices.supply(_runtime, cuda)
+            _Kernel.bind = lambda kernel: kernel.library.get_cubin()
+        if not devices.can_build():
+            devices.make_absent(CUDADispatcher, types.void, types.float64)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        from jitwarm.targets.gpu.cuda import launches
+
+        return launches.predict(thing, args, kwargs)
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import expand, parse
+        from jitwarm.targets.gpu import diagnostics
+
+        if isinstance(thing, _UFUNCS):
+            devices.require_build()
+            return _loop_requests(thing, parse(text, resolve).args)
+        dispatcher = getattr(thing, "dispatcher", thing)
+        listed = [
+            args
+            for args, _ in expand(text, dispatcher.py_func, also_contiguous=dispatcher._can_compile, resolve=resolve)
+        ]
+        kind = DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
+        if kind is KernelRequest:
+            diagnostics.check_launch(kind(dispatcher, listed[0]))
+        if not dispatcher._can_compile and listed[0] not in dispatcher.overloads:
+            if kind is DeviceRequest or dispatcher.specialized:
+                raise _explicit(self.present(dispatcher))
+            dispatcher = copy_of(dispatcher)  # as `forall` does, which so compiles what the list leaves out
+        devices.require_build()
+        return [kind(dispatcher, args) for args in listed]
+
+    def own_requests(self, thing: Any) -> list[Request]:
+        devices.require_build()
+        if isinstance(thing, _UFUNCS):
+            return [request for kernel in _kernels(thing) for request in _loop(kernel)]
+        dispatcher = getattr(thing, "dispatcher", thing)
+        return [] if dispatcher._can_compile else self.present(dispatcher)
+
+    def present(self, thing: Any) -> list[Request]:
+        if isinstance(thing, _UFUNCS):
+            owners = [each for kernel in _kernels(thing) for each in (core_of(kernel.py_func), kernel)]
+            return [request for owner in owners for request in self.present(owner)]
+        dispatcher = getattr(thing, "dispatcher", thing)
+        device = dispatcher.targetoptions.get("device")
+        found: list[Request] = [
+            (DeviceRequest if device or hasattr(result, "typing_context") else KernelRequest)(dispatcher, args)
+            for args, result in list(dispatcher.overloads.items())
+        ]
+        return found + [SpecialisedRequest(dispatcher, args) for _, args in list(dispatcher.specializations)]
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        if isinstance(node.subject, CUDADispatcher):  # compiled code can call none of the others
+            from jitwarm.targets.gpu.cuda import tracing
+
+            tracing.fingerprint(reader, node)
+
+    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+        if not isinstance(thing, CUDADispatcher):
+            return None
+        options = chosen_options(thing)
+        if not thing._can_compile and options.get("device"):
+            options["signatures"] = [result.signature for result in thing.overloads.values()]
+        return thing.py_func, Recipe(rejit, options)
+
+    def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
+        from jitwarm.targets.gpu import diagnostics
+        from jitwarm.targets.gpu.cuda import listings
+
+        if isinstance(request, DeviceRequest) and show in ("object", "asm"):
+            return None  # the linker keeps only what a kernel reaches
+        dispatcher = _for_debugging(request.owner) if debug else copy_of(request.owner)
+        with diagnostics.shortened(request):
+            if isinstance(request, DeviceRequest):
+                result = dispatcher.compile_device(request.args, request.returns(request.existing()))
+            else:
+                result = dispatcher.compile(request.args)
+            return listings.of(result, show)
+
+
+def _for_debugging(dispatcher: Any) -> Any:
+    """In a ufunc's kernel, the code that the user wrote is a device function."""
+    options = {"debug": True, "opt": False, "lineinfo": False, "lto": False, "inline": "never"}
+    function = dispatcher.py_func
+    if (core := core_of(function)) is not None:
+        inner = copy_of(core, **options)
+        for args, result in core.overloads.items():
+            inner.compile_device(args, result.signature.return_type)
+        inner.disable_compile()
+        function = FunctionType(function.__code__, function.__globals__ | {"__core__": inner})
+    return CUDADispatcher(function, targetoptions=dispatcher.targetoptions | options)
+
+
+def _explicit(present: list[Request]) -> SignatureError:
+    listed = ", ".join(request.signature for request in present)
+    return SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
+
+
+def _kernels(ufunc: Any) -> list[Any]:
+    return [
+        kernel
+        for _, kernel in (ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap).values()
+    ]
+
+
+def _loop(kernel: Any, args: Types | None = None) -> list[Request]:
+    """A ufunc's loop is the user's function, inside a kernel. Unless `args` says otherwise, operands are contiguous."""
+    core = core_of(kernel.py_func)
+    [(elements, result)] = core.overloads.items()
+    if kernel.specialized:
+        args = next(iter(kernel.overloads))
+    elif args is None:
+        args = tuple(
+            types.Array(getattr(each, "dtype", each), 1, "C") for each in (*elements, result.signature.return_type)
+        )
+    return [KernelRequest(kernel, args), DeviceRequest(core, elements)]
+
+
+def _loop_requests(ufunc: Any, args: Types) -> list[Request]:
+    """`args` are those of the user's function, or the arrays of the kernel around it."""
+    loops = [_loop(kernel) for kernel in _kernels(ufunc)]
+    for kernel, core in loops:
+        if args in (core.args, kernel.args):
+            return [core, kernel] if args == core.args else [kernel, core]
+        if isinstance(ufunc, CUDAUFuncDispatcher) and all(isinstance(arg, types.Array) for arg in args):
+            # Operands are flattened, and the output may be left out.
+            flat = [types.Array(arg.dtype, 1, arg.layout if arg.ndim == 1 else "C") for arg in args]
+            whole = (*flat, *kernel.args[len(args) :])
+            if len(args) >= len(core.args) and tuple(each.copy(layout="C") for each in whole) == kernel.args:
+                return _loop(kernel.owner, whole)
+    raise _explicit([core for _, core in loops])

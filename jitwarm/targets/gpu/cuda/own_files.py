@@ -1,0 +1,19 @@
+"""Tell the files that numba-cuda links by itself from those that the user gave."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from numba import cuda
+from numba.cuda.memory_management.nrt import NRT_LIBRARY
+
+_PACKAGE = os.path.dirname(os.path.abspath(cuda.__file__)) + os.sep
+
+
+def is_own(link: Any) -> bool:
+    """Whether numba-cuda's version covers a linked file."""
+    if isinstance(link, str):
+        return link.startswith(_PACKAGE)
+    # The shims for 16-bit and 8-bit floats are streams of numba-cuda's own class, which grow as compiles need them.
+    return link is NRT_LIBRARY or type(getattr(link, "_data", None)).__module__.startswith("numba.cuda.")

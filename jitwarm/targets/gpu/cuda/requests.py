@@ -1,0 +1,189 @@
+"""One signature of a kernel or of a device function."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numba_cuda
+from numba.core import config
+from numba.cuda.cudadrv.driver import _have_nvjitlink
+from numba.cuda.descriptor import cuda_target
+from numba.cuda.dispatcher import CUDADispatcher, _Kernel
+
+from jitwarm.core import origins
+from jitwarm.core.request import Types
+from jitwarm.numba_api import hooks
+from jitwarm.targets.base import NumbaRequest
+from jitwarm.targets.gpu import devices, toolkit
+
+if TYPE_CHECKING:
+    from jitwarm.core.request import Machine, Packer
+
+TWIN = "_CUDATypingContext__dispatcher"
+"""Where numba-cuda keeps, on a CPU function that a kernel calls, the device function that it made of it."""
+
+originals: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+"""The CPU function of each such twin. It owns the twin's requests, because it is what a kernel's code names."""
+
+_DEFAULTS = {"opt": True, "inline": "never", "nopython": True, "no_cpython_wrapper": True}
+
+
+def core_of(function: Any) -> Any:
+    """The user's device function, if this is the kernel that numba-cuda generated around it for a ufunc."""
+    generated = function.__name__.startswith(("__vectorized_", "__gufunc_"))
+    return function.__globals__.get("__core__") if generated else None
+
+
+def chosen_options(dispatcher: Any) -> dict[str, Any]:
+    """Those that differ from the decorator's defaults."""
+    options = dispatcher.targetoptions
+    defaults = _DEFAULTS | {"lto": _have_nvjitlink() and not options.get("debug")}
+    return {name: value for name, value in options.items() if (value != defaults[name] if name in defaults else value)}
+
+
+class CudaRequest(NumbaRequest):
+    target = "cuda"
+
+    @property
+    def dispatcher(self) -> Any:
+        return self.owner
+
+    @property
+    def unstorable(self) -> str:  # type: ignore[override]
+        return "" if hooks.store_works("numba.cuda") else "this version of numba-cuda is not supported by the store"
+
+    def options(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in chosen_options(self.dispatcher or self.owner).items() if name != "device"
+        }
+
+    def ready(self) -> list[Types]:
+        return [] if self.dispatcher is None else list(self.dispatcher.overloads)
+
+    def existing(self) -> Any:
+        return None if self.dispatcher is None else self.dispatcher.overloads.get(self.args)
+
+    def run_ahead(self) -> None:
+        devices.require_driver()
+        self.run()
+
+    def settings(self) -> dict[str, str]:
+        return toolkit.settings(config) | {"numba-cuda": numba_cuda.__version__}
+
+    def machine(self) -> Machine:
+        return devices.machine()
+
+
+class KernelRequest(CudaRequest):
+    kind = "kernel"
+
+    @functools.cached_property
+    def label(self) -> str:
+        core = core_of(self.function)
+        return origins.label(self.function if core is None else core.py_func)
+
+    @property
+    def parameters(self) -> list[str]:
+        names = super().parameters
+        if (core := core_of(self.function)) is None:
+            return names
+        return [*DeviceRequest(core, ()).parameters, "out"][: len(names)]
+
+    def returns(self, result: Any) -> Any:
+        return result.signature.return_type
+
+    def in_numbas_cache(self) -> bool:
+        cache = self.owner._cache
+        if not getattr(cache, "_enabled", False) or (capability := devices.capability()) is None:
+            return False
+        from numba.cuda.cudadrv import runtime
+
+        class Codegen:  # numba-cuda's own would make a context
+            def magic_tuple(self) -> Any:
+                return runtime.get_version(), capability
+
+        return cache._index_key(self.args, Codegen()) in cache._cache_file._load_index()
+
+    def run(self) -> None:
+        from jitwarm.targets.gpu import diagnostics
+
+        with diagnostics.shortened(self):
+            self.owner.compile(self.args)
+
+    def withdraw(self) -> bool:
+        if not self.owner._can_compile or self.owner.overloads.pop(self.args, None) is None:
+            return False
+        self.owner._clear()
+        for args, kernel in list(self.owner.overloads.items()):
+            if isinstance(kernel, _Kernel):
+                self.owner.add_overload(kernel, args)
+        return True
+
+    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+        from jitwarm.targets.gpu.cuda import binaries
+
+        return binaries.dump_kernel(result, packer)
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        from jitwarm.targets.gpu.cuda import binaries
+
+        return binaries.load_kernel(self, blobs, packer)
+
+
+class SpecialisedRequest(KernelRequest):
+    """A launch through `forall`, which keeps a copy of the kernel for each signature and never uses the original's."""
+
+    def ready(self) -> list[Types]:
+        capability = devices.capability()
+        return [args for each, args in self.owner.specializations if tuple(each) == capability]
+
+    def existing(self) -> Any:
+        copies = self.owner.specializations.items()
+        found = (copy for (each, args), copy in copies if args == self.args and tuple(each) == devices.capability())
+        return next((copy.overloads[self.args] for copy in found), None)
+
+    def in_numbas_cache(self) -> bool:
+        return False
+
+
+class DeviceRequest(CudaRequest):
+    kind = "device"
+
+    @property
+    def dispatcher(self) -> Any:
+        return self.owner if isinstance(self.owner, CUDADispatcher) else getattr(self.owner, TWIN, None)
+
+    def run(self) -> None:
+        from jitwarm.targets.gpu import diagnostics
+
+        dispatcher = self.dispatcher or cuda_target.typing_context.resolve_value_type(self.owner).dispatcher
+        with diagnostics.shortened(self):
+            dispatcher.compile_device(self.args, self.return_type)
+
+    def withdraw(self) -> bool:
+        if (result := self.existing()) is None or not self.dispatcher._can_compile:
+            return False
+        del self.dispatcher.overloads[self.args]
+        result.target_context.remove_user_function(result.entry_point)
+        return True
+
+    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+        from jitwarm.targets.gpu.cuda import binaries
+
+        return binaries.dump_function(result, packer)
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        from jitwarm.targets.gpu.cuda import binaries
+
+        return binaries.load_function(self, blobs, packer)
+
+
+def device_request(dispatcher: Any, args: Types, return_type: Any = None) -> DeviceRequest:
+    original = originals.get(dispatcher)
+    return DeviceRequest((original and original()) or dispatcher, args, return_type)
+
+
+def copy_of(dispatcher: Any, **options: Any) -> Any:
+    return CUDADispatcher(dispatcher.py_func, targetoptions=dispatcher.targetoptions | options)

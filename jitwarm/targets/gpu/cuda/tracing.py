@@ -1,0 +1,158 @@
+"""What a CUDA compile depends on: the facts known beforehand, and the hooks that note the rest."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from typing import Any
+
+from numba.core import config
+from numba.cuda import launchconfig, models
+from numba.cuda.codegen import CUDACodeLibrary
+from numba.cuda.compiler import ExternFunction
+from numba.cuda.core import bytecode, imputils
+from numba.cuda.core.base import BaseContext
+from numba.cuda.core.compiler import CompilerBase
+from numba.cuda.core.options import FastMathOptions
+from numba.cuda.core.rewrites.registry import rewrite_registry
+from numba.cuda.core.targetconfig import ConfigStack
+from numba.cuda.cudadrv.linkable_code import LinkableCode
+from numba.cuda.descriptor import cuda_target
+from numba.cuda.dispatcher import CUDADispatcher, _Kernel
+from numba.cuda.extending import _Intrinsic
+from numba.cuda.typing import templates
+from numba.cuda.typing.context import BaseContext as TypingContext
+from numba.cuda.typing.typeof import typeof_impl
+
+from jitwarm.cache import observing
+from jitwarm.core import origins
+from jitwarm.core.compiling import thread
+from jitwarm.core.errors import Unstorable
+from jitwarm.core.graph import Fingerprinter, Node
+from jitwarm.core.patches import Patches
+from jitwarm.fingerprint import extensions, keys
+from jitwarm.targets.cpu.jit import enable_caching
+from jitwarm.targets.gpu import kernel_values, toolkit
+from jitwarm.targets.gpu.cuda import compiling
+from jitwarm.targets.gpu.cuda.own_files import is_own
+from jitwarm.targets.gpu.cuda.requests import DeviceRequest
+
+_LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
+_numbered_in = 0
+_VALUES = kernel_values.Package(_Intrinsic, LinkableCode, config, cuda_target)
+
+
+def hook(patches: Patches) -> None:
+    patches.wrap(CUDADispatcher, "enable_caching", enable_caching)
+    patches.wrap(CUDADispatcher, "get_overload", _chosen)
+    patches.wrap(CUDACodeLibrary, "add_linking_library", _link)
+    patches.wrap(BaseContext, "compile_subroutine", _subroutine)
+    patches.wrap(CompilerBase, "__init__", _number_apart)
+    observing.hook_questions(patches, TypingContext, BaseContext)
+    extensions.index.follow(
+        (templates.Registry, imputils.Registry),
+        [templates.builtin_registry, imputils.builtin_registry],
+        [lambda: cuda_target.typing_context, lambda: cuda_target.target_context],
+        {
+            "CUDA data model": lambda: models.cuda_data_manager._handlers,
+            "CUDA typeof": lambda: typeof_impl.registry,
+            "CUDA rewrite": lambda: {cls: cls for kind in rewrite_registry.rewrites.values() for cls in kind},
+        },
+    )
+    keys.specials["numba.cuda"] = _special
+    origins.late_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
+
+
+# Known beforehand
+
+
+def fingerprint(reader: Fingerprinter, node: Node) -> None:
+    dispatcher = node.subject
+    options = {name: value for name, value in dispatcher.targetoptions.items() if name not in ("link", "extensions")}
+    reader.function(node, dispatcher.py_func)
+    reader.fact(node, "options", sorted(options.items()), True)
+    toolkit.note_links(node, _links_of(dispatcher), config)
+    if options.get("debug") or options.get("lineinfo"):
+        reader.lines(node, dispatcher.py_func)
+    # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
+    functions = [result for result in dispatcher.overloads.values() if not isinstance(result, _Kernel)]
+    if functions and not dispatcher._can_compile:
+        reader.fact(
+            node, "signatures", [(each.signature.return_type, each.signature.args) for each in functions], False
+        )
+
+
+def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
+    if isinstance(value, ExternFunction):
+        declaration, library = _declared(value)
+        toolkit.note_links(node, library._linking_files, config)
+        form = value.name, value.sig.return_type, value.sig.args, type(declaration.call_conv), library.use_cooperative
+        return f"declared {reader.text(form, node, False)}"
+    if any(value is each for each in _LAUNCH_READERS):
+        raise Unstorable("it reads the launch configuration")
+    return _VALUES.text(reader, value, node)
+
+
+def _declared(function: Any) -> tuple[Any, Any]:
+    """The descriptor and the library that `declare_device` made."""
+    [(_, lowering)] = cuda_target.target_context._defns[function].versions
+    return lowering.__defaults__[0], lowering.libs[0]
+
+
+def _links_of(dispatcher: Any) -> list[Any]:
+    """numba-cuda appends its own sources to the list that the user gave."""
+    return [link for link in dispatcher.targetoptions.get("link") or () if not is_own(link)]
+
+
+# Noted during the compile
+
+
+def _chosen(original: Any, dispatcher: Any, signature: Any) -> Any:
+    found = original(dispatcher, signature)
+    compiling.note_use(dispatcher, tuple(getattr(signature, "args", signature)))
+    return found
+
+
+def _link(original: Any, self: Any, library: Any) -> Any:
+    """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
+    provenance = getattr(library, "jitwarm_provenance", None)
+    if provenance is not None and (taken := thread.notes) is not None:
+        if isinstance(request := provenance.request(), DeviceRequest):
+            compiling.note_build(request, provenance)
+        else:
+            taken.absorb(provenance.notes)
+    return original(self, library)
+
+
+def _subroutine(
+    original: Any,
+    context: Any,
+    builder: Any,
+    impl: Any,
+    sig: Any,
+    locals: Any = None,
+    flags: Any = None,
+    caching: bool = True,
+) -> Any:
+    def compile_with(fastmath: tuple[str, ...] | None) -> Any:
+        if fastmath is None:
+            return original(context, builder, impl, sig, locals, flags, caching)
+        chosen = (flags or ConfigStack().top()).copy()
+        chosen.fastmath = FastMathOptions(set(fastmath))
+        return original(context.subtarget(fastmath=chosen.fastmath), builder, impl, sig, locals, chosen, caching)
+
+    if thread.notes is None:
+        return compile_with(None)
+    return observing.note_routine(compile_with, context, impl, sig, caching, "cuda")
+
+
+def _number_apart(original: Any, *args: Any, **kwargs: Any) -> None:
+    """Symbols hold counters that start at 1 in every process, and a kernel may link functions from several."""
+    global _numbered_in
+    if _numbered_in != os.getpid():
+        from numba.cuda import cudaimpl
+
+        _numbered_in = os.getpid()
+        cudaimpl._unique_smem_id = start = int.from_bytes(os.urandom(8), "big") | 1 << 63
+        bytecode.FunctionIdentity._unique_ids = itertools.count(start)
+    original(*args, **kwargs)

@@ -1,0 +1,160 @@
+"""The questions that jitwarm asks of numba-cuda-mlir's kernels."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba_cuda_mlir import cuda, descriptor
+from numba_cuda_mlir.descriptor import MLIRDispatcher
+from numba_cuda_mlir.lowering_utilities import context
+from numba_cuda_mlir.numba_cuda import types
+from numba_cuda_mlir.numba_cuda.cudadrv.devicearray import sentry_contiguous
+from numba_cuda_mlir.numba_cuda.cudadrv.devices import _runtime
+
+from jitwarm.core import faults
+from jitwarm.core.backend import Backend, Recipe, Resolve, Verdict
+from jitwarm.core.errors import SignatureError
+from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.patches import Patches
+from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Request
+from jitwarm.targets.gpu import devices, toolkit
+from jitwarm.targets.gpu.mlir import kernels
+from jitwarm.targets.gpu.mlir.kernels import FunctionRequest, KernelRequest, translated
+
+if TYPE_CHECKING:
+    from jitwarm.core.graph import Node
+
+
+def rejit(function: FunctionType, **options: Any) -> Any:
+    return cuda.jit(**options)(function)
+
+
+def _dispatcher(thing: Any) -> Any:
+    if isinstance(thing, descriptor._ArgMarshaller):
+        return thing._dispatcher
+    return thing.dispatcher if isinstance(thing, descriptor._ForAll) else thing
+
+
+def _kind(dispatcher: Any) -> type[kernels.MlirRequest]:
+    return FunctionRequest if dispatcher.targetoptions.get("device") else KernelRequest
+
+
+class Mlir(Backend):
+    def owns(self, thing: Any) -> bool:
+        return isinstance(thing, MLIRDispatcher | descriptor._ArgMarshaller | descriptor._ForAll)
+
+    def hook_events(self, patches: Patches) -> None:
+        kernels.hook(patches)
+
+    def hook_store(self, patches: Patches) -> None:
+        from jitwarm.targets.gpu.mlir import storing
+
+        storing.hook(patches)
+
+    def wake(self) -> None:
+        if devices.capability() is not None:
+            descriptor.mlir_target.ensure_initialized()
+
+    def stand_in(self) -> None:
+        context.get_context().enable_multithreading(False)  # a fork would wait for ever for its parent's thread pool
+        if devices.declared is not None:
+            devices.supply(_runtime, cuda)
+            MLIRDispatcher._apply_shared_memory_carveout = lambda dispatcher, result: None
+        if not devices.can_build():
+            devices.make_absent(MLIRDispatcher, types.void, types.float64)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        from jitwarm.targets.gpu import diagnostics
+
+        dispatcher = _dispatcher(thing)
+        try:
+            if kwargs:
+                raise TypeError("a kernel takes no keyword arguments")
+            own = dispatcher._literalize_argtypes(tuple(_type_at_launch(dispatcher, value) for value in args), args)
+        except Exception as error:
+            faults.expected(error)
+            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+        request = _kind(dispatcher)(dispatcher, translated(own))
+        if dispatcher._can_compile:
+            if kernels.in_memory(dispatcher, own, getattr(thing, "_available_launch_config", None)) is not None:
+                return Verdict("ready", request)
+            unfit = [] if dispatcher.extensions else diagnostics.argument_faults(request.parameters, request.args)
+            return Verdict("compile", request, unfit[0] if unfit else None)
+        reusable = dispatcher._compile_result_for(own, None)
+        best = [reusable.signature.args] if reusable is not None else dispatcher._resolve_overload(own)[0]
+        if len(best) == 1:
+            return Verdict("ready", request, chosen=translated(best[0]))
+        if best:
+            return Verdict("error", request, Reason("two of its explicit signatures fit equally well", "ambiguous"))
+        return Verdict("error", request, Reason("none of its explicit signatures takes these arguments", "no-match"))
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import expand
+        from jitwarm.targets.gpu import diagnostics
+
+        dispatcher = _dispatcher(thing)
+        listed = expand(text, dispatcher.py_func, also_contiguous=dispatcher._can_compile, resolve=resolve)
+        found: list[Request] = [_kind(dispatcher)(dispatcher, args) for args, _ in listed]
+        if isinstance(found[0], KernelRequest):
+            diagnostics.check_launch(found[0])
+        if not dispatcher._can_compile and found[0].existing() is None:
+            signatures = ", ".join(request.signature for request in self.present(dispatcher))
+            raise SignatureError(f"it was given explicit signatures and compiles no others: {signatures}")
+        devices.require_build()
+        return found
+
+    def own_requests(self, thing: Any) -> list[Request]:
+        devices.require_build()
+        return [] if _dispatcher(thing)._can_compile else self.present(thing)
+
+    def present(self, thing: Any) -> list[Request]:
+        dispatcher = _dispatcher(thing)
+        return [_kind(dispatcher)(dispatcher, translated(own)) for own in list(dispatcher.overloads)]
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        if isinstance(node.subject, MLIRDispatcher):
+            from jitwarm.targets.gpu.mlir import storing
+
+            storing.fingerprint(reader, node)
+
+    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+        if not isinstance(thing, MLIRDispatcher):
+            return None
+        return thing.py_func, Recipe(rejit, KernelRequest(thing, ()).options())
+
+    def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
+        options = request.owner.targetoptions | ({"debug": True, "opt_level": 0, "lineinfo": False} if debug else {})
+        copy = type(request)(MLIRDispatcher(request.function, options), request.args)
+        copy.run()
+        [(signature, result)] = copy.owner.overloads.items()
+        if show == "types":
+            return str(result.type_annotation)
+        if isinstance(copy, FunctionRequest):
+            return None
+        if show in ("llvm", "ptx"):
+            return str((copy.owner.inspect_llvm if show == "llvm" else copy.owner.inspect_asm)(signature))
+        cubin = bytes(result.metadata["cubin"])
+        return cubin if show == "object" else toolkit.disassemble(cubin) if show == "asm" else None
+
+
+def _type_at_launch(dispatcher: Any, value: Any) -> Any:
+    """A launch types an argument after it has gone through the extensions, and a host array after it is copied."""
+    found = descriptor.typeof(value) if dispatcher.extensions else None
+    for extension in reversed(dispatcher.extensions):
+        found, value = extension.prepare_args(found, value, stream=None, retr=[])
+    return _type_on_device(value) if found is None or isinstance(value, np.ndarray | tuple) else found
+
+
+def _type_on_device(value: Any) -> Any:
+    if hasattr(value, "value") and hasattr(value, "to_device"):  # cuda.In and its kin
+        value = value.value
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types(list(map(_type_on_device, value)), type(value))
+    if not isinstance(value, np.ndarray) or hasattr(value, "__cuda_array_interface__"):
+        return descriptor.typeof(value)
+    sentry_contiguous(value)
+    host = descriptor.typeof(value)
+    return types.Array(host.dtype, host.ndim, "A" if 0 in value.strides and value.size else host.layout)

@@ -1,0 +1,42 @@
+"""Why a signature could not be warmed, in a line or two."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jitwarm.core.errors import JitwarmError
+from jitwarm.core.reasons import Reason
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_PLACE = re.compile(r'File "(.*)", line (\d+)')
+
+
+class Lack(NamedTuple):
+    """Why the store does not serve a signature."""
+
+    changes: str = ""  # since an entry that it does have
+    unstorable: str = ""
+
+    def __str__(self) -> str:
+        if self.unstorable:
+            return f"it would compile, since it cannot be stored: {self.unstorable}"
+        return "it is not in the store" + (f": {self.changes}" if self.changes else "")
+
+
+def short_cause(error: BaseException) -> str:
+    """A line or two, where Numba gives pages."""
+    text = _COLOUR.sub("", str(error)).strip()
+    if isinstance(error, JitwarmError):
+        return text
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
+    cause = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1]).replace(">>> ", "")[:300]
+    place = f" (at {found[1]}:{found[2]})" if (found := _PLACE.search(text)) else ""
+    return f"{type(error).__name__}: {cause}{place}" if cause else type(error).__name__
+
+
+def lack_of(reasons: Iterable[Reason], unstorable: str) -> Lack:
+    """How a signature differs from those in memory is beside the point here."""
+    beside = "first-call", "argument-count"
+    return Lack("; ".join(each for each in reasons if not each.parameter and each.name not in beside), unstorable)

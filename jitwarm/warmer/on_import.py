@@ -1,0 +1,53 @@
+"""Warm each entry of a manifest when the program itself has imported what the entry names."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+
+from jitwarm.core.importing import ImportWatch, modules_being_imported
+from jitwarm.manifest.loader import Source, load
+from jitwarm.manifest.resolve import listing
+from jitwarm.monitor.planned import PlannedCompiles
+from jitwarm.warmer import session
+from jitwarm.warmer.in_process import Warmer
+from jitwarm.warmer.results import WarmReport
+
+
+def follow(
+    source: Source,
+    *,
+    strict: bool,
+    compiles: bool = True,
+    store: str | None = None,
+    jobs: int | None = None,
+    on_report: Callable[[WarmReport], None] | None = None,
+) -> PlannedCompiles:
+    """`on_report` gets the results of each round of warming. Without it, failures are logged."""
+    tell = on_report or (lambda report: session.conclude(report, strict=strict))
+    roster = PlannedCompiles(load(source))
+    manifest = roster.manifest
+    sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
+    session.turn_on(store, manifest.store)
+    session.watch_for_misses(roster, strict=strict, compiles=compiles)
+    warmer = Warmer(roster, compiles=compiles, jobs=jobs)
+    # No import tells when a script's functions or generated code come to be. Their first call loads them.
+    waiting = {number: needs for number, needs in enumerate(roster.needs) if needs and "__main__" not in needs}
+    guard = threading.Lock()
+
+    def warm_what_is_imported() -> None:
+        unfinished = set(modules_being_imported())
+        with guard:
+            due = [n for n, needs in waiting.items() if all(m in sys.modules and m not in unfinished for m in needs)]
+            for number in due:
+                del waiting[number]
+        items = [(number, text) for number in due for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
+        tell(WarmReport(warmer.warm(items)))
+
+    watch = ImportWatch(roster.modules, warm_what_is_imported)
+    watch.start()
+    session.on_disable(watch.stop)
+    tell(WarmReport(warmer.run_workloads(again=False, fetch=False)))
+    warm_what_is_imported()
+    return roster

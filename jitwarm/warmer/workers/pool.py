@@ -1,0 +1,224 @@
+"""Run jobs on worker processes. One that crashes or hangs costs only the step that it was on."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from jitwarm.core import settings
+from jitwarm.core.faults import tolerate
+from jitwarm.core.state import process
+from jitwarm.warmer.workers.protocol import Job, Order, Reply, Step
+
+OnReply = Callable[[Step, Reply], None]
+"""Gets the reply to each step. That of a step that killed its worker has the key "crash"."""
+
+_START = """
+import json, sys
+parent, sys.path[:] = json.loads(sys.argv.pop())
+from jitwarm.warmer.workers.main import main
+main(parent)
+"""
+
+
+class _Worker:
+    def __init__(self, order: Order, limit: float) -> None:
+        environment = settings.worker_environment()
+        if order.numba_settings is not None:
+            environment = {k: v for k, v in environment.items() if not k.startswith("NUMBA_")} | order.numba_settings
+        if order.cpu:
+            environment["NUMBA_CPU_NAME"], environment["NUMBA_CPU_FEATURES"] = order.cpu
+        self._limit = limit
+        self._timed_out = False
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self.usable = True
+        # The bytecode is part of every key, so the worker optimises as this process does.
+        command = [
+            sys.executable,
+            *["-O"] * sys.flags.optimize,
+            "-c",
+            _START,
+            json.dumps([os.getpid(), order.sys_path]),
+        ]
+        with process.starting_worker:  # a fork in another thread must not take a copy of the pipes' far ends
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env=environment,
+                start_new_session=True,  # Ctrl-C is for the parent, which then ends the whole group
+            )
+        self._write(order)
+
+    def _write(self, message: object) -> None:
+        assert self._process.stdin is not None
+        with tolerate(OSError):  # reading finds out that it is dead
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+
+    def run(self, steps: tuple[Step, ...], fresh: bool, on_event: OnReply) -> Iterator[Reply]:
+        """A reply for each step, up to one that crashed."""
+        self._write((steps, fresh))
+        done, said = 0, os.fstat(self._errors.fileno()).st_size
+        while "end" not in (message := self._read()):
+            if "event" in message:
+                on_event(steps[min(done, len(steps) - 1)], message["event"])
+            else:
+                done += 1
+                yield message["reply"]
+        self.usable = not message["spent"]
+        if done < len(steps):
+            yield {"crash": self._cause(message["end"], said)}
+
+    def _read(self) -> Reply:
+        assert self._process.stdout is not None
+        timer = threading.Timer(self._limit, self._expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            while line := self._process.stdout.readline():
+                with tolerate(ValueError):  # blank, or cut short by a crash
+                    message = json.loads(line)
+                    if isinstance(message, dict):
+                        return message
+        finally:
+            timer.cancel()
+        return {"end": self._process.wait(), "spent": True}
+
+    def _expire(self) -> None:
+        self._timed_out = True
+        self.kill()
+
+    def _cause(self, status: int, offset: int) -> str:
+        if self._timed_out:
+            return f"its worker was stopped after {self._limit:g} s (JITWARM_TIMEOUT sets the limit)"
+        self._errors.seek(offset)
+        last = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2][:200]
+        how = f"was killed by {signal.Signals(-status).name}" if -status in range(1, 32) else f"exited with {status}"
+        return f"its worker {how}" + (f": {last}" if last else "")
+
+    def kill(self) -> None:
+        with tolerate(OSError):
+            if self._process.returncode is None or self.usable:
+                os.killpg(self._process.pid, signal.SIGKILL) if os.name == "posix" else self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self.usable = False
+        self._process.wait()
+        for file in (self._process.stdin, self._process.stdout, self._errors):
+            with tolerate(OSError):
+                file.close()  # type: ignore[union-attr]
+
+
+class Pool:
+    """The callbacks run in the pool's threads, one at a time."""
+
+    def __init__(
+        self, order: Order, size: int, on_reply: OnReply, on_event: OnReply, limit: float | None = None
+    ) -> None:
+        self._order, self._size = order, size
+        self._limit = limit or settings.worker_timeout()
+        self._lock = threading.RLock()
+        self._on_reply, self._on_event = self._serialised(on_reply), self._serialised(on_event)
+        self._workers: list[_Worker] = []
+        self._idle: list[_Worker] = []
+        self._closed = False
+
+    def _serialised(self, callback: OnReply) -> OnReply:
+        def call(step: Step, reply: Reply) -> None:
+            with self._lock:
+                if not self._closed:
+                    callback(step, reply)
+
+        return call
+
+    def run(self, jobs: Iterable[Job], *, wanted: Callable[[Step], bool] = lambda step: True) -> None:
+        """Start the jobs in order, less the steps that are no longer `wanted`, and return when all are done."""
+        queue = deque(jobs)
+        errors: list[BaseException] = []
+
+        def serve() -> None:
+            try:
+                while not self._closed and (job := _take(queue)):
+                    self.run_now(job._replace(steps=tuple(filter(wanted, job.steps))))
+            except BaseException as error:
+                errors.append(error)
+
+        count = min(self._size, len(queue))
+        threads = [threading.Thread(target=serve, name="jitwarm-pool", daemon=True) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(0.2)  # in slices, as Ctrl-C may be delivered to some other thread
+        if errors:
+            raise errors[0]
+
+    def run_now(self, job: Job) -> None:
+        """In this thread, on one more worker if none is idle."""
+        steps = job.steps
+        while steps and (worker := self._start(()) if job.alone else self._take_worker()):
+            replies = 0
+            for reply in worker.run(steps, not job.alone, self._on_event):
+                self._on_reply(steps[replies], reply)
+                replies += 1
+            steps = steps[replies:]
+            if worker.usable and not job.alone:
+                self._idle.append(worker)
+            else:
+                worker.close()
+
+    def _take_worker(self) -> _Worker | None:
+        with tolerate(IndexError):
+            return self._idle.pop()
+        return self._start(self._order.setup)
+
+    def _start(self, setup: tuple[Step, ...]) -> _Worker | None:
+        while True:
+            with self._lock:
+                if self._closed:
+                    return None
+                order = self._order
+                self._workers.append(worker := _Worker(order, self._limit))
+            steps = tuple(step for step in setup if step not in dict(order.broken))
+            for number, reply in enumerate(worker.run(steps, False, self._on_event) if steps else ()):
+                self._on_reply(steps[number], reply)
+                if "crash" in reply:
+                    with self._lock:
+                        self._order = self._order._replace(
+                            broken=(*self._order.broken, (steps[number], reply["crash"]))
+                        )
+            if worker.usable:
+                return worker
+            worker.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for worker in self._workers:
+            worker.kill()
+        while self._idle:
+            self._idle.pop().close()
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _take(queue: deque[Job]) -> Job | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None
