@@ -16,19 +16,24 @@ Usage: jitwarm run [OPTIONS] SCRIPT|-m MODULE [ARGS]...
   Run a program as python would, with the store on in it and in its child processes.
 
 Options:
-  --manifest FILE  Warm each entry as its module is imported, and log each miss. May be repeated.
-  --strict         Raise at an unplanned compile.
-  --no-compile     Compile nothing to warm it: what the store lacks is a failure.
-  --log FILE       Append each compile and load to FILE, as JSON Lines.
-  --store DIR      The store, or "off". Default: JITWARM_STORE, the manifest's, or the user's cache.
-  -q, --quiet      Do not print misses.
-  -v, --verbose    Print compiles too. Twice: and loads.
-  -h, --help       Show this message and exit."""
+  --manifest FILE   Warm each entry as its module is imported, and log each miss. May be repeated.
+  --strict          Raise at an unplanned compile.
+  --ignore PATTERN  Never count these functions as misses, such as "numba.typed.*". May be repeated.
+  --no-compile      Only load from the store. A missing entry is a failure.
+  --verify          Compile at every hit and compare with the entry. Exit 1 if any differs.
+  --log FILE        Append each compile and load to FILE, as JSON Lines.
+  --store DIR       The store, or "off". Default: JITWARM_STORE, the manifest's, or the user's cache.
+  -q, --quiet       Do not print misses.
+  -v, --verbose     Print compiles too. -vv adds loads, and -vvv the errors that jitwarm got past.
+  -h, --help        Show this message and exit."""
+
+# An option that may be repeated has all its values in one variable. Of any other option, the last value counts.
+_SEPARATORS = {"--manifest": os.pathsep, "--ignore": ","}
 
 
 def run(arguments: list[str]) -> None:
-    flags = {"--strict", "--no-compile", "--quiet", "--verbose"}
-    options, command = program.parse(arguments, USAGE, {"--manifest", "--log", "--store"}, flags)
+    flags = {"--strict", "--no-compile", "--verify", "--quiet", "--verbose"}
+    options, command = program.parse(arguments, USAGE, {"--manifest", "--ignore", "--log", "--store"}, flags)
     from jitwarm import activation
     from jitwarm.warmer import session
 
@@ -36,7 +41,7 @@ def run(arguments: list[str]) -> None:
     settings.put("ENABLE", "1")
     for name, values in options.items():
         if name not in ("--quiet", "--verbose"):
-            value = os.pathsep.join(values) if name == "--manifest" else values[-1]
+            value = _SEPARATORS[name].join(values) if name in _SEPARATORS else values[-1]
             settings.put(name[2:].upper().replace("-", "_"), value)
     _check_log(options.get("--log", [""])[-1])
     _set_verbosity(len(options.get("--verbose", ())) - ("--quiet" in options))

@@ -54,6 +54,19 @@ def test_a_swallowed_refusal_fails_the_run(project):
     assert done.stdout == "swallowed\n" and "something caught it" in done.stderr
 
 
+def test_ignore_and_verify_reach_the_program_and_its_children(project):
+    project.write({"app.py": """
+        import os
+        def a(): return 1
+        def b(): return 2
+        def c(): return 3
+        print(os.environ["JITWARM_IGNORE"], os.environ["JITWARM_VERIFY"], njit(a)(), njit(b)())
+        njit(c)()
+    """})  # fmt: skip
+    done = project.jitwarm("run", "--strict", "--verify", "--ignore", "a", "--ignore=*:b", "app.py", status=1)
+    assert done.stdout == "a,*:b 1 1 2\n" and "__main__:c" in done.stderr
+
+
 def test_the_environment_imports_nothing_early(project):
     project.write({"lib.py": "f = njit(lambda x: x)", "other.py": "raise SystemExit('imported')"})
     project.write({
