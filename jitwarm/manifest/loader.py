@@ -19,10 +19,25 @@ from jitwarm.signature.words import closest
 Single: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
 Source: TypeAlias = "Single | Iterable[Single]"
 
-KEYS = ("version", "paths", "include", "imports", "store", "cpu", "cuda", "libraries", "functions", "workloads")
+KEYS = (
+    "version",
+    "paths",
+    "include",
+    "imports",
+    "store",
+    "sources",
+    "assume_stable",
+    "cpu",
+    "cuda",
+    "libraries",
+    "functions",
+    "workloads",
+)
 _MISPLACED = dict.fromkeys(entries.KEYS, "it belongs in an item of functions; check the indentation")
 _MISPLACED["function"] = "did you mean functions?"
 _CPU = re.compile(r"[\w.+-]+")
+_URL = re.compile(r"(?:\w+::)*[A-Za-z][\w+.-]+://")  # fsspec chains protocols with "::"
+_PATTERN = re.compile(r"[^\s,]+")
 _ARCH = re.compile(r"sm_[0-9]{2,3}[af]?")
 
 
@@ -152,6 +167,8 @@ class _Loader:
             paths=tuple(dict.fromkeys(path for part in parts for path in part.paths)),
             imports=_distinct(named for part in parts for named in part.imports),
             store=next((part.store for part in parts if part.store), None),
+            sources=tuple(dict.fromkeys(source for part in parts for source in part.sources)),
+            assume_stable=tuple(dict.fromkeys(pattern for part in parts for pattern in part.assume_stable)),
             cpu=tuple(dict.fromkeys(cpu for part in parts for cpu in part.cpu)),
             cuda_arch=tuple(dict.fromkeys(arch for part in parts for arch in part.cuda_arch)),
             entries=tuple(found),
@@ -197,6 +214,8 @@ def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
     store = fields.text(root.get("store"), "store")
     if (node := root.get("store")) and store and isinstance(document.data(node), bool):
         fields.fault(node, "store is the path of a folder; to turn the store off, set JITWARM_STORE=off")
+    sources = fields.texts(root.get("sources"), "a folder, bundle or URL in sources")
+    stable = fields.matching(root.get("assume_stable"), _PATTERN, "a pattern of names", "geo or geo.settings:*")
     cuda = fields.mapping(root.get("cuda"), "cuda", "{arch: [sm_90]}") or Map()
     fields.known_keys(cuda, ("arch",))
     libraries = fields.mapping(root.get("libraries"), "libraries", "{stumpy: 1.13.0}") or Map()
@@ -205,6 +224,8 @@ def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
         paths=defaults.paths if root.get("paths") is None else paths,
         imports=tuple(Named(name, fields.file, line) for name, line in imports),
         store=store and fields.path(store),
+        sources=tuple(text if _URL.match(text) else fields.path(text) for text, _ in sources),
+        assume_stable=tuple(pattern for pattern, _ in stable),
         cpu=tuple(name for name, _ in fields.matching(root.get("cpu"), _CPU, "the name of a CPU", "x86-64-v3")),
         cuda_arch=tuple(name for name, _ in fields.matching(cuda.get("arch"), _ARCH, "a CUDA architecture", "sm_90")),
         workloads=tuple(

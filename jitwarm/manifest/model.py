@@ -87,6 +87,8 @@ class Manifest:
     entries: tuple[Entry, ...] = ()
     workloads: tuple[Named, ...] = ()
     libraries: dict[str, str] = field(default_factory=dict, hash=False)
+    sources: tuple[str, ...] = ()  # read-only stores, in order: absolute paths of folders and bundles, or URLs
+    assume_stable: tuple[str, ...] = ()  # name patterns
 
     def positions_by_name(self) -> dict[str, list[int]]:
         """Where each function's entries are, by its name with a dot in place of the colon."""

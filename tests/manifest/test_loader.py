@@ -42,6 +42,8 @@ functions:
   - function: <string>:generated
     capture: m.captured/one.pickle
 workloads: [geo.warmup.exercise, warm.py]
+sources: [../shared, cpu.bundle, "s3://bucket/store", "simplecache::gs://bucket/store"]
+assume_stable: [geo, "geo.settings:*"]
 """
 
 
@@ -69,6 +71,9 @@ def test_every_key(folder):
     assert (manifest.paths, manifest.store) == ((str(folder / "src"),), str(folder / ".jitwarm"))
     assert (manifest.cpu, manifest.cuda_arch) == (("x86-64-v3",), ("sm_80", "sm_90"))
     assert manifest.libraries == {"geo": "1.10"}
+    assert manifest.sources[:2] == (str(folder.parent / "shared"), str(folder / "cpu.bundle"))
+    assert manifest.sources[2:] == ("s3://bucket/store", "simplecache::gs://bucket/store")
+    assert manifest.assume_stable == ("geo", "geo.settings:*")
     assert [(named.name, named.line) for named in manifest.imports] == [("pynndescent", 3)]
     assert [named.name for named in manifest.workloads] == ["geo.warmup:exercise", str(folder / "warm.py")]
     assert [(signature.text, signature.line) for signature in plain.signatures] == [
@@ -244,6 +249,9 @@ def test_the_schema_has_the_loaders_keys(schema):
         ("paths: [[src]]", False),
         ("imports: ['a:b']", False),
         ("store: off", False),
+        ("sources: [[a]]", False),
+        ("assume_stable: none", True),
+        ("assume_stable: geo, umap", False),
         ("cpu: [two words]", False),
         ("cuda: [sm_90]", False),
         ("cuda: {arch: [90]}", False),
