@@ -25,10 +25,7 @@ from jitwarm.core.request import Types
 from jitwarm.targets.cpu import pipelines
 from jitwarm.targets.cpu.pipelines import compile_unannounced
 from jitwarm.targets.gpu.cuda.requests import TWIN, DeviceRequest, KernelRequest, device_request, originals
-
-
-class _PassTimer(pipelines.PassTimer, event.Listener):  # type: ignore[misc]
-    pass
+from jitwarm.targets.pass_times import time_passes
 
 
 class _DirectRequest(pipelines.PipelineRequest):
@@ -44,9 +41,7 @@ def hook_events(patches: Patches) -> None:
     patches.wrap(CUDADispatcher, "compile_device", _compile_function)
     patches.wrap(CUDATypingContext, "resolve_value_type", _resolve_value)
     patches.wrap(CompilerBase, "_compile_core", functools.partial(compile_unannounced, _DirectRequest))
-    timer = _PassTimer()
-    event.register("numba-cuda:run_pass", timer)
-    patches.on_restore(lambda: event.unregister("numba-cuda:run_pass", timer))
+    time_passes(patches, event, "numba-cuda:run_pass")
 
 
 def _compile_kernel(original: Any, dispatcher: Any, signature: Any) -> Any:

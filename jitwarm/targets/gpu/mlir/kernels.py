@@ -24,10 +24,10 @@ from jitwarm.core.patches import Patches, swapped
 from jitwarm.core.request import Types
 from jitwarm.numba_api import hooks
 from jitwarm.targets.base import NumbaRequest
-from jitwarm.targets.cpu import pipelines
 from jitwarm.targets.gpu import devices, toolkit
 from jitwarm.targets.gpu.mlir.package import TRIGGER, is_annotated
 from jitwarm.targets.gpu.mlir.translation import from_numba, to_numba
+from jitwarm.targets.pass_times import time_passes
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Machine, Packer
@@ -136,17 +136,11 @@ class KernelRequest(MlirRequest):
         return storing.load(self, blobs, packer)
 
 
-class _PassTimer(pipelines.PassTimer, event.Listener):  # type: ignore[misc]
-    pass
-
-
 def hook(patches: Patches) -> None:
     patches.wrap(MLIRDispatcher, "_compile_impl", _compile_for_launch)
     patches.wrap(MLIRDispatcher, "_compile_public", _compile)
     patches.wrap(MLIRDispatcher, "_compile_device_callee", _compile_callee)
-    timer = _PassTimer()
-    event.register("numba-cuda:run_pass", timer)
-    patches.on_restore(lambda: event.unregister("numba-cuda:run_pass", timer))
+    time_passes(patches, event, "numba-cuda:run_pass")
 
 
 def in_memory(dispatcher: Any, own_args: Types, configuration: Any) -> Any:
