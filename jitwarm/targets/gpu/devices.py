@@ -46,6 +46,11 @@ def stand_in(arch: str | None) -> None:
     _prepare()
 
 
+def use_real_gpu() -> None:
+    """Undo `stand_in`, for a worker that runs a whole program and so launches kernels."""
+    stand_in(None)
+
+
 def forkable() -> bool:
     """Whether a forked child could still use the GPU."""
     return not any(package in sys.modules for package in _PACKAGES) or not gpus.driver_is_started()
