@@ -181,6 +181,10 @@ class Build:
             result = result._replace(lack=Lack(*reply["lack"]))
         return result._replace(machine=self._order.cuda_arch or "") if reply.get("target") == "cuda" else result
 
+    def target(self, item: Item) -> str:
+        """The target of a finished item's function, such as "cpu" or "cuda"."""
+        return str(self.replies[item].get("target", "cpu"))
+
     def _compiled(self, result: Result, lack: Lack) -> Result:
         """Where the question is whether all is stored, a compile is a failure."""
         if self._order.mode != "stored":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve import listing
@@ -14,6 +14,16 @@ Step = tuple[str, Any]
 """The name of a method of `steps.Steps`, and its argument."""
 
 Reply = dict[str, Any]
+
+Mode = Literal["compile", "stored", "resolve"]
+"""What to do with each signature: compile it into the store, only check that it loads, or only find its function."""
+
+
+class Crashed(NamedTuple):
+    """Stands in for the reply to a step that ended its worker."""
+
+    cause: str
+
 
 Choices = dict[str, list[str]]
 """For each callee or routine that takes its flags from its first caller: the flags asked of it, and those it got."""

@@ -188,6 +188,11 @@ class Steps(Subscriber):
         if any(event.outcome == "compile" for event in self._events):
             reply["outcome"] = "compiled"
 
+    def call(self, call: tuple[Callable[[find.Finder, Any], object], object]) -> Reply:
+        import pickle
+
+        return {"value": pickle.dumps(call[0](self._finder, call[1])).hex()}
+
     def choose(self, sighting: Sighting) -> Reply:
         """The first of a recorder's candidates that leads to the same code here, or else the first that is found."""
         from jitwarm.cache import prefetch
