@@ -20,6 +20,7 @@ from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.warmer.matrix import deploy
 from jitwarm.warmer.results import WarmReport
+from jitwarm.warmer.workers.protocol import Mode
 
 _GOOD = {"compile": "loaded", "stored": "stored", "resolve": "found"}
 
@@ -82,7 +83,7 @@ def check(stored: bool, **options: Any) -> None:
 
 
 def _deploy(
-    mode: str, manifests: tuple[str, ...], store: str | None, as_json: bool, quiet: bool, verbose: bool, **options: Any
+    mode: Mode, manifests: tuple[str, ...], store: str | None, as_json: bool, quiet: bool, verbose: bool, **options: Any
 ) -> None:
     try:
         manifest = load(list(manifests))
