@@ -41,7 +41,10 @@ class Build:
         limit: float | None = None,
         executor: Executor | None = None,
         on_result: Callable[[Result], None] = lambda result: None,
+        slots: threading.Semaphore | None = None,
+        made: set[str] | None = None,
     ) -> None:
+        """Builds that run side by side share `slots`, a limit on busy workers, and `made`, the keys they compiled."""
         self.manifest, self.items = order.manifest, items
         self.replies: dict[Item, Reply] = {}
         self.choices: dict[Item, Choices] = {}  # may also be given for items that are stored already
@@ -58,13 +61,13 @@ class Build:
         self._on_result = on_result
         # These compile as they are defined, and are then announced as items.
         self._listed_whole = {self.manifest.entries[number].function for number, text in items if not text}
-        self._made: set[str] = set()
+        self._made = set() if made is None else made
         self._others: dict[tuple[str, ...], Result] = {}
         self._started: set[Item] = set()
         self._progress = threading.Condition()
         self._over = False
         self._extra: list[threading.Thread] = []
-        self._pool = Pool(self._order, self._size, self._on_reply, self._on_event, limit)
+        self._pool = Pool(self._order, self._size, self._on_reply, self._on_event, limit, slots)
         if executor is not None:
             from jitwarm.warmer.workers.remote import RemotePool
 
@@ -141,6 +144,8 @@ class Build:
             self.seen.setdefault(step[1], []).append(event)
         where = self._named[step].where if step in self._named else ""
         result = Result(event["function"], event["signature"], "loaded", where, "", event["seconds"], event["unstored"])
+        if event["target"] == "cuda" and step[0] != "workload":
+            result = result._replace(machine=self._order.cuda_arch or "")
         if event["outcome"] == "compile":
             result = self._compiled(result, Lack(*event["lack"]))
         key = event["key"], result.function, result.signature
@@ -194,7 +199,11 @@ class Build:
     def others(self) -> list[Result]:
         """What imports and workloads compiled or loaded beyond the items, and their failures."""
         listed = {key for reply in list(self.replies.values()) for key in reply.get("keys", ())} - {""}
-        found = [result for key, result in list(self._others.items()) if key[0] not in listed]
+        found = [
+            self._compiled(result, Lack("")) if result.outcome == "loaded" and key[0] in self._made else result
+            for key, result in list(self._others.items())
+            if key[0] not in listed
+        ]
         return [result for result in found if self._order.mode != "resolve" or not result.signature]
 
     def results(self) -> list[Result]:

@@ -121,11 +121,18 @@ class _Worker:
 
 
 class Pool:
-    """The callbacks run in the pool's threads, one at a time."""
+    """The callbacks run in the pool's threads, one at a time. Pools may share `slots`, a limit on busy workers."""
 
     def __init__(
-        self, order: Order, size: int, on_reply: OnReply, on_event: OnReply, limit: float | None = None
+        self,
+        order: Order,
+        size: int,
+        on_reply: OnReply,
+        on_event: OnReply,
+        limit: float | None = None,
+        slots: threading.Semaphore | None = None,
     ) -> None:
+        self._slots = slots or threading.Semaphore(size)
         self._order, self._size = order, size
         self._limit = limit or settings.worker_timeout()
         self._lock = threading.RLock()
@@ -150,7 +157,8 @@ class Pool:
         def serve() -> None:
             try:
                 while not self._closed and (job := _take(queue)):
-                    self.run_now(job._replace(steps=tuple(filter(wanted, job.steps))))
+                    with self._slots:
+                        self.run_now(job._replace(steps=tuple(filter(wanted, job.steps))))
             except BaseException as error:
                 errors.append(error)
 

@@ -71,6 +71,7 @@ class Steps(Subscriber):
         data = {
             name: getattr(event, name) for name in ("function", "signature", "outcome", "seconds", "key", "unstored")
         }
+        data["target"] = request.target
         data["lack"] = lack_of(event.reasons, event.unstored)
         shown = self._reporting and event.outcome in ("compile", "load") and not event.wants_literals
         self._send(event=data | {"made": made, "kept": kept, "shown": shown, "name": shown and _named(request)})
@@ -108,7 +109,7 @@ class Steps(Subscriber):
         return self._running(lambda: self._finder.find(Entry(name)))
 
     def workload(self, name: str) -> Reply:
-        devices.stand_in(None)  # a program launches its kernels, which takes the GPU that is there
+        devices.use_real_gpu()
 
         def run() -> None:
             if not os.path.isabs(name):
