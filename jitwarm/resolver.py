@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitwarm.core import faults, registry
-from jitwarm.core.backend import Verdict
+from jitwarm.core.backend import Predicted, Verdict
 from jitwarm.core.origins import label
 from jitwarm.core.reasons import Reason, cure_for, printable
 from jitwarm.core.registry import quick_tests as _quick
@@ -16,7 +16,7 @@ from jitwarm.core.request import Request, Types
 from jitwarm.numba_api import hooks
 from jitwarm.store.chain import stores
 
-_HEADLINES = {
+_HEADLINES: dict[Predicted, str] = {
     "ready": "is ready",
     "load": "would be loaded",
     "compile": "would compile",
@@ -33,7 +33,7 @@ class Prediction:
     ready signature that comes closest, or the one to which the arguments would be converted.
     """
 
-    outcome: str
+    outcome: Predicted
     function: str
     signature: str = ""
     nearest: str | None = None
@@ -66,7 +66,7 @@ def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
     return _outcome(_verdict(f, args, kwargs)[0])[0] == "compile"
 
 
-def explain(f: Any, /, *args: Any, **kwargs: Any) -> Prediction:
+def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
     """What `f(*args, **kwargs)` would do now, and why. Compiles, loads and runs nothing."""
     from jitwarm.signature.spell import describe
 
@@ -81,7 +81,7 @@ def explain(f: Any, /, *args: Any, **kwargs: Any) -> Prediction:
     return Prediction(outcome, request.label, request.signature, shown, tuple(dict.fromkeys(reasons)), request.args)
 
 
-def _verdict(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, Any]:
+def _verdict(f: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, Any]:
     backend, function, args, kwargs = registry.unwrap(f, args, kwargs)
     if backend is None:
         if callable(function) and sys.modules["numba"].config.DISABLE_JIT:
@@ -93,7 +93,7 @@ def _verdict(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Ver
     return verdict, function
 
 
-def _outcome(verdict: Verdict) -> tuple[str, Request | None, list[Reason]]:
+def _outcome(verdict: Verdict) -> tuple[Predicted, Request | None, list[Reason]]:
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
         return verdict.outcome, request, reasons
@@ -115,7 +115,7 @@ def _outcome(verdict: Verdict) -> tuple[str, Request | None, list[Reason]]:
 
 
 def _with_literals(verdict: Verdict, plain: Request, positions: list[int]) -> Verdict:
-    """The store knows which arguments the compiler would ask for by value, and the call goes on with those."""
+    """The call as Numba would repeat it, with literal types at the `positions` that the store has recorded."""
     from numba import types
 
     try:

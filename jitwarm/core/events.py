@@ -1,4 +1,4 @@
-"""The one stream of compiles and loads."""
+"""Events: each compile or load is one, and subscribers hear of it before it starts and after it ends."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import sys
 import time
 import weakref
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any, Literal
 
+from jitwarm.core import faults
+from jitwarm.core.errors import JitwarmError
 from jitwarm.core.notes import Provenance
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import Reason
@@ -16,7 +19,9 @@ from jitwarm.core.state import Part, process
 
 Outcome = Literal["compile", "load", "failed", "refused"]
 Source = Literal["", "store", "numba-cache", "memory"]
+Options = dict[str, bool | int | float | str | set[str]]
 
+# A call site is the innermost frame outside these packages.
 _MACHINERY = ("numba", "numba_cuda_mlir", "numba_dpex", "jitwarm", "contextlib", "functools", "runpy", "importlib")
 
 
@@ -28,9 +33,8 @@ class Event:
     """
 
     def __init__(self, request: Request, parent: Event | None) -> None:
-        self.provenance: Provenance | None = (
-            None  # only while subscribers are told, so that events keep no function alive
-        )
+        # Set only while subscribers are being told, so that an event that is kept holds no function alive.
+        self.provenance: Provenance | None = None
         self.parent = parent
         self.owner = weakref.ref(request.owner)
         self.options = options_of(request)
@@ -48,11 +52,14 @@ class Event:
         self.saved = 0.0  # what a load would have cost as a compile
         self.miss = False
         self.unstored = ""  # why the store could not keep it
+        self.assumed: list[str] = []  # the names whose state was taken on the author's word, and not read
         self.call_site: str = parent.call_site if parent else _call_site()
         self.reasons: list[Reason] = []
         self.passes: list[tuple[str, float, float]] = []  # name, start and duration
         self.children: list[Event] = []
-        self.details: dict[str, Any] = {}  # what subscribers add for the log
+        self.manifest_lines = ""  # for a miss: the entry that would cover it
+        self.advice = ""  # for a miss: what to do about it, as the end of a sentence
+        self.details: dict[str, object] = {}  # for an integration's own marks
 
     def walk(self) -> Iterator[Event]:
         yield self
@@ -61,10 +68,8 @@ class Event:
 
     def __getstate__(self) -> dict[str, Any]:
         """A log record holds its event, and handlers send records to other processes."""
-        return vars(self) | {
-            "owner": type(None),
-            "provenance": None,
-        }  # as a dead reference does, it gives None if called
+        # Calling NoneType gives None, as calling a dead weak reference does.
+        return vars(self) | {"owner": type(None), "provenance": None}
 
     def __repr__(self) -> str:
         return f"<{self.outcome} {self.function}{self.signature} at {self.call_site}, {self.seconds:.3f} s>"
@@ -95,14 +100,33 @@ def unsubscribe(subscriber: Subscriber) -> None:
         stream.subscribers = tuple(other for other in stream.subscribers if other is not subscriber)
 
 
-def options_of(request: Request) -> dict[str, Any]:
+def admit(event: Event, request: Request) -> None:
+    """Let each subscriber refuse a top-level event that is about to start."""
+    try:
+        for subscriber in stream.subscribers:
+            subscriber.admit(event, request)
+    except JitwarmError:
+        event.outcome = "refused"
+        raise
+
+
+def announce(event: Event, request: Request) -> None:
+    """Tell each subscriber that a top-level event is over."""
+    for subscriber in stream.subscribers:
+        try:
+            subscriber.finished(event, request)
+        except Exception as fault:
+            faults.contain(fault, request.label)
+
+
+def options_of(request: Request) -> Options:
     """As plain data, which keeps no function alive."""
     plain = bool, int, float, str, set
     return {name: value if isinstance(value, plain) else str(value) for name, value in request.options().items()}
 
 
 def _call_site() -> str:
-    frame: Any = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(1)
     while frame:
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _MACHINERY:
             return f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"

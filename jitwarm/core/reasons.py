@@ -31,7 +31,7 @@ def joined(cures: Iterable[str]) -> str:
 
 
 def cure_for(reasons: Sequence[Reason]) -> str:
-    """Nothing unless each parameter has a cure: curing only some would leave a signature that is no more ready."""
+    """How to change the arguments. Empty unless each differing one can be changed, or the call would still compile."""
     if any(reason.parameter and not reason.cure for reason in reasons):
         return ""
     return joined(reason.cure for reason in reasons if reason.cure)

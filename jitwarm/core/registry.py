@@ -18,7 +18,7 @@ from jitwarm.core.state import Part, process
 class Package(NamedTuple):
     """A compiler that a program may import."""
 
-    last_defined: str  # a name that its module has only once the rest of it is there
+    last_defined: str  # a name that is defined last in its module, and so shows that the import is complete
     modules: tuple[str, ...]  # of `jitwarm.targets`, each with a `BACKEND`
 
 
@@ -32,7 +32,7 @@ PACKAGES = {
 
 class _Predictions(Part):
     def __init__(self) -> None:
-        # `Backend.quick_test` by the callable's id, the fastest key. Whoever removes a signature removes the test.
+        # Each callable's `Backend.quick_test`, by its id. Code that removes a signature must remove the test too.
         self.quick_tests: dict[int, Callable[..., Any]] = {}
 
 
@@ -46,7 +46,7 @@ def keep_quick_test(thing: object, test: Callable[..., Any]) -> None:
 
 
 def is_imported(package: str) -> bool:
-    """An `ImportWatch` calls back at the very end of an import, while the spec still counts as initialising."""
+    """Also true in an `ImportWatch` callback, which runs while Python still counts the import as unfinished."""
     return PACKAGES[package].last_defined in getattr(sys.modules.get(package), "__dict__", ())
 
 
@@ -68,7 +68,7 @@ def _backends_of_all(packages: tuple[str, ...]) -> tuple[Backend, ...]:
     return tuple(backend for package in reversed(packages) for backend in backends_of(package))
 
 
-def backend_for(thing: Any) -> Backend | None:
+def backend_for(thing: object) -> Backend | None:
     return next((backend for backend in backends() if backend.owns(thing)), None)
 
 
@@ -86,6 +86,6 @@ def unwrap(
     return backend, function, args, kwargs
 
 
-def not_jitted(thing: Any) -> TypeError:
+def not_jitted(thing: object) -> TypeError:
     name = label(thing) if callable(thing) else f"a value of type {type(thing).__name__}"
     return TypeError(f"{name} is not jitted: pass the function that a Numba decorator returned")

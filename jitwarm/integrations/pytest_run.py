@@ -37,7 +37,7 @@ class Settings(NamedTuple):
 
 
 def read_settings(config: pytest.Config, options: object) -> Settings:
-    """The command line wins. Its paths start where pytest did, and those of the ini file beside that."""
+    """An option overrides its ini setting. Paths are relative to the working folder, or to the ini file."""
 
     def value(name: str) -> Any:
         return getattr(options, f"jitwarm_{name}") or config.getini(f"jitwarm_{name}")
@@ -60,7 +60,7 @@ def read_settings(config: pytest.Config, options: object) -> Settings:
 
 
 class Run(Subscriber):
-    """What it gathers is plain data, which an xdist worker can send."""
+    """Gathers the summary as plain data, so that an xdist worker can send its part to the controller."""
 
     def __init__(self, config: pytest.Config, settings: Settings, verdicts: Verdicts) -> None:
         self._settings, self._verdicts = settings, verdicts
@@ -68,7 +68,7 @@ class Run(Subscriber):
         self._compiles: list[tuple[float, str, str]] = []  # seconds, what and where
         self._loads = 0
         self._misses: list[str] = []
-        self._faults: list[str] = []  # what fails a strict run, and no test answers for
+        self._faults: list[str] = []  # problems outside any test, which fail a strict run
         self._notes: list[str] = []
         self._recording = recorder.Recording(os.path.abspath(settings.record))
         self._spool: Spool | None = None
@@ -93,14 +93,14 @@ class Run(Subscriber):
             self._spool = self._spooling.enter_context(recorder.spooling(settings.record, replace=False))
             hub.attach(listener := Listener(self._spool))
             self._spooling.callback(hub.detach, listener)
-        rosters = []
+        manifests = []
         if settings.manifests:
             # All xdist workers warm at once, and the store's locks share the work out among them.
             jobs = 1 if "PYTEST_XDIST_WORKER" in os.environ else None
             store = settings.store or None
-            rosters.append(on_import.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
+            manifests.append(on_import.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
         if settings.strict:
-            guard = self._verdicts.strict = Guard(rosters, raises=True, ignore=tuple(settings.ignore))
+            guard = self._verdicts.strict = Guard(manifests, raises=True, ignore=tuple(settings.ignore))
             guard.start()
             self._undo.callback(guard.stop)
 
@@ -167,7 +167,7 @@ class Run(Subscriber):
             f"recorded signatures: {len(recording.entries)}, imports: {len(recording.imports)}; {verdict}"
         )
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         def write(text: str, **markup: bool) -> None:
             terminalreporter.write_line(printable(text), **markup)
 

@@ -17,7 +17,7 @@ class Verdicts:
         self._by_marker: list[UnplannedCompileError] = []
 
     def take_refusals(self) -> list[UnplannedCompileError]:
-        """Those since the last call."""
+        """The refusals since the last call."""
         found, self._by_marker = self._by_marker, []
         if self.strict is not None:
             found, self.strict.refused = [*self.strict.refused, *found], []

@@ -1,1 +1,1 @@
-"""Everything that reads the stream of compiles and loads. Nothing here imports Numba until Numba compiles."""
+"""Strict mode, logs and statistics: the subscribers to events. Importing them does not import Numba."""

@@ -1,4 +1,4 @@
-"""Turn the stream of events on while anything listens, and tell the `jitwarm` logger and `stats` about each."""
+"""Attach subscribers. While there is one, Numba is hooked, and the `jitwarm` logger and `stats` get each event."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ logger = logging.getLogger("jitwarm")
 
 
 class _Announcer(Subscriber, Part):
-    listeners = 0  # it is subscribed while any other is
+    listeners = 0  # how many subscribers are attached
 
     def finished(self, event: Event, request: Request) -> None:
         statistics.note(event)

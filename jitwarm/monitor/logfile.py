@@ -19,6 +19,7 @@ VERSION = 1
 
 
 def line(event: Event, request: Request) -> dict[str, Any]:
+    """A top-level event, as the JSON object for its line."""
     import platform
 
     from jitwarm.signature.spell import describe_type
@@ -31,14 +32,14 @@ def line(event: Event, request: Request) -> dict[str, Any]:
     return {"version": VERSION, **place, **_fields(event), "parameters": names, "types": types}
 
 
-def _fields(event: Event) -> dict[str, Any]:
+def _fields(event: Event) -> dict[str, object]:
     plain = ("time", "function", "signature", "kind", "outcome", "source", "miss", "helper", "call_site", "unstored")
     return {name: getattr(event, name) for name in plain} | {
         "seconds": round(event.seconds, 6),
         "saved": round(event.saved, 6),
         "reasons": [reason.as_json() for reason in event.reasons],
         "passes": [(name, round(start, 6), round(seconds, 6)) for name, start, seconds in event.passes],
-        "entry": event.details.get("entry", ""),
+        "entry": event.manifest_lines,
         "children": list(map(_fields, event.children)),
     }
 

@@ -36,7 +36,7 @@ def _with_details(headline: str, event: Event) -> str:
     lines += [f"  {reason}" for reason in event.reasons]
     if event.unstored and not event.helper:
         lines.append(f"  it cannot be stored: {event.unstored}")
-    if ways := list(filter(None, (cure_for(event.reasons), event.details.get("advice")))):
+    if ways := list(filter(None, (cure_for(event.reasons), event.advice))):
         sentence = ", or ".join(ways)
         lines.append(sentence[:1].upper() + sentence[1:] + ("" if "\n" in sentence else "."))
     return "\n".join(lines)
@@ -52,8 +52,8 @@ def advise_listing(event: Event, request: Request, manifest: str) -> None:
         lines = writer.snippet(entry) if entry else ""
     except (JitwarmError, ValueError):
         lines = ""
-    event.details["entry"] = lines
+    event.manifest_lines = lines
     if lines:
-        event.details["advice"] = f"add to {manifest or 'the manifest'}:\n{lines}"
+        event.advice = f"add to {manifest or 'the manifest'}:\n{lines}"
     elif not request.unstorable:
-        event.details["advice"] = "record the manifest with `jitwarm record`, which captures what has no name"
+        event.advice = "record the manifest with `jitwarm record`, which captures what has no name"

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 
 def checked(given: Iterable[str] | None, argument: str) -> tuple[str, ...]:
-    """One pattern may stand for a list of them."""
+    """The patterns as a tuple. A single string is one pattern."""
     patterns = () if given is None else tuple(given) if isinstance(given, Iterable) else (given,)
     if not all(isinstance(each, str) for each in patterns):
         raise TypeError(f'{argument} takes patterns as text, such as "geo.*" or "geo.distance:pairwise"')

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import faults
 from jitwarm.core.compiling import thread
@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 Name = tuple[str, str]  # of a function and a signature
 
 
+class Listed(NamedTuple):
+    request: Request
+    entry: Entry
+    text: str  # of the signature, as the manifest has it
+
+
 def with_packages(modules: Iterable[str]) -> set[str]:
     return {name.rsplit(".", depth)[0] for name in modules for depth in range(name.count(".") + 1)}
 
 
 class PlannedCompiles:
-    """Finds an entry's function only once the program has imported it, so asking imports nothing."""
+    """A manifest, as strict mode consults it. It imports nothing: an entry is resolved once its modules are there."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -35,11 +41,11 @@ class PlannedCompiles:
         named = [name for needs in self.needs for name in needs] + [each.name for each in manifest.imports]
         self.modules = with_packages(named) - {"__main__"}
         self.by_workloads: set[Name] = set()
-        self._listed: dict[Name, list[tuple[Request, Entry, str]]] = {}
-        self._needed: dict[Name, list[Request]] = {}
-        self._unexpanded: dict[int, Request] = {}
+        self._listed: dict[Name, list[Listed]] = {}
+        self._callees: dict[Name, list[Request]] = {}  # what the stored entries of the listed signatures call
+        self._callees_unknown: dict[int, Request] = {}  # listed requests whose stored entry has not been read yet
         self._resolved: dict[tuple[int, str], list[Request]] = {}
-        self._open = set(range(len(manifest.entries)))
+        self._unresolved = set(range(len(manifest.entries)))
         self._by_name = manifest.positions_by_name()
 
     @property
@@ -52,17 +58,19 @@ class PlannedCompiles:
     def requests(self, entry: Entry, text: str) -> list[Request]:
         """Resolve one signature, and plan it. Raises as `listing.requests` does."""
         if (id(entry), text) not in self._resolved:
-            found = self._resolved[id(entry), text] = listing.requests(self.finder, entry, text)
+            found = listing.requests(self.finder, entry, text)
             for request in found:
-                self._listed.setdefault((request.label, request.signature), []).append((request, entry, text))
-                self._unexpanded[id(request)] = request
+                self._listed.setdefault((request.label, request.signature), []).append(Listed(request, entry, text))
+                self._callees_unknown[id(request)] = request
+            self._resolved[id(entry), text] = found  # last, since another thread may be asking too
         return self._resolved[id(entry), text]
 
     def add_callees(self, request: Request, found: Lookup) -> None:
-        if found.plan is not None and self._unexpanded.pop(id(request), None) is not None:
+        if found.plan is not None and id(request) in self._callees_unknown:
             for step in found.plan.steps.values():
                 if step is not found.step:
-                    self._needed.setdefault((step.request.label, step.request.signature), []).append(step.request)
+                    self._callees.setdefault((step.request.label, step.request.signature), []).append(step.request)
+            self._callees_unknown.pop(id(request), None)
 
     def listing_of(self, request: Request) -> tuple[Entry, str] | None:
         """The entry and the signature that stand for `request`."""
@@ -70,19 +78,20 @@ class PlannedCompiles:
         self._resolve(self._by_name.get(request.label.replace(":", "."), ()))
         for _ in range(2):
             listed = self._listed.get(name, [])
-            listed = [each for each in listed if each[0].owner is request.owner] or listed
+            listed = [each for each in listed if each.request.owner is request.owner] or listed
             for other, entry, text in listed:
-                if _same(other, request, whole=entry.capture is not None):
+                if _same(other, request, with_globals=entry.capture is not None):
                     return entry, text
-            # It may be listed under another name. A capture never is, and loading one can import modules.
-            self._resolve([number for number in self._open if not self.manifest.entries[number].capture])
+            # It may be listed under an alias, so try the other entries. Skip captures, as loading one imports modules.
+            self._resolve([number for number in self._unresolved if not self.manifest.entries[number].capture])
         return None
 
     def differences(self, request: Request) -> list[Reason]:
         """How `request` differs from the nearest signature that is listed for a function of its name."""
         from jitwarm.signature import difference
 
-        listed = [each[0].args for (label, _), same in self._listed.items() if label == request.label for each in same]
+        groups = [group for (label, _), group in self._listed.copy().items() if label == request.label]
+        listed = [each.request.args for group in groups for each in group]
         nearest = difference.nearest(request.args, listed)
         return [] if nearest is None else difference.differences(request.parameters, request.args, nearest)
 
@@ -93,14 +102,14 @@ class PlannedCompiles:
         if self.listing_of(request) is not None or self._is_being_defined(request) or self._plans_copy(request):
             return True
         if request.kind == "block":  # lifted out of a function, and compiled when that reaches it
-            return any(label == request.label for label, _ in (*self._listed, *self._needed))
-        self._expand()
-        return any(_same(other, request, whole=False) for other in self._needed.get(name, ()))
+            return any(label == request.label for label, _ in (*self._listed, *self._callees))
+        self._find_callees()
+        return any(_same(other, request, with_globals=False) for other in self._callees.get(name, ()))
 
     def _resolve(self, numbers: Iterable[int]) -> None:
-        for number in self._open.intersection(numbers):
+        for number in self._unresolved.intersection(numbers):
             entry = self.manifest.entries[number]
-            if self._is_at_hand(entry, self.needs[number]):
+            if self._is_imported(entry, self.needs[number]):
                 failed = False
                 for text in listing.texts(entry):
                     try:
@@ -109,9 +118,9 @@ class PlannedCompiles:
                         faults.expected(error)
                         failed = True  # warming reports it
                 if not failed or "__main__" not in self.needs[number]:  # the script may yet define more
-                    self._open.discard(number)
+                    self._unresolved.discard(number)
 
-    def _is_at_hand(self, entry: Entry, needs: list[str]) -> bool:
+    def _is_imported(self, entry: Entry, needs: list[str]) -> bool:
         if entry.capture:
             return all(name in sys.modules for name in needs)
         if entry.script and not find.running_script(entry.script):
@@ -119,14 +128,14 @@ class PlannedCompiles:
         return all(name in sys.modules for name in needs) and set(needs).isdisjoint(modules_being_imported())
 
     def _is_being_defined(self, request: Request) -> bool:
-        """A function with explicit signatures compiles before the script binds its name."""
+        """Whether a listed function of the script is compiling its explicit signatures, and so has no name yet."""
         for number in self._by_name.get(request.label.replace(":", "."), ()):
             entry = self.manifest.entries[number]
             if "__main__" not in self.needs[number] or entry.capture or entry.closure or entry.options is not None:
                 continue
             for text in listing.texts(entry):
                 if not text:
-                    return number in self._open
+                    return number in self._unresolved
                 with tolerate(Exception):
                     found = listing.requests(self.finder, entry, text, request.owner)
                     if any(other.args == request.args for other in found):
@@ -134,7 +143,7 @@ class PlannedCompiles:
         return False
 
     def _plans_copy(self, request: Request) -> bool:
-        """A callable that was sent by pickle has globals of its own, and its module may never be imported here."""
+        """Whether this is an unpickled copy of a listed function. Its module may never be imported in this process."""
         from jitwarm.core import origins
         from jitwarm.monitor import planned_copies
 
@@ -145,18 +154,18 @@ class PlannedCompiles:
             return bool(numbers) or request.label.partition(":")[0] in self.modules
         maker = self._by_name.get(request.label.replace(":", ".").partition(".<locals>")[0], [])
         factories = [number for number in maker if self.manifest.entries[number].factory]
-        entries = [self.manifest.entries[number] for number in self._open.intersection([*numbers, *factories])]
+        entries = [self.manifest.entries[number] for number in self._unresolved.intersection([*numbers, *factories])]
         return any(planned_copies.is_listed(request, entry, self.finder) for entry in entries)
 
-    def _expand(self) -> None:
+    def _find_callees(self) -> None:
         from jitwarm.cache.plan import look_up
 
-        for request in list(self._unexpanded.values()):
+        for request in list(self._callees_unknown.values()):
             self.add_callees(request, look_up(request))
 
 
-def _same(listed: Request, request: Request, *, whole: bool) -> bool:
-    """Their names and signatures are equal. Is one of them a copy of the other, or another closure?"""
+def _same(listed: Request, request: Request, *, with_globals: bool) -> bool:
+    """Whether two requests of one name and signature are for the same function, and not for two closures."""
     if listed.owner is request.owner and listed.args == request.args:
         return True
     from jitwarm.core.errors import Unstorable
@@ -166,7 +175,7 @@ def _same(listed: Request, request: Request, *, whole: bool) -> bool:
         graph = reader.program_of(each)
         functions = [node for node in graph.nodes if node.function is not None and not node.runs_at_compile_time]
         # A global that has changed costs a compile, but the function is still the one that was listed.
-        ignored = ("signatures",) if whole else ("signatures", "global ")
+        ignored = ("signatures",) if with_globals else ("signatures", "global ")
         return [[fact for fact in node.facts.items() if not fact[0].startswith(ignored)] for node in functions]
 
     try:

@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 
 
 def is_listed(request: Request, entry: Entry, finder: find.Finder) -> bool:
-    """The entry has the request's name, or that of its factory. Imports nothing."""
-    return _has_closure(request, entry) and any(_spells(request, entry, text, finder) for text in listing.texts(entry))
+    """Whether an entry for the request's function or factory also has its closure and signature. Imports nothing."""
+    return _has_closure(request, entry) and any(
+        _has_signature(request, entry, text, finder) for text in listing.texts(entry)
+    )
 
 
 def _has_closure(request: Request, entry: Entry) -> bool:
     cells = dict(zip(request.function.__code__.co_freevars, request.function.__closure__ or (), strict=True))
     for name, data in (entry.closure or {}).items():
-        if not any(values.names([data])):  # a copy of what it refers to has no name to compare
+        if not any(values.names([data])):  # a `ref` cannot be compared, as the copied object has no name
             with tolerate(Exception):
                 if repr(values.encode(cells[name].cell_contents, name_of)) == repr(_normal(data)):
                     continue
@@ -34,11 +36,11 @@ def _has_closure(request: Request, entry: Entry) -> bool:
 
 
 def _normal(data: object) -> object:
-    """A value may be written in several ways."""
+    """One spelling for a value that a manifest can write in several ways."""
     return values.encode(values.decode(data, lambda name: None), name_of)
 
 
-def _spells(request: Request, entry: Entry, text: str, finder: find.Finder) -> bool:
+def _has_signature(request: Request, entry: Entry, text: str, finder: find.Finder) -> bool:
     modules = {name.partition(":")[0] for name in syntax.refs(text)} if text else set()
     if not modules <= sys.modules.keys() - set(MAIN_MODULES):
         return "".join(text.split()).replace(",)", ")") == "".join(request.signature.split()).replace(",)", ")")

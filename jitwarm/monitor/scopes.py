@@ -11,7 +11,7 @@ from contextvars import Token
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from jitwarm.monitor import patterns
-from jitwarm.monitor.strictness import Guard, rearmed
+from jitwarm.monitor.strictness import Guard, since_allow
 
 if TYPE_CHECKING:
     from jitwarm.manifest.loader import Source
@@ -21,16 +21,16 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Strict:
-    def __init__(self, rosters: list[PlannedCompiles], ignore: tuple[str, ...]) -> None:
-        self._rosters, self._ignore = rosters, ignore
+    def __init__(self, manifests: list[PlannedCompiles], ignore: tuple[str, ...]) -> None:
+        self._manifests, self._ignore = manifests, ignore
         self._entered: dict[Guard, int] = {}  # with the thread that entered it
 
     def __enter__(self) -> None:
-        guard = Guard(self._rosters, raises=True, ignore=self._ignore)
+        guard = Guard(self._manifests, raises=True, ignore=self._ignore)
         guard.start()
         self._entered[guard] = threading.get_ident()
-        if (armed := rearmed.get()) is not None:
-            rearmed.set((*armed, guard))
+        if (in_force := since_allow.get()) is not None:
+            since_allow.set((*in_force, guard))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         entered = self._entered.copy()
@@ -41,7 +41,7 @@ class Strict:
         guard.raise_swallowed(error)
 
     def __call__(self, function: _F) -> _F:
-        return _within(lambda: Strict(self._rosters, self._ignore), function, "strict")
+        return _within(lambda: Strict(self._manifests, self._ignore), function, "strict")
 
 
 class Allow:
@@ -49,10 +49,10 @@ class Allow:
         self._tokens: list[Token[tuple[Guard, ...] | None]] = []
 
     def __enter__(self) -> None:
-        self._tokens.append(rearmed.set(()))
+        self._tokens.append(since_allow.set(()))
 
     def __exit__(self, *exception: object) -> None:
-        rearmed.reset(self._tokens.pop())
+        since_allow.reset(self._tokens.pop())
 
     def __call__(self, function: _F) -> _F:
         if inspect.isgeneratorfunction(function):  # it would also lift strict mode for whoever takes its items

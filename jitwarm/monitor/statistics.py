@@ -7,10 +7,10 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jitwarm.core import events
-from jitwarm.core.events import Event
+from jitwarm.core.events import Event, Options
 from jitwarm.core.reasons import Reason, printable
 from jitwarm.core.state import Part, process
 
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 class SignatureStats(NamedTuple):
-    """`source` is "compiled", "store", "numba-cache", "memory", or "unknown" for what came while jitwarm was off."""
+    """The source is "unknown" for a signature that compiled or loaded while jitwarm was off."""
 
     signature: str
-    source: str
+    source: Literal["compiled", "store", "numba-cache", "memory", "unknown"]
     time: float | None  # in seconds since the epoch
     seconds: float
     call_site: str
@@ -31,7 +31,7 @@ class SignatureStats(NamedTuple):
 
 
 class FunctionStats:
-    def __init__(self, function: str, options: dict[str, Any]) -> None:
+    def __init__(self, function: str, options: Options) -> None:
         self.function = function
         self.options = options
         self.signatures: dict[str, SignatureStats] = {}
@@ -82,7 +82,7 @@ def html_table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> st
 
 class _Seen(Part):
     def __init__(self) -> None:
-        self.by_owner: weakref.WeakKeyDictionary[Any, FunctionStats] = weakref.WeakKeyDictionary()
+        self.by_owner: weakref.WeakKeyDictionary[object, FunctionStats] = weakref.WeakKeyDictionary()
 
 
 _seen = process.add(_Seen())
@@ -93,20 +93,20 @@ def note(top: Event) -> None:
         if (owner := event.owner()) is None or event.outcome == "refused" or (event.helper and event is not top):
             continue
         found = _seen.by_owner.setdefault(owner, FunctionStats(event.function, event.options))
-        found.hits += event.source == "store" and event.signature not in found.signatures  # or warming counted it
+        found.hits += event.source == "store" and event.signature not in found.signatures  # unless warming counted it
         found.misses += bool(event.key) and event.outcome != "load"
         if event.outcome != "failed" and not event.wants_literals:
             passes: dict[str, float] = {}
             for name, _, seconds in event.passes:
                 passes[name] = passes.get(name, 0.0) + seconds
-            source, reasons = event.source or "compiled", tuple(event.reasons)
+            reasons = tuple(event.reasons)
             found.signatures[event.signature] = SignatureStats(
-                event.signature, source, event.time, event.seconds, event.call_site, reasons, passes
+                event.signature, event.source or "compiled", event.time, event.seconds, event.call_site, reasons, passes
             )
 
 
 def note_warmed(request: Request, seconds: float) -> None:
-    """Warming fetches from the store with no event."""
+    """Count what warming fetched from the store, for which there is no event."""
     found = _seen.by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
     if request.signature not in found.signatures:
         found.hits += 1
@@ -115,7 +115,7 @@ def note_warmed(request: Request, seconds: float) -> None:
         )
 
 
-def stats(f: Any = None) -> Stats | FunctionStats:
+def stats(f: object = None) -> Stats | FunctionStats:
     """For `f`, or for every function that jitwarm has seen: its options, its signatures, and store hits and misses."""
     if f is not None:
         return _of_function(f)
@@ -127,7 +127,7 @@ def stats(f: Any = None) -> Stats | FunctionStats:
     return found
 
 
-def _of_function(f: Any) -> FunctionStats:
+def _of_function(f: object) -> FunctionStats:
     import numba
 
     from jitwarm.core import registry
@@ -137,7 +137,7 @@ def _of_function(f: Any) -> FunctionStats:
     if backend is None and not (callable(function) and numba.config.DISABLE_JIT):
         raise registry.not_jitted(function)
     present = backend.present(function) if backend else []
-    # A ufunc's loops, and parallel code, stay out of sight from warming until their first call.
+    # A warmed ufunc loop or parallel function is not among the present signatures until its first call.
     owner = present[0].owner if present else getattr(function, "gufunc_builder", function)
     seen = _seen.by_owner.get(owner) if backend and weakref.getweakrefcount(owner) else None
     if present:

@@ -1,4 +1,4 @@
-"""The verdict on every top-level compile or load: planned, a miss, or refused."""
+"""Decide whether a top-level compile or load is planned, is a miss, or is refused."""
 
 from __future__ import annotations
 
@@ -17,20 +17,24 @@ if TYPE_CHECKING:
     from jitwarm.core.request import Request
     from jitwarm.monitor.planned import PlannedCompiles
 
-# Inside `allow`, the only guards that count are those entered since. None is outside any.
-rearmed: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.ContextVar("jitwarm_allow", default=None)
+# Inside `allow`, only the guards that were entered after it may refuse. These are they; outside `allow` it is None.
+since_allow: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.ContextVar("jitwarm_allow", default=None)
 _warming = contextvars.ContextVar("jitwarm_warming", default=False)
 
 
 class Guard(Subscriber):
-    """Marks what no roster plans as a miss, and refuses it if `raises`. It holds in every thread."""
+    """Marks as a miss what none of `manifests` plans, and with `raises` refuses it. It applies to every thread."""
 
-    def __init__(self, rosters: list[PlannedCompiles], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
-        self.rosters = rosters
+    def __init__(self, manifests: list[PlannedCompiles], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
+        self.manifests = manifests
         self.raises = raises
         self.compiles = True  # whether a planned signature may compile
         self.ignore = ignore
-        self.refused: list[UnplannedCompileError] = []
+        self.refused: list[UnplannedCompileError] = []  # the first and the latest
+
+    @property
+    def rosters(self) -> list[PlannedCompiles]:
+        return self.manifests
 
     def start(self) -> None:
         hub.attach(self)
@@ -49,11 +53,11 @@ class Guard(Subscriber):
     def admit(self, event: Event, request: Request) -> None:
         if self._ignores(event.function) or (_warming.get() and (self.compiles or event.outcome == "load")):
             return
-        armed = rearmed.get()
-        raises = self.raises and (armed is None or self in armed)
-        if not self.rosters and not (raises and event.outcome != "load"):
+        in_force = since_allow.get()
+        raises = self.raises and (in_force is None or self in in_force)
+        if not self.manifests and not (raises and event.outcome != "load"):
             return
-        planned = _warming.get() or any(roster.plans(request) for roster in self.rosters)
+        planned = _warming.get() or any(each.plans(request) for each in self.manifests)
         if planned and (self.compiles or event.outcome == "load"):
             return
         from jitwarm.monitor import messages
@@ -61,13 +65,13 @@ class Guard(Subscriber):
         event.miss = True
         if planned:
             event.reasons.append(Reason("it is listed, but not in the store, and compiling is off", "no-compile"))
-            event.details["advice"] = "run `jitwarm warm` on the manifest"
+            event.advice = "run `jitwarm warm` on the manifest"
         else:
             # A script's function, or a closure, has no signature in memory before its first call.
-            listed = [reason for roster in self.rosters for reason in roster.differences(request)]
+            listed = [reason for each in self.manifests for reason in each.differences(request)]
             if listed and event.reasons and event.reasons[0].name == "first-call":
                 event.reasons[:1] = dict.fromkeys(listed)
-            messages.advise_listing(event, request, self.rosters[-1].file if self.rosters else "")
+            messages.advise_listing(event, request, self.manifests[-1].file if self.manifests else "")
         if raises:
             text = printable(messages.refusal(event))
             error = UnplannedCompileError(text, event.function, event.signature, event.call_site, event.reasons)
@@ -96,7 +100,7 @@ class Guard(Subscriber):
 
 @contextmanager
 def warming() -> Iterator[None]:
-    """Whatever compiles here does so because a manifest asks for it."""
+    """Treat every compile in this block as planned, since it warms a manifest."""
     token = _warming.set(True)
     try:
         yield

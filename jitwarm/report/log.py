@@ -8,15 +8,16 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from jitwarm.core.errors import JitwarmError
+from jitwarm.core.events import Outcome
 from jitwarm.core.reasons import Reason, printable
 
 _T = TypeVar("_T")
 
 _VERSION = 1
-_OUTCOMES = ("compile", "load", "refused", "failed")
+_OUTCOMES = get_args(Outcome)
 _OPENING = b'{"version"'
 _BEFORE_OPENING = re.compile(b"(?=" + re.escape(_OPENING) + b")")
 _DEEPEST = 100
@@ -36,14 +37,14 @@ class Thread(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Event:
+class LoggedEvent:
     """One compile, load or refusal. A pass is a name, a start relative to `time`, and a duration."""
 
     function: str
     signature: str
     types: dict[str, str]
     kind: str
-    outcome: str
+    outcome: Outcome
     source: str
     time: float
     seconds: float
@@ -55,13 +56,13 @@ class Event:
     unstored: str
     entry: str
     passes: tuple[tuple[str, float, float], ...]
-    children: tuple[Event, ...]
+    children: tuple[LoggedEvent, ...]
 
     @property
     def own_seconds(self) -> float:
         return max(0.0, self.seconds - sum(child.seconds for child in self.children))
 
-    def walk(self) -> Iterator[Event]:
+    def walk(self) -> Iterator[LoggedEvent]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -70,10 +71,10 @@ class Event:
 class Log(NamedTuple):
     """Each thread's top-level events in order of time, and a note on whatever was skipped."""
 
-    threads: dict[Thread, list[Event]]
+    threads: dict[Thread, list[LoggedEvent]]
     notes: list[str]
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[LoggedEvent]:
         for events in self.threads.values():
             yield from events
 
@@ -83,7 +84,7 @@ class Log(NamedTuple):
 
 
 def read(paths: Iterable[str | os.PathLike[str]]) -> Log:
-    threads: dict[Thread, list[Event]] = {}
+    threads: dict[Thread, list[LoggedEvent]] = {}
     notes: list[str] = []
     for path in paths:
         try:
@@ -96,7 +97,7 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Log:
     return Log(dict(sorted(threads.items(), key=lambda item: item[1][0].time)), notes)
 
 
-def _read_file(lines: Iterable[bytes], path: str, threads: dict[Thread, list[Event]]) -> list[str]:
+def _read_file(lines: Iterable[bytes], path: str, threads: dict[Thread, list[LoggedEvent]]) -> list[str]:
     notes = []
     skipped = 0
     is_log = False
@@ -136,7 +137,7 @@ def _json(text: bytes) -> Any:
         return None
 
 
-def _top_level(record: Any, place: str) -> tuple[Thread, Event]:
+def _top_level(record: Any, place: str) -> tuple[Thread, LoggedEvent]:
     if not isinstance(record, dict):
         raise ValueError("the line is not a JSON object")
     version = _field(record, "version", 0)
@@ -149,7 +150,7 @@ def _top_level(record: Any, place: str) -> tuple[Thread, Event]:
     return thread, _event(record, 0.0, 0)
 
 
-def _event(record: Any, default_time: float, depth: int) -> Event:
+def _event(record: Any, default_time: float, depth: int) -> LoggedEvent:
     if not isinstance(record, dict) or not record.get("function"):
         raise ValueError('"function" is missing')
     if record.get("outcome") not in _OUTCOMES:
@@ -164,12 +165,12 @@ def _event(record: Any, default_time: float, depth: int) -> Event:
     types = _list(record, "types", str)
     names = _list(record, "parameters", str)
     names += [f"argument {n + 1}" for n in range(len(names), len(types))]
-    return Event(
+    return LoggedEvent(
         function=_text(record, "function"),
         signature=_text(record, "signature"),
         types=dict(zip(names, types, strict=False)),
         kind=_text(record, "kind") or "jit",
-        outcome=_text(record, "outcome"),
+        outcome=cast("Outcome", _text(record, "outcome")),
         source=_text(record, "source"),
         time=time,
         seconds=_seconds(record.get("seconds"), "seconds"),

@@ -13,7 +13,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from jitwarm.report.log import Event, Log
+from jitwarm.report.log import Log, LoggedEvent
 from jitwarm.report.spans import Span, span
 from jitwarm.report.summary import Summary
 
@@ -62,7 +62,7 @@ def _lanes(log: Log, summary: Summary) -> list[dict[str, Any]]:
     index = {(row.function, row.signature, row.kind, row.outcome): n for n, row in enumerate(summary.rows)}
     origin = log.start
 
-    def bars(event: Event, depth: int) -> list[list[float]]:
+    def bars(event: LoggedEvent, depth: int) -> list[list[float]]:
         row = index[event.function, event.signature, event.kind, event.outcome]
         own = [round(event.time - origin, 6), round(event.seconds, 6), depth, int(event.miss), row]
         return [own, *(bar for child in event.children for bar in bars(child, depth + 1))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jitwarm.report.log import Event
+from jitwarm.report.log import LoggedEvent
 
 
 class Span(NamedTuple):
@@ -13,18 +13,20 @@ class Span(NamedTuple):
     name: str
     start: float
     end: float
-    event: Event | None
+    event: LoggedEvent | None
     children: list[Span]
 
 
-def span(event: Event, origin: float) -> Span:
+def span(event: LoggedEvent, origin: float) -> Span:
     """The tree for one top-level event, in seconds since `origin`."""
     start = event.time - origin
     return _fill(Span(event.function, start, start + event.seconds, event, []), event)
 
 
-def _fill(root: Span, event: Event) -> Span:
-    parts: list[tuple[float, float, str, Event | None]] = [(at, took, name, None) for name, at, took in event.passes]
+def _fill(root: Span, event: LoggedEvent) -> Span:
+    parts: list[tuple[float, float, str, LoggedEvent | None]] = [
+        (at, took, name, None) for name, at, took in event.passes
+    ]
     parts += [(child.time - event.time, child.seconds, child.function, child) for child in event.children]
     parts.sort(key=lambda part: (part[0], -part[1]))
     open_spans = [root]

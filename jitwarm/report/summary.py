@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from jitwarm.core.events import Outcome
 from jitwarm.core.reasons import Reason
-from jitwarm.report.log import Event, Log
+from jitwarm.report.log import Log, LoggedEvent
 
 _SIGNATURES = "    signatures:\n"
 _SIGNATURE = "      - "
@@ -36,7 +37,7 @@ class Row:
     function: str
     signature: str
     kind: str
-    outcome: str
+    outcome: Outcome
     helper: bool
     top_level: bool
     count: int
@@ -93,7 +94,7 @@ def summarise(log: Log) -> Summary:
         processes=len({(thread.host, thread.pid) for thread in log.threads}),
         compiles=outcomes["compile"],
         loads=outcomes["load"],
-        # Numba tries its helpers one after another, and those that fail are nobody's fault.
+        # Nested failures are normal: Numba tries the implementations of a function until one compiles.
         failed=sum(top.outcome == "failed" for top in log.events()),
         refused=outcomes["refused"],
         misses=len(misses),
@@ -106,15 +107,15 @@ def summarise(log: Log) -> Summary:
     return Summary(totals, _rows(events, top), _varied(events), _rows(misses, top), _manifest(misses), log.notes)
 
 
-def _ran_compiler(event: Event) -> bool:
+def _ran_compiler(event: LoggedEvent) -> bool:
     return event.outcome in ("compile", "failed")
 
 
-def _saved(event: Event) -> float:
+def _saved(event: LoggedEvent) -> float:
     return event.saved if event.outcome == "load" and event.source in ("store", "") else 0.0
 
 
-def _outermost_misses(events: Iterable[Event]) -> Iterator[Event]:
+def _outermost_misses(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
     """Planning a miss plans all that it needs, so the misses inside it are not worth a mention."""
     for event in events:
         if event.miss or event.outcome == "refused":
@@ -123,8 +124,8 @@ def _outermost_misses(events: Iterable[Event]) -> Iterator[Event]:
             yield from _outermost_misses(event.children)
 
 
-def _rows(events: Iterable[Event], top_level: set[Event]) -> list[Row]:
-    groups: dict[tuple[str, str, str, str], list[Event]] = {}
+def _rows(events: Iterable[LoggedEvent], top_level: set[LoggedEvent]) -> list[Row]:
+    groups: dict[tuple[str, str, str, Outcome], list[LoggedEvent]] = {}
     for event in events:
         groups.setdefault((event.function, event.signature, event.kind, event.outcome), []).append(event)
     rows = [
@@ -145,8 +146,8 @@ def _rows(events: Iterable[Event], top_level: set[Event]) -> list[Row]:
     return sorted(rows, key=lambda row: -row.seconds)
 
 
-def _varied(events: Iterable[Event]) -> list[Varied]:
-    groups: dict[str, list[Event]] = {}
+def _varied(events: Iterable[LoggedEvent]) -> list[Varied]:
+    groups: dict[str, list[LoggedEvent]] = {}
     for event in events:
         if not event.helper:
             groups.setdefault(event.function, []).append(event)
@@ -165,7 +166,7 @@ def _varied(events: Iterable[Event]) -> list[Varied]:
     return sorted(found, key=lambda varied: (-varied.signatures, -varied.compile_seconds))
 
 
-def _manifest(misses: Iterable[Event]) -> str:
+def _manifest(misses: Iterable[LoggedEvent]) -> str:
     """Join the misses' manifest lines, with each function's signatures under one entry."""
     entries: dict[str, set[str]] = {}
     for text in {event.entry.rstrip("\n") for event in misses} - {""}:

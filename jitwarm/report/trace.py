@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from jitwarm.report.log import Event, Log
+from jitwarm.report.log import Log, LoggedEvent
 from jitwarm.report.spans import Span, span
 
 # Beyond this the shortest passes are left out, so that a browser can still open the trace.
@@ -50,6 +50,6 @@ def _slices(root: Span, place: dict[str, int], too_short: float) -> Iterator[dic
             yield record
 
 
-def _details(event: Event) -> dict[str, Any]:
+def _details(event: LoggedEvent) -> dict[str, Any]:
     names = ("signature", "kind", "outcome", "source", "saved", "miss", "call_site", "reasons", "unstored")
     return {name: value for name in names if (value := getattr(event, name))}
