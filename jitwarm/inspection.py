@@ -1,4 +1,4 @@
-"""What one signature of one function compiles to. It runs in a process that only builds, and never uses the store."""
+"""Compile one signature of one function afresh, and give its types, IR or machine code. The store is not used."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Listing(NamedTuple):
 
 
 def entry_for(function: str, factory_args: Sequence[Any] | None) -> Entry:
-    """`function` is as in a manifest, or `script.py:name`."""
+    """The manifest entry for `function`, which is `module:name` or `script.py:name`."""
     file, _, name = function.rpartition(":")
     script = os.path.abspath(file) if file.endswith(".py") else None
     if script and not os.path.isfile(script):
@@ -63,7 +63,7 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
             raise InspectError(
                 f"{entry.function} is a finished ufunc, from which Numba has dropped the Python function"
             )
-        # Of a ufunc's loop, the kernel is what runs.
+        # A CUDA ufunc's signature stands for a device function and the kernel around it. Show the kernel.
         request = next((each for each in requests if each.kind == "kernel"), requests[0])
         if show not in FORMS[request.target]:
             forms = ", ".join(FORMS[request.target])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jitwarm.targets.gpu import devices, gpus
+from jitwarm.targets.gpu import architectures, gpus
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": None}
 
@@ -40,4 +40,4 @@ class Driver:
 def real_architecture():
     if (capability := gpus.capability()) is None:
         pytest.skip("this machine has no GPU")
-    return devices.name(capability)
+    return architectures.name(capability)

@@ -12,7 +12,7 @@ from jitwarm import inspection
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
 from jitwarm.signature import syntax
-from jitwarm.targets.gpu import devices
+from jitwarm.targets.gpu import architectures
 from jitwarm.warmer.causes import short_cause
 
 _BINARY = ("object", "spirv")
@@ -21,7 +21,7 @@ _FORMS = list(dict.fromkeys(form for forms in inspection.FORMS.values() for form
 
 def _architecture(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
     try:
-        return value and devices.name(devices.parse(value))
+        return value and architectures.name(architectures.parse(value))
     except JitwarmError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -49,12 +49,26 @@ def _arguments(context: click.Context, parameter: click.Parameter, value: str | 
 @click.argument("function")
 @click.argument("signature", callback=_signature)
 @click.option(
-    "--show", type=click.Choice(_FORMS), default="types", show_default=True, help="`object` is a cubin for CUDA."
+    "--show",
+    type=click.Choice(_FORMS),
+    default="types",
+    show_default=True,
+    help="The form of the output. For CUDA, `object` is a cubin.",
 )
 @click.option("--debug", is_flag=True, help="Compile with debug information. `--show dwarf` always does.")
-@click.option("--cuda-arch", "arch", metavar="ARCH", callback=_architecture, help="Such as sm_90. Needs no GPU.")
 @click.option(
-    "--args", "factory_args", metavar="LIST", callback=_arguments, help="FUNCTION is a factory: call it with these."
+    "--cuda-arch",
+    "arch",
+    metavar="ARCH",
+    callback=_architecture,
+    help="Compile for this CUDA architecture, such as sm_90. Needs no GPU.",
+)
+@click.option(
+    "--args",
+    "factory_args",
+    metavar="LIST",
+    callback=_arguments,
+    help="FUNCTION is a factory. Call it with this YAML list, such as [128].",
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write to this file.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")

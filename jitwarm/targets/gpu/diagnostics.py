@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from numba.core import types
+from numba.np.numpy_support import as_dtype
 
 from jitwarm.core import faults, paths
+from jitwarm.core.backend import Verdict
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
@@ -39,7 +41,14 @@ def argument_faults(parameters: Sequence[str], args: Types) -> list[Reason]:
     return [fault for name, arg in zip(parameters, args, strict=False) for fault in _faults(name, name, arg)]
 
 
+def would_compile(request: Request) -> Verdict:
+    """The verdict for a launch that finds no kernel ready, with the first argument that no launch could pass."""
+    unfit = [] if request.owner.extensions else argument_faults(request.parameters, request.args)
+    return Verdict("compile", request, unfit[0] if unfit else None)
+
+
 def check_launch(request: Request) -> None:
+    """Raise `SignatureError` for a signature that no launch could have."""
     for name, arg in zip(request.parameters, request.args, strict=False):
         if isinstance(arg, types.Omitted):
             raise SignatureError(f"{name}: a launch must pass every parameter, whether or not it has a default")
@@ -48,7 +57,7 @@ def check_launch(request: Request) -> None:
         raise SignatureError("\n".join(f"{fault}\n{fault.cure}" if fault.cure else fault for fault in faults))
 
 
-def _faults(parameter: str, subject: str, arg: Any) -> Iterator[Reason]:
+def _faults(parameter: str, subject: str, arg: types.Type) -> Iterator[Reason]:
     if isinstance(arg, types.BaseTuple):
         for index, member in enumerate(arg):
             yield from _faults(parameter, f"{subject}[{index}]", member)
@@ -68,7 +77,7 @@ def _faults(parameter: str, subject: str, arg: Any) -> Iterator[Reason]:
         yield Reason(f"{subject}: a function cannot be passed to a kernel", "kernel-argument", parameter, cure)
 
 
-def _as_array(subject: str, container: Any) -> str:
+def _as_array(subject: str, container: types.Type) -> str:
     if isinstance(container, types.DictType):
         return "Pass its keys and its values as two arrays"
     if isinstance(container.dtype, types.Number | types.Boolean):
@@ -77,10 +86,8 @@ def _as_array(subject: str, container: Any) -> str:
     return "Pass one array that holds all its items, or a tuple"
 
 
-def _as_record(fields: dict[str, Any]) -> str:
-    """A record has the same attribute syntax, on the CPU too, so the function's body can stay."""
-    from numba.np.numpy_support import as_dtype
-
+def _as_record(fields: dict[str, types.Type]) -> str:
+    """Advise a NumPy record. It has the same attribute syntax, so the function's body need not change."""
     plain, apart = [], []
     for name, member in fields.items():
         count = (member.count,) if isinstance(member, types.UniTuple) else ()
@@ -99,7 +106,7 @@ def _as_record(fields: dict[str, Any]) -> str:
 
 @contextmanager
 def shortened(request: Request) -> Iterator[None]:
-    """Turn the compiler's pages about a common mistake into a few lines."""
+    """Replace the compiler's long error for a common mistake with a few lines."""
     try:
         yield
     except JitwarmError:
@@ -119,7 +126,7 @@ def shortened(request: Request) -> Iterator[None]:
 
 
 def _place(error: Exception, text: str, request: Request) -> str:
-    """The innermost line of the user's own. Where the message has none, the constraint that failed does."""
+    """The innermost line of the user's code: from the message, or else from the compiler's frames in the traceback."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     locations: list[Any] = [getattr(frame.f_locals.get("self"), "loc", None) for frame in reversed(frames)]
     places = [(file, int(line)) for file, line in _PLACE.findall(text)]

@@ -25,7 +25,8 @@ import jitwarm.sycl  # noqa: F401  # so that an item's type is spelled by its na
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core.backend import Backend, Resolve, Verdict
 from jitwarm.core.errors import JitwarmError, SignatureError
-from jitwarm.core.patches import Patches
+from jitwarm.core.graph import Fingerprinter, Node
+from jitwarm.core.patches import Original, Patches
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
 from jitwarm.targets.base import NumbaRequest
@@ -34,7 +35,7 @@ from jitwarm.targets.cpu import jit
 _ITEMS = {RangeType: ItemType, NdRangeType: NdItemType}
 
 
-class _InPlace(NumbaRequest):
+class _SyclRequest(NumbaRequest):
     target = "sycl"
     unstorable = "numba-dpex's code belongs to a queue of one process"
     in_place = True
@@ -49,14 +50,14 @@ class _InPlace(NumbaRequest):
         return ()
 
 
-class KernelRequest(_InPlace):
+class KernelRequest(_SyclRequest):
     @property
     def kind(self) -> str:  # type: ignore[override]
         return "kernel" if _is_kernel(self.owner) else "device"
 
     @property
     def shown_args(self) -> Types:
-        return tuple(map(_plain, self.args))
+        return tuple(map(_as_listed, self.args))
 
     def options(self) -> dict[str, Any]:
         added = ("_compilation_mode", "nopython", "experimental")
@@ -67,7 +68,7 @@ class KernelRequest(_InPlace):
             self.owner.compile(self.args)
 
 
-class HostRequest(_InPlace):
+class HostRequest(_SyclRequest):
     """`call_kernel` for one kernel and one signature, or any other `dpjit` function."""
 
     kind = "jit"
@@ -88,7 +89,8 @@ def _on_device(arg: Any) -> Any:
     return types.BaseTuple.from_types(list(map(_on_device, arg))) if isinstance(arg, types.BaseAnonymousTuple) else arg
 
 
-def _plain(arg: Any) -> Any:
+def _as_listed(arg: Any) -> Any:
+    """The reverse of `_on_device`."""
     if type(arg) is DpnpNdArray:
         plain = types.Array(arg.dtype, arg.ndim, arg.layout, readonly=not arg.mutable)
         return plain if _on_device(plain) == arg else arg
@@ -101,7 +103,7 @@ def _launcher(kernel: KernelRequest) -> HostRequest:
     return HostRequest(call_kernel, (numba.typeof(kernel.owner), space, types.BaseTuple.from_types(rest)))
 
 
-def _compile(original: Any, dispatcher: Any, signature: Any) -> Any:
+def _compile(original: Original, dispatcher: SPIRVKernelDispatcher, signature: Any) -> Any:
     with global_compiler_lock:
         args, return_type = sigutils.normalize_signature(signature)
         if tuple(args) in dispatcher.overloads or not dispatcher._can_compile:
@@ -116,7 +118,7 @@ class Dpex(Backend):
         return isinstance(thing, SPIRVKernelDispatcher | DpjitDispatcher)
 
     def hook_events(self, patches: Patches) -> None:
-        patches.wrap(SPIRVKernelDispatcher, "compile", _compile)  # a `dpjit` function comes to the CPU's seam
+        patches.wrap(SPIRVKernelDispatcher, "compile", _compile)  # the CPU's hook sees a `dpjit` function
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         """A kernel is asked about as it is launched: with the range, and then its arguments."""
@@ -152,7 +154,7 @@ class Dpex(Backend):
         kind = HostRequest if isinstance(thing, DpjitDispatcher) else KernelRequest
         return [kind(thing, args) for args in list(thing.overloads)]
 
-    def fingerprint(self, reader: Any, node: Any) -> None:
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         jit.BACKEND.fingerprint(reader, node)
 
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:

@@ -8,8 +8,7 @@ import os
 import sys
 
 from jitwarm.core import faults, settings
-
-Capability = tuple[int, int]
+from jitwarm.targets.gpu.architectures import Capability
 
 _DRIVER, _MANAGEMENT = ("nvcuda.dll", "nvml.dll") if os.name == "nt" else ("libcuda.so.1", "libnvidia-ml.so.1")
 _NOT_INITIALISED = 3
@@ -17,7 +16,7 @@ _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 
 
 def capability() -> Capability | None:
-    """That of the GPU on which this thread would launch, or None if there is none."""
+    """The compute capability of the GPU on which this thread would launch, or None if there is none."""
     if (driver := _driver()) is None or os.environ.get("NUMBA_DISABLE_CUDA", "0") != "0":
         return None
     return _ask_driver(driver) if driver_is_started() else _ask_from_outside(os.environ.get("CUDA_VISIBLE_DEVICES"))

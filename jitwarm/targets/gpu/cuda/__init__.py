@@ -8,9 +8,9 @@ from jitwarm.core.backend import Backend
 
 BACKEND: Backend
 if config.ENABLE_CUDASIM or getattr(cuda, "implementation", "") != "NVIDIA":
-    from jitwarm.targets.gpu.cuda.unbuilt import Unbuilt
+    from jitwarm.targets.gpu.cuda.unsupported import Unsupported
 
-    BACKEND = Unbuilt()
+    BACKEND = Unsupported()
 else:
     from jitwarm.targets.gpu.cuda.backend import Cuda
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numba import cuda, types
 from numba.cuda.cudadrv.devices import _runtime
@@ -11,22 +11,19 @@ from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel, _LaunchConfig
 from numba.cuda.vectorizers import CUDAGeneralizedUFunc, CUDAUFuncDispatcher
 
 from jitwarm.core.backend import Backend, Recipe, Resolve, Verdict
-from jitwarm.core.errors import SignatureError
-from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request, Types
-from jitwarm.targets.gpu import devices
+from jitwarm.targets.gpu import devices, stand_ins
+from jitwarm.targets.gpu.base import not_among
 from jitwarm.targets.gpu.cuda.requests import (
     DeviceRequest,
     KernelRequest,
     SpecialisedRequest,
     chosen_options,
     copy_of,
-    core_of,
+    ufunc_body,
 )
-
-if TYPE_CHECKING:
-    from jitwarm.core.graph import Node
 
 _UFUNCS = CUDAUFuncDispatcher, CUDAGeneralizedUFunc
 _OWN = CUDADispatcher, _LaunchConfiguration, ForAll, *_UFUNCS
@@ -37,7 +34,7 @@ def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> 
 
 
 class Cuda(Backend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, _OWN)
 
     def hook_events(self, patches: Patches) -> None:
@@ -46,20 +43,20 @@ class Cuda(Backend):
         compiling.hook_events(patches)
 
     def hook_store(self, patches: Patches) -> None:
-        from jitwarm.targets.gpu.cuda import tracing
+        from jitwarm.targets.gpu.cuda import keying
 
-        tracing.hook(patches)
+        keying.hook(patches)
 
     def wake(self) -> None:
         if devices.capability() is not None:
             CUDADispatcher.targetdescr.target_context.refresh()
 
     def stand_in(self) -> None:
-        if devices.declared is not None:
-            devices.supply(_runtime, cuda)
+        if devices.builder.declared is not None:
+            stand_ins.replace_context(_runtime, cuda, devices.builder.declared)
             _Kernel.bind = lambda kernel: kernel.library.get_cubin()
         if not devices.can_build():
-            devices.make_absent(CUDADispatcher, types.void, types.float64)
+            stand_ins.skip_compiles(CUDADispatcher, types)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         from jitwarm.targets.gpu.cuda import launches
@@ -83,8 +80,8 @@ class Cuda(Backend):
             diagnostics.check_launch(kind(dispatcher, listed[0]))
         if not dispatcher._can_compile and listed[0] not in dispatcher.overloads:
             if kind is DeviceRequest or dispatcher.specialized:
-                raise _explicit(self.present(dispatcher))
-            dispatcher = copy_of(dispatcher)  # as `forall` does, which so compiles what the list leaves out
+                raise not_among(self.present(dispatcher))
+            dispatcher = copy_of(dispatcher)  # `forall` launches such a copy, which compiles any signature
         devices.require_build()
         return [kind(dispatcher, args) for args in listed]
 
@@ -97,7 +94,7 @@ class Cuda(Backend):
 
     def present(self, thing: Any) -> list[Request]:
         if isinstance(thing, _UFUNCS):
-            owners = [each for kernel in _kernels(thing) for each in (core_of(kernel.py_func), kernel)]
+            owners = [each for kernel in _kernels(thing) for each in (ufunc_body(kernel.py_func), kernel)]
             return [request for owner in owners for request in self.present(owner)]
         dispatcher = getattr(thing, "dispatcher", thing)
         device = dispatcher.targetoptions.get("device")
@@ -109,9 +106,9 @@ class Cuda(Backend):
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         if isinstance(node.subject, CUDADispatcher):  # compiled code can call none of the others
-            from jitwarm.targets.gpu.cuda import tracing
+            from jitwarm.targets.gpu.cuda import keying
 
-            tracing.fingerprint(reader, node)
+            keying.fingerprint(reader, node)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if not isinstance(thing, CUDADispatcher):
@@ -136,11 +133,11 @@ class Cuda(Backend):
             return listings.of(result, show)
 
 
-def _for_debugging(dispatcher: Any) -> Any:
-    """In a ufunc's kernel, the code that the user wrote is a device function."""
+def _for_debugging(dispatcher: CUDADispatcher) -> CUDADispatcher:
+    """A copy with debug information. In a ufunc's kernel the user's code is a device function, which needs it too."""
     options = {"debug": True, "opt": False, "lineinfo": False, "lto": False, "inline": "never"}
     function = dispatcher.py_func
-    if (core := core_of(function)) is not None:
+    if (core := ufunc_body(function)) is not None:
         inner = copy_of(core, **options)
         for args, result in core.overloads.items():
             inner.compile_device(args, result.signature.return_type)
@@ -149,21 +146,16 @@ def _for_debugging(dispatcher: Any) -> Any:
     return CUDADispatcher(function, targetoptions=dispatcher.targetoptions | options)
 
 
-def _explicit(present: list[Request]) -> SignatureError:
-    listed = ", ".join(request.signature for request in present)
-    return SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
-
-
-def _kernels(ufunc: Any) -> list[Any]:
+def _kernels(ufunc: Any) -> list[CUDADispatcher]:
     return [
         kernel
         for _, kernel in (ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap).values()
     ]
 
 
-def _loop(kernel: Any, args: Types | None = None) -> list[Request]:
+def _loop(kernel: CUDADispatcher, args: Types | None = None) -> list[Request]:
     """A ufunc's loop is the user's function, inside a kernel. Unless `args` says otherwise, operands are contiguous."""
-    core = core_of(kernel.py_func)
+    core = ufunc_body(kernel.py_func)
     [(elements, result)] = core.overloads.items()
     if kernel.specialized:
         args = next(iter(kernel.overloads))
@@ -186,4 +178,4 @@ def _loop_requests(ufunc: Any, args: Types) -> list[Request]:
             whole = (*flat, *kernel.args[len(args) :])
             if len(args) >= len(core.args) and tuple(each.copy(layout="C") for each in whole) == kernel.args:
                 return _loop(kernel.owner, whole)
-    raise _explicit([core for _, core in loops])
+    raise not_among([core for _, core in loops])

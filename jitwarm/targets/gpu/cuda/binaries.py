@@ -1,4 +1,4 @@
-"""Kernels and device functions to bytes and back, without waking the compiler, the linker or the driver.
+"""Kernels and device functions to bytes and back, without the compiler, the linker or the driver.
 
 A kernel is kept as its cubin. A device function is kept as LLVM IR, for the kernels that are compiled later.
 """
@@ -24,7 +24,7 @@ from numba.cuda.dispatcher import _Kernel
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Packer, Request
-from jitwarm.targets.gpu import devices, toolkit
+from jitwarm.targets.gpu import architectures, devices, links, toolkit
 from jitwarm.targets.gpu.cuda import own_files
 
 _LINKAGE = "\0linkage\0"
@@ -32,8 +32,8 @@ _KERNEL_FIELDS = ("cooperative", "entry_name", "debug", "lineinfo", "launch_boun
 _LIBRARY_FIELDS = ("_entry_name", "_max_registers", "_lto", "_nvvm_options", "needs_cudadevrt", "use_cooperative")
 
 
-class _Text:
-    """Stands for a module of LLVM IR, and for all its functions, whose linkage each caller sets."""
+class _StoredModule:
+    """The text of a module of LLVM IR. It also acts as the module's functions, whose linkage each new caller sets."""
 
     is_declaration = False
 
@@ -56,40 +56,38 @@ class StoredLibrary(CUDACodeLibrary):  # type: ignore[misc]
     """Unpacks its IR only when a new kernel links it, when it is inspected, or for a GPU of another kind."""
 
     packed: bytes
-    _texts: list[_Text] | None = None
+    _texts: list[_StoredModule] | None = None
 
     @property
-    def modules(self) -> list[_Text]:
+    def modules(self) -> list[_StoredModule]:
         if self._texts is None:
-            self._texts = [_Text(*each) for each in marshal.loads(zlib.decompress(self.packed))]
+            self._texts = [_StoredModule(*each) for each in marshal.loads(zlib.decompress(self.packed))]
         return self._texts
 
 
-def dump_kernel(kernel: Any, packer: Packer) -> dict[str, bytes]:
+def dump_kernel(kernel: _Kernel, packer: Packer) -> dict[str, bytes]:
     library = kernel.library
-    own = [
-        (toolkit.link_name(link), toolkit.link_data(link)) for link in library._linking_files if own_files.is_own(link)
-    ]
+    own = [(links.name_of(link), links.data_of(link)) for link in library._linking_files if own_files.is_own(link)]
     blobs = _dump_library(library, packer.graph, [(text, "") for text in library.llvm_strs])
     fields = {name: getattr(kernel, name) for name in _KERNEL_FIELDS}
     cubin = library.get_cubin()
     [log] = [library._linkerinfo_cache[each] for each, code in library._cubin_cache.items() if code is cubin]
     blobs["kernel"] = packer.dumps(
-        (fields, _portable(kernel.call_helper), log, toolkit.version("nvrtc") if own else "")
+        (fields, _exceptions(kernel.call_helper), log, toolkit.version("nvrtc") if own else "")
     )
     blobs["sources"] = zlib.compress(marshal.dumps(own), 1)
     return blobs | {"cubin": bytes(cubin.code), "types": _annotation(kernel.type_annotation)}
 
 
-def load_kernel(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
+def load_kernel(request: Request, blobs: dict[str, bytes], packer: Packer) -> _Kernel:
     fields, exceptions, log, nvrtc = packer.loads(blobs["kernel"])
     if nvrtc and nvrtc != toolkit.version("nvrtc"):
         raise Unloadable("it holds C++ code that another NVRTC compiled")
     library = _load_library(blobs, packer.graph)
     for name, source in marshal.loads(zlib.decompress(blobs["sources"])):
         library.add_linking_file(CUSource(source.decode(), name=name))
-    major, minor = devices.capability() or (0, 0)
-    device = major, minor, "a" if major >= 9 else ""  # how `_ensure_cc` names it
+    capability = devices.capability() or (0, 0)
+    device = *capability, architectures.suffix(capability)  # as the library's `_ensure_cc` names it
     library._cubin_cache[device], library._linkerinfo_cache[device] = ObjectCode.from_cubin(blobs["cubin"]), log
     kernel = _Kernel.__new__(_Kernel)
     vars(kernel).update(
@@ -121,7 +119,7 @@ def dump_function(result: Any, packer: Packer) -> dict[str, bytes]:
     descriptor = copy.copy(result.fndesc)
     descriptor.typemap = descriptor.calltypes = descriptor.global_dict = descriptor.call_conv = None
     descriptor.doc = ""
-    blobs["function"] = packer.dumps((descriptor, result.signature.return_type, _portable(result.call_helper)))
+    blobs["function"] = packer.dumps((descriptor, result.signature.return_type, _exceptions(result.call_helper)))
     return blobs | {"types": _annotation(result.type_annotation)}
 
 
@@ -141,7 +139,7 @@ def load_function(request: Request, blobs: dict[str, bytes], packer: Packer) -> 
     )
 
 
-def _texts(library: Any) -> Iterator[tuple[str, str]]:
+def _texts(library: CUDACodeLibrary) -> Iterator[tuple[str, str]]:
     for module in library.modules:
         functions = [function for function in module.functions if not function.is_declaration]
         linkages = [function.linkage for function in functions]
@@ -154,40 +152,40 @@ def _texts(library: Any) -> Iterator[tuple[str, str]]:
                 function.linkage = linkage
 
 
-def _dump_library(library: Any, graph: Graph, texts: list[tuple[str, str]]) -> dict[str, bytes]:
+def _dump_library(library: CUDACodeLibrary, graph: Graph, texts: list[tuple[str, str]]) -> dict[str, bytes]:
     if library.referenced_objects:
         raise Unstorable("it reads a global device array, which its code holds by address")
-    links = toolkit.link_numbers((link for link in library._linking_files if not own_files.is_own(link)), graph)
+    numbers = links.numbers((link for link in library._linking_files if not own_files.is_own(link)), graph)
     fields = {name: getattr(library, name) for name in _LIBRARY_FIELDS}
     return {
-        "library": marshal.dumps((library.name, fields, sorted(links))),
+        "library": marshal.dumps((library.name, fields, sorted(numbers))),
         "llvm": zlib.compress(marshal.dumps(texts), 1),
     }
 
 
-def _load_library(blobs: dict[str, bytes], graph: Graph) -> Any:
-    name, fields, links = marshal.loads(blobs["library"])
+def _load_library(blobs: dict[str, bytes], graph: Graph) -> StoredLibrary:
+    name, fields, numbers = marshal.loads(blobs["library"])
     library = StoredLibrary(cuda_target.target_context.codegen(), name)
     library.__dict__.update(fields, packed=blobs["llvm"], _finalized=True)
-    known = toolkit.links_in(graph)
-    for number in links:
+    known = links.in_key(graph)
+    for number in numbers:
         library.add_linking_file(known[number])
     return library
 
 
-def _annotation(annotation: Any) -> bytes:
+def _annotation(annotation: object) -> bytes:
     return zlib.compress(str(annotation).encode(errors="replace"), 1)
 
 
-def _portable(helper: Any) -> dict[int, Any]:
-    """The exceptions that a kernel built with `debug=True` raises, with no folder in their places."""
+def _exceptions(helper: _MinimalCallHelper) -> dict[int, Any]:
+    """The exceptions that a kernel built with `debug=True` raises, with the folder left out of each file name."""
     return {
         code: (kind, args, place and (place[0], os.path.basename(place[1]), place[2]))
         for code, (kind, args, place) in helper.exceptions.items()
     }
 
 
-def _call_helper(exceptions: dict[int, Any], graph: Graph) -> Any:
+def _call_helper(exceptions: dict[int, Any], graph: Graph) -> _MinimalCallHelper:
     paths = [node.function.__code__.co_filename for node in graph.nodes if node.function is not None]
     files = {os.path.basename(path): path for path in reversed(paths)}
     helper = _MinimalCallHelper()

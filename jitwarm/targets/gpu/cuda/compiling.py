@@ -1,4 +1,4 @@
-"""Route numba-cuda's compiles through the seam."""
+"""The hooks that open an `Attempt` for each of numba-cuda's compiles."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ from jitwarm.cache.attempt import Attempt
 from jitwarm.core import notes
 from jitwarm.core.compiling import open_requests, thread
 from jitwarm.core.faults import tolerate
-from jitwarm.core.patches import Patches
+from jitwarm.core.patches import Original, Patches
+from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Types
+from jitwarm.fingerprint import keys
 from jitwarm.targets.cpu import pipelines
 from jitwarm.targets.cpu.pipelines import compile_unannounced
-from jitwarm.targets.gpu.cuda.requests import TWIN, DeviceRequest, KernelRequest, device_request, originals
+from jitwarm.targets.gpu.cuda.requests import DEVICE_COPY, DeviceRequest, KernelRequest, device_copies, device_request
 from jitwarm.targets.pass_times import time_passes
 
 
@@ -32,7 +34,7 @@ class _DirectRequest(pipelines.PipelineRequest):
     target = "cuda"
     unstorable = "it is a direct call of the CUDA compiler, such as compile_ptx"
 
-    def reasons(self) -> list[Any]:
+    def reasons(self) -> list[Reason]:
         return []
 
 
@@ -44,16 +46,16 @@ def hook_events(patches: Patches) -> None:
     time_passes(patches, event, "numba-cuda:run_pass")
 
 
-def _compile_kernel(original: Any, dispatcher: Any, signature: Any) -> Any:
+def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: Any) -> Any:
     with global_compiler_lock:
         args = tuple(sigutils.normalize_signature(signature)[0])
         if dispatcher.specialized or args in dispatcher.overloads or not dispatcher._can_compile:
             return original(dispatcher, signature)
-        _settle_device()
-        # numba-cuda asks what class its cache is of, so the cache stays, and its methods are replaced.
+        _open_context()
+        # numba-cuda tests the class of its cache, so the attempt replaces the cache's methods and not the cache.
         cache, patches = dispatcher._cache, Patches()
-        stock = SimpleNamespace(load_overload=cache.load_overload, save_overload=cache.save_overload)
-        attempt = Attempt(KernelRequest(dispatcher, args), stock)
+        numbas_cache = SimpleNamespace(load_overload=cache.load_overload, save_overload=cache.save_overload)
+        attempt = Attempt(KernelRequest(dispatcher, args), numbas_cache)
         launch = launchconfig.current_launch_config()
         callbacks = len(launch.pre_launch_callbacks) if launch else 0
 
@@ -77,11 +79,11 @@ def _compile_kernel(original: Any, dispatcher: Any, signature: Any) -> Any:
                 patches.restore()
 
 
-def _compile_function(original: Any, dispatcher: Any, args: Types, return_type: Any = None) -> Any:
+def _compile_function(original: Original, dispatcher: CUDADispatcher, args: Types, return_type: Any = None) -> Any:
     with global_compiler_lock:
         if args not in dispatcher.overloads:
             if not open_requests():
-                _settle_device()
+                _open_context()
             with Attempt(device_request(dispatcher, args, return_type)) as attempt:
                 if (result := attempt.fetch()) is None:
                     attempt.keep(original(dispatcher, args, return_type))
@@ -92,39 +94,42 @@ def _compile_function(original: Any, dispatcher: Any, args: Types, return_type: 
         return dispatcher.overloads[args]
 
 
-def _settle_device() -> None:
-    """Make the context that a compile would, so that the store is asked for the right GPU. With none, it misses."""
+def _open_context() -> None:
+    """Open the context that the compile would open, so that the store is asked for the right GPU."""
     with tolerate(CudaSupportError):
         get_current_device()
 
 
-def note_use(dispatcher: Any, args: Types) -> None:
+def note_use(dispatcher: CUDADispatcher, args: Types) -> None:
     if thread.notes is not None and args in dispatcher.overloads:
         request = device_request(dispatcher, args)
-        note_build(request, notes.provenance_of(request, dispatcher.overloads[args]))
+        note_callee(request, notes.provenance_of(request, dispatcher.overloads[args]))
 
 
-def note_build(request: DeviceRequest, provenance: notes.Provenance | None) -> None:
-    """A cubin needs no callee's entry. So one that has none, but is what its key says, counts as the caller's code."""
+def note_callee(request: DeviceRequest, provenance: notes.Provenance | None) -> None:
+    """Note that the compile in progress uses this device function.
+
+    A cubin holds all its callees. So a callee that could not be stored does not keep the kernel out of the store, as
+    long as its key still describes it: it then counts as a part of the kernel's own code.
+    """
     taken = thread.notes
     assert taken is not None
-    if (
-        provenance is not None
-        and provenance.entry is None
-        and provenance.identity is not None
-        and not request.is_numbas_own
-    ):
-        from jitwarm.fingerprint import keys
-
-        if keys.Reader().graph_of(provenance.request() or request).digest == provenance.identity[0]:
-            taken.uses.pop((id(request.owner), request.args), None)
-            taken.absorb(provenance.notes)
-            return
-    taken.use(request, provenance)
+    if provenance is not None and provenance.entry is None and _matches_its_key(request, provenance):
+        taken.uses.pop((id(request.owner), request.args), None)
+        taken.absorb(provenance.notes)
+    else:
+        taken.use(request, provenance)
 
 
-def _resolve_value(original: Any, context: Any, value: Any) -> Any:
+def _matches_its_key(request: DeviceRequest, provenance: notes.Provenance) -> bool:
+    if provenance.identity is None or request.is_numbas_own:
+        return False
+    return keys.Reader().graph_of(provenance.request() or request).digest == provenance.identity[0]
+
+
+def _resolve_value(original: Original, context: CUDATypingContext, value: object) -> Any:
+    """Remember the CPU function of which numba-cuda has just made a device function."""
     found = original(context, value)
-    if (twin := getattr(found, "dispatcher", None)) is not None and getattr(value, TWIN, None) is twin:
-        originals[twin] = weakref.ref(value)
+    if (copy := getattr(found, "dispatcher", None)) is not None and getattr(value, DEVICE_COPY, None) is copy:
+        device_copies.originals[copy] = weakref.ref(value)
     return found

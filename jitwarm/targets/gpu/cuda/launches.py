@@ -8,7 +8,7 @@ import numpy as np
 from numba.cuda import types
 from numba.cuda.cext import _dispatcher
 from numba.cuda.deviceufunc import UFuncMechanism
-from numba.cuda.dispatcher import ForAll, _Kernel
+from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel
 from numba.cuda.np import numpy_support
 from numba.cuda.vectorizers import CUDAGeneralizedUFunc, CUDAUFuncDispatcher, _CUDAGUFuncCallSteps
 
@@ -17,18 +17,18 @@ from jitwarm.core.backend import Verdict
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Types
 from jitwarm.targets.gpu import diagnostics
+from jitwarm.targets.gpu.base import AMBIGUOUS, EXPLICIT, NO_MATCH, rejected
 from jitwarm.targets.gpu.cuda.requests import DeviceRequest, KernelRequest, SpecialisedRequest, copy_of
 
-_EAGER = Reason("it was given explicit signatures and compiles no others", "eager")
 _EMPTY = Reason("there is nothing to compute, so no kernel is launched", "empty-launch")
 
 
 def predict(thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
     try:
         if isinstance(thing, CUDAUFuncDispatcher):
-            return _elementwise(thing, args, kwargs)
+            return _ufunc(thing, args, kwargs)
         if isinstance(thing, CUDAGeneralizedUFunc):
-            return _general(thing, args, kwargs)
+            return _gufunc(thing, args, kwargs)
         dispatcher = getattr(thing, "dispatcher", thing)
         if dispatcher.targetoptions.get("device"):
             if dispatcher is not thing:
@@ -41,17 +41,17 @@ def predict(thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdic
         return _launch(dispatcher if dispatcher is thing else _for_configuration(dispatcher, thing), args)
     except Exception as error:
         faults.expected(error)
-        return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+        return rejected(error)
 
 
-def _types(dispatcher: Any, args: tuple[Any, ...]) -> Types:
+def _types(dispatcher: CUDADispatcher, args: tuple[Any, ...]) -> Types:
     return tuple(map(dispatcher.typeof_pyval, args))
 
 
-class _Twin(_dispatcher.Dispatcher):  # type: ignore[misc]
+class _Predictor(_dispatcher.Dispatcher):  # type: ignore[misc]
     """A second C dispatcher with the same signatures. It answers with one of them, or with None for a compile."""
 
-    def __init__(self, real: Any) -> None:
+    def __init__(self, real: CUDADispatcher) -> None:
         super().__init__(
             real._tm.get_pointer(), len(real._compiler.pysig.parameters), False, (), (), True, False, False
         )
@@ -61,21 +61,21 @@ class _Twin(_dispatcher.Dispatcher):  # type: ignore[misc]
         for args in self.signatures:
             self._insert([arg._code for arg in args], args, cuda=True)
 
-    def _compile_for_args(self, *args: Any) -> None:
+    def _compile_for_args(self, *args: object) -> None:
         return None
 
-    def _explain_matching_error(self, *args: Any) -> None:
-        raise _Unmatched(Reason("none of its explicit signatures takes these arguments", "no-match"))
+    def _explain_matching_error(self, *args: object) -> None:
+        raise _Unmatched(NO_MATCH)
 
-    def _explain_ambiguous(self, *args: Any) -> None:
-        raise _Unmatched(Reason("two of its explicit signatures fit equally well", "ambiguous"))
+    def _explain_ambiguous(self, *args: object) -> None:
+        raise _Unmatched(AMBIGUOUS)
 
 
 class _Unmatched(Exception):
     pass
 
 
-def _for_configuration(dispatcher: Any, configuration: Any) -> Any:
+def _for_configuration(dispatcher: CUDADispatcher, configuration: Any) -> Any:
     """A kernel whose code depends on the launch configuration has a dispatcher for each."""
     key = dispatcher._launch_config_key(configuration)
     if not dispatcher._launch_config_sensitive or dispatcher._launch_config_default_key in (None, key):
@@ -83,16 +83,16 @@ def _for_configuration(dispatcher: Any, configuration: Any) -> Any:
     return dispatcher._launch_config_specializations.get(key) or copy_of(dispatcher)
 
 
-def _launch(dispatcher: Any, args: tuple[Any, ...]) -> Verdict:
+def _launch(dispatcher: CUDADispatcher, args: tuple[Any, ...]) -> Verdict:
     if dispatcher.specialized:
         return _unchecked(dispatcher)
     if len(args) < len(parameters := dispatcher._compiler.pysig.parameters):  # the C dispatcher would read past them
         if not dispatcher._can_compile:
             raise TypeError(f"it takes {len(parameters)} arguments")
         return _verdict(KernelRequest(dispatcher, _types(dispatcher, args)))
-    twin = _Twin(dispatcher)
+    predictor = _Predictor(dispatcher)
     try:
-        chosen = twin._cuda_call(*args)
+        chosen = predictor._cuda_call(*args)
     except _Unmatched as error:
         return Verdict("error", KernelRequest(dispatcher, _types(dispatcher, args)), error.args[0])
     if chosen is not None and dispatcher._can_compile:
@@ -101,23 +101,22 @@ def _launch(dispatcher: Any, args: tuple[Any, ...]) -> Verdict:
     return Verdict("ready", request, chosen=chosen) if chosen is not None else _verdict(request)
 
 
-def _unchecked(dispatcher: Any) -> Verdict:
+def _unchecked(dispatcher: CUDADispatcher) -> Verdict:
     text = "it was given one explicit signature, and Numba launches that without checking the arguments"
     return Verdict("ready", KernelRequest(dispatcher, next(iter(dispatcher.overloads))), Reason(text, "eager"))
 
 
-def _forall(dispatcher: Any, args: Types) -> Verdict:
+def _forall(dispatcher: CUDADispatcher, args: Types) -> Verdict:
     return _unchecked(dispatcher) if dispatcher.specialized else _verdict(SpecialisedRequest(dispatcher, args))
 
 
 def _verdict(request: KernelRequest) -> Verdict:
     if request.existing() is not None:
         return Verdict("ready", request)
-    faults = [] if request.owner.extensions else diagnostics.argument_faults(request.parameters, request.args)
-    return Verdict("compile", request, faults[0] if faults else None)
+    return diagnostics.would_compile(request)
 
 
-def _call(dispatcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+def _call(dispatcher: CUDADispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
     """A device function, as called from a kernel with values of these types."""
     named = {name: dispatcher.typeof_pyval(value) for name, value in kwargs.items()}
     request = DeviceRequest(dispatcher, dispatcher.fold_argument_types(_types(dispatcher, args), named)[1])
@@ -127,11 +126,11 @@ def _call(dispatcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ver
         return Verdict("compile", request)
     chosen = dispatcher.typingctx.resolve_overload(dispatcher.py_func, dispatcher.nopython_signatures, request.args, {})
     if chosen is None:
-        return Verdict("error", request, Reason("none of its explicit signatures takes these arguments", "no-match"))
+        return Verdict("error", request, NO_MATCH)
     return Verdict("ready", request, chosen=chosen.args)
 
 
-def _outline(value: Any) -> Any:
+def _placeholder(value: Any) -> Any:
     """A host array with the type, shape and strides of a device array, and no data that may be read."""
     interface = value.__cuda_array_interface__
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
@@ -145,9 +144,9 @@ def _on_device(value: Any) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
-def _elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+def _ufunc(ufunc: CUDAUFuncDispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
     """numba-cuda picks a loop by element types, flattens the operands, and launches its kernel through `forall`."""
-    mechanism = UFuncMechanism(ufunc.functions, [_outline(arg) if _on_device(arg) else arg for arg in args])
+    mechanism = UFuncMechanism(ufunc.functions, [_placeholder(arg) if _on_device(arg) else arg for arg in args])
     operands = mechanism.get_arguments()
     result, dispatcher = mechanism.get_function()
     if not operands[0].ndim:
@@ -157,7 +156,7 @@ def _elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> V
     for given, operand in zip(args, operands, strict=True):
         if operand.ndim == 1 and not _on_device(given) and operand.strides[0] and not operand.flags.c_contiguous:
             raise ValueError("a strided host array cannot be copied to the device")
-    out = _outline(kwargs["out"]) if _on_device(kwargs.get("out")) else np.empty(1, result)
+    out = _placeholder(kwargs["out"]) if _on_device(kwargs.get("out")) else np.empty(1, result)
     return _forall(dispatcher, tuple(map(_flattened, (*operands, out))))
 
 
@@ -168,10 +167,10 @@ def _flattened(array: Any) -> Any:
 
 class _Steps(_CUDAGUFuncCallSteps):  # type: ignore[misc]
     def as_device_array(self, value: Any) -> Any:
-        return _outline(value)
+        return _placeholder(value)
 
 
-def _general(gufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+def _gufunc(gufunc: CUDAGeneralizedUFunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
     steps = _Steps(gufunc.engine.nin, gufunc.engine.nout, args, kwargs)
     dispatcher = gufunc._schedule(steps.inputs, steps.outputs)[-1]
-    return Verdict("ready", KernelRequest(dispatcher, next(iter(dispatcher.overloads))), _EAGER)
+    return Verdict("ready", KernelRequest(dispatcher, next(iter(dispatcher.overloads))), EXPLICIT)

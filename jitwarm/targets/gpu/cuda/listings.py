@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import llvmlite.binding as llvm
+from numba.cuda.codegen import CUDACodeLibrary
 from numba.cuda.cudadrv import nvrtc, nvvm
 
 from jitwarm.targets.gpu import toolkit
@@ -23,7 +24,7 @@ def of(result: Any, show: str) -> str | bytes | None:
     return bytes(library.get_cubin().code) if show == "object" else None
 
 
-def _one_module(library: Any) -> str:
+def _one_module(library: CUDACodeLibrary) -> str:
     """numba-cuda keeps a module for each function, and prints them end to end, which no tool accepts."""
     first, *others = dict.fromkeys(library.llvm_strs)
     if not others:
@@ -34,7 +35,7 @@ def _one_module(library: Any) -> str:
     return str(module)
 
 
-def _one_ptx(library: Any) -> str:
+def _one_ptx(library: CUDACodeLibrary) -> str:
     """A debug build is one PTX file for each function. Built as one, it keeps its line numbers and loses its DWARF."""
     if len(parts := library.get_asm_strs()) == 1:
         return str(parts[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from numba import cuda
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
@@ -11,8 +10,8 @@ from numba.cuda.memory_management.nrt import NRT_LIBRARY
 _PACKAGE = os.path.dirname(os.path.abspath(cuda.__file__)) + os.sep
 
 
-def is_own(link: Any) -> bool:
-    """Whether numba-cuda's version covers a linked file."""
+def is_own(link: object) -> bool:
+    """Whether a linked file is a part of numba-cuda, and so is covered by its version."""
     if isinstance(link, str):
         return link.startswith(_PACKAGE)
     # The shims for 16-bit and 8-bit floats are streams of numba-cuda's own class, which grow as compiles need them.

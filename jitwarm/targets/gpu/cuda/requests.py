@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import weakref
-from typing import TYPE_CHECKING, Any
+from types import FunctionType
+from typing import Any
 
 import numba_cuda
 from numba.core import config
@@ -13,41 +14,43 @@ from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 
 from jitwarm.core import origins
-from jitwarm.core.request import Types
+from jitwarm.core.request import Packer, Types
+from jitwarm.core.state import Part, process
 from jitwarm.numba_api import hooks
-from jitwarm.targets.base import NumbaRequest
 from jitwarm.targets.gpu import devices, toolkit
+from jitwarm.targets.gpu.base import GpuRequest
 
-if TYPE_CHECKING:
-    from jitwarm.core.request import Machine, Packer
-
-TWIN = "_CUDATypingContext__dispatcher"
+DEVICE_COPY = "_CUDATypingContext__dispatcher"
 """Where numba-cuda keeps, on a CPU function that a kernel calls, the device function that it made of it."""
-
-originals: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
-"""The CPU function of each such twin. It owns the twin's requests, because it is what a kernel's code names."""
 
 _DEFAULTS = {"opt": True, "inline": "never", "nopython": True, "no_cpython_wrapper": True}
 
 
-def core_of(function: Any) -> Any:
+class _DeviceCopies(Part):
+    def __init__(self) -> None:
+        # The CPU function that each was made of. A kernel's code names that function, so it owns the copy's requests.
+        self.originals: weakref.WeakKeyDictionary[CUDADispatcher, weakref.ref[object]] = weakref.WeakKeyDictionary()
+
+
+device_copies = process.add(_DeviceCopies())
+
+
+def ufunc_body(function: FunctionType) -> Any:
     """The user's device function, if this is the kernel that numba-cuda generated around it for a ufunc."""
     generated = function.__name__.startswith(("__vectorized_", "__gufunc_"))
     return function.__globals__.get("__core__") if generated else None
 
 
-def chosen_options(dispatcher: Any) -> dict[str, Any]:
-    """Those that differ from the decorator's defaults."""
+def chosen_options(dispatcher: CUDADispatcher) -> dict[str, Any]:
+    """The options that differ from the decorator's defaults."""
     options = dispatcher.targetoptions
     defaults = _DEFAULTS | {"lto": _have_nvjitlink() and not options.get("debug")}
     return {name: value for name, value in options.items() if (value != defaults[name] if name in defaults else value)}
 
 
-class CudaRequest(NumbaRequest):
-    target = "cuda"
-
+class CudaRequest(GpuRequest):
     @property
-    def dispatcher(self) -> Any:
+    def dispatcher(self) -> CUDADispatcher:
         return self.owner
 
     @property
@@ -72,22 +75,19 @@ class CudaRequest(NumbaRequest):
     def settings(self) -> dict[str, str]:
         return toolkit.settings(config) | {"numba-cuda": numba_cuda.__version__}
 
-    def machine(self) -> Machine:
-        return devices.machine()
-
 
 class KernelRequest(CudaRequest):
     kind = "kernel"
 
     @functools.cached_property
     def label(self) -> str:
-        core = core_of(self.function)
+        core = ufunc_body(self.function)
         return origins.label(self.function if core is None else core.py_func)
 
     @property
     def parameters(self) -> list[str]:
         names = super().parameters
-        if (core := core_of(self.function)) is None:
+        if (core := ufunc_body(self.function)) is None:
             return names
         return [*DeviceRequest(core, ()).parameters, "out"][: len(names)]
 
@@ -100,8 +100,8 @@ class KernelRequest(CudaRequest):
             return False
         from numba.cuda.cudadrv import runtime
 
-        class Codegen:  # numba-cuda's own would make a context
-            def magic_tuple(self) -> Any:
+        class Codegen:  # numba-cuda's own would open a context to learn the capability
+            def magic_tuple(self) -> tuple[object, ...]:
                 return runtime.get_version(), capability
 
         return cache._index_key(self.args, Codegen()) in cache._cache_file._load_index()
@@ -152,8 +152,8 @@ class DeviceRequest(CudaRequest):
     kind = "device"
 
     @property
-    def dispatcher(self) -> Any:
-        return self.owner if isinstance(self.owner, CUDADispatcher) else getattr(self.owner, TWIN, None)
+    def dispatcher(self) -> CUDADispatcher:
+        return self.owner if isinstance(self.owner, CUDADispatcher) else getattr(self.owner, DEVICE_COPY, None)
 
     def run(self) -> None:
         from jitwarm.targets.gpu import diagnostics
@@ -180,10 +180,10 @@ class DeviceRequest(CudaRequest):
         return binaries.load_function(self, blobs, packer)
 
 
-def device_request(dispatcher: Any, args: Types, return_type: Any = None) -> DeviceRequest:
-    original = originals.get(dispatcher)
+def device_request(dispatcher: CUDADispatcher, args: Types, return_type: Any = None) -> DeviceRequest:
+    original = device_copies.originals.get(dispatcher)
     return DeviceRequest((original and original()) or dispatcher, args, return_type)
 
 
-def copy_of(dispatcher: Any, **options: Any) -> Any:
+def copy_of(dispatcher: CUDADispatcher, **options: object) -> CUDADispatcher:
     return CUDADispatcher(dispatcher.py_func, targetoptions=dispatcher.targetoptions | options)

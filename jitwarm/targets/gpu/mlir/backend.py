@@ -1,9 +1,9 @@
-"""The questions that jitwarm asks of numba-cuda-mlir's kernels."""
+"""numba-cuda-mlir's kernels and device functions."""
 
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba_cuda_mlir import cuda, descriptor
@@ -15,44 +15,42 @@ from numba_cuda_mlir.numba_cuda.cudadrv.devices import _runtime
 
 from jitwarm.core import faults
 from jitwarm.core.backend import Backend, Recipe, Resolve, Verdict
-from jitwarm.core.errors import SignatureError
-from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
-from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
-from jitwarm.targets.gpu import devices, toolkit
-from jitwarm.targets.gpu.mlir import kernels
-from jitwarm.targets.gpu.mlir.kernels import FunctionRequest, KernelRequest, translated
-
-if TYPE_CHECKING:
-    from jitwarm.core.graph import Node
+from jitwarm.targets.gpu import devices, stand_ins, toolkit
+from jitwarm.targets.gpu.base import AMBIGUOUS, NO_MATCH, not_among, rejected
+from jitwarm.targets.gpu.mlir.requests import FunctionRequest, KernelRequest, MlirRequest, in_memory
+from jitwarm.targets.gpu.mlir.translation import translated
 
 
 def rejit(function: FunctionType, **options: Any) -> Any:
     return cuda.jit(**options)(function)
 
 
-def _dispatcher(thing: Any) -> Any:
+def _dispatcher(thing: Any) -> MLIRDispatcher:
     if isinstance(thing, descriptor._ArgMarshaller):
         return thing._dispatcher
     return thing.dispatcher if isinstance(thing, descriptor._ForAll) else thing
 
 
-def _kind(dispatcher: Any) -> type[kernels.MlirRequest]:
+def _kind(dispatcher: MLIRDispatcher) -> type[MlirRequest]:
     return FunctionRequest if dispatcher.targetoptions.get("device") else KernelRequest
 
 
 class Mlir(Backend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, MLIRDispatcher | descriptor._ArgMarshaller | descriptor._ForAll)
 
     def hook_events(self, patches: Patches) -> None:
-        kernels.hook(patches)
+        from jitwarm.targets.gpu.mlir import compiling
+
+        compiling.hook_events(patches)
 
     def hook_store(self, patches: Patches) -> None:
-        from jitwarm.targets.gpu.mlir import storing
+        from jitwarm.targets.gpu.mlir import keying
 
-        storing.hook(patches)
+        keying.hook(patches)
 
     def wake(self) -> None:
         if devices.capability() is not None:
@@ -60,11 +58,11 @@ class Mlir(Backend):
 
     def stand_in(self) -> None:
         context.get_context().enable_multithreading(False)  # a fork would wait for ever for its parent's thread pool
-        if devices.declared is not None:
-            devices.supply(_runtime, cuda)
+        if devices.builder.declared is not None:
+            stand_ins.replace_context(_runtime, cuda, devices.builder.declared)
             MLIRDispatcher._apply_shared_memory_carveout = lambda dispatcher, result: None
         if not devices.can_build():
-            devices.make_absent(MLIRDispatcher, types.void, types.float64)
+            stand_ins.skip_compiles(MLIRDispatcher, types)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         from jitwarm.targets.gpu import diagnostics
@@ -76,20 +74,17 @@ class Mlir(Backend):
             own = dispatcher._literalize_argtypes(tuple(_type_at_launch(dispatcher, value) for value in args), args)
         except Exception as error:
             faults.expected(error)
-            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+            return rejected(error)
         request = _kind(dispatcher)(dispatcher, translated(own))
         if dispatcher._can_compile:
-            if kernels.in_memory(dispatcher, own, getattr(thing, "_available_launch_config", None)) is not None:
+            if in_memory(dispatcher, own, getattr(thing, "_available_launch_config", None)) is not None:
                 return Verdict("ready", request)
-            unfit = [] if dispatcher.extensions else diagnostics.argument_faults(request.parameters, request.args)
-            return Verdict("compile", request, unfit[0] if unfit else None)
+            return diagnostics.would_compile(request)
         reusable = dispatcher._compile_result_for(own, None)
         best = [reusable.signature.args] if reusable is not None else dispatcher._resolve_overload(own)[0]
         if len(best) == 1:
             return Verdict("ready", request, chosen=translated(best[0]))
-        if best:
-            return Verdict("error", request, Reason("two of its explicit signatures fit equally well", "ambiguous"))
-        return Verdict("error", request, Reason("none of its explicit signatures takes these arguments", "no-match"))
+        return Verdict("error", request, AMBIGUOUS if best else NO_MATCH)
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
@@ -101,8 +96,7 @@ class Mlir(Backend):
         if isinstance(found[0], KernelRequest):
             diagnostics.check_launch(found[0])
         if not dispatcher._can_compile and found[0].existing() is None:
-            signatures = ", ".join(request.signature for request in self.present(dispatcher))
-            raise SignatureError(f"it was given explicit signatures and compiles no others: {signatures}")
+            raise not_among(self.present(dispatcher))
         devices.require_build()
         return found
 
@@ -116,9 +110,9 @@ class Mlir(Backend):
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         if isinstance(node.subject, MLIRDispatcher):
-            from jitwarm.targets.gpu.mlir import storing
+            from jitwarm.targets.gpu.mlir import keying
 
-            storing.fingerprint(reader, node)
+            keying.fingerprint(reader, node)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if not isinstance(thing, MLIRDispatcher):
@@ -140,7 +134,7 @@ class Mlir(Backend):
         return cubin if show == "object" else toolkit.disassemble(cubin) if show == "asm" else None
 
 
-def _type_at_launch(dispatcher: Any, value: Any) -> Any:
+def _type_at_launch(dispatcher: MLIRDispatcher, value: Any) -> Any:
     """A launch types an argument after it has gone through the extensions, and a host array after it is copied."""
     found = descriptor.typeof(value) if dispatcher.extensions else None
     for extension in reversed(dispatcher.extensions):
@@ -149,7 +143,7 @@ def _type_at_launch(dispatcher: Any, value: Any) -> Any:
 
 
 def _type_on_device(value: Any) -> Any:
-    if hasattr(value, "value") and hasattr(value, "to_device"):  # cuda.In and its kin
+    if hasattr(value, "value") and hasattr(value, "to_device"):  # cuda.In, cuda.Out or cuda.InOut
         value = value.value
     if isinstance(value, tuple):
         return types.BaseTuple.from_types(list(map(_type_on_device, value)), type(value))

@@ -1,4 +1,4 @@
-"""Between numba-cuda-mlir's types and Numba's, in which jitwarm spells, compares and keys all signatures."""
+"""Convert between numba-cuda-mlir's types and Numba's, in which jitwarm spells, compares and keys all signatures."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from typing import Any
 
 from numba.core import types
 from numba_cuda_mlir.numba_cuda import types as own_types
+
+from jitwarm.core.request import Types
 
 
 class Foreign(types.Type):  # type: ignore[misc]
@@ -20,8 +22,18 @@ class Foreign(types.Type):  # type: ignore[misc]
         return self.own
 
 
+def is_annotated(dispatcher: Any) -> bool:
+    """Whether annotations on its parameters take a part in deciding a kernel's types."""
+    return bool(dispatcher.py_func.__annotations__.keys() - {"return"})
+
+
+def translated(own: Types) -> Types:
+    """numba-cuda-mlir's types as Numba's."""
+    return tuple(map(to_numba, own))
+
+
 def to_numba(own: Any) -> Any:
-    found = _translated(own, own_types, types)
+    found = _convert(own, own_types, types)
     return Foreign(own) if found is None else found
 
 
@@ -29,11 +41,11 @@ def from_numba(numba_type: Any) -> Any:
     """A type with no counterpart is passed on, and the compiler says what it makes of it."""
     if isinstance(numba_type, Foreign):
         return numba_type.own
-    found = _translated(numba_type, types, own_types)
+    found = _convert(numba_type, types, own_types)
     return numba_type if found is None else found
 
 
-def _translated(t: Any, source: Any, target: Any) -> Any:
+def _convert(t: Any, source: Any, target: Any) -> Any:
     name = type(t).__name__
     cls = getattr(target, name, None)
     if cls is None or getattr(source, name, None) is not type(t):

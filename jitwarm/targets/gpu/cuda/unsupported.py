@@ -11,7 +11,8 @@ from jitwarm.core.backend import Backend, Resolve, Verdict
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
 from jitwarm.targets.cpu import jit
-from jitwarm.targets.gpu import devices
+from jitwarm.targets.gpu import devices, stand_ins
+from jitwarm.targets.gpu.architectures import DeviceError, name
 
 _CLASSES = frozenset(
     {
@@ -26,7 +27,7 @@ _CLASSES = frozenset(
 _SIMULATED = "NUMBA_ENABLE_CUDASIM is set, so kernels are simulated"
 
 
-class Unbuilt(Backend):
+class Unsupported(Backend):
     def owns(self, thing: Any) -> bool:
         kind = type(thing)
         return kind.__name__ in _CLASSES and kind.__module__.startswith("numba.cuda.")
@@ -34,7 +35,7 @@ class Unbuilt(Backend):
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         if config.ENABLE_CUDASIM:
             return Verdict("interpreted", reason=Reason(_SIMULATED, "cuda-simulator"))
-        raise devices.DeviceError(f"to predict a kernel's launch, {devices.INSTALL}")
+        raise DeviceError(f"to predict a kernel's launch, {devices.INSTALL}")
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         self._decline()
@@ -51,10 +52,8 @@ class Unbuilt(Backend):
     def _decline(self) -> NoReturn:
         if config.ENABLE_CUDASIM:
             raise devices.NotHere(_SIMULATED)
-        if devices.declared is not None:
-            raise devices.DeviceError(
-                f"building for {devices.name(devices.declared)} needs numba-cuda; {devices.INSTALL}"
-            )
+        if devices.builder.declared is not None:
+            raise DeviceError(f"building for {name(devices.builder.declared)} needs numba-cuda; {devices.INSTALL}")
         devices.require_gpu()
         raise devices.NotHere(f"warming a kernel needs numba-cuda; {devices.INSTALL}")
 
@@ -64,7 +63,7 @@ class Unbuilt(Backend):
             jit.BACKEND.fingerprint(reader, node)
 
     def stand_in(self) -> None:
-        if not config.ENABLE_CUDASIM and (devices.declared is not None or devices.capability() is None):
-            devices.make_absent(cuda.dispatcher.CUDADispatcher, types.void, types.float64)
-            if devices.declared is not None:
+        if not config.ENABLE_CUDASIM and (devices.builder.declared is not None or devices.capability() is None):
+            stand_ins.skip_compiles(cuda.dispatcher.CUDADispatcher, types)
+            if devices.builder.declared is not None:
                 cuda.is_available = lambda: True  # so that guarded kernels exist, and their entries name the extra

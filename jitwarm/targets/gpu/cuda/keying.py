@@ -1,4 +1,4 @@
-"""What a CUDA compile depends on: the facts known beforehand, and the hooks that note the rest."""
+"""What the key of a numba-cuda compile covers: the facts known beforehand, and the hooks that note the rest."""
 
 from __future__ import annotations
 
@@ -29,37 +29,47 @@ from jitwarm.core import origins
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Fingerprinter, Node
-from jitwarm.core.patches import Patches
-from jitwarm.fingerprint import extensions, keys
-from jitwarm.targets.cpu.jit import enable_caching
-from jitwarm.targets.gpu import kernel_values, toolkit
+from jitwarm.core.patches import Original, Patches
+from jitwarm.core.state import Part, process
+from jitwarm.targets.gpu import links
 from jitwarm.targets.gpu.cuda import compiling
 from jitwarm.targets.gpu.cuda.own_files import is_own
 from jitwarm.targets.gpu.cuda.requests import DeviceRequest
+from jitwarm.targets.gpu.keying import Compiler
 
 _LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
-_numbered_in = 0
-_VALUES = kernel_values.Package(_Intrinsic, LinkableCode, config, cuda_target)
+_COMPILER = Compiler(
+    "numba.cuda",
+    CUDADispatcher,
+    _Intrinsic,
+    LinkableCode,
+    config,
+    templates,
+    imputils,
+    cuda_target,
+    models.cuda_data_manager,
+    typeof_impl,
+    rewrite_registry,
+)
+
+
+class _Symbols(Part):
+    renumbered = False  # whether this process has given numba-cuda's counters a random start
+
+    def after_fork(self) -> None:
+        self.renumbered = False
+
+
+_symbols = process.add(_Symbols())
 
 
 def hook(patches: Patches) -> None:
-    patches.wrap(CUDADispatcher, "enable_caching", enable_caching)
-    patches.wrap(CUDADispatcher, "get_overload", _chosen)
+    _COMPILER.hook(patches, _special)
+    patches.wrap(CUDADispatcher, "get_overload", _get_overload)
     patches.wrap(CUDACodeLibrary, "add_linking_library", _link)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
-    patches.wrap(CompilerBase, "__init__", _number_apart)
+    patches.wrap(CompilerBase, "__init__", _renumber_symbols)
     observing.hook_questions(patches, TypingContext, BaseContext)
-    extensions.index.follow(
-        (templates.Registry, imputils.Registry),
-        [templates.builtin_registry, imputils.builtin_registry],
-        [lambda: cuda_target.typing_context, lambda: cuda_target.target_context],
-        {
-            "CUDA data model": lambda: models.cuda_data_manager._handlers,
-            "CUDA typeof": lambda: typeof_impl.registry,
-            "CUDA rewrite": lambda: {cls: cls for kind in rewrite_registry.rewrites.values() for cls in kind},
-        },
-    )
-    keys.specials["numba.cuda"] = _special
     origins.late_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
 
 
@@ -71,7 +81,7 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
     options = {name: value for name, value in dispatcher.targetoptions.items() if name not in ("link", "extensions")}
     reader.function(node, dispatcher.py_func)
     reader.fact(node, "options", sorted(options.items()), True)
-    toolkit.note_links(node, _links_of(dispatcher), config)
+    links.add_to_key(node, _links_of(dispatcher), config)
     if options.get("debug") or options.get("lineinfo"):
         reader.lines(node, dispatcher.py_func)
     # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
@@ -85,48 +95,48 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
 def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
     if isinstance(value, ExternFunction):
         declaration, library = _declared(value)
-        toolkit.note_links(node, library._linking_files, config)
+        links.add_to_key(node, library._linking_files, config)
         form = value.name, value.sig.return_type, value.sig.args, type(declaration.call_conv), library.use_cooperative
         return f"declared {reader.text(form, node, False)}"
     if any(value is each for each in _LAUNCH_READERS):
         raise Unstorable("it reads the launch configuration")
-    return _VALUES.text(reader, value, node)
+    return _COMPILER.text(reader, value, node)
 
 
-def _declared(function: Any) -> tuple[Any, Any]:
+def _declared(function: ExternFunction) -> tuple[Any, Any]:
     """The descriptor and the library that `declare_device` made."""
     [(_, lowering)] = cuda_target.target_context._defns[function].versions
     return lowering.__defaults__[0], lowering.libs[0]
 
 
-def _links_of(dispatcher: Any) -> list[Any]:
-    """numba-cuda appends its own sources to the list that the user gave."""
+def _links_of(dispatcher: CUDADispatcher) -> list[Any]:
+    """The files that the user gave in `link`, without the sources that numba-cuda appends to that list."""
     return [link for link in dispatcher.targetoptions.get("link") or () if not is_own(link)]
 
 
 # Noted during the compile
 
 
-def _chosen(original: Any, dispatcher: Any, signature: Any) -> Any:
+def _get_overload(original: Original, dispatcher: CUDADispatcher, signature: Any) -> Any:
     found = original(dispatcher, signature)
     compiling.note_use(dispatcher, tuple(getattr(signature, "args", signature)))
     return found
 
 
-def _link(original: Any, self: Any, library: Any) -> Any:
+def _link(original: Original, self: CUDACodeLibrary, library: CUDACodeLibrary) -> Any:
     """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
     provenance = getattr(library, "jitwarm_provenance", None)
     if provenance is not None and (taken := thread.notes) is not None:
         if isinstance(request := provenance.request(), DeviceRequest):
-            compiling.note_build(request, provenance)
+            compiling.note_callee(request, provenance)
         else:
             taken.absorb(provenance.notes)
     return original(self, library)
 
 
 def _subroutine(
-    original: Any,
-    context: Any,
+    original: Original,
+    context: BaseContext,
     builder: Any,
     impl: Any,
     sig: Any,
@@ -146,13 +156,12 @@ def _subroutine(
     return observing.note_routine(compile_with, context, impl, sig, caching, "cuda")
 
 
-def _number_apart(original: Any, *args: Any, **kwargs: Any) -> None:
-    """Symbols hold counters that start at 1 in every process, and a kernel may link functions from several."""
-    global _numbered_in
-    if _numbered_in != os.getpid():
+def _renumber_symbols(original: Original, *args: Any, **kwargs: Any) -> None:
+    """Symbols hold counters that start at 1 in every process, so stored functions from two processes would collide."""
+    if not _symbols.renumbered:
         from numba.cuda import cudaimpl
 
-        _numbered_in = os.getpid()
+        _symbols.renumbered = True
         cudaimpl._unique_smem_id = start = int.from_bytes(os.urandom(8), "big") | 1 << 63
         bytecode.FunctionIdentity._unique_ids = itertools.count(start)
     original(*args, **kwargs)

@@ -1,0 +1,114 @@
+"""The hooks that open an `Attempt` for each of numba-cuda-mlir's compiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from numba_cuda_mlir import descriptor
+from numba_cuda_mlir.caching import NullCache
+from numba_cuda_mlir.compiler import CompileResult
+from numba_cuda_mlir.descriptor import MLIRDispatcher, mlir_target
+from numba_cuda_mlir.numba_cuda import types, typing
+from numba_cuda_mlir.numba_cuda.core import event, sigutils
+from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
+from numba_cuda_mlir.numba_cuda.cudadrv.devices import get_context
+from numba_cuda_mlir.numba_cuda.cudadrv.error import CudaSupportError
+
+from jitwarm.cache.attempt import Attempt
+from jitwarm.core.faults import tolerate
+from jitwarm.core.patches import Original, Patches, swapped
+from jitwarm.core.request import Types
+from jitwarm.numba_api import hooks
+from jitwarm.targets.gpu.mlir.requests import PACKAGE, FunctionRequest, KernelRequest, in_memory, launch_state
+from jitwarm.targets.gpu.mlir.translation import is_annotated, translated
+from jitwarm.targets.pass_times import time_passes
+
+
+def hook_events(patches: Patches) -> None:
+    patches.wrap(MLIRDispatcher, "_compile_impl", _compile_for_launch)
+    patches.wrap(MLIRDispatcher, "_compile_public", _compile)
+    patches.wrap(MLIRDispatcher, "_compile_device_callee", _compile_callee)
+    time_passes(patches, event, "numba-cuda:run_pass")
+
+
+def _compile_for_launch(
+    original: Original, dispatcher: MLIRDispatcher, args: list[Any], *rest: Any, **named: Any
+) -> Any:
+    given = getattr(launch_state, "types", None)
+    own = tuple(map(descriptor.typeof, args) if given is None else given)
+    own = dispatcher._literalize_argtypes(own, getattr(launch_state, "values", args), abi_arg_count=len(args))
+    configuration = getattr(launch_state, "launch_config", None) or getattr(
+        launch_state, "available_launch_config", None
+    )
+    if not dispatcher._can_compile or in_memory(dispatcher, own, configuration) is not None:
+        return original(dispatcher, args, *rest, **named)
+    request = KernelRequest(dispatcher, translated(own))
+    return _attempt(request, typing.signature(types.none, *own), lambda: original(dispatcher, args, *rest, **named))
+
+
+def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info: Any = None, output: Any = None) -> Any:
+    own, return_type = sigutils.normalize_signature(sig)
+    if own in dispatcher.overloads:
+        return original(dispatcher, sig, abi_info, output)
+    if dispatcher.targetoptions.get("device") or abi_info or output or return_type not in (None, types.none):
+        return _function(dispatcher, own, lambda: original(dispatcher, sig, abi_info, output))
+    request = KernelRequest(dispatcher, translated(own), flags=(("annotations", "ignored"),) * is_annotated(dispatcher))
+    return _attempt(request, sig, lambda: original(dispatcher, sig, abi_info, output))
+
+
+def _attempt(request: KernelRequest, signature: Any, original: Callable[[], Any]) -> Any:
+    """Load the kernel, or compile and save it. `original` finds a loaded one in memory, and so compiles nothing."""
+    dispatcher, own = request.owner, request.own_args
+    with tolerate(CudaSupportError):
+        get_context()  # the compile would open it too; now the store is asked for the right GPU
+    cache = None if isinstance(dispatcher._cache, NullCache) or request.unstorable else dispatcher._cache
+    with global_compiler_lock, Attempt(request, cache and _NumbasCache(cache)) as attempt:
+        if (result := attempt.fetch(signature, mlir_target.target_context)) is not None:
+            wrapped = result if isinstance(result, CompileResult) else CompileResult(result)
+            dispatcher._propagate_compile_callbacks(wrapped.metadata)
+            dispatcher._apply_shared_memory_carveout(wrapped)
+            dispatcher.overloads[own] = wrapped
+            return original()
+        attempt.notes.unobserved = True  # no hook notes which extensions it uses, so the key covers them all
+        with swapped(dispatcher, "_cache", NullCache()):
+            answer = original()
+        if own in dispatcher.overloads:
+            attempt.save_overload(signature, dispatcher.overloads[own].cres)
+        elif attempt.event is not None and hooks.store_is_on():
+            attempt.event.unstored = (
+                request.unstorable or "its annotations give it other types than those of its arguments"
+            )
+        return answer
+
+
+class _NumbasCache:
+    """The cache of `cache=True`, which can load only once the compiler is initialised."""
+
+    def __init__(self, cache: Any) -> None:
+        self.save_overload, self._cache = cache.save_overload, cache
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        mlir_target.ensure_initialized()
+        return self._cache.load_overload(signature, context)
+
+
+def _compile_callee(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_name: Any = None) -> Any:
+    own = sigutils.normalize_signature(sig)[0]
+    if own in dispatcher.overloads and abi_name in (
+        None,
+        dispatcher.overloads[own].metadata.get("device_callee_abi_name"),
+    ):
+        return original(dispatcher, sig, abi_name)
+    return _function(dispatcher, own, lambda: original(dispatcher, sig, abi_name))
+
+
+def _function(dispatcher: MLIRDispatcher, own: Types, original: Callable[[], Any]) -> Any:
+    with global_compiler_lock, Attempt(FunctionRequest(dispatcher, translated(own))) as attempt:
+        attempt.fetch()
+        result = original()
+        if hooks.store_works(PACKAGE):
+            from jitwarm.targets.gpu.mlir import keying
+
+            keying.note_what_was_read(dispatcher, result)
+        return result

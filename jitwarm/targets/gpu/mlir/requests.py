@@ -1,0 +1,121 @@
+"""One signature of a numba-cuda-mlir kernel or device function."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba_cuda_mlir
+from numba_cuda_mlir import descriptor
+from numba_cuda_mlir._whole_function_planners import _planner_registry
+from numba_cuda_mlir.descriptor import MLIRDispatcher
+from numba_cuda_mlir.memory_management.config import is_nrt_enabled, is_nrt_stats_enabled
+from numba_cuda_mlir.numba_cuda.core import config
+from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
+
+from jitwarm.core.request import Packer, Types
+from jitwarm.numba_api import hooks
+from jitwarm.targets.gpu import devices, toolkit
+from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.mlir.translation import from_numba, to_numba, translated
+
+PACKAGE = "numba_cuda_mlir.cuda"
+launch_state = descriptor._compile_arg_types  # what the launch in progress has told the compiler
+
+
+class MlirRequest(GpuRequest):
+    @property
+    def own_args(self) -> Types:
+        return tuple(map(from_numba, self.args))
+
+    def options(self) -> dict[str, Any]:
+        from numba_cuda_mlir.decorators import verify_target_options
+
+        defaults = verify_target_options({"opt": True})
+        options = self.owner.targetoptions.items()
+        return {
+            name: value for name, value in options if value != defaults.get(name) and name != "chip" and name[0] != "_"
+        }
+
+    def ready(self) -> list[Types]:
+        return list(map(translated, list(self.owner.overloads)))
+
+    def existing(self) -> Any:
+        return self.owner.overloads.get(self.own_args)
+
+    def returns(self, result: Any) -> Any:
+        return to_numba(result.signature.return_type)
+
+    def holder(self, result: Any) -> Any:
+        return getattr(result, "cres", result).library
+
+
+class FunctionRequest(MlirRequest):
+    kind = "device"
+    unstorable = "numba-cuda-mlir's device functions are stored only as part of the kernels that call them"
+
+    def run(self) -> None:
+        self.owner._compile_as_device_callee(self.own_args)
+
+
+class KernelRequest(MlirRequest):
+    kind = "kernel"
+
+    @property
+    def unstorable(self) -> str:  # type: ignore[override]
+        if not hooks.store_works(PACKAGE):
+            return "this version of numba-cuda-mlir is not supported by the store"
+        if _planner_registry._planners:
+            return "a whole-function planner is registered, and may rewrite it"
+        if self.owner._launch_config_enabled or self.owner._literal_arg_positions:
+            return "its code depends on the launch configuration, or on the value of an argument"
+        return ""
+
+    def run(self) -> None:
+        """Compile as a launch does. That heeds the function's annotations, which `compile` ignores."""
+        from jitwarm.targets.gpu import diagnostics
+
+        outer = dict(vars(launch_state))
+        launch_state.types, launch_state.values = self.own_args, (None,) * len(self.args)
+        try:
+            with diagnostics.shortened(self):
+                self.owner._compile(list(launch_state.values))
+        finally:
+            vars(launch_state).clear()
+            vars(launch_state).update(outer)
+
+    def run_ahead(self) -> None:
+        devices.require_driver()
+        # The caller holds Numba's lock. Another thread's compile takes this lock first, so waiting could deadlock.
+        if not global_compiler_lock._lock.acquire(blocking=False):
+            raise devices.NotHere("it cannot be loaded, and another thread is compiling")
+        try:
+            self.run()
+        finally:
+            global_compiler_lock._lock.release()
+
+    def withdraw(self) -> bool:
+        return self.owner._can_compile and self.owner.overloads.pop(self.own_args, None) is not None
+
+    def settings(self) -> dict[str, str]:
+        found = {
+            "numba-cuda-mlir": numba_cuda_mlir.__version__,
+            "setting NRT": repr((is_nrt_enabled(), is_nrt_stats_enabled())),
+        }
+        return toolkit.settings(config) | found
+
+    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+        from jitwarm.targets.gpu.mlir import binaries
+
+        return binaries.dump(self, result, packer)
+
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+        from jitwarm.targets.gpu.mlir import binaries
+
+        return binaries.load(self, blobs, packer)
+
+
+def in_memory(dispatcher: MLIRDispatcher, own_args: Types, configuration: Any) -> Any:
+    """The result that a launch with these types and this configuration would use."""
+    if not dispatcher._launch_config_enabled:
+        configuration = None
+    return dispatcher._compile_result_for(own_args, descriptor._normalize_available_launch_config(configuration))
