@@ -13,7 +13,7 @@ from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.warmer.building import Build, order_for
 from jitwarm.warmer.results import Result, WarmReport
-from jitwarm.warmer.workers.protocol import Item, Order, items_of
+from jitwarm.warmer.workers.protocol import Item, Mode, Order, items_of
 
 
 class Progress:
@@ -27,7 +27,7 @@ class Progress:
 def deploy(
     manifest: Manifest,
     store: Store | None,
-    mode: str,
+    mode: Mode,
     report: WarmReport,
     progress: Progress,
     *,
@@ -57,9 +57,9 @@ def deploy(
         # Declared architectures replace the GPU that is present. The first is built along with the CPU's code.
         first = run.stage(order._replace(cuda_arch=next(iter(archs), None)), items_of(manifest), whole=True)
         by_target: dict[str, list[Item]] = {}
-        for item, reply in first.replies.items():
-            if reply.get("outcome") in ("compiled", "loaded") or (reply.get("target") == "cuda" and archs):
-                by_target.setdefault(reply.get("target", "cpu"), []).append(item)
+        for item in first.replies:
+            if first.result(item).outcome in ("compiled", "loaded") or (first.target(item) == "cuda" and archs):
+                by_target.setdefault(first.target(item), []).append(item)
         for cpu in cpus if mode != "resolve" and target in (None, "cpu") else ():
             for_cpu = order._replace(cpu=(cpu, ""), cuda_arch=next(iter(archs), None))
             run.stage(for_cpu, sorted(by_target.get("cpu", ())), whole=True, machine=cpu)
