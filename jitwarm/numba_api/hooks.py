@@ -1,7 +1,4 @@
-"""Patch each compiler while anything needs that, from the moment the program imports it.
-
-There are two layers. "events" makes compiles visible, for strict mode and logs. "store" notes what they depend on.
-"""
+"""Patch each compiler while anything needs that, from the moment the program imports it."""
 
 from __future__ import annotations
 
@@ -9,7 +6,6 @@ import functools
 import importlib
 import logging
 import sys
-from typing import Literal
 
 from jitwarm.core import faults, registry
 from jitwarm.core.errors import UnsupportedNumbaError
@@ -17,9 +13,8 @@ from jitwarm.core.importing import ImportWatch
 from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
 from jitwarm.numba_api import inventory
+from jitwarm.numba_api.inventory import Layer
 from jitwarm.store.chain import stores
-
-Layer = Literal["events", "store"]
 
 
 class _Hooked(Part):
@@ -105,7 +100,8 @@ def _install_layer(layer: Layer, package: str) -> None:
     try:
         # Imported outside the lock, which would otherwise be taken both before and after Python's import lock.
         with process.collector_paused():
-            inventory.check(package, layer)
+            if package == "numba":
+                inventory.check(inventory.NUMBA, layer)
             found = registry.hooks_of(package)
         with process.lock:
             if hooked.users[layer] and (layer, package) not in hooked.installed:

@@ -1,47 +1,173 @@
-"""What jitwarm needs from Numba's private API."""
+"""Every patch that jitwarm makes to Numba, and every private name and internal module that it uses, with the purpose.
+
+The names are checked before a layer of hooks goes in, so a Numba that lacks one costs the store and one warning.
+tests/numba_api/test_inventory.py holds these lists against the source.
+"""
 
 from __future__ import annotations
 
-import importlib
+import sys
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
-# What the hooks use when they run. What they replace is checked as it is replaced.
-_NEEDED = {
-    "events": (
-        "numba.core.compiler_lock:global_compiler_lock",
-        "numba.core.dispatcher:Dispatcher.add_overload",
-        "numba.core.dispatcher:_FunctionCompiler._compile_cached",
-        "numba.core.sigutils:normalize_signature",
-        "numba.core.targetconfig:ConfigStack.enter",
-    ),
-    "store": (
-        "numba.core.codegen:JITCodeLibrary._finalize_final_module",
-        "numba.core.codegen:JITCodeLibrary._get_compiled_object",
-        "numba.core.codegen:JITCodeLibrary._get_module_for_linking",
-        "numba.core.codegen:JITCodeLibrary._set_compiled_object",
-        "numba.core.codegen:JITCPUCodegen.magic_tuple",
-        "numba.core.codegen:JITCPUCodegen.set_env",
-        "numba.core.codegen:RuntimeLinker.PREFIX",
-        "numba.core.compiler:compile_result",
-        "numba.core.config:_EnvReloader.process_environ",
-        "numba.core.datamodel:default_manager._handlers",
-        "numba.core.entrypoints:init_all",
-        "numba.core.environment:Environment._memo",
-        "numba.core.pythonapi:_boxers.functions",
-        "numba.core.rewrites.registry:rewrite_registry.rewrites",
-        "numba.core.runtime._nrt_python:c_helpers",
-        "numba.core.serialize:NumbaPickler",
-        "numba.core.types.abstract:_type_reconstructor",
-        "numba.np.ufunc.parallel:_launch_threads",
-    ),
+Layer = Literal["events", "store"]
+"""The hooks of "events" make compiles visible, for strict mode and logs. Those of "store" note what they depend on."""
+
+
+class Item(NamedTuple):
+    owner: str  # "module" or "module:Class"; for an attribute of an instance, its class
+    names: str  # separated by spaces
+    purpose: str
+    checked: bool = True  # False if only some releases have it, or only some objects
+
+
+class Inventory(NamedTuple):
+    patches: dict[Layer, tuple[Item, ...]]
+    private_names: dict[Layer, tuple[Item, ...]]
+    modules: dict[str, str]  # the internal modules that jitwarm imports from, with the purpose of each
+
+
+def check(inventory: Inventory, layer: Layer) -> None:
+    """Raise AttributeError for the first private name that is gone. A patch is checked as it is made.
+
+    It imports nothing: a name in a module that is not loaded yet fails where it is used, and is contained there.
+    """
+    for item in inventory.private_names.get(layer, ()):
+        module, _, path = item.owner.partition(":")
+        if item.checked and module in sys.modules:
+            owner = attrgetter(path)(sys.modules[module]) if path else sys.modules[module]
+            for name in item.names.split():
+                if not hasattr(owner, name) and not _is_set_by_a_method(owner, name):
+                    raise AttributeError(f"{item.owner.replace(':', '.')}.{name}")
+
+
+def _is_set_by_a_method(cls: object, name: str) -> bool:
+    members = (member for base in getattr(cls, "__mro__", ()) for member in vars(base).values())
+    return any(name in member.__code__.co_names for member in members if hasattr(member, "__code__"))
+
+
+# fmt: off
+_DISPATCHER = "numba.core.dispatcher:Dispatcher"
+_CFUNC = "numba.core.ccallback:CFunc"
+_DUFUNC, _GUFUNC = "numba.np.ufunc.dufunc:DUFunc", "numba.np.ufunc.gufunc:GUFunc"
+_BUILDERS, _PARALLEL = "numba.np.ufunc.ufuncbuilder", "numba.np.ufunc.parallel"
+_CODEGEN, _TEMPLATES = "numba.core.codegen", "numba.core.typing.templates"
+_TARGET, _TYPING = "numba.core.base:BaseContext", "numba.core.typing.context:BaseContext"
+_PYTHON_API, _BOXING = "numba.core.pythonapi:PythonAPI", "numba.experimental.jitclass.boxing"
+
+_EVENT_PATCHES = (
+    Item(_DISPATCHER, "compile", "Open an attempt for a `@jit` signature."),
+    Item(_CFUNC, "compile", "Open an attempt for a `@cfunc`."),
+    Item(_DUFUNC, "_compile_for_argtys", "Open an attempt for a loop of a lazy ufunc."),
+    Item(f"{_BUILDERS}:_BaseUFuncBuilder", "add", "Open an attempt for a loop of any other ufunc."),
+    Item("numba.stencils.stencil:StencilFunc", "__call__", "Open an attempt for a stencil, and keep its result."),
+    Item("numba.core.compiler:CompilerBase", "_compile_core", "See any compile that no other hook announced."),
+    Item("numba.core.serialize", "custom_rebuild", "Know that a compile is for a callable that is being unpickled."),
+)
+
+_STORE_PATCHES = (
+    Item(_DISPATCHER, "get_overload get_compile_result", "Note which signature of a callee a caller got."),
+    Item(_DISPATCHER, "disable_compile recompile", "Hide prefetched signatures that the program never called."),
+    Item("numba.core.types.function_type:UndefinedFunctionType", "get_precise", "The same, for a choice of functions."),
+    Item(_DISPATCHER, "enable_caching", "Let `cache=True` pass where Numba has no folder to cache in."),
+    Item(_CFUNC, "enable_caching", "The same for a `@cfunc`."),
+    Item(f"{_BUILDERS}:UFuncDispatcher", "enable_caching", "The same for a ufunc."),
+    Item(_DUFUNC, "find_ewise_function", "Note which loop of a ufunc a caller got."),
+    Item(_GUFUNC, "find_ewise_function", "The same for a gufunc.", checked=False),
+    Item(_BUILDERS, "build_ufunc_wrapper build_gufunc_wrapper", "Store the loop that NumPy calls around a kernel."),
+    Item(_PARALLEL, "build_ufunc_wrapper build_gufunc_wrapper", "The same for the thread pool."),
+    Item(_PARALLEL, "_launch_threads", "Note that a compile starts the thread pool, so that a load does too."),
+    Item(_BOXING, "_specialize_box", "Keep a jitclass's getters out of the notes of whoever returns it first."),
+    Item("numba.core.types.functions:BaseFunction", "get_call_type", "Note the calls that were typed."),
+    Item(_TYPING, "_resolve_builtin_function_type", "The same for operators."),
+    Item(_TYPING, "find_matching_getattr_template resolve_setattr", "Note the attributes that were typed."),
+    Item(_TARGET, "get_function", "Note the lowerings that were looked up."),
+    Item(_TARGET, "compile_subroutine", "Note the `fastmath` that an internal routine got from its first caller."),
+    Item(f"{_CODEGEN}:CPUCodeLibrary", "add_linking_library", "Note callees that show only as they are linked."),
+    Item(_TARGET, "add_dynamic_addr", "Write a name into the code in place of an address."),
+    Item(_TARGET, "call_unresolved", "Note the target of a recursive call."),
+    Item(_PYTHON_API, "serialize_object serialize_uncached", "Write a name in place of a pickled class or function."),
+    Item(_PYTHON_API, "from_native_value", "Notice an inner function that is returned to Python."),
+    Item("numba.core.callconv:CPUCallConv", "build_excinfo_struct", "Keep the place of a `raise` right after a move."),
+    Item("numba.core.generators:GeneratorDescriptor", "from_generator_fndesc", "Make a generator's symbols unique."),
+    Item("numba.core.runtime.nrt:rtsys.__class__", "_init_guard", "Finish the runtime's set-up, which a load leaves out."),
+    Item("numba.core.base:OverloadSelector", "find", "Load Numba's lowerings, which a load leaves out."),
+)
+
+_EVENT_NAMES = (
+    Item(_DISPATCHER, "_cache", "An attempt takes its place for the length of a compile."),
+    Item(_DISPATCHER, "_can_compile", "Tell a function with explicit signatures from a lazy one."),
+    Item(_DISPATCHER, "_compiler", "Read its parameters, its pipeline and its failed signatures."),
+    Item("numba.core.dispatcher:_FunctionCompiler", "_failed_cache", "A signature that failed is not compiled again."),
+    Item(_DISPATCHER, "_tm _fold_args _insert", "Give a second C dispatcher the same table, to predict a call."),
+    Item(_DISPATCHER, "_compile_for_args", "That second dispatcher overrides it, and so never compiles."),
+    Item(_DISPATCHER, "_enable_sysmon", "Keep it out of `sys.monitoring`.", checked=False),
+    Item("numba", "_dispatcher", "The C dispatcher's module."),
+    Item("numba.core.types.abstract:Type", "_code", "The number by which that table knows a type.", checked=False),
+    Item("numba.core.caching:Cache", "_enabled _cache_file _index_key", "Predict a hit in Numba's own cache."),
+    Item("numba.core.caching:IndexDataCacheFile", "_load_index _data_path", "The same."),
+    Item(_CFUNC, "_pyfunc _sig _compiler _targetdescr _cache _library", "What a `@cfunc` is made of."),
+    Item(_DUFUNC, "_dispatcher _frozen _lower_me", "A lazy ufunc's kernels, and whether it takes more."),
+    Item(_GUFUNC, "_num_args_match _get_ewise_dtypes", "Predict the loop that a dynamic gufunc would compile."),
+    Item(_GUFUNC, "_get_function_type _get_signature", "The same; 0.60 renamed it.", checked=False),
+    Item(_BUILDERS, "_BaseUFuncBuilder _identities", "Recognise a ufunc's builder, and capture its identity."),
+    Item(f"{_BUILDERS}:UFuncBuilder", "_cres", "The loops that it has added."),
+    Item("numba.stencils.stencil:StencilFunc", "_stencil_wrapper _targetctx", "Compile a stencil without calling it."),
+    Item("numba.experimental.jitclass.base:JitClassType", "_ctor _ctor_sig", "A jitclass's constructor."),
+    Item(_BOXING, "_cache_specialized_box _generate_method _generate_setter", "The functions behind its members."),
+    Item("numba.experimental.structref", "_StructRefProxy__numba_ctor", "A proxy's constructor.", checked=False),
+    Item(_TYPING, "_globals", "Find the class of a jitclass's type."),
+    Item("numba.typed.typedlist", "_make_list _length _getitem _append", "Warm what a typed List needs from Python."),
+    Item("numba.typed.typeddict", "_make_dict _length _getitem _setitem", "The same for a typed Dict."),
+    Item("numba.core.options:DefaultOptions", "_dbg_optnone", "Keep variables in `inspect --debug`.", checked=False),
+)
+
+_STORE_NAMES = (
+    Item(_DISPATCHER, "_clear", "Take a signature out of the C table again."),
+    Item("numba.core.types.functions:Dispatcher", "_wr", "The function behind the type of a jitted function."),
+    Item("numba.core.types.misc:DeferredType", "_define", "What a deferred type stands for."),
+    Item("numba.core.types.abstract", "_type_reconstructor", "Rebuild a type whose name holds an address."),
+    Item("numba.core.types.abstract:Literal", "_literal_type_cache", "A cache, left out of a key.", checked=False),
+    Item("numba.core.typing.typeof", "_numba_type_", "How a class can give the type of its instances.", checked=False),
+    Item("numba.core.extending", "_Intrinsic", "Recognise an `@intrinsic`."),
+    Item("numba.core.extending:_Intrinsic", "_defn _ctor_kwargs", "Its code and its options."),
+    Item(_TEMPLATES, "_overload_func _definition_func _attr", "The code behind a template.", checked=False),
+    Item(_TEMPLATES, "_jit_options _strict _inline", "The options of an `@overload`, to capture it.", checked=False),
+    Item(_TEMPLATES, "_impl_cache _compiled_overloads _inline_overloads _overload_cache", "Caches.", checked=False),
+    Item(_TYPING, "_registries _lookup_global", "Find what extensions have registered."),
+    Item(_TARGET, "_registries", "The same for lowerings."),
+    Item("numba.core.datamodel.manager:DataModelManager", "_handlers", "The same for data models."),
+    Item("numba.core.pythonapi", "_boxers _unboxers _reflectors", "The same for boxing."),
+    Item("numba.core.registry:CPUTarget", "_toplevel_target_context", "Whether anything has been compiled yet."),
+    Item("numba.core.config", "_EnvReloader", "The names of Numba's settings."),
+    Item("numba.core.bytecode:FunctionIdentity", "_unique_ids", "Number symbols so that no two processes share one."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_final_module _finalized _ensure_finalized", "Read a library's symbols."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_compiled_object _get_compiled_object _object_caching_enabled", "Its code."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_get_module_for_linking _shared_module", "Its bitcode, which callers link."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_set_compiled_object _finalize_final_module _finalize_specific", "Load it."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_dynamic_globals", "Keep code with our names out of Numba's own cache."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_codegen _sentry_cache_disable_inspection", "Let loaded code be inspected."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_reload_init", "What Numba's cache must do before a load.", checked=False),
+    Item(f"{_CODEGEN}:CPUCodegen", "_engine _rtlinker _tm", "The engine that code is linked into."),
+    Item(f"{_CODEGEN}:JitEngine", "_defined_symbols _ee", "Tell it which symbols loaded code defines."),
+    Item(f"{_CODEGEN}:RuntimeLinker", "_defined", "The same, for recursive calls."),
+    Item("llvmlite.binding.executionengine:ExecutionEngine", "_modules", "Keep many loads from taking quadratic time."),
+    Item("numba.core.environment:Environment", "_memo", "The Python constants that loaded code refers to."),
+    Item("numba.core.runtime", "_nrt_python", "Give the runtime's functions their symbols without compiling."),
+    Item("numba.core.runtime.nrt:rtsys", "_init", "Whether Numba has done that itself."),
+    Item("numba.core.typed_passes", "_reload_parfors", "The step that parallel code needs before it is loaded."),
+    Item(_PARALLEL, "_launch_threads _is_initialized", "Start the thread pool when a compile would have, not before."),
+    Item("numba.np.ufunc.wrappers", "_wrapper_info", "Hand Numba a loaded ufunc loop."),
+)
+
+_MODULES = {
+    "numba.core": "The compiler, its settings, its types and its errors.",
+    "numba.experimental.jitclass": "Recognise jitclasses, and the functions that Numba generates for them.",
+    "numba.np": "Recognise and rebuild ufuncs, start the thread pool, and turn dtypes into types.",
+    "numba.stencils": "Recognise stencils.",
 }
+# fmt: on
 
-
-def check(package: str, layer: str) -> None:
-    """Raise AttributeError or ImportError, naming the first thing that is missing."""
-    for name in _NEEDED[layer]:
-        module, _, path = name.partition(":")
-        thing = importlib.import_module(module)
-        for part in path.split("."):
-            if not hasattr(thing, part):
-                raise AttributeError(name.replace(":", "."))
-            thing = getattr(thing, part)
+NUMBA = Inventory(
+    {"events": _EVENT_PATCHES, "store": _STORE_PATCHES}, {"events": _EVENT_NAMES, "store": _STORE_NAMES}, _MODULES
+)
