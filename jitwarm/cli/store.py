@@ -66,9 +66,9 @@ def list_(path: str | None, as_json: bool, verbose: bool) -> None:
 @_where
 @_json
 @_quiet
-@click.option("--repair", is_flag=True, help="Remove the files that are of no use.")
+@click.option("--repair", is_flag=True, help="Remove the files that are unusable.")
 def verify(path: str | None, as_json: bool, quiet: bool, repair: bool) -> None:
-    """Check every file. Exit 1 if any is of no use."""
+    """Check every file. Exit 1 if any is unusable."""
     checked, problems = upkeep.verify(_open(path, existing=True), repair=repair)
     lines = [f"{problem.path}: {problem.message}" for problem in problems]
     if not quiet:

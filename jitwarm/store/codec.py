@@ -15,17 +15,23 @@ _MAGIC = b"jitwarm"
 _VERSION = 1
 _DIGEST_AT = len(_MAGIC) + 1
 _PAYLOAD_AT = _DIGEST_AT + 32
-# What well-checksummed bytes of the wrong shape can raise.
+# What decoding raises for bytes that have the right checksum but the wrong structure.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class Hint(NamedTuple):
+    """A few recent JSON values on one topic, newest first. No answer depends on a hint."""
+
     topic: str
     values: list[Any]
 
 
+Record = StoreEntry | Hint
+"""What one file of a store holds."""
+
+
 class DamageError(ValueError):
-    """Bytes that are not what their name promises. The message completes "it is ..."."""
+    """Bytes that cannot be decoded. The message completes the sentence "it is ..."."""
 
 
 def is_name(text: object) -> bool:
@@ -38,7 +44,7 @@ def hint_name(topic: str) -> str:
 
 
 def seal(name: str, payload: bytes) -> bytes:
-    """Add a version and a checksum. The checksum covers `name`, so that a file is worthless under any other."""
+    """Add a version and a checksum. The checksum covers `name`, so a renamed file fails it."""
     return b"".join((_MAGIC, bytes([_VERSION]), _digest(name, payload), payload))
 
 
@@ -83,6 +89,11 @@ def decode_entry(key: str, variant: str, data: bytes) -> StoreEntry:
     if not sound:
         raise DamageError("not a well-formed entry")
     return entry
+
+
+def decode(name: str, variant: str, data: bytes) -> Record:
+    """An entry, or with no variant a hint."""
+    return decode_entry(name, variant, data) if variant else decode_hint(name, data)
 
 
 def encode_hint(hint: Hint) -> bytes:

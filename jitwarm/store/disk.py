@@ -23,7 +23,7 @@ from jitwarm.store.codec import DamageError, Hint
 from jitwarm.store.folder import Folder, UntrustedError
 
 _HINT_VALUES = 4
-# Evicting this share of the limit beyond what is needed spreads the cost of counting over many writes.
+# Eviction frees this share of the limit more than it must, so that the next writes need not count the store again.
 _SLACK = 0.1
 _TRUST_CURE = "Entries are machine code: run `chmod -R o-w` on the store, or set JITWARM_TRUST_STORE=1."
 
@@ -39,11 +39,12 @@ _protected = process.add(_Protected())
 class Store:
     """A folder of entries. Nothing is created until something is written."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, evicts: bool = True) -> None:
         self.path = os.path.abspath(path)
         self.folder = Folder(self.path, settings.trusts_any_store())
         self.limit = settings.size_limit()
-        self.evicts = True
+        self.evicts = evicts
+        self.write_error = ""  # why the latest write failed, if any has
         self._lock_timeout = settings.lock_timeout()
         self._used: set[Pair] = set()
         self._warned: set[str] = set()
@@ -95,13 +96,14 @@ class Store:
             self._publish(self.folder.entry(entry.key, entry.variant), data)
         except (OSError, ValueError, TypeError) as error:
             faults.expected(error)
+            self.write_error = str(error)
             self._warn_once("store-write", f"cannot write to the store {self.path}, so compiles are not kept: {error}")
             return False
         return True
 
     def lock(self, key: str) -> AbstractContextManager[bool]:
         """Keep other processes from compiling `key`. Yields True if another held it, and so may have stored it."""
-        if locks.AVAILABLE and self.writable:
+        if self.writable:
             return locks.hold(self.folder.lock, key, self._lock_timeout)
         return nullcontext(False)
 
@@ -124,7 +126,7 @@ class Store:
         return found
 
     def remember(self, topic: str, value: Any) -> None:
-        """Put JSON data first among the few values kept for `topic`, if the store allows."""
+        """Add JSON data to the hint for `topic`, which keeps the newest few values. A failure to write is ignored."""
         with tolerate(OSError, ValueError, TypeError):
             old = self.recall(topic)
             # Compared as text, where a tuple equals its list, NaN equals itself and 1 differs from True.
@@ -134,6 +136,10 @@ class Store:
                 values = [value, *(other for other, its in zip(old, texts, strict=True) if its != text)]
                 data = codec.encode_hint(Hint(topic, values[:_HINT_VALUES]))
                 self._publish(self.folder.hint(codec.hint_name(topic)), data)
+
+    def merge_hint(self, hint: Hint) -> None:
+        for value in reversed(hint.values):
+            self.remember(hint.topic, value)
 
     def recall(self, topic: str) -> list[Any]:
         """What was remembered for `topic`, newest first."""
@@ -165,7 +171,7 @@ class Store:
         self.folder.publish(path, data)
         if self.evicts and (estimate is None or estimate > max(self.limit, self._evict_above)):
             size = usage.sweep(self.folder, int(self.limit * (1 - _SLACK)), self.protected()).size
-            # With too much protected to get under the limit, every write would otherwise count the store again.
+            # If protected entries keep the store over its limit, do not count it again at every write.
             self._evict_above = int(size * (1 + _SLACK))
 
     def _warn_once(self, name: str, message: str) -> None:

@@ -1,6 +1,6 @@
 """The store's files: their names, and how they are read, published, found and removed.
 
-Only files named exactly as here are ever listed or removed, so a folder that is no store comes to no harm.
+Only files named exactly as here are ever listed or removed, so pruning the wrong folder deletes nothing.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class Folder:
         except OSError as error:
             faults.expected(error)
             return False
-        # Root passes every access check, but `chmod -R a-w` on a store says what is wanted.
+        # Root passes every access check, so respect `chmod -R a-w` on a store by looking at its mode.
         frozen = path == self.root and not mode & 0o222
         return stat.S_ISDIR(mode) and not frozen and os.access(path, os.W_OK | os.X_OK)
 
@@ -83,7 +83,7 @@ class Folder:
             return file.read() or b""
 
     def publish(self, path: str, data: bytes) -> None:
-        """Put a whole file in place, or nothing. There is no fsync: what a power cut tears fails its checksum."""
+        """Put a whole file in place, or nothing. There is no fsync: a half-written file fails its checksum."""
         self.check_trust(self.partials)
         self.check_trust(os.path.dirname(path))
         # A prune or a clear may take a folder away between any two steps.
@@ -131,24 +131,40 @@ class Folder:
 
 
 def create(path: str) -> int:
-    """Open a new file that all may read, whatever the umask."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o644)
-    with tolerate(OSError):  # some file systems have no modes
-        os.chmod(path, 0o644)
+    """Open a new file with the permissions of `_share`."""
+    group = _writing_group(os.path.dirname(path))
+    mode = 0o644 if group is None else 0o664
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, mode)
+    _share(path, 0o644, group)
     return descriptor
 
 
 def make_folder(path: str) -> None:
-    """Make a folder and its parents so that all may read them, whatever the umask."""
+    """Make a folder and its parents, with the permissions of `_share`."""
     if os.path.isdir(path) or path == os.path.dirname(path):
         return
     make_folder(os.path.dirname(path))
-    try:
-        os.mkdir(path, 0o755)
-    except FileExistsError:
-        return
-    with tolerate(OSError):
-        os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | 0o755)
+    group = _writing_group(os.path.dirname(path))
+    with tolerate(FileExistsError):
+        os.mkdir(path, 0o755 if group is None else 0o775)
+        _share(path, 0o755 | (os.stat(path).st_mode & stat.S_ISGID), group)
+
+
+def _writing_group(folder: str) -> int | None:
+    """The group that may write to `folder`, if one may. A folder that is open to all, such as /tmp, has none."""
+    status = os.stat(folder)
+    return status.st_gid if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) == stat.S_IWGRP else None
+
+
+def _share(path: str, mode: int, group: int | None) -> None:
+    """Whatever the umask, let everyone read a new file, and let the group that may write to its folder write to it."""
+    with tolerate(OSError):  # this user is not in that group
+        if group is not None:
+            if os.stat(path).st_gid != group:  # the folder lacks the setgid bit
+                os.chown(path, -1, group)
+            mode |= stat.S_IWGRP
+    with tolerate(OSError):  # some file systems have no modes
+        os.chmod(path, mode)
 
 
 def _children(path: str) -> list[os.DirEntry[str]]:

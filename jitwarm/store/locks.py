@@ -1,14 +1,18 @@
-"""Exclusion between processes: one byte of one lock file for each key.
+"""Locks between processes: each key locks one byte of the store's lock file.
 
-POSIX record locks die with their holder, are not inherited by a fork, and let the kernel detect a deadlock. Their
-price is that they belong to the whole process, which loses them all by closing any descriptor of the file. So the
-process opens each lock file once, and counts the claims on each byte.
+On POSIX systems these are record locks. They end with their holder, a fork does not inherit them, and the kernel
+detects deadlocks. But they belong to the whole process, which loses them all by closing any descriptor of the file. So
+the process opens each lock file once, and counts how many of its threads have claimed each byte.
+
+Windows' locks also end with their holder. They differ in that a byte cannot be locked twice, nothing waits for a lock,
+and nothing detects a deadlock.
 """
 
 from __future__ import annotations
 
 import errno
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -19,12 +23,14 @@ from jitwarm.core.faults import tolerate
 from jitwarm.core.state import Part, process
 from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, create, make_folder
 
-try:
-    import fcntl
-except ImportError:
-    AVAILABLE = False
+if sys.platform == "win32":
+    import msvcrt
 else:
-    AVAILABLE = True
+    import fcntl
+
+_POLL_SECONDS = 0.05
+# On Windows, a process that holds one key waits only this long for another, whose holder may be waiting for the first.
+_NESTED_SECONDS = 60.0
 
 
 class _LockFile:
@@ -32,7 +38,8 @@ class _LockFile:
         self.descriptor = descriptor
         self.status = os.fstat(descriptor)
         self.pid = os.getpid()
-        self.claims: list[int] = []
+        self.claims: list[int] = []  # an offset for each thread that holds that byte or is waiting for it
+        self.locked: set[int] = set()  # kept on Windows only
 
 
 class _Locks(Part):
@@ -51,7 +58,7 @@ _open_files = process.add(_Locks()).open_files
 @contextmanager
 def hold(path: str, key: str, timeout: float) -> Iterator[bool]:
     """Hold `key` if that is possible within `timeout` seconds, and go on without it if not. Yield whether it waited."""
-    offset = int(key[:15], 16)
+    offset = int(key[:_OFFSET_DIGITS], 16)
     try:
         file = _claim(path, offset)
     except OSError as error:
@@ -79,48 +86,85 @@ def _claim(path: str, offset: int) -> _LockFile:
 
 
 def _acquire(file: _LockFile, offset: int, timeout: float) -> bool:
+    if not _is_taken(file, offset):
+        return False
+    _wait(file, offset, timeout)
+    return True
+
+
+def _is_taken(file: _LockFile, offset: int) -> bool:
+    """Try to lock a byte, and return whether another process has it. On a file system with no locks, none has."""
     try:
-        fcntl.lockf(file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+        _lock(file, offset)
     except OSError as error:
         faults.expected(error)
-        if error.errno not in (errno.EACCES, errno.EAGAIN):  # a file system with no locks
-            return False
-        _wait(file, offset, timeout)
-        return True
+        return error.errno in (errno.EACCES, errno.EAGAIN)
     return False
-
-
-def _wait(file: _LockFile, offset: int, timeout: float) -> None:
-    # Only a blocking request has its deadlocks detected, and it has no time limit. So a thread makes it, with a claim
-    # of its own: if the lock arrives after the caller has given up and gone, the thread lets it go again.
-    def block() -> None:
-        try:
-            with tolerate(OSError):  # EDEADLK: compiling twice is better than never
-                fcntl.lockf(file.descriptor, fcntl.LOCK_EX, 1, offset)
-        finally:
-            _release(file, offset)
-
-    waiter = threading.Thread(target=block, name="jitwarm-lock", daemon=True)
-    with process.lock:
-        file.claims.append(offset)
-    try:
-        waiter.start()
-    except RuntimeError:  # out of threads, or shutting down
-        _release(file, offset)
-        return
-    deadline = time.monotonic() + timeout
-    while waiter.is_alive() and (left := deadline - time.monotonic()) > 0:
-        waiter.join(min(left, 0.2))  # in slices, as Ctrl-C may be delivered to some other thread
 
 
 def _release(file: _LockFile, offset: int) -> None:
     if file.pid != os.getpid():  # a forked child leaving its parent's `with`
         return
-    with process.lock, tolerate(OSError):
+    with process.lock:
         file.claims.remove(offset)
+        with tolerate(OSError):
+            if offset not in file.claims:
+                _unlock(file, offset)
         if not file.claims:
             _open_files.remove(file)
-            # Unlocked by the close, even where a forked child has a copy of the descriptor.
-            os.close(file.descriptor)
-        elif offset not in file.claims:
-            fcntl.lockf(file.descriptor, fcntl.LOCK_UN, 1, offset)
+            with tolerate(OSError):
+                os.close(file.descriptor)
+
+
+if sys.platform == "win32":
+    _OFFSET_DIGITS = 7  # a lock starts at the file's position, so the offset must be one that any file system allows
+
+    def _lock(file: _LockFile, offset: int) -> None:
+        with process.lock:
+            if offset not in file.locked:
+                os.lseek(file.descriptor, offset, os.SEEK_SET)
+                msvcrt.locking(file.descriptor, msvcrt.LK_NBLCK, 1)
+                file.locked.add(offset)
+
+    def _unlock(file: _LockFile, offset: int) -> None:
+        if offset in file.locked:
+            file.locked.remove(offset)
+            os.lseek(file.descriptor, offset, os.SEEK_SET)
+            msvcrt.locking(file.descriptor, msvcrt.LK_UNLCK, 1)
+
+    def _wait(file: _LockFile, offset: int, timeout: float) -> None:
+        deadline = time.monotonic() + (min(timeout, _NESTED_SECONDS) if file.locked else timeout)
+        while time.monotonic() < deadline and _is_taken(file, offset):
+            time.sleep(_POLL_SECONDS)
+
+else:
+    _OFFSET_DIGITS = 15
+
+    def _lock(file: _LockFile, offset: int) -> None:
+        fcntl.lockf(file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+
+    def _unlock(file: _LockFile, offset: int) -> None:
+        fcntl.lockf(file.descriptor, fcntl.LOCK_UN, 1, offset)
+
+    def _wait(file: _LockFile, offset: int, timeout: float) -> None:
+        # The kernel detects deadlocks only for a blocking request, which has no time limit. So a thread makes the
+        # request, under a claim of its own: if the lock arrives after the caller has given up, the thread releases it.
+        def block() -> None:
+            try:
+                with tolerate(OSError):  # EDEADLK: go on without the lock, and at worst compile twice
+                    fcntl.lockf(file.descriptor, fcntl.LOCK_EX, 1, offset)
+            finally:
+                _release(file, offset)
+
+        waiter = threading.Thread(target=block, name="jitwarm-lock", daemon=True)
+        with process.lock:
+            file.claims.append(offset)
+        try:
+            waiter.start()
+        except RuntimeError as error:  # out of threads, or shutting down
+            _release(file, offset)
+            faults.expected(error)
+            return
+        deadline = time.monotonic() + timeout
+        while waiter.is_alive() and (left := deadline - time.monotonic()) > 0:
+            waiter.join(min(left, 0.2))  # in slices, as Ctrl-C may be delivered to some other thread

@@ -1,4 +1,4 @@
-"""Looking after a store: what is in it, whether it is sound, and making it smaller."""
+"""Looking after a store: what is in it, whether it is damaged, and making it smaller."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitwarm.core import faults
-from jitwarm.core.entry import EntryMeta, Pair
+from jitwarm.core.entry import EntryMeta, Pair, StoreEntry
 from jitwarm.core.errors import StoreError
 from jitwarm.core.reasons import printable
-from jitwarm.store import codec, usage
-from jitwarm.store.codec import DamageError
+from jitwarm.store import usage
+from jitwarm.store.codec import Hint, Record
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import File
+from jitwarm.store.scan import scan
 from jitwarm.store.usage import Swept
 
 
@@ -43,7 +44,7 @@ class Problem(NamedTuple):
 
 
 class Verified(NamedTuple):
-    """How many files were checked, and what is wrong with those that are of no use."""
+    """How many files were checked, and what is wrong with those that are unusable."""
 
     checked: int
     problems: list[Problem]
@@ -57,33 +58,27 @@ def info(store: Store) -> Info:
 
 
 def entries(store: Store) -> list[Listed]:
-    """Every sound entry, most recently used first."""
+    """Every undamaged entry, most recently used first."""
     found = [
-        Listed(file.name, file.variant, file.size, file.used, entry.meta)
-        for file in store.folder.files()
-        if file.kind == "entry" and (entry := store.peek(file.name, file.variant))
+        Listed(file.name, file.variant, file.size, file.used, record.meta)
+        for file, record in scan(store)
+        if isinstance(record, StoreEntry)
     ]
     return sorted(found, key=lambda listed: (-listed.used, listed.key, listed.variant))
 
 
 def verify(store: Store, *, repair: bool = False) -> Verified:
     """Read every entry and hint. With `repair`, remove those that are reported."""
-    files = [file for file in store.folder.files() if file.kind != "partial"]
+    checked = 0
     unusable: dict[File, str] = {}
     needs: dict[File, list[Pair]] = {}
-    for file in files:
-        try:
-            data = store.folder.read(file.path)
-            if file.kind == "entry":
-                needs[file] = codec.decode_entry(file.name, file.variant, data).needs
-            else:
-                codec.decode_hint(file.name, data)
-        except FileNotFoundError:
-            continue  # evicted meanwhile
-        except (OSError, DamageError) as error:
-            faults.expected(error)
-            unusable[file] = str(error)
-    unusable |= _stranded(needs)
+    for file, record in scan(store):
+        checked += 1
+        if isinstance(record, Exception):
+            unusable[file] = str(record)
+        elif isinstance(record, StoreEntry):
+            needs[file] = record.needs
+    unusable |= _incomplete(needs)
     if repair and unusable:
         require_writable(store)
         for file in unusable:
@@ -92,23 +87,23 @@ def verify(store: Store, *, repair: bool = False) -> Verified:
             except OSError as error:
                 faults.expected(error)
                 raise StoreError(printable(f"cannot remove {file.path}: {error.strerror}")) from None
-    return Verified(len(files), sorted(Problem(file.path, message) for file, message in unusable.items()))
+    return Verified(checked, sorted(Problem(file.path, message) for file, message in unusable.items()))
 
 
-def _stranded(needs: dict[File, list[Pair]]) -> dict[File, str]:
-    """The entries that cannot load for want of another, directly or not."""
+def _incomplete(needs: dict[File, list[Pair]]) -> dict[File, str]:
+    """The entries that need a missing entry, directly or through others."""
     users: dict[Pair, list[File]] = {}
     for file, pairs in needs.items():
         for pair in pairs:
             users.setdefault(pair, []).append(file)
     lost = sorted(users.keys() - {(file.name, file.variant) for file in needs})
-    stranded = {}
+    incomplete = {}
     while lost:
         key, variant = lost.pop()
         for file in users.pop((key, variant), ()):
-            stranded[file] = f"needs the entry {key}/{variant}, which is missing or unusable"
+            incomplete[file] = f"needs the entry {key}/{variant}, which is missing or unusable"
             lost.append((file.name, file.variant))
-    return stranded
+    return incomplete
 
 
 def prune(store: Store, limit: int | None = None, older_than: float | None = None, keep: Iterable[Pair] = ()) -> Swept:
@@ -131,3 +126,12 @@ def clear(store: Store) -> Swept:
 def require_writable(store: Store) -> None:
     if not store.writable:
         raise StoreError(printable(f"the store {store.path} is read-only"))
+
+
+def add(store: Store, record: Record) -> None:
+    """Copy in an entry or a hint from elsewhere. Raises if an entry cannot be written."""
+    if isinstance(record, Hint):
+        store.merge_hint(record)
+    elif store.read(record.key, record.variant) is None and not store.write(record):
+        require_writable(store)
+        raise StoreError(printable(f"cannot write to the store {store.path}, so the import is incomplete"))

@@ -1,7 +1,7 @@
 """The store's size: a running estimate that costs a write almost nothing, and eviction.
 
 The estimate is a file holding the size at the last count, followed by one byte for each KiB written since. Appending
-is atomic, so it needs no lock, and since bytes are noted before they are written, a crash only makes it too high.
+is atomic, so it needs no lock. Bytes are counted before they are written, so a crash can only make it too high.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, Folder
 
 _MARK = 1024
 _HEAD = len(seal("usage", bytes(8)))
-# A partial file this many seconds old has lost its writer.
+# A partial file that is this many seconds old was left by a writer that died.
 _ABANDONED = 3600
 
 
@@ -59,10 +59,10 @@ def sweep(folder: Folder, limit: int, keep: Container[Pair] = (), unused_since: 
     failures = []
     for file in files:
         if file.kind == "partial":
-            doomed = file.used < max(time.time() - _ABANDONED, unused_since)
+            goes = file.used < max(time.time() - _ABANDONED, unused_since)
         else:
-            doomed = (size > limit or file.used < unused_since) and (file.name, file.variant) not in keep
-        if not doomed:
+            goes = (size > limit or file.used < unused_since) and (file.name, file.variant) not in keep
+        if not goes:
             continue
         try:
             folder.remove(file)

@@ -308,6 +308,26 @@ def test_a_store_shared_with_a_group_is_accepted(store):
     assert Store(store.path).read(*entry(1)[:2]) == entry(1)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as several users")
+@pytest.mark.parametrize(("mode", "umask"), [(0o2775, 0o002), (0o2770, 0o077), (0o775, 0o022)])
+def test_every_member_can_write_to_a_groups_store(public_folder, caplog, mode, umask):
+    group, path = 4000, public_folder / "store"
+    path.mkdir(), os.chown(path, 0, group), path.chmod(mode)
+
+    def work(user):
+        os.setgroups([group]), os.setgid(user), os.setuid(user), os.umask(umask)
+        store = Store(path)
+        with store.lock(entry(1).key):
+            assert store.write(entry(1, variant=user)) and store.write(entry(user))
+        store.remember("topic", user)
+        assert store.recall("topic")[0] == user and not caplog.records
+        assert all(os.access(item, os.W_OK) and item.stat().st_gid == group for item in path.rglob("*"))
+
+    in_child(lambda: work(4001))
+    in_child(lambda: (work(4002), upkeep.clear(Store(path))))
+    assert upkeep.info(Store(path)).entries == 0
+
+
 def test_a_file_is_no_store(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StoreError, match="not a folder"):

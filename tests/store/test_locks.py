@@ -159,6 +159,44 @@ say("left"); os.wait()
     program.go()
 
 
+# The rules of `msvcrt.locking`, on Linux: a lock belongs to one open file, starts at its position, and cannot be
+# taken twice or released unless held.
+WINDOWS = """
+import errno, fcntl, importlib, struct, types
+from jitwarm.store import locks
+held = set()
+def locking(descriptor, mode, length):
+    place = descriptor, os.lseek(descriptor, 0, os.SEEK_CUR)
+    try:
+        if (place in held) != (mode == 0): raise BlockingIOError
+        request = struct.pack("hhqqi", fcntl.F_WRLCK if mode else fcntl.F_UNLCK, 0, place[1], length, 0)
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
+    except BlockingIOError:
+        raise PermissionError(errno.EACCES, "Permission denied") from None
+    held.symmetric_difference_update([place])
+sys.modules["msvcrt"] = types.SimpleNamespace(locking=locking, LK_UNLCK=0, LK_NBLCK=2)
+sys.platform = "win32"
+importlib.reload(locks)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows' locks are imitated with Linux's")
+def test_the_locks_of_windows(start):
+    def is_held(key):
+        return start(WINDOWS + f"with store.lock({key}) as waited: say(waited)", timeout="0").hear() == "True"
+
+    holder = start(
+        WINDOWS + "with store.lock(A):\n with store.lock(A) as waited, store.lock(B): pass\n say(waited); input()"
+    )
+    assert (holder.hear(), is_held("A"), is_held("B")) == ("False", True, False)
+    nested = start(WINDOWS + "locks._NESTED_SECONDS = 0.1\nwith store.lock(B), store.lock(A): say('gave up')", "9999")
+    assert nested.hear() == "gave up"
+    waiter = start(WINDOWS + "time.sleep = lambda _: (say('waiting'), input())\n" + HOLD)
+    assert waiter.hear() == "waiting"
+    holder.kill(), holder.wait(), waiter.go()
+    assert (waiter.hear(), is_held("A")) == ("held", True)
+
+
 def test_locks_exclude_again_after_the_store_is_deleted(start, is_held, tmp_path):
     program = start("with store.lock(B):\n say('held'); input()\n with store.lock(A): say('held'); input()")
     program.hear()

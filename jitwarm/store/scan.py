@@ -1,0 +1,45 @@
+"""Read all of a store's entries and hints. Listing, verifying, exporting and pushing all start here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from jitwarm.core import faults
+from jitwarm.core.entry import Pair, StoreEntry
+from jitwarm.store import codec
+from jitwarm.store.codec import DamageError, Hint, Record
+from jitwarm.store.disk import Store
+from jitwarm.store.folder import File
+
+
+def scan(store: Store, files: Iterable[File] | None = None) -> Iterator[tuple[File, Record | Exception]]:
+    """Each of `files` (by default all), with its content or with the error that makes it unusable."""
+    for file in sorted(store.folder.files() if files is None else files):
+        if file.kind == "partial":
+            continue
+        try:
+            yield file, codec.decode(file.name, file.variant, store.folder.read(file.path))
+        except FileNotFoundError as error:  # another process has evicted it since it was listed
+            faults.expected(error)
+        except (OSError, DamageError) as error:
+            faults.expected(error)
+            yield file, error
+
+
+def records(store: Store, pairs: Iterable[Pair] | None = None) -> Iterator[Record]:
+    """The undamaged entries and hints: all of them, or `pairs`, what those need and the hints that mention them."""
+    if pairs is None:
+        yield from (record for _, record in scan(store) if not isinstance(record, Exception))
+        return
+    chosen = store.with_needs(pairs)
+    keys = {key for key, _ in chosen}
+    files = [file for key in keys for file in store.folder.variants(key) if (key, file.variant) in chosen]
+    for _, record in scan(store, [*files, *store.folder.hint_files()]):
+        # Other hints would tell the receiver about functions that it was not sent.
+        if isinstance(record, StoreEntry) or (isinstance(record, Hint) and keys & _keys_in(record)):
+            yield record
+
+
+def _keys_in(hint: Hint) -> set[str]:
+    return set(re.findall(r"\b[0-9a-f]{32}\b", repr(hint)))
