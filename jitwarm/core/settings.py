@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 
+from jitwarm.core import urls
 from jitwarm.core.errors import StoreError
 
 _BYTES = {"": 1, "b": 1} | {
@@ -15,8 +17,12 @@ _BYTES = {"": 1, "b": 1} | {
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
+class SettingError(StoreError):
+    """A bad value in a variable, an option or an argument. A command counts it as bad usage."""
+
+
 def text(name: str) -> str:
-    """The variable JITWARM_`name`, or nothing."""
+    """The value of JITWARM_`name`, which is empty if it is not set."""
     return os.environ.get(f"JITWARM_{name}", "")
 
 
@@ -47,13 +53,14 @@ def is_worker() -> bool:
 
 
 def worker_environment() -> dict[str, str]:
-    """This process's variables, without those that would turn jitwarm on as they do for a program."""
-    switches = {f"JITWARM_{name}" for name in ("ENABLE", "MANIFEST", "STRICT", "NO_COMPILE", "LOG", "RECORD", "VERIFY")}
-    return {name: value for name, value in os.environ.items() if name not in switches} | {"JITWARM_WORKER": "1"}
+    """This process's variables, less those that are meant for a program. A worker reads sources through its parent."""
+    names = "ENABLE", "MANIFEST", "STRICT", "ON_MISS", "NO_COMPILE", "LOG", "RECORD", "VERIFY", "SOURCES", "SECRET"
+    dropped = {f"JITWARM_{name}" for name in names}
+    return {name: value for name, value in os.environ.items() if name not in dropped} | {"JITWARM_WORKER": "1"}
 
 
 def worker_timeout() -> float:
-    return parse_duration(text("TIMEOUT") or "30m", "JITWARM_TIMEOUT")
+    return parse_timeout(text("TIMEOUT") or "30m", "JITWARM_TIMEOUT")
 
 
 def spools() -> list[str]:
@@ -66,11 +73,37 @@ def locate(argument: str | os.PathLike[str] | bool | None, manifest_store: str |
     if argument is False:
         return None
     for choice in (None if argument is True else argument, text("STORE"), manifest_store):
-        if choice == "off":
-            return None
-        if choice:
-            return os.path.abspath(os.path.expanduser(choice))
+        if path := os.fspath(choice or ""):
+            if urls.is_url(path):
+                raise SettingError(
+                    f"the store is a folder, not a URL such as {urls.shown(path)}. "
+                    "Read from a URL with --from or JITWARM_SOURCES, and write to it with --push"
+                )
+            return None if is_off(path) else os.path.abspath(os.path.expanduser(path))
     return _default()
+
+
+def is_off(store: str) -> bool:
+    return store.strip().lower() == "off"
+
+
+def sources(given: Iterable[str] = (), of_manifest: Iterable[str] = ()) -> list[str]:
+    """The URLs and absolute paths of the read-only stores, in order. "off" drops all that would follow it."""
+    found = []
+    for each in (*given, *urls.split(text("SOURCES")), *of_manifest):
+        if is_off(each):
+            break
+        found.append(each if urls.is_url(each) else os.path.abspath(os.path.expanduser(each)))
+    return list(dict.fromkeys(found))
+
+
+def secret() -> bytes:
+    """The key that signs what is pushed to a remote. A secret that was read from a file often ends in a line break."""
+    return os.fsencode(text("SECRET").strip())
+
+
+def source_timeout() -> float:
+    return parse_timeout(text("SOURCE_TIMEOUT") or "10s", "JITWARM_SOURCE_TIMEOUT")
 
 
 def _default() -> str | None:
@@ -95,6 +128,13 @@ def parse_duration(text: str, place: str) -> float:
     return _quantity(text, _SECONDS, place, "a duration such as 90s, 12h or 30d")
 
 
+def parse_timeout(text: str, place: str) -> float:
+    """A duration above zero. A longer one than the system can wait for is cut to a month."""
+    if not (seconds := parse_duration(text, place)):
+        raise SettingError(f"{place}: {text!r} leaves no time at all; give a duration such as 90s")
+    return min(seconds, 30.0 * _SECONDS["d"])
+
+
 def _quantity(text: str, units: dict[str, int], place: str, expected: str) -> float:
     lower = text.strip().lower()
     number = lower.rstrip("abcdefghijklmnopqrstuvwxyz")
@@ -103,7 +143,7 @@ def _quantity(text: str, units: dict[str, int], place: str, expected: str) -> fl
     except (ValueError, KeyError):
         value = -1
     if not 0 <= value < float("inf"):
-        raise StoreError(f"{place}: {text!r} is not {expected}")
+        raise SettingError(f"{place}: {text!r} is not {expected}")
     return value
 
 

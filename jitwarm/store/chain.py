@@ -2,27 +2,69 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from jitwarm.core import settings
 from jitwarm.core.entry import Pair
 from jitwarm.core.state import Part, process
 from jitwarm.store.disk import Store
+
+if TYPE_CHECKING:
+    from jitwarm.store.fetching import Fetcher
+    from jitwarm.store.source import Source
 
 
 class Stores(Part):
     def __init__(self) -> None:
         self.main: Store | None = None
-        # Where workers hand over their work when the main store is off or read-only. It goes when the process does.
+        # Where workers hand over their work when the main store is off or read-only. It is removed at exit.
         self.scratch: Store | None = None
+        self._fetcher: Fetcher | None = None  # there is one only if there are sources
+        # Set while only libraries have turned the store on. It says whether a function's label is one of theirs.
+        self.scope: Callable[[str], bool] | None = None
         self.touched: set[Pair] = set()  # the entries that this process has loaded or written
         self.read_only = False  # set by a check, which must leave the stores as it found them
 
     def reset(self) -> None:
-        self.main = self.scratch = None
+        self.main = self.scratch = self._fetcher = self.scope = None
 
-    def readable(self) -> list[Store]:
+    def serves(self, label: str) -> bool:
+        """Whether the store is meant for this function. If so, it is also meant for all that the function calls."""
+        return self.scope is None or self.scope(label)
+
+    def local(self) -> list[Store]:
         return [store for store in (self.main, self.scratch) if store is not None]
 
+    def readable(self) -> Sequence[Store | Fetcher]:
+        return self.local() if self._fetcher is None else [*self.local(), self._fetcher]
+
     def writable(self) -> Store | None:
-        return next((store for store in self.readable() if store.writable and not self.read_only), None)
+        return next((store for store in self.local() if store.writable and not self.read_only), None)
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        return self._fetcher.sources if self._fetcher else ()
+
+    def add_sources(self, sources: Iterable[str | Source]) -> None:
+        """Put them after those that are in use already. Text is a URL or an absolute path."""
+        for source in sources:
+            from jitwarm.store import fetching
+
+            if isinstance(source, str):
+                source = fetching.open_source(source, settings.source_timeout())
+            if all(source.location != other.location for other in self.sources):
+                self._fetcher = self._fetcher or fetching.Fetcher(self.local, self.writable)
+                self._fetcher.sources.append(source)
+
+    def fetch(self, keys: Iterable[str]) -> bool:
+        """See `Fetcher.fetch`."""
+        return self._fetcher is not None and self._fetcher.fetch(keys)
+
+    def offline(self) -> AbstractContextManager[None]:
+        """See `Fetcher.offline`."""
+        return self._fetcher.offline() if self._fetcher else nullcontext()
 
 
 stores = process.add(Stores())

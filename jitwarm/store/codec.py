@@ -91,6 +91,10 @@ def decode_entry(key: str, variant: str, data: bytes) -> StoreEntry:
     return entry
 
 
+def name_of(record: Record) -> str:
+    return record.key if isinstance(record, StoreEntry) else hint_name(record.topic)
+
+
 def decode(name: str, variant: str, data: bytes) -> Record:
     """An entry, or with no variant a hint."""
     return decode_entry(name, variant, data) if variant else decode_hint(name, data)

@@ -122,6 +122,13 @@ class Folder:
         for file in _files(os.path.join(self.entries, key), "entry"):
             yield file._replace(name=key, variant=file.name)
 
+    def named(self, name: str) -> Iterator[File]:
+        """The entries that have `name` as their key, or the hint that has it as its name."""
+        yield from self.variants(name)
+        with tolerate(FileNotFoundError):
+            status = os.stat(self.hint(name))
+            yield File("hint", name, "", self.hint(name), status.st_size, status.st_mtime)
+
     def remove(self, file: File) -> None:
         with tolerate(FileNotFoundError):
             os.unlink(file.path)

@@ -92,7 +92,7 @@ def watch_for_misses(roster: PlannedCompiles | None, *, strict: bool, compiles: 
 
     with state.switching:
         old = state.guard
-        rosters = [*(old.rosters if old else ()), *([roster] if roster else ())]
+        rosters = [*(old.manifests if old else ()), *([roster] if roster else ())]
         new = Guard(rosters, raises=strict or bool(old and old.raises), ignore=settings.patterns("IGNORE"))
         new.compiles, new.refused = compiles, old.refused if old else []
         new.start()

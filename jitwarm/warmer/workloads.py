@@ -6,11 +6,14 @@ import hashlib
 import os
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core.faults import tolerate
 from jitwarm.store.disk import Store
 from jitwarm.warmer.workers.protocol import Order, Reply
+
+if TYPE_CHECKING:
+    from jitwarm.store.fetching import Fetcher
 
 
 class Seen(NamedTuple):
@@ -39,7 +42,7 @@ def remember(order: Order, name: str, events: list[Reply]) -> None:
         store.remember(_topic(name, [*order.manifest.paths, *order.sys_path]), seen)
 
 
-def recall(stores: Iterable[Store], name: str, search_path: list[str]) -> list[Seen] | None:
+def recall(stores: Iterable[Store | Fetcher], name: str, search_path: list[str]) -> list[Seen] | None:
     for store in stores:
         for value in store.recall(_topic(name, search_path)):
             return [Seen(*each) for each in value]

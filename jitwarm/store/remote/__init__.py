@@ -1,0 +1,1 @@
+"""A store behind an fsspec URL. docs/sources.md describes its files."""

@@ -1,0 +1,75 @@
+"""The names and formats of a remote's files.
+
+A pack is a bundle that is named after its own digest. Its catalog is one signed line that gives that name and lists
+the keys inside. The index is all the catalogs in one file, so that a reader needs one request and no listing.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import json
+import re
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jitwarm.core.errors import StoreError
+from jitwarm.store.codec import DamageError
+
+INDEX = "jitwarm.index"
+CATALOGS = "catalogs"
+_VERSION = 1
+_UNSIGNED = b"-"
+
+
+class Catalog(NamedTuple):
+    pack: str  # the name of its file
+    pushed: float  # in seconds since the epoch
+    names: list[str]  # the keys of the pack's entries, and the names of its hints
+    is_signed: bool  # with the reader's secret
+    file: str
+
+
+def pack_name(pack: bytes) -> str:
+    return f"packs/{hashlib.sha256(pack).hexdigest()}.bundle"
+
+
+def catalog_name(line: bytes) -> str:
+    return f"{CATALOGS}/{hashlib.sha256(line).hexdigest()}.catalog"
+
+
+def encode(pack: str, names: Iterable[str], secret: bytes) -> bytes:
+    data = {"version": _VERSION, "pack": pack, "pushed": time.time(), "names": sorted(names)}
+    body = json.dumps(data, separators=(",", ":")).encode()
+    return b" ".join((_signature(body, secret) if secret else _UNSIGNED, body))
+
+
+def decode(line: bytes, secret: bytes) -> Catalog:
+    signature, _, body = line.partition(b" ")
+    try:
+        data = json.loads(body)
+        is_signed = hmac.compare_digest(signature, _signature(body, secret))
+        if data["version"] == _VERSION and re.fullmatch(r"packs/[0-9a-f]{64}\.bundle", data["pack"]):
+            names = [str(name) for name in data["names"]]
+            return Catalog(data["pack"], float(data["pushed"]), names, is_signed, catalog_name(line))
+    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+        raise DamageError(f"a line of {INDEX} is damaged") from error
+    raise DamageError(f"a line of {INDEX} is damaged, or is from a later release")
+
+
+def _signature(body: bytes, secret: bytes) -> bytes:
+    return hmac.new(secret, body, "sha256").hexdigest().encode()
+
+
+def encode_index(lines: Iterable[bytes]) -> bytes:
+    return b"\n".join((b"jitwarm index %d" % _VERSION, *sorted(lines), b""))
+
+
+def decode_index(data: bytes) -> list[bytes]:
+    first, *lines = data.splitlines() or [b""]
+    if (found := re.fullmatch(rb"jitwarm index (\d{1,9})", first)) is None:
+        raise DamageError(f"{INDEX} is damaged, or is not jitwarm's")
+    if (version := int(found[1])) != _VERSION:
+        raise StoreError(f"its index has version {version} and this release reads up to {_VERSION}; upgrade jitwarm")
+    return lines
