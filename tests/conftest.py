@@ -54,7 +54,7 @@ class Project:
 
     def environment(self, env=None):
         own = {
-            "PYTHONPATH": str(SUPPORT),
+            "PYTHONPATH": os.pathsep.join(filter(None, (str(SUPPORT), os.environ.get("PYTHONPATH")))),
             "PYTHONDONTWRITEBYTECODE": "1",  # an edit within the same second must count
             "JITWARM_DEBUG": "raise",
             "PROBE_OUT": str(self.root / "passes"),

@@ -100,7 +100,7 @@ class Attempt(OpenRequest):
         except (JitwarmError, errors.ForceLiteralArg):
             raise
         except Exception as error:
-            hooks.hook_failed("events", "numba", faults.contain(error, self.request.label))
+            hooks.hook_failed("events", self.request.package, faults.contain(error, self.request.label))
         return self.result
 
     def keep(self, result: Any) -> None:
@@ -120,7 +120,7 @@ class Attempt(OpenRequest):
         waits = plan is None and self.graph is not None and self.event.parent is None
         if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
             plan = self._ask_store()
-        if plan is None and self.numbas_cache is not None and not _store_replaces_numbas_cache():
+        if plan is None and self.numbas_cache is not None and not _store_replaces_numbas_cache(self.request):
             self.result = self.numbas_cache.load_overload(*cache_arguments)
         return plan
 
@@ -254,15 +254,15 @@ class Attempt(OpenRequest):
 
     def save_overload(self, signature: Any, result: Any) -> None:
         self.keep(result)
-        if self.numbas_cache is not None and not _store_replaces_numbas_cache():
+        if self.numbas_cache is not None and not _store_replaces_numbas_cache(self.request):
             self.numbas_cache.save_overload(signature, result)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.numbas_cache, name)
 
 
-def _store_replaces_numbas_cache() -> bool:
-    return stores.main is not None and hooks.store_works()
+def _store_replaces_numbas_cache(request: Request) -> bool:
+    return stores.main is not None and hooks.store_works(request.package)
 
 
 def _drop_inferred_return_type(request: Request) -> None:

@@ -166,6 +166,8 @@ class Plan:
             )
         if kept is not None and not _same_objects(kept.record.graph, graph):
             raise Miss()
+        if refusal := request.refusal(entry, graph):
+            raise Miss(refusal)
         keys.refuse_drift(graph)
         packer = EntryPacker(graph, request)
         uses, named = packer.loads(entry.blobs["notes"])

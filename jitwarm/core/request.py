@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
 from jitwarm.core import origins
+from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.reasons import Reason
@@ -59,6 +60,7 @@ class Request(ABC):
 
     kind = ""
     target = "cpu"
+    package = "numba"  # the compiler, as `registry.PACKAGES` names it
     unstorable = ""  # why no request of this kind is stored
     in_place = False  # it can be made ready only by compiling it in the program's own process, for good
     optional = False  # it only comes along with a listed signature, so its failure is no fault
@@ -164,6 +166,10 @@ class Request(ABC):
 
     @abstractmethod
     def machine(self) -> Machine: ...
+
+    def refusal(self, entry: StoreEntry, graph: Graph) -> Reason | None:
+        """Why an entry cannot serve, although its key matches and this machine can run its code."""
+        return None
 
     def holder(self, result: Any) -> Any:
         """The part of a result that callers link to. It carries the result's `Provenance`."""

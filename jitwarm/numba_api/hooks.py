@@ -22,6 +22,7 @@ class _Hooked(Part):
         self.users: dict[Layer, int] = {"events": 0, "store": 0}
         self.installed: dict[tuple[Layer, str], Patches] = {}  # by layer and package
         self.unsupported: dict[tuple[Layer, str], str] = {}  # why a layer does not work for a package
+        self.faulty: set[str] = set()  # the GPU packages in whose hooks a fault arose
         self.watch: ImportWatch | None = None
         self.strict_scopes = 0
 
@@ -69,7 +70,7 @@ def require_events() -> None:
 
 
 def store_works(package: str = "numba") -> bool:
-    return ("store", package) in hooked.installed and not faults.seen.in_hook
+    return ("store", package) in hooked.installed and package not in hooked.faulty and not faults.seen.in_hook
 
 
 def store_is_on() -> bool:
@@ -77,8 +78,14 @@ def store_is_on() -> bool:
 
 
 def hook_failed(layer: Layer, package: str, fault: str) -> None:
-    """After a reported fault the store stays off, and strict mode raises if it may have missed a compile."""
-    faults.seen.in_hook = fault
+    """After a reported fault the store stays off, and strict mode raises if it may have missed a compile.
+
+    A fault in a hook on a GPU package turns the store off for that package alone.
+    """
+    if package == "numba":
+        faults.seen.in_hook = fault
+    else:
+        hooked.faulty.add(package)
     if layer == "events":
         hooked.unsupported[layer, package] = f"strict mode cannot see every compile of {_name(package)}: {fault}"
         require_events()

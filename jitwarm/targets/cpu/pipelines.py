@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from typing import Any
 
 from numba.core import compiler, event
@@ -17,6 +16,7 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
 from jitwarm.numba_api import lazy_modules
 from jitwarm.targets.cpu.base import CpuRequest
+from jitwarm.targets.pass_times import time_passes
 
 
 class PipelineRequest(CpuRequest):
@@ -42,17 +42,6 @@ class PipelineRequest(CpuRequest):
         return [Reason("a part of this function is compiled when it is first reached", "lifted-block")]
 
 
-class PassTimer(event.Listener):  # type: ignore[misc]
-    def on_start(self, notice: Any) -> None:
-        notice.data["jitwarm_start"] = time.perf_counter()
-
-    def on_end(self, notice: Any) -> None:
-        current = next((attempt.event for attempt in open_requests() if attempt.event is not None), None)
-        if current is not None and (start := notice.data.pop("jitwarm_start", None)) is not None:
-            name = notice.data["name"].partition(" [")[0]
-            current.passes.append((name, start - current.started, time.perf_counter() - start))
-
-
 def compile_unannounced(kind: type[Request], original: Any, pipeline: Any) -> Any:
     if open_requests():
         return original(pipeline)
@@ -64,9 +53,7 @@ def compile_unannounced(kind: type[Request], original: Any, pipeline: Any) -> An
 class Pipelines(Hooks):
     def hook_events(self, patches: Patches) -> None:
         patches.wrap(compiler.CompilerBase, "_compile_core", functools.partial(compile_unannounced, PipelineRequest))
-        timer = PassTimer()
-        event.register("numba:run_pass", timer)
-        patches.on_restore(lambda: event.unregister("numba:run_pass", timer))
+        time_passes(patches, event, "numba:run_pass")
 
     def hook_store(self, patches: Patches) -> None:
         from jitwarm.cache import observing
