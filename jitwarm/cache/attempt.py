@@ -55,11 +55,15 @@ class Attempt(OpenRequest):
         self._linked_callees: dict[Hashable, tuple[PlannedLoad, Any]] = {}
         self._exit = ExitStack()
         self._compiling = False
+        self._served = True  # False where only libraries have turned the store on, and this is no function of theirs
 
     def __enter__(self) -> Attempt:
         with self._exit as undo:
             undo.enter_context(global_compiler_lock)
             self._callers = compiling.open_requests()
+            self._served = stores.scope is None or any(
+                stores.serves(each.request.label) for each in (self, *self._callers)
+            )
             undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
             # Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow.
             sys.setrecursionlimit(sys.getrecursionlimit() + (self._new_frames()))
@@ -116,11 +120,11 @@ class Attempt(OpenRequest):
 
     def _look_up(self, cache_arguments: tuple[Any, ...]) -> Plan | None:
         """Ask the store, then a background worker that has this request, and with the store off Numba's cache."""
-        plan = self._ask_store()
+        plan = self._ask_store() if self._served else None
         waits = plan is None and self.graph is not None and self.event.parent is None
         if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
             plan = self._ask_store()
-        if plan is None and self.numbas_cache is not None and not _store_replaces_numbas_cache(self.request):
+        if plan is None and self.numbas_cache is not None and not self._replaces_numbas_cache():
             self.result = self.numbas_cache.load_overload(*cache_arguments)
         return plan
 
@@ -136,12 +140,7 @@ class Attempt(OpenRequest):
         if self.event.parent is not None:
             return
         self.event.reasons[:] = dict.fromkeys([*self.request.reasons(), *self.event.reasons])
-        try:
-            for subscriber in events.stream.subscribers:
-                subscriber.admit(self.event, self.request)
-        except JitwarmError:
-            self.event.outcome = "refused"
-            raise
+        events.admit(self.event, self.request)
 
     def _lock_key(self) -> Plan | None:
         """Keep other processes from compiling the same. One may have been at it, and then there is now a plan."""
@@ -192,10 +191,10 @@ class Attempt(OpenRequest):
         if self.event.parent is not None and not self.event.helper:
             self.event.reasons.insert(0, Reason(f"needed by {self.event.parent.function}", "callee"))
         self._compiling = True
-        self._exit.enter_context(taking_notes(self.notes if hooks.store_is_on() else None))
+        self._exit.enter_context(taking_notes(self.notes if self._served and hooks.store_is_on() else None))
 
     def _save(self, result: Any, meta: EntryMeta) -> None:
-        if not self._compiling or not hooks.store_is_on():
+        if not self._compiling or not self._served or not hooks.store_is_on():
             return
         provenance = self.provenance = Provenance(self.request, self.notes, compiling.top_level_label())
         provenance.unstored = "" if self.graph else self.event.unstored
@@ -240,11 +239,7 @@ class Attempt(OpenRequest):
             event.parent.children.append(event)
             return
         event.provenance = self.provenance
-        for subscriber in events.stream.subscribers:
-            try:
-                subscriber.finished(event, self.request)
-            except Exception as fault:
-                faults.contain(fault, self.request.label)
+        events.announce(event, self.request)
         event.provenance = None
 
     # Standing in for Numba's cache
@@ -254,15 +249,14 @@ class Attempt(OpenRequest):
 
     def save_overload(self, signature: Any, result: Any) -> None:
         self.keep(result)
-        if self.numbas_cache is not None and not _store_replaces_numbas_cache(self.request):
+        if self.numbas_cache is not None and not self._replaces_numbas_cache():
             self.numbas_cache.save_overload(signature, result)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.numbas_cache, name)
 
-
-def _store_replaces_numbas_cache(request: Request) -> bool:
-    return stores.main is not None and hooks.store_works(request.package)
+    def _replaces_numbas_cache(self) -> bool:
+        return self._served and stores.main is not None and hooks.store_works(self.request.package)
 
 
 def _drop_inferred_return_type(request: Request) -> None:

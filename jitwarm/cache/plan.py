@@ -91,6 +91,8 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
             try:
                 return Lookup(graph, plan, plan.add(request, graph))
             except Miss as miss:
+                if stores.fetch([graph.digest]):  # a source may have a variant that the local store lacks
+                    return look_up(request, reader, busy)
                 return Lookup(graph, reasons=() if request.is_numbas_own else tuple(plan.explain(request, miss)))
     except Unstorable as error:
         return Lookup(graph, unstorable=str(error))

@@ -110,7 +110,7 @@ def enable_caching(original: Any, owner: Any) -> None:
         original(owner)
     except (RuntimeError, OSError) as error:
         faults.expected(error)
-        if stores.main is None:
+        if stores.main is None or not stores.serves(origins.label(owner)):
             raise
 
 

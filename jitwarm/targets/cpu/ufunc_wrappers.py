@@ -10,6 +10,7 @@ from typing import Any
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc import parallel, ufuncbuilder, wrappers
 
+from jitwarm.core import origins
 from jitwarm.core.compiling import taking_notes
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry
@@ -36,7 +37,8 @@ def _general(
     maker: str, original: Any, py_func: Any, kernel: Any, sin: Any, sout: Any, cache: Any, is_parfors: bool
 ) -> Any:
     # Numba's cache could pair its wrapper with a kernel from another process, whose symbols differ.
-    foreign = stores.main is not None or hasattr(kernel.library, "jitwarm_provenance")
+    served = stores.main is not None and stores.serves(origins.label(py_func))
+    foreign = served or hasattr(kernel.library, "jitwarm_provenance")
     make = functools.partial(original, py_func, kernel, sin, sout, cache=cache and not foreign, is_parfors=is_parfors)
     return make() if is_parfors else _wrapper(kernel, (maker, sin, sout), make)
 
