@@ -21,9 +21,8 @@ from jitwarm.core.request import Request
 from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, find, naming
+from jitwarm.manifest.resolve import capture, copying, find, naming
 from jitwarm.manifest.sighting import Sighting
-from jitwarm.recording import copying
 from jitwarm.recording.spool import Spool
 from jitwarm.signature.names import MAIN_MODULES, importable_name
 

@@ -37,6 +37,11 @@ def script_module(path: str, names: Iterable[str]) -> ModuleType:
     return script.module
 
 
+def check_rebuildable(path: str, name: str) -> None:
+    """Raise `ResolveError` if `script_module` would refuse to rebuild `name`. Runs none of the script."""
+    _Script(os.path.abspath(path)).statements_for(name)
+
+
 def _is_star_import(node: ast.stmt) -> bool:
     return isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
 
@@ -64,12 +69,16 @@ class _Script:
         self.module = ModuleType("__main__")
         self.module.__file__ = path
 
-    def define(self, name: str) -> None:
+    def statements_for(self, name: str) -> set[Statement]:
+        """What has to run to define `name`. Raises `ResolveError` if any of that is not safe to run."""
         known = {bound for statement in self.statements for bound in statement.binds}
         if name not in known | self.set_by_functions and not any(_is_star_import(s.node) for s in self.statements):
             guess = closest(name, known)
             raise ResolveError(f"{self.name} defines no {name}" + (f": did you mean {guess}?" if guess else ""))
-        chosen = self._slice({name}) - self.done
+        return self._slice({name})
+
+    def define(self, name: str) -> None:
+        chosen = self.statements_for(name) - self.done
         folder = os.path.dirname(os.path.realpath(self.path))
         if chosen and folder not in sys.path:
             sys.path.insert(0, folder)
