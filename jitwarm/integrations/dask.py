@@ -30,8 +30,8 @@ from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.warmer import session, transfer
 from jitwarm.warmer.in_process import Warmer
+from jitwarm.warmer.items import items_of
 from jitwarm.warmer.results import WarmReport
-from jitwarm.warmer.workers.protocol import items_of
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
@@ -100,20 +100,20 @@ class WarmPlugin(WorkerPlugin):
             session.turn_on(self._worker_store, given if given and os.path.isdir(given) else None)
             hub.attach(relay)
             self._undo.callback(hub.detach, relay)
-            rosters = []
+            manifests = []
             if self._shipment is not None:
-                rosters.append(
+                manifests.append(
                     PlannedCompiles(transfer.unpack(self._shipment, os.path.join(worker.local_directory, "jitwarm")))
                 )
-            guard = Guard(rosters, raises=self._strict or not (rosters or self._compiles))
+            guard = Guard(manifests, raises=self._strict or not (manifests or self._compiles))
             guard.compiles = self._compiles
             guard.start()
             self._undo.callback(guard.stop)
-            if not rosters:
+            if not manifests:
                 return WarmReport()
-            rosters[0].finder.add_paths()
+            manifests[0].finder.add_paths()
             # The workers of one host all warm at once, and the locks of its store share the work out among them.
-            warmer = Warmer(rosters[0], compiles=self._compiles, jobs=worker.state.nthreads)
+            warmer = Warmer(manifests[0], compiles=self._compiles, jobs=worker.state.nthreads)
             items = items_of(warmer.manifest)
             return WarmReport([*warmer.import_modules(), *warmer.warm(items), *warmer.run_workloads(again=False)])
 

@@ -92,5 +92,7 @@ class Fetcher:
         for source in () if self._thread.offline else self.sources:
             for record in source.get([codec.hint_name(topic)]):
                 if isinstance(record, Hint):
+                    if store := self._writable():
+                        store.merge_hint(record)
                     return record.values
         return []

@@ -1,7 +1,7 @@
 """A warm-up that goes on in worker processes while the program runs.
 
-Its thread only talks to the workers. It imports nothing and never holds Numba's lock, so the program may fork at any
-time.
+Its thread only talks to the workers and the sources. It never holds Numba's lock, and imports only while forks are held
+back, so the program may fork at any time.
 """
 
 from __future__ import annotations
@@ -20,11 +20,12 @@ from jitwarm.core import faults
 from jitwarm.core.faults import tolerate
 from jitwarm.core.state import Part, process
 from jitwarm.warmer.in_process import Warmer
+from jitwarm.warmer.items import items_of
 from jitwarm.warmer.results import Result, WarmReport, result_for
-from jitwarm.warmer.workers.protocol import items_of
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
+    from jitwarm.warmer.building import Findings
 
 logger = logging.getLogger("jitwarm")
 
@@ -42,14 +43,14 @@ running = process.add(_Backgrounds()).running
 
 
 class _Handover:
-    """Tells forked children, which have no copy of the thread, of the end and of what the workers found."""
+    """A forked child has no copy of the thread. A pipe tells it when the warm-up ends, and a file has the results."""
 
     def __init__(self) -> None:
         self._ended, self._open_end = os.pipe()
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
-    def give(self, findings: object) -> None:
-        with tolerate(OSError):  # the children then take the warm-up to have been cut short
+    def give(self, findings: Findings) -> None:
+        with tolerate(OSError):  # the children then see a warm-up that was cut short
             self._file.write(pickle.dumps(findings))
         self.leave_to_parent()
         self.close()
@@ -65,11 +66,12 @@ class _Handover:
         poller.register(self._ended)
         return bool(poller.poll(None if timeout is None else max(timeout, 0) * 1000))
 
-    def take(self) -> tuple[object, ...] | None:
+    def take(self) -> Findings | None:
         # All the children share one file position.
         data = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size, 0)
         with tolerate(EOFError, pickle.UnpicklingError):
-            return tuple(pickle.loads(data))
+            findings: Findings = pickle.loads(data)
+            return findings
         return None
 
     def close(self) -> None:
@@ -93,8 +95,8 @@ class Background:
         if manifest.libraries:  # a failure is explained with their versions, and finding those imports modules
             from jitwarm.manifest import libraries
 
-            libraries.installed(warmer.roster.modules)
-        report.follow(self.is_done, self.wait, self._so_far)
+            libraries.installed(warmer.planned.modules)
+        report.follow(self.is_done, self.wait, self._so_far, len(self._items))
 
     def start(self) -> None:
         atexit.register(stop_all)  # now, so that it runs before a scratch store is removed
@@ -154,7 +156,10 @@ class Background:
                 self._finish([*self._build.others(), *results], self._failures())
 
     def expedite(self, request: Request) -> bool:
-        """In a forked child the store's lock does this job: a call waits for the worker that has begun, or compiles."""
+        """Wait for a worker to finish `request`, and return whether the manifest lists it.
+
+        A forked child cannot reach the pool. There the store's lock makes a call wait for a worker that has begun.
+        """
         if self.is_done() or os.getpid() != self._owner:
             return False
         from numba.core.compiler_lock import global_compiler_lock
@@ -162,7 +167,7 @@ class Background:
         from jitwarm.cache.plan import look_up
 
         with global_compiler_lock:
-            listed = self._warmer.roster.listing_of(request)
+            listed = self._warmer.planned.listing_of(request)
             if listed is None or request.existing() is not None or look_up(request).step is not None:
                 return listed is not None
         self._build.expedite((self._numbers[id(listed[0])], listed[1]))
@@ -170,7 +175,7 @@ class Background:
 
 
 def expedite(request: Request) -> bool:
-    """Wait for the one signature that a call needs. Say whether a worker had it."""
+    """Wait for the one signature that a call needs. Return whether any background warm-up lists it."""
     return any(each.expedite(request) for each in list(running))
 
 

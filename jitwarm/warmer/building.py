@@ -1,4 +1,4 @@
-"""Have workers make a manifest's signatures ready in a store, for one machine. Runs none of the user's code itself."""
+"""One run of worker processes over a manifest, for one machine. This process runs none of the user's code."""
 
 from __future__ import annotations
 
@@ -6,27 +6,67 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core.entry import Pair
 from jitwarm.manifest.model import Manifest, Named
 from jitwarm.manifest.resolve import find
+from jitwarm.manifest.resolve.naming import main_script
 from jitwarm.store import upkeep
+from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.warmer import scheduling, workloads
 from jitwarm.warmer.causes import Lack
+from jitwarm.warmer.items import Choices, Item
 from jitwarm.warmer.results import Result, result_for
+from jitwarm.warmer.workers import mpi
 from jitwarm.warmer.workers.pool import Pool
-from jitwarm.warmer.workers.protocol import Choices, Item, Job, Order, Reply, Step
+from jitwarm.warmer.workers.protocol import (
+    Crashed,
+    DefineFunction,
+    Done,
+    ImportModule,
+    ItemReply,
+    Job,
+    MakeReady,
+    Order,
+    Prepare,
+    Reply,
+    Step,
+    WorkerEvent,
+    Workload,
+)
 from jitwarm.warmer.workers.resources import default_jobs
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+_OtherId = tuple[str, str, str]  # the key, function and signature of a result that is no item
+
 
 def order_for(manifest: Manifest, store: Store | None, scratch: Store | None = None) -> Order:
     path = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]
-    return Order(manifest, path, store.path if store else None, scratch.path if scratch else None)
+    paths = store.path if store else None, scratch.path if scratch else None
+    return Order(manifest, path, *paths, sources=len(stores.sources))
+
+
+def with_main_script(manifest: Manifest) -> Manifest:
+    """Another process has another `__main__`, so tell it which file to rebuild this one's functions from."""
+    entries = [
+        replace(entry, script=main_script()) if "__main__" in find.modules(entry) and not entry.script else entry
+        for entry in manifest.entries
+    ]
+    return replace(manifest, entries=tuple(entries))
+
+
+class Findings(NamedTuple):
+    """What a build's results are made from. A forked copy of the build can `adopt` them."""
+
+    replies: dict[Item, ItemReply]
+    choices: dict[Item, Choices]
+    compiled_keys: set[str]
+    others: dict[_OtherId, Result]
 
 
 class Build:
@@ -44,29 +84,28 @@ class Build:
         slots: threading.Semaphore | None = None,
         made: set[str] | None = None,
     ) -> None:
-        """Builds that run side by side share `slots`, a limit on busy workers, and `made`, the keys they compiled."""
+        """Builds that run side by side share `slots`, a limit on busy workers, and `made`, the CPU keys compiled."""
         self.manifest, self.items = order.manifest, items
-        self.replies: dict[Item, Reply] = {}
+        self.replies: dict[Item, ItemReply] = {}
         self.choices: dict[Item, Choices] = {}  # may also be given for items that are stored already
-        self.kept: set[Pair] = set()  # every entry that a worker loaded or wrote
-        self.seen: dict[str, list[Reply]] = {}  # by workload
-        self._named = {("import_module", each.name): each for each in imports}
-        step = "find_workload" if order.mode == "resolve" else "workload"
-        self._named |= {(step, each.name): each for each in workloads}
+        self.used_entries: set[Pair] = set()  # all that any worker loaded or wrote
+        self._workload_events: dict[str, list[WorkerEvent]] = {}
+        self._listed_steps: dict[Step, Named] = {ImportModule(each.name): each for each in imports}
+        self._listed_steps |= {Workload(each.name): each for each in workloads}
         self._order = order._replace(setup=self._setup(order))
-        self._hints = next((Store(path) for path in (order.store, order.scratch) if path), None)
-        if self._hints:
-            self._hints.evicts = False  # not before it is known what has to stay
-        self._size = jobs or default_jobs()
+        # It evicts only at the end, when it is known what has to stay.
+        self._store = next((Store(path, evicts=False) for path in (order.store, order.scratch) if path), None)
+        self._size = jobs or max(1, default_jobs() // mpi.ranks_on_host())
         self._on_result = on_result
-        # These compile as they are defined, and are then announced as items.
+        # Functions with explicit signatures compile as they are defined. They are announced later, as items.
         self._listed_whole = {self.manifest.entries[number].function for number, text in items if not text}
-        self._made = set() if made is None else made
-        self._others: dict[tuple[str, ...], Result] = {}
-        self._started: set[Item] = set()
+        self._compiled_keys: set[str] = set()
+        self._shared_keys = set() if made is None else made  # no kernel's, which is the same for every architecture
+        self._others: dict[_OtherId, Result] = {}
+        self._expedited: set[Step] = set()
         self._progress = threading.Condition()
         self._over = False
-        self._extra: list[threading.Thread] = []
+        self._expediting: list[threading.Thread] = []
         self._pool = Pool(self._order, self._size, self._on_reply, self._on_event, limit, slots)
         if executor is not None:
             from jitwarm.warmer.workers.remote import RemotePool
@@ -75,21 +114,21 @@ class Build:
 
     def _setup(self, order: Order) -> tuple[Step, ...]:
         entries = {number: self.manifest.entries[number] for number, _ in self.items}
-        modules = [name for kind, name in self._named if kind == "import_module"]
+        modules = [step.name for step in self._listed_steps if isinstance(step, ImportModule)]
         modules += [name for entry in entries.values() for name in find.modules(entry) if name != "__main__"]
-        steps: list[Step] = [("import_module", name) for name in dict.fromkeys(modules)]
-        steps += [("define", number) for number, entry in entries.items() if entry.script and not entry.capture]
-        return (*steps, ("prepare", None)) if entries and order.mode != "resolve" else tuple(steps)
+        steps: list[Step] = [ImportModule(name) for name in dict.fromkeys(modules)]
+        steps += [DefineFunction(number) for number, entry in entries.items() if entry.script and not entry.capture]
+        return (*steps, Prepare()) if entries and order.mode != "resolve" else tuple(steps)
 
     def run(self) -> None:
         try:
             with self._pool:
-                alone = [Job((step,), alone=True) for step in self._named if step[0] != "import_module"]
-                self._pool.run([*alone, *self._jobs()], wanted=lambda step: step[1] not in self._started)
-                for thread in self._extra:
+                alone = [Job((step,), alone=True) for step in self._listed_steps if isinstance(step, Workload)]
+                self._pool.run([*alone, *self._jobs()], wanted=lambda step: step not in self._expedited)
+                for thread in self._expediting:
                     thread.join()
-                if self._order.mode == "compile" and (contests := scheduling.contests(self.choices)):
-                    self._pool.run(contests)
+                if self._order.mode == "compile" and (again := scheduling.both_orders(self.choices)):
+                    self._pool.run(again)
             self._prune()
         finally:
             with self._progress:
@@ -98,28 +137,27 @@ class Build:
 
     def _prune(self) -> None:
         """Workers evict nothing, since none of them knows all that has to stay."""
-        if self._hints and self._hints.writable and self._order.mode == "compile":
-            self._hints.protect(self.kept)
-            if self._made:
-                upkeep.prune(self._hints)
+        if self._store and self._store.writable and self._order.mode == "compile":
+            self._store.protect(self.used_entries)
+            if self._compiled_keys:
+                upkeep.prune(self._store)
 
     def stop(self) -> None:
         self._pool.close()
 
-    def findings(self) -> tuple[Any, ...]:
-        """What `results` is made from, for a forked copy of this build to `adopt`."""
-        return self.replies, self.choices, self._made, self._others
+    def findings(self) -> Findings:
+        return Findings(self.replies, self.choices, self._compiled_keys, self._others)
 
-    def adopt(self, findings: tuple[Any, ...]) -> None:
-        self.replies, self.choices, self._made, self._others = findings
+    def adopt(self, findings: Findings) -> None:
+        self.replies, self.choices, self._compiled_keys, self._others = findings
 
     def _jobs(self) -> list[Job]:
         mode = self._order.mode
-        if not self.items:  # with nothing but imports, one empty step still has a worker set itself up
-            return [Job((("import_module", "sys"),))] if self._order.setup else []
+        if not self.items:  # the imports are in the setup, and it takes one job to start a worker
+            return [Job((ImportModule("sys"),))] if self._order.setup else []
         if mode == "resolve":
             return [scheduling.in_order(self.items)]
-        return scheduling.jobs(self.manifest, self.items, self._size, self._hints if mode == "compile" else None)
+        return scheduling.jobs(self.manifest, self.items, self._size, self._store if mode == "compile" else None)
 
     def expedite(self, item: Item) -> None:
         """Return once `item` is done, without waiting for any other."""
@@ -129,80 +167,97 @@ class Build:
         # If a worker is on it already, the store's lock makes this one wait for that, and load.
         thread = threading.Thread(target=self._pool.run_now, args=(scheduling.in_order([item]),), daemon=True)
         thread.start()
-        self._extra.append(thread)
-        self._started.add(item)  # last, or the pool could drop the item and close before it knows of the thread
+        self._expediting.append(thread)
+        # Last, or the pool could drop the item and close before it knows of the thread.
+        self._expedited.add(MakeReady(item))
         with self._progress:
             while item not in self.replies and thread.is_alive():
                 self._progress.wait(0.2)
 
-    def _on_event(self, step: Step, event: Reply) -> None:
-        self._made.update(event["made"])
-        self.kept.update(map(tuple, event["kept"]))
-        if not event["shown"]:
+    def _on_event(self, step: Step, event: WorkerEvent) -> None:
+        self._compiled_keys.update(event.compiled_keys)
+        if event.target == "cpu":
+            self._shared_keys.update(event.compiled_keys)
+        self.used_entries.update(event.used_entries)
+        if not event.is_result:
             return
-        if step[0] == "workload":
-            self.seen.setdefault(step[1], []).append(event)
-        where = self._named[step].where if step in self._named else ""
-        result = Result(event["function"], event["signature"], "loaded", where, "", event["seconds"], event["unstored"])
-        if event["target"] == "cuda" and step[0] != "workload":
+        where = self._listed_steps[step].where if step in self._listed_steps else ""
+        result = Result(event.function, event.signature, "loaded", where, "", event.seconds, event.unstored)
+        if isinstance(step, Workload):
+            self._workload_events.setdefault(step.name, []).append(event)
+        elif event.target == "cuda":
             result = result._replace(machine=self._order.cuda_arch or "")
-        if event["outcome"] == "compile":
-            result = self._compiled(result, Lack(*event["lack"]))
-        key = event["key"], result.function, result.signature
-        if key not in self._others or (self._others[key].outcome == "loaded" and result.outcome != "loaded"):
-            self._others[key] = result
+        if event.outcome == "compile":
+            result = self._compiled(result, event.lack, event.write_error)
+        known = self._others.get(name := (event.key, result.function, result.signature))
+        if known is None or (known.outcome == "loaded" and result.outcome != "loaded"):
+            self._others[name] = result
             is_news = result.outcome != "loaded" and result.function not in self._listed_whole
             if is_news and self._order.mode != "resolve":
                 self._on_result(result)
 
     def _on_reply(self, step: Step, reply: Reply) -> None:
-        kind, item = step
-        if kind == "item_after_others" and item not in self.replies:
-            with self._progress:
-                self.replies[item] = reply
-                self._progress.notify_all()
-            self.choices[item] = reply.get("choices", {})
-            if self._hints and reply.get("outcome") == "compiled":
-                scheduling.remember_duration(self._hints, self.manifest, item, reply["seconds"])
-            self._on_result(self.result(item))
-        elif step in self._named and step not in self._others:
-            if cause := reply.get("crash") or reply.get("error"):
-                self._others[step] = Result(item, "", "failed", self._named[step].where, cause)
-                self._on_result(self._others[step])
-            elif kind == "workload" and self._hints and self._order.mode == "compile":
-                workloads.remember(self._order, item, self.seen.setdefault(item, []))
+        if isinstance(step, MakeReady) and step.replays and step.item not in self.replies:
+            self._note_item(step.item, reply)
+        elif step in self._listed_steps:
+            self._note_listed_step(step, reply)
+
+    def _note_item(self, item: Item, reply: Reply) -> None:
+        if isinstance(reply, Crashed):
+            reply = ItemReply("failed", reply.cause, crashed=True)
+        assert isinstance(reply, ItemReply)
+        with self._progress:
+            self.replies[item] = reply
+            self._progress.notify_all()
+        self.choices[item] = reply.choices
+        if self._store and reply.outcome == "compiled":
+            scheduling.remember_duration(self._store, self.manifest, item, reply.seconds)
+        self._on_result(self.result(item))
+
+    def _note_listed_step(self, step: Step, reply: Reply) -> None:
+        """Every worker repeats the imports, and each failure is reported once."""
+        assert isinstance(reply, Done | Crashed)
+        named = self._listed_steps[step]
+        cause = reply.error if isinstance(reply, Done) else reply.cause
+        if cause and (name := ("", named.name, "")) not in self._others:
+            self._others[name] = Result(named.name, "", "failed", named.where, cause)
+            self._on_result(self._others[name])
+        elif not cause and isinstance(step, Workload) and self._store and self._order.mode == "compile":
+            workloads.remember(self._order, step.name, self._workload_events.get(step.name, []))
 
     def result(self, item: Item) -> Result:
         reply = self.replies[item]
-        if "crash" in reply:
-            return result_for(self.manifest, item, "failed", reply["crash"])
-        reason, unstored = reply.get("reason", ""), reply.get("unstored", "")
-        result = result_for(self.manifest, item, reply["outcome"], reason, reply["seconds"], unstored)
+        result = result_for(self.manifest, item, reply.outcome, reply.reason, reply.seconds, reply.unstored)
         # Another job may have compiled it as a callee, or another worker while it imported.
-        made_elsewhere = result.outcome == "loaded" and not self._made.isdisjoint(reply["keys"])
+        made_elsewhere = result.outcome == "loaded" and any(map(self._was_compiled, reply.keys))
         if result.outcome == "compiled" or (made_elsewhere and self._order.mode != "resolve"):
-            result = self._compiled(result, Lack("", unstored))
-        elif "lack" in reply:
-            result = result._replace(lack=Lack(*reply["lack"]))
-        return result._replace(machine=self._order.cuda_arch or "") if reply.get("target") == "cuda" else result
+            result = self._compiled(result, Lack("", reply.unstored), reply.write_error)
+        else:
+            result = result._replace(lack=reply.lack)
+        return result._replace(machine=self._order.cuda_arch or "") if reply.target == "cuda" else result
+
+    def _was_compiled(self, key: str) -> bool:
+        return bool(key) and (key in self._compiled_keys or key in self._shared_keys)
 
     def target(self, item: Item) -> str:
         """The target of a finished item's function, such as "cpu" or "cuda"."""
-        return str(self.replies[item].get("target", "cpu"))
+        return self.replies[item].target
 
-    def _compiled(self, result: Result, lack: Lack) -> Result:
-        """Where the question is whether all is stored, a compile is a failure."""
-        if self._order.mode != "stored":
-            return result._replace(outcome="compiled")
-        return result._replace(outcome="failed", reason=str(lack), lack=lack)
+    def _compiled(self, result: Result, lack: Lack, write_error: str = "") -> Result:
+        """A compile is a failure if the store was meant to have it already, or if writing its entry failed."""
+        if self._order.mode == "stored":
+            return result._replace(outcome="failed", reason=str(lack), lack=lack)
+        if write_error:
+            return result._replace(outcome="failed", reason=f"cannot write to the store: {write_error}")
+        return result._replace(outcome="compiled")
 
     def others(self) -> list[Result]:
         """What imports and workloads compiled or loaded beyond the items, and their failures."""
-        listed = {key for reply in list(self.replies.values()) for key in reply.get("keys", ())} - {""}
+        listed = {key for reply in list(self.replies.values()) for key in reply.keys} - {""}
         found = [
-            self._compiled(result, Lack("")) if result.outcome == "loaded" and key[0] in self._made else result
-            for key, result in list(self._others.items())
-            if key[0] not in listed
+            self._compiled(result, Lack()) if result.outcome == "loaded" and self._was_compiled(key) else result
+            for (key, _, _), result in list(self._others.items())
+            if key not in listed
         ]
         return [result for result in found if self._order.mode != "resolve" or not result.signature]
 

@@ -16,7 +16,7 @@ _PLACE = re.compile(r'File "(.*)", line (\d+)')
 class Lack(NamedTuple):
     """Why the store does not serve a signature."""
 
-    changes: str = ""  # since an entry that it does have
+    changes: str = ""  # what differs from an earlier entry of the same signature
     unstorable: str = ""
 
     def __str__(self) -> str:
@@ -26,7 +26,7 @@ class Lack(NamedTuple):
 
 
 def short_cause(error: BaseException) -> str:
-    """A line or two, where Numba gives pages."""
+    """An error in a line or two. Numba's own text runs to pages."""
     text = _COLOUR.sub("", str(error)).strip()
     if isinstance(error, JitwarmError):
         return text
@@ -37,6 +37,6 @@ def short_cause(error: BaseException) -> str:
 
 
 def lack_of(reasons: Iterable[Reason], unstorable: str) -> Lack:
-    """How a signature differs from those in memory is beside the point here."""
-    beside = "first-call", "argument-count"
-    return Lack("; ".join(each for each in reasons if not each.parameter and each.name not in beside), unstorable)
+    """Keeps the reasons that are about the store, and drops those that compare with signatures in memory."""
+    in_memory = "first-call", "argument-count"
+    return Lack("; ".join(each for each in reasons if not each.parameter and each.name not in in_memory), unstorable)

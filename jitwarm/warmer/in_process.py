@@ -7,12 +7,13 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import events, faults
-from jitwarm.core.errors import JitwarmError
+from jitwarm.core.digests import digest
+from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.manifest.model import Entry, Manifest, Named, Signature
 from jitwarm.manifest.resolve import listing
@@ -23,8 +24,8 @@ from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.targets.gpu import devices
 from jitwarm.warmer.causes import Lack, lack_of, short_cause
-from jitwarm.warmer.results import Result, result_for
-from jitwarm.warmer.workers.protocol import Choices, Item, Reply
+from jitwarm.warmer.items import Choices, Item
+from jitwarm.warmer.results import Outcome, Result, result_for
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from jitwarm.core.request import Request
     from jitwarm.fingerprint.keys import Reader
     from jitwarm.warmer.building import Build
+    from jitwarm.warmer.workers.protocol import ItemReply
     from jitwarm.warmer.workloads import Seen
 
 logger = logging.getLogger("jitwarm")
@@ -55,39 +57,46 @@ class _Collector(Subscriber):
 class _Missing(NamedTuple):
     lack: Lack
     storable: bool
+    keys: list[str]  # of all the item's requests that the stores lack
+
+
+class _Turn(NamedTuple):
+    jobs: int | None  # None leaves the number of workers to the build
+    waited: bool  # another rank had the turn, and may have done the work
 
 
 class Warmer:
-    """Without `compiles`, what the store lacks is a failure."""
+    """Warms one manifest. If `compiles` is false, a signature that the store lacks is a failure."""
 
     def __init__(
-        self, roster: PlannedCompiles, *, compiles: bool, jobs: int | None, executor: Executor | None = None
+        self, planned: PlannedCompiles, *, compiles: bool, jobs: int | None, executor: Executor | None = None
     ) -> None:
-        self.roster, self.manifest = roster, roster.manifest
+        self.planned, self.manifest = planned, planned.manifest
         self.compiles, self._jobs, self._executor = compiles, jobs, executor
         self._choices: dict[Item, Choices] = {}
         self._compiled_at_import: set[tuple[str, str]] = set()
         if compiles and not stores.readable():
             need_writable_store()
 
-    def build(self, items: list[Item], *, imports: Iterable[Named] = (), workloads: Iterable[Named] = ()) -> Build:
-        """The workers' share of the work, not yet started."""
-        from jitwarm.manifest.resolve.naming import main_script
-        from jitwarm.warmer.building import Build, order_for
+    def build(
+        self,
+        items: list[Item],
+        *,
+        imports: Iterable[Named] = (),
+        workloads: Iterable[Named] = (),
+        jobs: int | None = None,
+    ) -> Build:
+        """A build of these items by worker processes, not yet started."""
+        from jitwarm.warmer.building import Build, order_for, with_main_script
 
         need_writable_store()
-        # A worker has another `__main__`, and rebuilds this one's functions from its file.
-        entries = [
-            replace(entry, script=main_script()) if "__main__" in needs and not entry.script else entry
-            for entry, needs in zip(self.manifest.entries, self.roster.needs, strict=True)
-        ]
-        order = order_for(replace(self.manifest, entries=tuple(entries)), stores.main, stores.scratch)
+        order = order_for(with_main_script(self.manifest), stores.main, stores.scratch)
         build = Build(
             order,
             items,
             imports=imports,
             workloads=workloads,
-            jobs=self._jobs,
+            jobs=self._jobs or jobs,
             executor=self._executor,
             on_result=_announce,
         )
@@ -99,10 +108,10 @@ class Warmer:
         for named in self.manifest.imports:
             with _Collector() as seen, warming():
                 try:
-                    self.roster.finder.import_module(named.name)
+                    self.planned.finder.import_module(named.name)
                 except JitwarmError as error:
                     no_gpu = devices.as_lack_of_gpu(error)
-                    outcome = "skipped" if no_gpu else "failed"
+                    outcome: Outcome = "skipped" if no_gpu else "failed"
                     results.append(Result(named.name, "", outcome, named.where, str(no_gpu or error)))
             results += [self._imported(event, named) for event in seen if event.outcome != "failed"]
         return results
@@ -126,29 +135,50 @@ class Warmer:
             replies = build.replies if build else {}
             for item, each in missing.items():
                 if self.compiles:
-                    results[item] = self._compile_here(item, replies.get(item, {}))
+                    results[item] = self._compile_here(item, replies.get(item))
                 else:
                     results[item] = result_for(self.manifest, item, "failed", str(each.lack))
-        # What this process's workers compiled counts as compiled. What they found another process had, does not.
+        # This process has loaded what its workers compiled, but the report counts that as compiled.
         for item in replies.keys() & results.keys():
             if build and results[item].outcome == "loaded" and (built := build.result(item)).outcome == "compiled":
                 results[item] = built
         return [results[item] for item in items]
 
     def _build_storable(self, missing: dict[Item, _Missing]) -> Build | None:
-        if not (storable := [item for item, each in missing.items() if each.storable]):
+        """Have workers compile the missing items, other than those that no store could keep."""
+        from jitwarm.warmer.workers import frozen
+
+        if not frozen.can_start_workers() or not any(each.storable for each in missing.values()):
             return None
-        build = self.build(storable, imports=[each for each in self.manifest.imports if each.name in sys.modules])
-        build.run()
+        with self._turn() as turn:
+            if turn.waited:
+                missing = self._fetch_all(list(missing))[1]
+            if not (storable := [item for item, each in missing.items() if each.storable]):
+                return None
+            imports = [each for each in self.manifest.imports if each.name in sys.modules]
+            build = self.build(storable, imports=imports, jobs=turn.jobs)
+            build.run()
         return build
 
+    @contextmanager
+    def _turn(self) -> Iterator[_Turn]:
+        """The MPI ranks of one host take turns. The first runs a whole pool, and the rest find its work done."""
+        from jitwarm.warmer.workers import mpi, resources
+
+        if mpi.ranks_on_host() == 1 or stores.main is None or not stores.main.writable:
+            yield _Turn(None, waited=False)
+            return
+        import platform
+
+        with stores.main.lock(digest("pool of", platform.node())) as waited:
+            yield _Turn(resources.default_jobs(), waited)
+
     def _fetch_all(self, items: list[Item]) -> tuple[dict[Item, Result], dict[Item, _Missing]]:
-        """The results of the items that need no compile, and the others."""
+        """Bring stored items into memory. Return their results, and the items that are still missing."""
         results: dict[Item, Result] = {}
-        missing: dict[Item, _Missing] = {}
         if not items:
-            return results, missing
-        # Importing runs the user's code, so all of it comes before any is fingerprinted.
+            return results, {}
+        # An import can change any global, so do all the imports before making any key.
         with _Collector() as seen:
             for item in items:
                 try:
@@ -159,8 +189,20 @@ class Warmer:
         self._compiled_at_import |= {(each.function, each.signature) for each in seen if each.outcome == "compile"}
         from jitwarm.cache import prefetch
 
-        reader = prefetch.reader()
-        for item in [item for item in items if item not in results]:
+        reader, pending = prefetch.reader(), [item for item in items if item not in results]
+        while True:
+            with stores.offline():
+                missing = self._fetch_each(pending, reader, results)
+            if not stores.fetch(key for each in missing.values() for key in each.keys):  # in one batch
+                return results, missing
+            pending = list(missing)
+
+    def _fetch_each(
+        self, items: list[Item], reader: Reader | None, results: dict[Item, Result]
+    ) -> dict[Item, _Missing]:
+        """Add to `results`, and return the items that the stores lack."""
+        missing = {}
+        for item in items:
             started = time.perf_counter()
             try:
                 if (absent := self._fetch(item, reader)) is not None:
@@ -170,10 +212,10 @@ class Warmer:
             except Exception as error:
                 faults.expected(error)
                 results[item] = self._failure(item, error)
-        return results, missing
+        return missing
 
     def _requests(self, item: Item) -> list[Request]:
-        return self.roster.requests(self.manifest.entries[item[0]], item[1])
+        return self.planned.requests(self.manifest.entries[item[0]], item[1])
 
     def _fetched(self, item: Item, seconds: float) -> Result:
         if self._compiled_at_import.isdisjoint((each.label, each.signature) for each in self._requests(item)):
@@ -183,19 +225,18 @@ class Warmer:
         return result_for(self.manifest, item, "failed", str(Lack()), seconds)
 
     def _failure(self, item: Item, error: Exception) -> Result:
-        from jitwarm.core.errors import Skipped
-
         error = devices.as_lack_of_gpu(error) or error
         if isinstance(error, Skipped):
             return result_for(self.manifest, item, "skipped", str(error))
         return result_for(self.manifest, item, "failed", short_cause(error))
 
     def _fetch(self, item: Item, reader: Reader | None) -> _Missing | None:
-        """Fetch all that the store has of an item, and tell of the first request that it lacks."""
+        """Bring into memory all that the stores have of an item. If they lack a part, say why for the first."""
         from jitwarm.cache import loading, prefetch
         from jitwarm.cache.plan import look_up
 
         entry, requests, missing = self.manifest.entries[item[0]], self._requests(item), None
+        keys: list[str] = []
         for request in requests:
             if (result := request.existing()) is not None:
                 returned = loading.returned(request, result)
@@ -204,29 +245,30 @@ class Warmer:
                 prefetch.check_open(request)
                 found = look_up(request, reader)
                 if found.step is None:
+                    keys += [found.key] if found.key else []
                     storable = not prefetch.is_known_unstorable(found)
                     if missing is None and (storable or not request.optional):
-                        missing = _Missing(lack_of(found.reasons, found.unstorable), storable)
+                        missing = _Missing(lack_of(found.reasons, found.unstorable), storable, keys)
                     continue
                 returned = prefetch.fetch(request, found, copy=entry.is_copy)
-                self.roster.add_callees(request, found)
+                self.planned.add_callees(request, found)
                 self._choices.setdefault(item, {}).update(prefetch.choices_of_plan(found))
                 if found.step.held is None:
                     statistics.note_warmed(request, time.perf_counter() - started)
             if request is requests[0]:
-                listing.check_return_type(self.roster.finder, entry, item[1], returned)
+                listing.check_return_type(self.planned.finder, entry, item[1], returned)
         return missing
 
-    def _compile_here(self, item: Item, reply: Reply) -> Result:
-        """For what cannot be stored, and what a worker cannot see as this process does."""
+    def _compile_here(self, item: Item, reply: ItemReply | None) -> Result:
+        """Compile in this process what cannot be stored, or what has another key here than in a worker."""
         from jitwarm.cache import prefetch
         from jitwarm.cache.plan import look_up
 
         requests, started = self._requests(item), time.perf_counter()
-        if "crash" in reply:
-            return result_for(self.manifest, item, "failed", reply["crash"])
-        if reply.get("outcome") == "failed" and any(look_up(each).key in reply["keys"] for each in requests):
-            return result_for(self.manifest, item, "failed", reply["reason"])
+        # What crashed a worker could crash the program, and what failed under the same key would fail again.
+        failed = reply is not None and reply.outcome == "failed"
+        if reply and failed and (reply.crashed or any(look_up(each).key in reply.keys for each in requests)):
+            return result_for(self.manifest, item, "failed", reply.reason)
         try:
             unstored = prefetch.compile_missing(requests)
             self._fetch(item, None)
@@ -236,25 +278,30 @@ class Warmer:
         return result_for(self.manifest, item, "compiled", "", time.perf_counter() - started, unstored)
 
     def plan_workloads(self) -> dict[Named, list[Seen] | None]:
-        """Plan what each workload compiled when it last ran, if the store knows."""
+        """Count as planned what each workload compiled when it last ran. None stands for one that has not run."""
         if not self.manifest.workloads:
             return {}
         from jitwarm.warmer.workloads import recall
 
         path = [*self.manifest.paths, *sys.path]
         known = {named: recall(stores.readable(), named.name, path) for named in self.manifest.workloads}
-        self.roster.by_workloads.update(
+        self.planned.by_workloads.update(
             (each.function, each.signature) for seen in known.values() for each in seen or ()
         )
         return known
 
     def run_workloads(self, *, again: bool, fetch: bool = True, done: Build | None = None) -> list[Result]:
-        """They run in workers: `again`, or if the store does not know them."""
+        """Run in workers the workloads that the store has no record of, or with `again` all of them.
+
+        With `fetch`, then bring their signatures into memory. `done` is a build that has run them already.
+        """
         results: list[Result] = []
         due = [named for named, seen in self.plan_workloads().items() if again or seen is None]
         if due and self.compiles and done is None:
-            build = self.build([], workloads=due)
-            build.run()
+            with self._turn() as turn:
+                due = [named for named, seen in self.plan_workloads().items() if seen is None] if turn.waited else due
+                build = self.build([], workloads=due, jobs=turn.jobs)
+                build.run()
             results = build.others()
         for named, seen in self.plan_workloads().items():
             if seen and fetch:
@@ -264,9 +311,9 @@ class Warmer:
         return results
 
     def _fetch_seen(self, seen: list[Seen]) -> None:
-        entries = tuple(Entry(each.name[0], (Signature(each.name[1]),)) for each in seen if each.name)
-        roster = PlannedCompiles(Manifest(entries=entries))
-        other = Warmer(roster, compiles=self.compiles, jobs=self._jobs)
+        entries = tuple(Entry(each.listing[0], (Signature(each.listing[1]),)) for each in seen if each.listing)
+        planned = PlannedCompiles(Manifest(entries=entries))
+        other = Warmer(planned, compiles=self.compiles, jobs=self._jobs)
         other.warm([(number, entry.signatures[0].text) for number, entry in enumerate(entries)])
 
 

@@ -26,14 +26,14 @@ def follow(
 ) -> PlannedCompiles:
     """`on_report` gets the results of each round of warming. Without it, failures are logged."""
     tell = on_report or (lambda report: session.conclude(report, strict=strict))
-    roster = PlannedCompiles(load(source))
-    manifest = roster.manifest
+    planned = PlannedCompiles(load(source))
+    manifest = planned.manifest
     sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
     session.turn_on(store, manifest.store)
-    session.watch_for_misses(roster, strict=strict, compiles=compiles)
-    warmer = Warmer(roster, compiles=compiles, jobs=jobs)
+    session.watch_for_misses(planned, strict=strict, compiles=compiles)
+    warmer = Warmer(planned, compiles=compiles, jobs=jobs)
     # No import tells when a script's functions or generated code come to be. Their first call loads them.
-    waiting = {number: needs for number, needs in enumerate(roster.needs) if needs and "__main__" not in needs}
+    waiting = {number: needs for number, needs in enumerate(planned.needs) if needs and "__main__" not in needs}
     guard = threading.Lock()
 
     def warm_what_is_imported() -> None:
@@ -45,9 +45,9 @@ def follow(
         items = [(number, text) for number in due for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
         tell(WarmReport(warmer.warm(items)))
 
-    watch = ImportWatch(roster.modules, warm_what_is_imported)
+    watch = ImportWatch(planned.modules, warm_what_is_imported)
     watch.start()
     session.on_disable(watch.stop)
     tell(WarmReport(warmer.run_workloads(again=False, fetch=False)))
     warm_what_is_imported()
-    return roster
+    return planned

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve import find
 from jitwarm.warmer.causes import Lack
-from jitwarm.warmer.workers.protocol import Item
+from jitwarm.warmer.items import Item
 
-OUTCOMES = ("compiled", "loaded", "skipped", "failed")
+Outcome = Literal["compiled", "loaded", "skipped", "failed", "checked"]
+"""Only a progress display sees "checked", when a fresh process has loaded a new entry."""
+
+OUTCOMES: tuple[Outcome, ...] = ("compiled", "loaded", "skipped", "failed")
 
 
 class Result(NamedTuple):
@@ -19,16 +22,16 @@ class Result(NamedTuple):
 
     function: str
     signature: str
-    outcome: str
+    outcome: Outcome
     where: str = ""  # the manifest's file and line
     reason: str = ""  # why it failed or was skipped
     seconds: float = 0.0
     unstored: str = ""  # why the store cannot keep it
     machine: str = ""  # the CPU or GPU that it was built for, if that is not this machine's
-    listed: bool = False  # by an entry
-    lack: Lack | None = None  # where all that is wrong is that the store does not serve it
+    listed: bool = False  # an entry of the manifest lists it
+    lack: Lack | None = None  # set if it failed only because the store does not serve it
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         return {name: value for name, value in self._asdict().items() if name != "lack"}
 
     def __str__(self) -> str:
@@ -39,7 +42,7 @@ class Result(NamedTuple):
 
 
 def result_for(
-    manifest: Manifest, item: Item, outcome: str, reason: str = "", seconds: float = 0, unstored: str = ""
+    manifest: Manifest, item: Item, outcome: Outcome, reason: str = "", seconds: float = 0, unstored: str = ""
 ) -> Result:
     entry = manifest.entries[item[0]]
     line = next((each.line for each in entry.signatures if each.text == item[1] and each.line), entry.line)
@@ -59,13 +62,19 @@ class WarmReport:
         self._settled = results or []
         self._so_far: Callable[[], list[Result]] | None = None
         self.seconds = 0.0
+        self._expected = 0
         self._is_done: Callable[[], bool] = lambda: True
         self._wait: Callable[[float | None], None] = lambda timeout: None
 
     def follow(
-        self, is_done: Callable[[], bool], wait: Callable[[float | None], None], so_far: Callable[[], list[Result]]
+        self,
+        is_done: Callable[[], bool],
+        wait: Callable[[float | None], None],
+        so_far: Callable[[], list[Result]],
+        expected: int,
     ) -> None:
-        self._is_done, self._wait, self._so_far = is_done, wait, so_far
+        """Show the state of a background warm-up of `expected` listed signatures, until `settle` is called."""
+        self._is_done, self._wait, self._so_far, self._expected = is_done, wait, so_far, expected
 
     def settle(self, results: list[Result], seconds: float) -> None:
         self._settled, self.seconds, self._so_far = results, seconds, None
@@ -74,7 +83,7 @@ class WarmReport:
     def results(self) -> list[Result]:
         return self._so_far() if self._so_far else self._settled
 
-    def _with(self, outcome: str) -> list[Result]:
+    def _with(self, outcome: Outcome) -> list[Result]:
         return [result for result in self.results if result.outcome == outcome]
 
     @property
@@ -95,13 +104,18 @@ class WarmReport:
 
     @property
     def unstored(self) -> list[Result]:
-        """Those that every new process has to compile again."""
+        """The results that every new process has to compile again."""
         return [result for result in self.results if result.unstored and result.outcome != "failed"]
 
     @property
     def done(self) -> bool:
         """False while worker processes are still compiling in the background."""
         return self._is_done()
+
+    @property
+    def pending(self) -> int:
+        """How many listed signatures a background warm-up has no result for yet."""
+        return 0 if self.done else self._expected - sum(result.listed for result in self.results)
 
     @property
     def ok(self) -> bool:
@@ -117,8 +131,8 @@ class WarmReport:
         unstored = f"; {len(self.unstored)} cannot be stored" if self.unstored else ""
         return f"{counts}{unstored}" + (f" in {self.seconds:.1f} s" if self.done else " so far")
 
-    def as_json(self) -> dict[str, Any]:
-        lists = {outcome: [result.as_json() for result in self._with(outcome)] for outcome in OUTCOMES}
+    def as_json(self) -> dict[str, object]:
+        lists = {str(outcome): [result.as_json() for result in self._with(outcome)] for outcome in OUTCOMES}
         return {"version": 1, "ok": self.ok, "seconds": round(self.seconds, 3), **lists}
 
     def __repr__(self) -> str:
@@ -127,7 +141,7 @@ class WarmReport:
     def __str__(self) -> str:
         return "\n".join([self.summary(), *(f"  {each}" for each in (*self.failed, *self.skipped, *self.unstored))])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return WarmReport, (self.results,), {"seconds": self.seconds}
 
     def _repr_html_(self) -> str:

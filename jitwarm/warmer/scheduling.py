@@ -6,15 +6,15 @@ import math
 
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.disk import Store
-from jitwarm.warmer.workers.protocol import Choices, Item, Job
+from jitwarm.warmer.items import Choices, Item
+from jitwarm.warmer.workers.protocol import Job, MakeReady
 
 _LARGEST_JOB = 16
 _JOBS_PER_WORKER = 4
 
 
 def in_order(items: list[Item]) -> Job:
-    """Each item comes after what its entry says that the program calls first."""
-    return Job(tuple(("item_after_others", item) for item in items))
+    return Job(tuple(map(MakeReady, items)))
 
 
 def jobs(manifest: Manifest, items: list[Item], workers: int, hints: Store | None) -> list[Job]:
@@ -40,11 +40,18 @@ def _topic(manifest: Manifest, item: Item) -> str:
     return f"seconds of {manifest.entries[item[0]].function}{item[1]}"
 
 
-def contests(choices: dict[Item, Choices]) -> list[Job]:
-    """Items that want different flags for a callee that they share get other code in each order, so build two."""
+def both_orders(choices: dict[Item, Choices]) -> list[Job]:
+    """Jobs that build, forwards and backwards, the items that want different flags for a callee that they share.
+
+    The callee inherits flags such as `fastmath` from whichever is compiled first, so each order gives other code.
+    """
     wanted: dict[str, set[str]] = {}
     for own in choices.values():
         for name, flags in own.items():
             wanted.setdefault(name, set()).update(flags)
     items = sorted(item for item, own in choices.items() if any(len(wanted[name]) > 1 for name in own))
-    return [Job(tuple(("item", item) for item in order)) for order in (items, items[::-1])] if items else []
+    return (
+        [Job(tuple(MakeReady(item, replays=False) for item in order)) for order in (items, items[::-1])]
+        if items
+        else []
+    )

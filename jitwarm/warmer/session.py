@@ -86,14 +86,14 @@ def turn_on(store: StoreChoice, of_manifest: str | None) -> None:
             hooks.acquire("store")
 
 
-def watch_for_misses(roster: PlannedCompiles | None, *, strict: bool, compiles: bool) -> None:
+def watch_for_misses(planned: PlannedCompiles | None, *, strict: bool, compiles: bool) -> None:
     """Manifests add up, and strict mode stays on once it is."""
     from jitwarm.monitor.strictness import Guard
 
     with state.switching:
         old = state.guard
-        rosters = [*(old.manifests if old else ()), *([roster] if roster else ())]
-        new = Guard(rosters, raises=strict or bool(old and old.raises), ignore=settings.patterns("IGNORE"))
+        manifests = [*(old.manifests if old else ()), *([planned] if planned else ())]
+        new = Guard(manifests, raises=strict or bool(old and old.raises), ignore=settings.patterns("IGNORE"))
         new.compiles, new.refused = compiles, old.refused if old else []
         new.start()
         state.guard = new
@@ -133,21 +133,21 @@ def warm(
     from jitwarm.manifest.loader import load
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.warmer.in_process import Warmer
+    from jitwarm.warmer.items import items_of
     from jitwarm.warmer.results import WarmReport
-    from jitwarm.warmer.workers.protocol import items_of
 
     if jobs is not None and (not hasattr(jobs, "__index__") or jobs < 1):
         raise ValueError(f"jobs is a number of processes, at least 1, not {jobs!r}")
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor is a concurrent.futures.Executor, not {executor!r}")
     started, report = time.perf_counter(), WarmReport()
-    roster = PlannedCompiles(load(manifest))
-    roster.finder.add_paths()
+    planned = PlannedCompiles(load(manifest))
+    planned.finder.add_paths()
     if settings.is_worker():
         return report
-    turn_on(store, roster.manifest.store)
-    watch_for_misses(roster, strict=strict, compiles=compile)
-    warmer = Warmer(roster, compiles=compile, jobs=jobs, executor=executor)
+    turn_on(store, planned.manifest.store)
+    watch_for_misses(planned, strict=strict, compiles=compile)
+    warmer = Warmer(planned, compiles=compile, jobs=jobs, executor=executor)
 
     def finish(results: list[Result], told: Collection[Result] = ()) -> None:
         report.settle(results, time.perf_counter() - started)
@@ -161,7 +161,7 @@ def warm(
         on_disable(backgrounds.stop_all)
         backgrounds.Background(warmer, report, finish).start()
     else:
-        finish([*warmer.import_modules(), *warmer.warm(items_of(roster.manifest)), *warmer.run_workloads(again=True)])
+        finish([*warmer.import_modules(), *warmer.warm(items_of(planned.manifest)), *warmer.run_workloads(again=True)])
     return report
 
 

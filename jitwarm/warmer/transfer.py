@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import logging
 import os
-from dataclasses import replace
 from typing import NamedTuple
 
 from jitwarm.core.entry import Pair
 from jitwarm.core.errors import StoreError
 from jitwarm.manifest.model import Manifest
-from jitwarm.manifest.resolve import find
-from jitwarm.manifest.resolve.naming import main_script
 from jitwarm.store import bundle
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
-from jitwarm.warmer.building import Build, order_for
+from jitwarm.warmer.building import Build, order_for, with_main_script
 from jitwarm.warmer.in_process import need_writable_store
-from jitwarm.warmer.workers.files import carried_files, with_files
-from jitwarm.warmer.workers.protocol import items_of
+from jitwarm.warmer.items import items_of
+from jitwarm.warmer.workers.files import named_files, with_files
 
 _ANY_CPU = ""
 
@@ -30,24 +27,19 @@ class Shipment(NamedTuple):
 
 
 def pack(manifest: Manifest, store: Store | None) -> Shipment:
-    """With what `store` holds for the manifest, for any machine."""
-    # The other side has another `__main__`, and rebuilds this one's functions from its file.
-    entries = [
-        replace(entry, script=main_script()) if "__main__" in find.modules(entry) and not entry.script else entry
-        for entry in manifest.entries
-    ]
-    manifest = replace(manifest, entries=tuple(entries))
-    return Shipment(manifest, carried_files(manifest), _bundles(manifest, store) if store else {})
+    """Pack a manifest, the files that it names, and its entries in `store` for every machine."""
+    manifest = with_main_script(manifest)
+    return Shipment(manifest, named_files(manifest), _bundles(manifest, store) if store else {})
 
 
 def _bundles(manifest: Manifest, store: Store) -> dict[str, bytes]:
     if not os.path.isdir(store.path):
         return {}
-    # A key takes the program's modules to work out, and a worker process keeps those out of this one.
+    # Working out a key imports the program's modules, so a worker process does that.
     order = order_for(manifest, store)._replace(mode="stored")
     build = Build(order, items_of(manifest), imports=manifest.imports, workloads=manifest.workloads)
     build.run()
-    keys = {key for key, _ in build.kept} | {key for reply in build.replies.values() for key in reply.get("keys", ())}
+    keys = {key for key, _ in build.used_entries} | {key for reply in build.replies.values() for key in reply.keys}
     by_cpu: dict[str, list[Pair]] = {}
     for key in sorted(keys):
         for variant in store.variants(key):

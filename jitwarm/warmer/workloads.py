@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core.faults import tolerate
 from jitwarm.store.disk import Store
-from jitwarm.warmer.workers.protocol import Order, Reply
 
 if TYPE_CHECKING:
     from jitwarm.store.fetching import Fetcher
+    from jitwarm.warmer.workers.protocol import Order, WorkerEvent
 
 
 class Seen(NamedTuple):
+    """One compile or load that a workload caused."""
+
     function: str
     signature: str
-    name: list[str] | None  # the same as an entry would list them, if one could
+    listing: Sequence[str] | None  # the function and the signature as a manifest would list them, if one could
     key: str
 
 
 def _topic(name: str, search_path: list[str]) -> str:
-    """It holds the workload's source, so that an edited workload runs again."""
+    """The topic of a workload's hint. It has a digest of the source, so that an edited workload runs again."""
     file, path = name, search_path
     for part in () if os.path.isabs(name) else name.partition(":")[0].split("."):
         if spec := PathFinder.find_spec(part, path):  # unlike `importlib.util.find_spec`, it imports no package
@@ -35,10 +37,9 @@ def _topic(name: str, search_path: list[str]) -> str:
     return f"workload {os.path.basename(name)} {hashlib.sha256(content).hexdigest()}"
 
 
-def remember(order: Order, name: str, events: list[Reply]) -> None:
-    seen = [Seen(each["function"], each["signature"], each["name"], each["key"]) for each in events]
-    for store in (Store(path) for path in (order.store, order.scratch) if path):
-        store.evicts = False
+def remember(order: Order, name: str, events: list[WorkerEvent]) -> None:
+    seen = [Seen(each.function, each.signature, each.listing, each.key) for each in events]
+    for store in (Store(path, evicts=False) for path in (order.store, order.scratch) if path):
         store.remember(_topic(name, [*order.manifest.paths, *order.sys_path]), seen)
 
 

@@ -9,8 +9,11 @@ from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Manifest
 
 
-def carried_files(manifest: Manifest) -> dict[str, bytes]:
-    """The scripts and captures that it names. Its modules have to be installed on the other side."""
+def named_files(manifest: Manifest) -> dict[str, bytes]:
+    """The scripts and captures that a manifest names, by path.
+
+    Its modules have to be installed on the other host.
+    """
     paths = {path for entry in manifest.entries for path in (entry.script, entry.capture) if path}
     paths |= {each.name for each in manifest.workloads if os.path.isabs(each.name)}
     return {path: content for path in sorted(paths) if (content := _read(path)) is not None}

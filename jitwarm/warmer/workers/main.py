@@ -1,11 +1,10 @@
-"""A worker process. It imports a manifest's modules once, and forks for each job, so that every job starts alike.
+"""A worker process. It imports a manifest's modules once, and then forks for each job, so that all jobs start alike.
 
-Orders and jobs arrive pickled on standard input, and replies leave as lines of JSON on standard output.
+It reads pickles from its standard input, and writes `protocol` messages to its standard output.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import signal
@@ -14,53 +13,79 @@ import threading
 import time
 import traceback
 import warnings
-from typing import Any
+from collections.abc import Collection, Iterator
 
-from jitwarm.warmer.workers.protocol import Order, Step
+from jitwarm.store.chain import stores
+from jitwarm.store.codec import Record
+from jitwarm.store.source import Source
+from jitwarm.warmer.workers import protocol
+from jitwarm.warmer.workers.protocol import JobEnded, Message, Order, SourceQuery, Step
+
+
+class _Pipes:
+    def __init__(self) -> None:
+        self.incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self.reader = os.getpid()  # the one process that may read now
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nowhere, 0)
+        os.dup2(nowhere, 1)  # the program imports the same modules, and their output belongs there
+
+    def send(self, message: Message) -> None:
+        self._outgoing.write(protocol.encode(message))
+        self._outgoing.flush()
+
+
+class _ParentsSource(Source):
+    """Only the parent talks to a source. So each file is downloaded once, and one that is down costs one wait."""
+
+    def __init__(self, number: int, pipes: _Pipes) -> None:
+        super().__init__(f"source {number}")
+        self._number, self._pipes = number, pipes
+
+    def _get(self, names: Collection[str] | None) -> Iterator[Record]:
+        if os.getpid() == self._pipes.reader:  # a workload's own children would take each other's answers
+            self._pipes.send(SourceQuery(self._number, list(names or ())))
+            yield from pickle.load(self._pipes.incoming)
 
 
 def main(parent: int) -> None:
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nowhere, 0)
-    os.dup2(nowhere, 1)  # what the user's modules print is for the program to print
-    threading.Thread(target=_outlive_nobody, args=(parent,), daemon=True).start()
+    pipes = _Pipes()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    order: Order = pickle.load(pipes.incoming)
+    stores.add_sources(_ParentsSource(number, pipes) for number in range(order.sources))
+    from jitwarm.warmer.workers.steps import StepRunner
 
-    def send(**message: Any) -> None:
-        outgoing.write(b"\n" + json.dumps(message).encode() + b"\n")
-        outgoing.flush()
+    runner = StepRunner(order, pipes.send)
 
-    order: Order = pickle.load(incoming)
-    from jitwarm.warmer.workers.steps import Steps
-
-    steps = Steps(order, send)
-
-    def run(job: tuple[Step, ...]) -> None:
-        for name, argument in job:
-            send(reply=getattr(steps, name)(argument))
+    def run(steps: tuple[Step, ...]) -> None:
+        pipes.reader = os.getpid()
+        for step in steps:
+            pipes.send(runner.run(step))
 
     while True:
-        job, fresh = pickle.load(incoming)
-        if not fresh or not steps.can_fork():
-            run(job)
-            send(end=0, spent=fresh)
+        steps, needs_fork = pickle.load(pipes.incoming)
+        if not needs_fork or not runner.can_fork():
+            run(steps)
+            pipes.send(JobEnded(0, reusable=not needs_fork))
             continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about the thread above, which holds no lock
             child = os.fork()
         if not child:
             try:
-                run(job)
+                run(steps)
             except BaseException:
                 traceback.print_exc()
                 sys.stderr.flush()
                 os._exit(1)
             os._exit(0)
-        send(end=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), spent=False)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        # A child that died may have left the answer to a query in the pipe.
+        pipes.send(JobEnded(status, reusable=not (status and order.sources)))
 
 
-def _outlive_nobody(parent: int) -> None:
-    """On Windows a parent's id stays after it has gone, and the end of standard input stops the worker."""
+def _exit_with_parent(parent: int) -> None:
+    """On Windows a parent's id stays after it has gone. There the end of standard input stops the worker."""
     while os.name != "posix" or os.getppid() == parent:
         time.sleep(0.2)
     os.killpg(0, signal.SIGKILL)

@@ -12,14 +12,28 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from jitwarm.core import settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.state import process
-from jitwarm.warmer.workers.protocol import Job, Order, Reply, Step
+from jitwarm.store.chain import stores
+from jitwarm.warmer.workers import frozen, mpi, protocol
+from jitwarm.warmer.workers.protocol import (
+    Crashed,
+    Job,
+    JobEnded,
+    Message,
+    Order,
+    Reply,
+    SourceQuery,
+    Step,
+    WorkerEvent,
+)
 
+_M = TypeVar("_M")
 OnReply = Callable[[Step, Reply], None]
-"""Gets the reply to each step. That of a step that killed its worker has the key "crash"."""
+OnEvent = Callable[[Step, WorkerEvent], None]
 
 _START = """
 import json, sys
@@ -31,7 +45,7 @@ main(parent)
 
 class _Worker:
     def __init__(self, order: Order, limit: float) -> None:
-        environment = settings.worker_environment()
+        environment = mpi.outside_the_job(settings.worker_environment())
         if order.numba_settings is not None:
             environment = {k: v for k, v in environment.items() if not k.startswith("NUMBA_")} | order.numba_settings
         if order.cpu:
@@ -41,14 +55,9 @@ class _Worker:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.usable = True
         # The bytecode is part of every key, so the worker optimises as this process does.
-        command = [
-            sys.executable,
-            *["-O"] * sys.flags.optimize,
-            "-c",
-            _START,
-            json.dumps([os.getpid(), order.sys_path]),
-        ]
-        with process.starting_worker:  # a fork in another thread must not take a copy of the pipes' far ends
+        options = [frozen.FLAG] if frozen.is_frozen() else [*["-O"] * sys.flags.optimize, "-c", _START]
+        command = [sys.executable, *options, json.dumps([os.getpid(), order.sys_path])]
+        with process.starting_worker:  # or a fork in another thread would inherit the worker's ends of the pipes
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
@@ -61,38 +70,39 @@ class _Worker:
 
     def _write(self, message: object) -> None:
         assert self._process.stdin is not None
-        with tolerate(OSError):  # reading finds out that it is dead
+        with tolerate(OSError):  # the worker has died, which the next read reports
             self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
-    def run(self, steps: tuple[Step, ...], fresh: bool, on_event: OnReply) -> Iterator[Reply]:
-        """A reply for each step, up to one that crashed."""
-        self._write((steps, fresh))
-        done, said = 0, os.fstat(self._errors.fileno()).st_size
-        while "end" not in (message := self._read()):
-            if "event" in message:
-                on_event(steps[min(done, len(steps) - 1)], message["event"])
+    def run(self, steps: tuple[Step, ...], needs_fork: bool, on_event: OnEvent) -> Iterator[Reply]:
+        """A reply for each step, up to one that crashed. With `needs_fork` the steps must leave the worker as it is."""
+        self._write((steps, needs_fork))
+        done, errors_before = 0, os.fstat(self._errors.fileno()).st_size
+        while not isinstance(message := self._read(), JobEnded):
+            if isinstance(message, WorkerEvent):
+                on_event(steps[min(done, len(steps) - 1)], message)
+            elif isinstance(message, SourceQuery):
+                sources = stores.sources[message.source : message.source + 1]  # none after `disable`
+                self._write([record for source in sources for record in source.get(message.keys)])
             else:
                 done += 1
-                yield message["reply"]
-        self.usable = not message["spent"]
+                yield message
+        self.usable = message.reusable
         if done < len(steps):
-            yield {"crash": self._cause(message["end"], said)}
+            yield Crashed(self._cause(message.status, errors_before))
 
-    def _read(self) -> Reply:
+    def _read(self) -> Message:
         assert self._process.stdout is not None
         timer = threading.Timer(self._limit, self._expire)
         timer.daemon = True
         timer.start()
         try:
             while line := self._process.stdout.readline():
-                with tolerate(ValueError):  # blank, or cut short by a crash
-                    message = json.loads(line)
-                    if isinstance(message, dict):
-                        return message
+                if (message := protocol.decode(line)) is not None:
+                    return message
         finally:
             timer.cancel()
-        return {"end": self._process.wait(), "spent": True}
+        return JobEnded(self._process.wait(), reusable=False)
 
     def _expire(self) -> None:
         self._timed_out = True
@@ -128,7 +138,7 @@ class Pool:
         order: Order,
         size: int,
         on_reply: OnReply,
-        on_event: OnReply,
+        on_event: OnEvent,
         limit: float | None = None,
         slots: threading.Semaphore | None = None,
     ) -> None:
@@ -141,11 +151,11 @@ class Pool:
         self._idle: list[_Worker] = []
         self._closed = False
 
-    def _serialised(self, callback: OnReply) -> OnReply:
-        def call(step: Step, reply: Reply) -> None:
+    def _serialised(self, callback: Callable[[Step, _M], None]) -> Callable[[Step, _M], None]:
+        def call(step: Step, message: _M) -> None:
             with self._lock:
                 if not self._closed:
-                    callback(step, reply)
+                    callback(step, message)
 
         return call
 
@@ -173,8 +183,12 @@ class Pool:
             raise errors[0]
 
     def run_now(self, job: Job) -> None:
-        """In this thread, on one more worker if none is idle."""
+        """Run a job from this thread, and start one more worker if none is idle."""
         steps = job.steps
+        if not frozen.can_start_workers():
+            for step in steps:
+                self._on_reply(step, Crashed("it needs a worker process, which this frozen application cannot start"))
+            return
         while steps and (worker := self._start(()) if job.alone else self._take_worker()):
             replies = 0
             for reply in worker.run(steps, not job.alone, self._on_event):
@@ -192,6 +206,7 @@ class Pool:
         return self._start(self._order.setup)
 
     def _start(self, setup: tuple[Step, ...]) -> _Worker | None:
+        """Start a worker. If a step of the setup kills it, start another without that step."""
         while True:
             with self._lock:
                 if self._closed:
@@ -201,11 +216,9 @@ class Pool:
             steps = tuple(step for step in setup if step not in dict(order.broken))
             for number, reply in enumerate(worker.run(steps, False, self._on_event) if steps else ()):
                 self._on_reply(steps[number], reply)
-                if "crash" in reply:
+                if isinstance(reply, Crashed):
                     with self._lock:
-                        self._order = self._order._replace(
-                            broken=(*self._order.broken, (steps[number], reply["crash"]))
-                        )
+                        self._order = self._order._replace(broken=(*self._order.broken, (steps[number], reply.cause)))
             if worker.usable:
                 return worker
             worker.close()

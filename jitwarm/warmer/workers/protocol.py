@@ -1,22 +1,129 @@
-"""What a worker process is told."""
+"""The messages between a pool and its worker processes.
+
+A worker gets one `Order`, and then any number of `Job`s. It answers each step of a job with one `Reply`, and ends the
+job with `JobEnded`. In between it may send a `WorkerEvent`, or a `SourceQuery` to which it awaits the answer.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+import base64
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
+from jitwarm.core import events
+from jitwarm.core.entry import Pair
+from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Manifest
-from jitwarm.manifest.resolve import listing
-
-Item = tuple[int, str]
-"""An entry, by its position, and the text of one of its signatures."""
-
-Step = tuple[str, Any]
-"""The name of a method of `steps.Steps`, and its argument."""
-
-Reply = dict[str, Any]
+from jitwarm.manifest.resolve.find import Finder
+from jitwarm.warmer.causes import Lack
+from jitwarm.warmer.items import Choices
+from jitwarm.warmer.items import Item as Item
+from jitwarm.warmer.items import items_of as items_of
+from jitwarm.warmer.results import Outcome
 
 Mode = Literal["compile", "stored", "resolve"]
 """What to do with each signature: compile it into the store, only check that it loads, or only find its function."""
+
+_MARK = b"jitwarm:"
+
+# Steps. They are dataclasses because two tuples with equal fields would be equal, whatever their classes.
+
+
+@dataclass(frozen=True)
+class ImportModule:
+    name: str
+
+
+@dataclass(frozen=True)
+class DefineFunction:
+    """Rebuild a script's function, which compiles if it has explicit signatures."""
+
+    entry: int
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Do once, before forking, what each job would otherwise do before its first compile."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Run a workload, or in the mode "resolve" only find it."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class MakeReady:
+    item: Item
+    replays: bool = True  # first make ready what the entry's `after` names, as the program calls those first
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Call a function of the caller's. It and its result travel by pickle."""
+
+    task: Callable[[Finder], object]
+
+
+Step = ImportModule | DefineFunction | Prepare | Workload | MakeReady | Call
+
+
+class Order(NamedTuple):
+    """All that a worker needs to know as it starts."""
+
+    manifest: Manifest
+    sys_path: list[str]
+    store: str | None
+    scratch: str | None = None
+    mode: Mode = "compile"
+    setup: tuple[Step, ...] = ()  # done once in each worker, before it forks for each job
+    cpu: tuple[str, str] | None = None  # the values of NUMBA_CPU_NAME and NUMBA_CPU_FEATURES
+    cuda_arch: str | None = None
+    target: str | None = None  # skip the functions of any other
+    broken: tuple[tuple[Step, str], ...] = ()  # steps of the setup that killed an earlier worker, and how
+    numba_settings: dict[str, str] | None = None  # variables that replace all of the worker's NUMBA_*
+    sources: int = 0  # how many the pool's process has
+
+
+class Job(NamedTuple):
+    """Steps that run in order in one fresh process."""
+
+    steps: tuple[Step, ...]
+    alone: bool = False  # in a worker of its own with no setup, since it runs the user's program
+
+
+# Replies
+
+
+class Done(NamedTuple):
+    """The reply to any step but `MakeReady` and `Call`."""
+
+    error: str = ""  # what the user's code raised
+
+
+@dataclass
+class ItemReply:
+    """The reply to `MakeReady`."""
+
+    outcome: Outcome = "loaded"
+    reason: str = ""  # why it failed or was skipped
+    seconds: float = 0.0
+    target: str = "cpu"
+    unstored: str = ""  # why the store cannot keep it
+    lack: Lack | None = None  # set if it failed only because the store does not serve it
+    keys: list[str] = field(default_factory=list)  # of all that the step compiled, loaded or tried to
+    choices: Choices = field(default_factory=dict)
+    write_error: str = ""  # why the store's folder did not take it
+    crashed: bool = False
+
+
+class Returned(NamedTuple):
+    """The reply to `Call`."""
+
+    value: object
 
 
 class Crashed(NamedTuple):
@@ -25,32 +132,53 @@ class Crashed(NamedTuple):
     cause: str
 
 
-Choices = dict[str, list[str]]
-"""For each callee or routine that takes its flags from its first caller: the flags asked of it, and those it got."""
+Reply = Done | ItemReply | Returned | Crashed
+
+# What else a worker sends
 
 
-def items_of(manifest: Manifest) -> list[Item]:
-    return [
-        (number, text) for number, entry in enumerate(manifest.entries) for text in dict.fromkeys(listing.texts(entry))
-    ]
+class WorkerEvent(NamedTuple):
+    """A top-level compile or load is over."""
+
+    function: str
+    signature: str
+    target: str
+    outcome: events.Outcome
+    seconds: float
+    key: str
+    unstored: str
+    write_error: str
+    lack: Lack
+    compiled_keys: list[str]  # its own and its callees'
+    used_entries: list[Pair]  # those that the worker has loaded or written since its last event
+    is_result: bool  # an import or a workload caused it, so the report lists it by itself
+    listing: tuple[str, str] | None  # its function and signature as a manifest would list them, if one could
 
 
-class Order(NamedTuple):
-    manifest: Manifest
-    sys_path: list[str]
-    store: str | None
-    scratch: str | None = None
-    mode: str = "compile"  # or "stored": load and compile nothing; or "resolve": only find
-    setup: tuple[Step, ...] = ()  # done once in each worker, before it forks for each job
-    cpu: tuple[str, str] | None = None  # a name and its features
-    cuda_arch: str | None = None
-    target: str | None = None
-    broken: tuple[tuple[Step, str], ...] = ()  # parts of the setup that killed a worker, and how
-    numba_settings: dict[str, str] | None = None  # variables that replace all of the worker's NUMBA_*
+class SourceQuery(NamedTuple):
+    """Asks for what one of the pool's sources has under these keys. The answer is a list of records."""
+
+    source: int
+    keys: list[str]
 
 
-class Job(NamedTuple):
-    """Steps that run in order in one fresh process."""
+class JobEnded(NamedTuple):
+    status: int  # of the process that ran the job
+    reusable: bool  # the worker is still as its setup left it
 
-    steps: tuple[Step, ...]
-    alone: bool = False  # in a worker of its own with no setup, since it runs the user's program
+
+Message = Reply | WorkerEvent | SourceQuery | JobEnded
+
+
+def encode(message: Message) -> bytes:
+    """One line, which also starts with a line break in case a crashed process left half of one."""
+    return b"".join((b"\n", _MARK, base64.b64encode(pickle.dumps(message)), b"\n"))
+
+
+def decode(line: bytes) -> Message | None:
+    """None for a line that a crash cut short, or that something printed as Python started."""
+    if line.startswith(_MARK):
+        with tolerate(ValueError, EOFError, pickle.UnpicklingError):
+            message: Message = pickle.loads(base64.b64decode(line.removeprefix(_MARK)))
+            return message
+    return None

@@ -28,7 +28,7 @@ def default_jobs(root: str = "/") -> int:
 
 
 def _control_groups(root: str) -> Iterator[str]:
-    """This process's groups and those above them, of both versions."""
+    """This process's groups and those above them, in cgroup v1 and v2."""
     for line in _text(os.path.join(root, "proc/self/cgroup")).splitlines():
         _, controllers, path = line.split(":", 2)
         parts = path.strip("/").split("/")
@@ -37,7 +37,7 @@ def _control_groups(root: str) -> Iterator[str]:
 
 
 def _reclaimable(folder: str) -> int:
-    """Usage counts the file cache, which gives way."""
+    """A group's memory usage includes its file cache, which the kernel frees when the memory is needed."""
     fields = dict(line.split() for line in _text(os.path.join(folder, "memory.stat")).splitlines())
     return int(fields.get("inactive_file", 0))
 

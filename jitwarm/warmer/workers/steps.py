@@ -1,4 +1,4 @@
-"""What a worker can be asked to do. Each method takes the argument of a step, and returns a reply as plain data."""
+"""How a worker carries out each kind of step."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import runpy
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from jitwarm.core import events, faults
-from jitwarm.core.errors import JitwarmError, ResolveError
+from jitwarm.core import events, faults, notes
+from jitwarm.core.entry import Pair
+from jitwarm.core.errors import JitwarmError, ResolveError, Skipped
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Entry
@@ -21,11 +22,25 @@ from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.targets.gpu import devices
 from jitwarm.warmer.causes import Lack, lack_of, short_cause
-from jitwarm.warmer.workers.protocol import Item, Order, Reply
+from jitwarm.warmer.items import Item
+from jitwarm.warmer.workers.protocol import (
+    Call,
+    DefineFunction,
+    Done,
+    ImportModule,
+    ItemReply,
+    MakeReady,
+    Order,
+    Prepare,
+    Reply,
+    Returned,
+    Step,
+    WorkerEvent,
+    Workload,
+)
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
-    from jitwarm.manifest.sighting import Sighting
 
 
 class _NotStored(JitwarmError):
@@ -34,21 +49,20 @@ class _NotStored(JitwarmError):
         self.lack = lack
 
 
-class Steps(Subscriber):
-    def __init__(self, order: Order, send: Callable[..., None]) -> None:
+class StepRunner(Subscriber):
+    def __init__(self, order: Order, send: Callable[[WorkerEvent], None]) -> None:
         self._order, self._send = order, send
         self._entries = order.manifest.entries
         self._finder = find.Finder(order.manifest.paths)
         self._finder.add_paths()
-        self._events: list[Event] = []
-        self._refusing = False
-        self._reporting = False
+        self._events: list[Event] = []  # of the present item
+        self._refuses_compiles = False
+        self._in_users_code = False
         self._replayed: set[int] = set()
-        self._sent: set[tuple[str, str]] = set()
+        self._reported: set[Pair] = set()
         self._by_name = order.manifest.positions_by_name()
-        found = [Store(path) for path in (order.store, order.scratch) if path]
-        for store in found:
-            store.evicts = False  # only the parent knows all that must stay
+        # Only the parent knows all the entries that must stay, so it does the evicting.
+        found = [Store(path, evicts=False) for path in (order.store, order.scratch) if path]
         stores.main, stores.scratch = [*found, None, None][:2]
         stores.read_only = order.mode != "compile"
         events.subscribe(self)
@@ -59,56 +73,75 @@ class Steps(Subscriber):
     def can_fork(self) -> bool:
         return sys.platform == "linux" and devices.forkable()
 
+    def run(self, step: Step) -> Reply:
+        match step:
+            case ImportModule(name):
+                return self._run_users_code(lambda: self._finder.import_module(name))
+            case DefineFunction(entry):
+                return self._run_users_code(lambda: self._find(entry))
+            case Prepare():
+                return self._prepare()
+            case Workload(name):
+                return self._find_workload(name) if self._order.mode == "resolve" else self._run_workload(name)
+            case MakeReady(item, replays):
+                if replays:
+                    self._replay(item[0])
+                return self._try_item(item)
+            case Call(task):
+                return Returned(task(self._finder))
+
     def admit(self, event: Event, request: Request) -> None:
-        if self._refusing and event.outcome != "load" and not event.helper:
+        if self._refuses_compiles and event.outcome != "load" and not event.helper:
             raise _NotStored(lack_of(event.reasons, event.unstored))
 
     def finished(self, event: Event, request: Request) -> None:
         self._events.append(event)
-        made = [each.key for each in event.walk() if each.outcome == "compile" and each.key and not each.helper]
-        made += [event.key] if event.outcome == "compile" else []
-        kept, self._sent = sorted(stores.touched - self._sent), set(stores.touched)
-        data = {
-            name: getattr(event, name) for name in ("function", "signature", "outcome", "seconds", "key", "unstored")
-        }
-        data["target"] = request.target
-        data["lack"] = lack_of(event.reasons, event.unstored)
-        shown = self._reporting and event.outcome in ("compile", "load") and not event.wants_literals
-        self._send(event=data | {"made": made, "kept": kept, "shown": shown, "name": shown and _named(request)})
+        compiled = [each.key for each in event.walk() if each.outcome == "compile" and each.key and not each.helper]
+        used, self._reported = sorted(stores.touched - self._reported), set(stores.touched)
+        is_result = self._in_users_code and event.outcome in ("compile", "load") and not event.wants_literals
+        self._send(
+            WorkerEvent(
+                function=event.function,
+                signature=event.signature,
+                target=request.target,
+                outcome=event.outcome,
+                seconds=event.seconds,
+                key=event.key,
+                unstored=event.unstored,
+                write_error=event.unstored and _write_error(),
+                lack=lack_of(event.reasons, event.unstored),
+                compiled_keys=compiled + [event.key] * (event.outcome == "compile"),
+                used_entries=used,
+                is_result=is_result,
+                listing=_listing(request) if is_result else None,
+            )
+        )
 
-    def _running(self, action: Callable[[], object]) -> Reply:
-        """Run the user's code, and report what it compiles."""
-        self._reporting = True
+    def _run_users_code(self, action: Callable[[], object]) -> Done:
+        self._in_users_code = True
         try:
             action()
         except (Exception, SystemExit) as error:
             faults.expected(error)
             if not isinstance(error, SystemExit) or error.code:
-                return {"error": short_cause(error)}
+                return Done(short_cause(error))
         finally:
-            self._reporting = False
-        return {}
+            self._in_users_code = False
+        return Done()
 
-    def import_module(self, name: str) -> Reply:
-        return self._running(lambda: self._finder.import_module(name))
-
-    def define(self, number: int) -> Reply:
-        return self._running(lambda: self._find(number))
-
-    def prepare(self, _: None) -> Reply:
-        """Do once what every job would otherwise do again."""
+    def _prepare(self) -> Done:
         from jitwarm.cache import prefetch
 
         prefetch.prepare(compiler=self._order.mode == "compile")
-        gc.freeze()  # collections in a fork would otherwise copy every page
-        return {}
+        gc.freeze()  # a collection in a forked child would otherwise copy every page
+        return Done()
 
-    def find_workload(self, name: str) -> Reply:
+    def _find_workload(self, name: str) -> Done:
         if os.path.isabs(name):
-            return {} if os.path.isfile(name) else {"error": "no such file"}
-        return self._running(lambda: self._finder.find(Entry(name)))
+            return Done("" if os.path.isfile(name) else "no such file")
+        return self._run_users_code(lambda: self._finder.find(Entry(name)))
 
-    def workload(self, name: str) -> Reply:
+    def _run_workload(self, name: str) -> Done:
         devices.use_real_gpu()
 
         def run() -> None:
@@ -118,61 +151,58 @@ class Steps(Subscriber):
             sys.argv[:], sys.path[:0] = [name], [os.path.dirname(name)]
             runpy.run_path(name, run_name="__main__")
 
-        return self._running(run)
+        return self._run_users_code(run)
 
-    def _find(self, number: int) -> Any:
+    def _find(self, number: int) -> object:
+        """An entry's callable. Raises if finding it would repeat a step that killed an earlier worker."""
         entry = self._entries[number]
         needs = find.modules(entry)
-        for (kind, argument), cause in self._order.broken:
-            if argument == number or (kind == "import_module" and argument in needs):
-                raise ResolveError(f"cannot {'define it' if argument == number else f'import {argument}'}: {cause}")
+        for step, cause in self._order.broken:
+            if step == DefineFunction(number):
+                raise ResolveError(f"cannot define it: {cause}")
+            if isinstance(step, ImportModule) and step.name in needs:
+                raise ResolveError(f"cannot import {step.name}: {cause}")
         return self._finder.find(entry)
 
-    def item_after_others(self, item: Item) -> Reply:
-        """First make ready what the entry says that the program calls before it."""
-        self._replay(item[0])
-        return self.item(item)
-
     def _replay(self, number: int) -> None:
+        """Make ready the entries that this one's `after` names, and theirs before them."""
         self._replayed.add(number)
         for name in self._entries[number].after if self._order.mode != "resolve" else ():
             for other in self._by_name.get(name.replace(":", "."), ()):
                 if other not in self._replayed:
                     self._replay(other)
                     for text in listing.texts(self._entries[other]):
-                        self.item((other, text))
+                        self._try_item((other, text))
 
-    def item(self, item: Item) -> Reply:
-        from jitwarm.core.errors import Skipped
-
-        started = time.perf_counter()
-        reply: Reply = {"keys": [], "choices": {}}
+    def _try_item(self, item: Item) -> ItemReply:
+        started, reply = time.perf_counter(), ItemReply()
         self._events.clear()
         try:
             self._make_ready(item, reply)
         except Skipped as error:
-            reply |= {"outcome": "skipped", "reason": str(error), "target": error.target}
+            reply.outcome, reply.reason, reply.target = "skipped", str(error), error.target
         except _NotStored as error:
-            reply |= {"outcome": "failed", "reason": str(error), "lack": error.lack}
+            reply.outcome, reply.reason, reply.lack = "failed", str(error), error.lack
         except (Exception, SystemExit) as error:
             faults.expected(error)
-            reply |= {"outcome": "failed", "reason": short_cause(error)}
+            reply.outcome, reply.reason = "failed", short_cause(error)
         finally:
-            self._refusing = False
-        reply["keys"] += [event.key for event in self._events]
-        return reply | {"seconds": time.perf_counter() - started}
+            self._refuses_compiles = False
+        reply.keys += [event.key for event in self._events]
+        reply.write_error = reply.unstored and _write_error()
+        reply.seconds = time.perf_counter() - started
+        return reply
 
-    def _make_ready(self, item: Item, reply: Reply) -> None:
+    def _make_ready(self, item: Item, reply: ItemReply) -> None:
         from jitwarm.cache import loading, prefetch
-        from jitwarm.core import notes
 
         entry, text = self._entries[item[0]], item[1]
         requests = listing.requests(self._finder, entry, text, self._find(item[0]))
-        reply |= {"outcome": "loaded", "target": requests[0].target if requests else "cpu"}
-        if self._order.target not in (None, reply["target"]):
-            reply |= {"outcome": "skipped", "reason": f"its target is {reply['target']}"}
+        reply.target = requests[0].target if requests else "cpu"
+        if self._order.target not in (None, reply.target):
+            reply.outcome, reply.reason = "skipped", f"its target is {reply.target}"
             return
-        self._refusing = self._order.mode == "stored"
+        self._refuses_compiles = self._order.mode == "stored"
         for request in requests:
             if self._order.mode == "resolve":
                 prefetch.check_open(request)
@@ -180,51 +210,22 @@ class Steps(Subscriber):
             if (result := prefetch.make_ready(request)) is None:
                 continue
             if provenance := notes.provenance_of(request, result):
-                reply["keys"] += [provenance.identity[0]] if provenance.identity else []
-                reply["choices"] |= prefetch.choices_of_result(provenance)
+                reply.keys += [provenance.identity[0]] if provenance.identity else []
+                reply.choices |= prefetch.choices_of_result(provenance)
                 if provenance.unstored and not request.optional:
-                    reply["unstored"] = request.unstorable or provenance.unstored
+                    reply.unstored = request.unstorable or provenance.unstored
             if request is requests[0]:
                 listing.check_return_type(self._finder, entry, text, loading.returned(request, result))
         if any(event.outcome == "compile" for event in self._events):
-            reply["outcome"] = "compiled"
-
-    def call(self, call: tuple[Callable[[find.Finder, Any], object], object]) -> Reply:
-        import pickle
-
-        return {"value": pickle.dumps(call[0](self._finder, call[1])).hex()}
-
-    def choose(self, sighting: Sighting) -> Reply:
-        """The first of a recorder's candidates that leads to the same code here, or else the first that is found."""
-        from jitwarm.cache import prefetch
-        from jitwarm.core.errors import Skipped
-
-        fallback: Reply = {}
-        cause = sighting.problem
-        for number, entry in enumerate(sighting.candidates):
-            try:
-                requests = listing.requests(self._finder, entry, entry.signatures[0].text)
-                if not requests or prefetch.is_same_program(requests[0], sighting.program):
-                    now = requests[0].settings() if requests and sighting.settings else {}
-                    changed = [
-                        f"{name} {sighting.settings[name]}" for name in now if now[name] != sighting.settings[name]
-                    ]
-                    note = f"it ran with {', '.join(changed)}, so warm it with the same" if changed else ""
-                    return {"choice": number, "note": note}
-                if not entry.capture and not entry.closure:
-                    note = sighting.problem or "it reads something that differs in a new process"
-                    fallback = fallback or {"choice": number, "note": f"listed, but it may still compile: {note}"}
-                cause = cause or "a copy of it compiles to other code"
-            except Skipped:
-                return {"choice": number, "note": ""}
-            except (Exception, SystemExit) as error:
-                faults.expected(error)
-                cause = cause or short_cause(error)
-        return fallback or {"note": cause or "it has no name, and nothing to capture it from"}
+            reply.outcome = "compiled"
 
 
-def _named(request: Request) -> tuple[str, str] | None:
-    """The entry and the signature by which the program's own process can fetch what a workload compiled."""
+def _write_error() -> str:
+    return next((store.write_error for store in stores.local() if store.write_error), "")
+
+
+def _listing(request: Request) -> tuple[str, str] | None:
+    """A function and a signature as a manifest would list them. With these the program fetches a workload's code."""
     from jitwarm.manifest.resolve import naming
     from jitwarm.signature.names import importable_name
 
