@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -13,7 +13,7 @@ import click
 from jitwarm.core.reasons import printable
 from jitwarm.core.state import process
 from jitwarm.report import log, page, terminal, trace
-from jitwarm.report.summary import summarise
+from jitwarm.report.summary import json_pieces, summarise
 
 _OUTPUT = click.Path(dir_okay=False)
 
@@ -24,7 +24,7 @@ _OUTPUT = click.Path(dir_okay=False)
 @click.option("--trace", "trace_path", type=_OUTPUT, help="Also write a Chrome trace, for Perfetto.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong.")
-@click.option("-v", "--verbose", is_flag=True, help="Cut no list short, and include Numba's nested helpers.")
+@click.option("-v", "--verbose", is_flag=True, help="Shorten no list or signature, and include Numba's nested helpers.")
 def report(
     logs: tuple[str, ...], html_path: str | None, trace_path: str | None, as_json: bool, quiet: bool, verbose: bool
 ) -> None:
@@ -39,12 +39,12 @@ def report(
         click.echo(printable(note), err=True)
     if html_path:
         with _writing(html_path) as file:
-            file.write(page.render(events, summary))
+            page.write(events, summary, file)
     if trace_path:
         with _writing(trace_path) as file:
             trace.write(events, file)
     if as_json:
-        click.echo(json.dumps(summary.as_json()))
+        sys.stdout.writelines(json_pieces(summary))
     elif not quiet:
         click.echo(terminal.render(summary, verbose=verbose))
 

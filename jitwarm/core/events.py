@@ -17,9 +17,12 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 
-Outcome = Literal["compile", "load", "failed", "refused"]
+Outcome = Literal["compile", "load", "failed", "refused", "interpreted"]
 Source = Literal["", "store", "numba-cache", "memory"]
 Options = dict[str, bool | int | float | str | set[str]]
+
+LONGEST_LINE = 32 * 2**20
+"""The most bytes that one event, with its children, takes in a log."""
 
 # A call site is the innermost frame outside these packages.
 _MACHINERY = ("numba", "numba_cuda_mlir", "numba_dpex", "jitwarm", "contextlib", "functools", "runpy", "importlib")
@@ -28,8 +31,8 @@ _MACHINERY = ("numba", "numba_cuda_mlir", "numba_dpex", "jitwarm", "contextlib",
 class Event:
     """One signature being compiled or loaded.
 
-    `outcome` is "compile", "load", "failed" (the compiler raised) or "refused" (by strict mode). `seconds` includes
-    the `children`, which are the compiles and loads that this one needed.
+    `outcome` is "compile", "load", "failed" (the compiler raised), "refused" (by strict mode) or "interpreted" (the
+    call ran as Python). `seconds` includes the `children`, which are the compiles and loads that this one needed.
     """
 
     def __init__(self, request: Request, parent: Event | None) -> None:
@@ -51,6 +54,7 @@ class Event:
         self.seconds = 0.0
         self.saved = 0.0  # what a load would have cost as a compile
         self.miss = False
+        self.unwarmed = False  # a manifest plans it, yet it was not in the store
         self.unstored = ""  # why the store could not keep it
         self.assumed: list[str] = []  # the names whose state was taken on the author's word, and not read
         self.call_site: str = parent.call_site if parent else _call_site()
@@ -65,6 +69,10 @@ class Event:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def all_assumed(self) -> list[str]:
+        """With those of the children."""
+        return list(dict.fromkeys(name for event in self.walk() for name in event.assumed))
 
     def __getstate__(self) -> dict[str, Any]:
         """A log record holds its event, and handlers send records to other processes."""

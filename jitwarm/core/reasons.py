@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -37,6 +38,18 @@ def cure_for(reasons: Sequence[Reason]) -> str:
     return joined(reason.cure for reason in reasons if reason.cure)
 
 
+def assumption(names: Iterable[str]) -> str:
+    """The mark on code whose key rests on `assume_stable` or on `cache=True`."""
+    return f"assumed stable: {', '.join(names)}"
+
+
+def root_cause(unstored: str) -> str:
+    """Why code cannot be stored, without the callees that lead to the culprit."""
+    return re.sub(r"^(its callee \S+ is not stored: )+", "", unstored)
+
+
 def printable(text: str) -> str:
     """Escape control characters other than line breaks, so that users' text cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

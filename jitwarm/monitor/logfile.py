@@ -5,17 +5,21 @@ from __future__ import annotations
 import json
 import logging
 import os
+import re
 import threading
 from typing import TYPE_CHECKING, Any
 
 from jitwarm.core import faults
-from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.events import LONGEST_LINE, Event, Subscriber
 from jitwarm.core.reasons import printable
+from jitwarm.core.settings import SettingError
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
 
 VERSION = 1
+_OPENING = b'{"version": 1, "pid": '
+_FIRST_LINE = re.compile(rb'{.*"version": ?\d+, ?"(pid|function)":')
 
 
 def line(event: Event, request: Request) -> dict[str, Any]:
@@ -39,15 +43,33 @@ def _fields(event: Event) -> dict[str, object]:
         "saved": round(event.saved, 6),
         "reasons": [reason.as_json() for reason in event.reasons],
         "passes": [(name, round(start, 6), round(seconds, 6)) for name, start, seconds in event.passes],
+        "assumed": event.assumed,
+        "unwarmed": event.unwarmed,
         "entry": event.manifest_lines,
         "children": list(map(_fields, event.children)),
     }
 
 
+def check(path: str | os.PathLike[str]) -> None:
+    """Raise `SettingError` if `path` is a file that holds something else, which appending would damage."""
+    if not os.path.isfile(path):  # it may be a pipe or a terminal, which must not be read
+        return
+    with faults.tolerate(OSError), open(path, "rb") as file:
+        start = file.read(4096).lstrip(b"\0 \t\r\n")
+        # A writer that was killed may have left only a part of the first line.
+        if not _OPENING.startswith(start) and not _FIRST_LINE.match(start):
+            raise SettingError(printable(f"{path} is not a jitwarm log, and is left as it is; name another file"))
+
+
+def _encoded(data: dict[str, Any]) -> bytes:
+    text = json.dumps(data).encode() + b"\n"
+    return text if len(text) <= LONGEST_LINE else json.dumps(data | {"passes": [], "children": []}).encode() + b"\n"
+
+
 def append(path: str, data: dict[str, Any]) -> None:
     """One write to a file that is opened for appending, so that the lines of several processes do not mix."""
     with open(path, "ab", buffering=0) as file:
-        file.write(json.dumps(data).encode() + b"\n")
+        file.write(_encoded(data))
 
 
 class LogFile(Subscriber):

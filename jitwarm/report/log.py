@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
 import sys
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast, get_args
+from operator import itemgetter
+from typing import Any, BinaryIO, NamedTuple, get_args
 
 from jitwarm.core.errors import JitwarmError
-from jitwarm.core.events import Outcome
+from jitwarm.core.events import LONGEST_LINE, Outcome
 from jitwarm.core.reasons import Reason, printable
-
-_T = TypeVar("_T")
 
 _VERSION = 1
 _OUTCOMES = get_args(Outcome)
@@ -36,36 +37,61 @@ class Thread(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+class Passes:
+    """Iterating gives each compiler pass as its name, its start after the event's, and its duration.
+
+    Most of a log is passes, so they are packed, and events that ran the same passes share the names.
+    """
+
+    __slots__ = ("_names", "_starts", "durations")
+
+    def __init__(self, items: list[Any]) -> None:
+        try:
+            names, starts, durations = zip(*items, strict=True) if items else ((), (), ())
+            self._names = _shared(names)
+            self._starts, self.durations = array("d", starts), array("d", durations)
+            if sum(map(abs, starts + durations)) < _MOST_SECONDS:
+                return
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise ValueError('"passes" should hold [name, start, seconds]')
+
+    def __iter__(self) -> Iterator[tuple[str, float, float]]:
+        return zip(self._names, self._starts, self.durations, strict=True)
+
+
+@dataclass(slots=True, eq=False)
 class LoggedEvent:
-    """One compile, load or refusal. A pass is a name, a start relative to `time`, and a duration."""
+    """One event of a log. docs/report.md explains the fields."""
 
     function: str
     signature: str
-    types: dict[str, str]
     kind: str
     outcome: Outcome
     source: str
-    time: float
-    seconds: float
-    saved: float
-    miss: bool
-    helper: bool
     call_site: str
-    reasons: tuple[Reason, ...]
     unstored: str
     entry: str
-    passes: tuple[tuple[str, float, float], ...]
+    miss: bool
+    helper: bool
+    unwarmed: bool
+    time: float
+    seconds: float
+    own_seconds: float  # without the children
+    saved: float
+    parameters: tuple[str, ...]
+    types: tuple[str, ...]
+    assumed: tuple[str, ...]
+    reasons: tuple[Reason, ...]
+    passes: Passes
     children: tuple[LoggedEvent, ...]
 
-    @property
-    def own_seconds(self) -> float:
-        return max(0.0, self.seconds - sum(child.seconds for child in self.children))
-
-    def walk(self) -> Iterator[LoggedEvent]:
-        yield self
+    def walk(self) -> list[LoggedEvent]:
+        """This event, and then all that are nested in it."""
+        found = [self]
         for child in self.children:
-            yield from child.walk()
+            found += child.walk()
+        return found
 
 
 class Log(NamedTuple):
@@ -97,14 +123,17 @@ def read(paths: Iterable[str | os.PathLike[str]]) -> Log:
     return Log(dict(sorted(threads.items(), key=lambda item: item[1][0].time)), notes)
 
 
-def _read_file(lines: Iterable[bytes], path: str, threads: dict[Thread, list[LoggedEvent]]) -> list[str]:
+def _read_file(file: BinaryIO, path: str, threads: dict[Thread, list[LoggedEvent]]) -> list[str]:
     notes = []
     skipped = 0
     is_log = False
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(iter(functools.partial(file.readline, LONGEST_LINE + 1), b""), 1):
+        if len(line) > LONGEST_LINE:
+            cause = f"the line is longer than {LONGEST_LINE // 2**20} MiB, and no line of a jitwarm log is"
+            raise ReportError(printable(f"{path}:{number}: {cause}" + "; delete that line" * is_log))
         for text, record in _records(line):
             try:
-                thread, event = _top_level(record, f"{path}:{number}")
+                thread, event = _top_level(record, path, number)
             except ValueError as error:
                 cut_off = record is None and _OPENING.startswith(text[: len(_OPENING)])
                 is_log |= cut_off
@@ -121,7 +150,7 @@ def _read_file(lines: Iterable[bytes], path: str, threads: dict[Thread, list[Log
     return notes
 
 
-def _records(line: bytes) -> list[tuple[bytes, Any]]:
+def _records(line: bytes) -> list[tuple[bytes, object]]:
     """The JSON on a line, with None for what is not JSON."""
     if (record := _json(line)) is not None:
         return [(line, record)]
@@ -130,100 +159,106 @@ def _records(line: bytes) -> list[tuple[bytes, Any]]:
     return [(piece, _json(piece)) for piece in pieces if piece]
 
 
-def _json(text: bytes) -> Any:
+def _json(text: bytes) -> object:
     try:
         return json.loads(text.decode())
     except (ValueError, RecursionError):
         return None
 
 
-def _top_level(record: Any, place: str) -> tuple[Thread, LoggedEvent]:
+class _Keys:
+    """Reads a JSON object's values for some keys at once, and checks each against the type of its default."""
+
+    def __init__(self, **defaults: object) -> None:
+        self._defaults = defaults
+        self._types = tuple(map(type, defaults.values()))
+        self._pick = itemgetter(*defaults)
+
+    def read(self, record: dict[str, Any]) -> tuple[Any, ...]:
+        values: tuple[Any, ...] = self._pick(self._defaults | record)
+        if tuple(map(type, values)) == self._types:
+            return values
+        return tuple(map(self._converted, self._defaults, values))
+
+    def _converted(self, key: str, value: object) -> object:
+        default = self._defaults[key]
+        if value is None:
+            return default
+        if type(value) is not type(default) and (type(value), type(default)) != (int, float):
+            raise ValueError(f'"{key}" should be of type {type(default).__name__}')
+        return value
+
+
+_PLACE = _Keys(version=0, host="", pid=0, thread="")
+_REASON = _Keys(text="", name="", parameter="", cure="")
+# The texts and the flags are in the order of `LoggedEvent`.
+_TEXTS = dict.fromkeys(("function", "signature", "kind", "outcome", "source", "call_site", "unstored", "entry"), "")
+_FLAGS = dict.fromkeys(("miss", "helper", "unwarmed"), False)
+_LISTS: dict[str, object] = {key: [] for key in ("parameters", "types", "assumed", "reasons", "passes", "children")}
+_EVENT = _Keys(**_TEXTS | {"kind": "jit"}, **_FLAGS, time=0.0, seconds=0.0, saved=0.0, **_LISTS)
+
+
+def _top_level(record: object, path: str, number: int) -> tuple[Thread, LoggedEvent]:
     if not isinstance(record, dict):
         raise ValueError("the line is not a JSON object")
-    version = _field(record, "version", 0)
-    if version < 1:
+    version = record.get("version")
+    if type(version) is not int or version < 1:
         raise ValueError('"version" is missing')
     if version > _VERSION and not record.keys().isdisjoint(("function", "outcome", "pid")):
-        message = f"{place}: this is a version {version} log and this release reads up to {_VERSION}; upgrade jitwarm"
-        raise ReportError(printable(message))
-    thread = Thread(_text(record, "host"), _field(record, "pid", 0), _text(record, "thread"))
-    return thread, _event(record, 0.0, 0)
+        message = f"this is a version {version} log and this release reads up to {_VERSION}; upgrade jitwarm"
+        raise ReportError(printable(f"{path}:{number}: {message}"))
+    return Thread(*_PLACE.read(record)[1:]), _event(record, 0.0, 0)
 
 
-def _event(record: Any, default_time: float, depth: int) -> LoggedEvent:
-    if not isinstance(record, dict) or not record.get("function"):
+def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEvent:
+    if not record.get("function"):
         raise ValueError('"function" is missing')
     if record.get("outcome") not in _OUTCOMES:
         raise ValueError(f'"outcome" is not one of {", ".join(_OUTCOMES)}')
     if depth > _DEEPEST:
         raise ValueError(f"events are nested more than {_DEEPEST} deep")
-    time = cursor = _seconds(record.get("time", default_time), "time")
+    values = _EVENT.read(record)
+    *flags, time, seconds, saved, parameters, types, assumed, reasons, passes, nested = values[len(_TEXTS) :]
+    time = cursor = _seconds(time, "time") if "time" in record else default_time
+    seconds = own_seconds = _seconds(seconds, "seconds")
     children = []
-    for child in _list(record, "children", dict):
-        children.append(_event(child, cursor, depth + 1))
-        cursor = children[-1].time + children[-1].seconds
-    types = _list(record, "types", str)
-    names = _list(record, "parameters", str)
-    names += [f"argument {n + 1}" for n in range(len(names), len(types))]
-    return LoggedEvent(
-        function=_text(record, "function"),
-        signature=_text(record, "signature"),
-        types=dict(zip(names, types, strict=False)),
-        kind=_text(record, "kind") or "jit",
-        outcome=cast("Outcome", _text(record, "outcome")),
-        source=_text(record, "source"),
-        time=time,
-        seconds=_seconds(record.get("seconds"), "seconds"),
-        saved=_seconds(record.get("saved"), "saved"),
-        miss=_field(record, "miss", False),
-        helper=_field(record, "helper", False),
-        call_site=_text(record, "call_site"),
-        reasons=tuple(map(_reason, _list(record, "reasons", dict))),
-        unstored=_text(record, "unstored"),
-        entry=_text(record, "entry"),
-        passes=_passes(_field(record, "passes", [])),
-        children=tuple(children),
+    for item in _objects(nested, "children"):
+        children.append(child := _event(item, cursor, depth + 1))
+        cursor, own_seconds = child.time + child.seconds, own_seconds - child.seconds
+    fields: tuple[Any, ...] = (
+        *map(sys.intern, values[: len(_TEXTS)]),
+        *flags,
+        *(time, seconds, max(own_seconds, 0.0), _seconds(saved, "saved")),
+        *(_texts(parameters, "parameters"), _texts(types, "types"), _texts(assumed, "assumed")),
+        tuple([_reason(*_REASON.read(item)) for item in _objects(reasons, "reasons")]),
     )
+    return LoggedEvent(*fields, Passes(passes), tuple(children))  # type: ignore[call-arg]
 
 
-def _reason(record: dict[str, Any]) -> Reason:
-    return Reason(*(_text(record, key) for key in ("text", "name", "parameter", "cure")))
+_reason = functools.lru_cache(maxsize=10_000)(Reason)
 
 
-def _passes(items: list[Any]) -> tuple[tuple[str, float, float], ...]:
-    # Most of a log is passes, so they are checked together and not one call at a time.
+@functools.lru_cache(maxsize=10_000)
+def _shared(texts: tuple[str, ...]) -> tuple[str, ...]:
+    """One tuple for all that are equal. Raises TypeError unless every item is text."""
+    return tuple(map(sys.intern, texts))
+
+
+def _texts(items: list[Any], key: str) -> tuple[str, ...]:
     try:
-        passes = tuple([(sys.intern(name), start + 0.0, seconds + 0.0) for name, start, seconds in items])
-        if sum([abs(start) + abs(seconds) for _, start, seconds in passes]) < _MOST_SECONDS:
-            return passes
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ValueError('"passes" should hold [name, start, seconds]')
+        return _shared(tuple(items))
+    except TypeError:
+        raise ValueError(f'"{key}" should hold items of type str') from None
 
 
-def _field(record: dict[str, Any], key: str, default: _T) -> _T:
-    value = record.get(key)
-    if value is None:
-        return default
-    if not isinstance(value, type(default)):
-        raise ValueError(f'"{key}" should be of type {type(default).__name__}')
-    return value
-
-
-def _text(record: dict[str, Any], key: str) -> str:
-    return sys.intern(_field(record, key, ""))
-
-
-def _list(record: dict[str, Any], key: str, kind: type[_T]) -> list[_T]:
-    items: list[_T] = _field(record, key, [])
-    if items and not all(isinstance(item, kind) for item in items):
-        raise ValueError(f'"{key}" should hold items of type {kind.__name__}')
+def _objects(items: list[Any], key: str) -> list[dict[str, Any]]:
+    for item in items:
+        if type(item) is not dict:
+            raise ValueError(f'"{key}" should hold items of type dict')
     return items
 
 
-def _seconds(value: Any, key: str) -> float:
-    if value is None:
-        return 0.0
-    if type(value) not in (float, int) or not -_MOST_SECONDS < value < _MOST_SECONDS:
+def _seconds(value: float, key: str) -> float:
+    if not -_MOST_SECONDS < value < _MOST_SECONDS:
         raise ValueError(f'"{key}" should be a number of seconds')
     return float(value) if value > 0 else 0.0  # clocks can step back

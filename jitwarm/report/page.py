@@ -8,14 +8,16 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
+from operator import attrgetter
 from string import Template
-from typing import Any
+from typing import TextIO
 
 from jitwarm.report.log import Log, LoggedEvent
-from jitwarm.report.spans import Span, span
-from jitwarm.report.summary import Summary
+from jitwarm.report.spans import spans
+from jitwarm.report.summary import Row, Summary, as_json
 
 _SCRIPTS = ("common.js", "timeline.js", "flame.js", "lists.js")
 # Frames below this share of the whole are lumped together, which bounds the flame graph's size.
@@ -30,18 +32,38 @@ class _Frame:
     children: dict[tuple[str, str], _Frame] = field(default_factory=dict)
 
 
-def render(log: Log, summary: Summary) -> str:
-    data = summary.as_json() | {"lanes": _lanes(log, summary), "flame": _flame(log)}
-    for name in ("rows", "misses"):
-        data[name] = _columns(data[name])
+def write(log: Log, summary: Summary, file: TextIO) -> None:
     script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
-    return Template(_asset("page.html")).substitute(
-        policy=f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'",
-        style=style,
-        # With no "<" in it, the data cannot end its script element.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-        script=script,
-    )
+    policy = f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'"
+    before, after = map(Template, _asset("page.html").split("$data"))
+    file.write(before.substitute(policy=policy, style=style))
+    for piece in _data(log, summary):
+        file.write(piece.replace("<", "\\u003c"))  # with no "<" in it, the data cannot end its script element
+    file.write(after.substitute(script=script))
+
+
+def _data(log: Log, summary: Summary) -> Iterator[str]:
+    """One JSON object, in pieces so that no large log is in memory twice."""
+    encode = json.JSONEncoder(separators=(",", ":"), default=as_json).encode
+    yield f'{{"flame":{encode(_flame(log))},"lanes":['
+    for number, lane in enumerate(_lanes(log, summary)):
+        yield "," * bool(number) + encode(lane)
+    yield "]"
+    for name in Summary.__slots__:
+        yield f',"{name}":'
+        if name in ("rows", "misses", "unwarmed"):  # as columns, which spell each key once and not once a row
+            for number, key in enumerate(Row.__slots__):
+                yield f'{"," if number else "{"}"{key}":{encode(_column(getattr(summary, name), key))}'
+            yield "}"
+        else:
+            yield encode(getattr(summary, name))
+    yield "}"
+
+
+def _column(rows: list[Row], key: str) -> list[object]:
+    if key == "reasons":
+        return [[(reason, reason.cure) for reason in row.reasons] for row in rows]
+    return list(map(attrgetter(key), rows))
 
 
 def _asset(name: str) -> str:
@@ -52,52 +74,64 @@ def _hash(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    """Spell each key once, not once a row."""
-    return {key: [row[key] for row in rows] for key in (rows[0] if rows else ())}
-
-
-def _lanes(log: Log, summary: Summary) -> list[dict[str, Any]]:
+def _lanes(log: Log, summary: Summary) -> Iterator[dict[str, object]]:
     """For each thread, its events as [start, seconds, depth, miss, index of the summary's row]."""
     index = {(row.function, row.signature, row.kind, row.outcome): n for n, row in enumerate(summary.rows)}
     origin = log.start
 
-    def bars(event: LoggedEvent, depth: int) -> list[list[float]]:
-        row = index[event.function, event.signature, event.kind, event.outcome]
-        own = [round(event.time - origin, 6), round(event.seconds, 6), depth, int(event.miss), row]
-        return [own, *(bar for child in event.children for bar in bars(child, depth + 1))]
+    def add(bars: list[tuple[float, ...]], events: Iterable[LoggedEvent], depth: int) -> list[tuple[float, ...]]:
+        for event in events:
+            row = index[event.function, event.signature, event.kind, event.outcome]
+            bars.append((round(event.time - origin, 6), event.seconds, depth, int(event.miss), row))
+            add(bars, event.children, depth + 1)
+        return bars
 
-    return [
-        thread._asdict() | {"bars": [bar for event in events for bar in bars(event, 0)]}
-        for thread, events in log.threads.items()
-    ]
+    return (thread._asdict() | {"bars": add([], events, 0)} for thread, events in log.threads.items())
 
 
-def _flame(log: Log) -> list[Any]:
+def _flame(log: Log) -> list[object]:
     """All events merged by their path of names, as nested [name, outcome or "pass", seconds, count, children]."""
-    root = _Frame()
+    by_function: dict[tuple[str, str], list[LoggedEvent]] = {}
     for event in log.events():
-        _merge(root, span(event, event.time), 0)
-        root.seconds += event.seconds
-        root.count += 1
-    return _frame_as_json("all", "group", root, root.seconds * _SMALLEST_FRAME)
+        by_function.setdefault((event.function, event.outcome), []).append(event)
+    root = _Frame(sum(event.seconds for event in log.events()), sum(map(len, by_function.values())))
+    smallest = root.seconds * _SMALLEST_FRAME
+    for key, events in by_function.items():
+        if (seconds := sum(event.seconds for event in events)) > smallest:
+            _merge(root, events)
+            _drop_detail(root.children[key], smallest)
+        else:
+            root.children[key] = _Frame(seconds, len(events))
+    _lump_small_children(root, smallest)
+    return _frame_as_json("all", "group", root)
 
 
-def _merge(parent: _Frame, part: Span, depth: int) -> None:
-    key = (part.name, part.event.outcome if part.event else "pass")
-    if (frame := parent.children.get(key)) is None:
-        frame = parent.children[key] = _Frame()
-    frame.seconds += part.end - part.start
-    frame.count += 1
-    if depth < _DEEPEST_FRAME:
-        for child in part.children:
-            _merge(frame, child, depth + 1)
+def _merge(root: _Frame, events: list[LoggedEvent]) -> None:
+    path = [root] * (_DEEPEST_FRAME + 2)  # the open frame at each depth
+    for top in events:
+        for depth, name, start, end, event in spans(top, top.time):
+            if depth <= _DEEPEST_FRAME:
+                siblings, key = path[depth].children, (name, event.outcome if event else "pass")
+                if (frame := siblings.get(key)) is None:
+                    frame = siblings[key] = _Frame()
+                frame.seconds += end - start
+                frame.count += 1
+                path[depth + 1] = frame
 
 
-def _frame_as_json(name: str, kind: str, frame: _Frame, smallest: float) -> list[Any]:
-    ranked = sorted(frame.children.items(), key=lambda item: -item[1].seconds)
-    children = [_frame_as_json(*key, child, smallest) for key, child in ranked if child.seconds > smallest]
-    small = [child for _, child in ranked[len(children) :]]
+def _drop_detail(frame: _Frame, smallest: float) -> None:
+    """Free all that is too small to show."""
+    _lump_small_children(frame, smallest)
+    for child in frame.children.values():
+        _drop_detail(child, smallest)
+
+
+def _lump_small_children(frame: _Frame, smallest: float) -> None:
+    small = [frame.children.pop(key) for key, child in list(frame.children.items()) if child.seconds <= smallest]
     if seconds := round(sum(child.seconds for child in small), 6):
-        children.append([f"{len(small):,} smaller", "group", seconds, sum(child.count for child in small), []])
-    return [name, kind, round(frame.seconds, 6), frame.count, children]
+        frame.children[f"{len(small):,} smaller", "group"] = _Frame(seconds, sum(child.count for child in small))
+
+
+def _frame_as_json(name: str, kind: str, frame: _Frame) -> list[object]:
+    ranked = sorted(frame.children.items(), key=lambda item: (item[0][1] == "group", -item[1].seconds))
+    return [name, kind, round(frame.seconds, 6), frame.count, [_frame_as_json(*key, child) for key, child in ranked]]

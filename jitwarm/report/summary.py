@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from jitwarm.core.events import Outcome
-from jitwarm.core.reasons import Reason
+from jitwarm.core.reasons import Reason, root_cause
 from jitwarm.report.log import Log, LoggedEvent
 
+_COMPILING = ("compile", "failed")
 _SIGNATURES = "    signatures:\n"
 _SIGNATURE = "      - "
 
@@ -24,13 +25,15 @@ class Totals:
     loads: int
     failed: int
     refused: int
+    interpreted: int
     misses: int
+    unstored: int  # signatures
     compile_seconds: float
     load_seconds: float
     saved_seconds: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """The events that share a function, a signature and an outcome. `seconds` includes what is nested in them."""
 
@@ -44,9 +47,10 @@ class Row:
     seconds: float
     own_seconds: float
     saved_seconds: float
-    call_sites: list[str]
-    reasons: list[Reason]
+    call_sites: tuple[str, ...]
+    reasons: tuple[Reason, ...]
     unstored: str
+    assumed: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,55 +64,86 @@ class Varied:
 
 
 @dataclass(frozen=True, slots=True)
+class Group:
+    """The signatures that share a `cause`: why they cannot be stored, or a name that is assumed to be stable."""
+
+    cause: str
+    signatures: int
+    compile_seconds: float
+    functions: list[str]
+
+
+@dataclass(frozen=True, slots=True)
 class Summary:
-    """`rows` and `misses` are costliest first. `manifest` is the text that would cover the misses."""
+    """Every list is costliest first. `manifest` is the text that would cover the misses."""
 
     totals: Totals
     rows: list[Row]
     varied: list[Varied]
     misses: list[Row]
+    unwarmed: list[Row]  # planned, and compiled all the same
+    unstored: list[Group]
+    assumed: list[Group]
     manifest: str
     notes: list[str]
 
-    def as_json(self) -> dict[str, Any]:
-        def row(item: Row) -> dict[str, Any]:
-            return _fields(item) | {"reasons": [reason.as_json() for reason in item.reasons]}
 
-        return _fields(self) | {
-            "totals": _fields(self.totals),
-            "rows": list(map(row, self.rows)),
-            "varied": list(map(_fields, self.varied)),
-            "misses": list(map(row, self.misses)),
-        }
+def as_json(item: object) -> object:
+    """The `default` for a JSON encoder that is given a summary, or a part of one."""
+    fields = {name: getattr(item, name) for name in item.__slots__}  # type: ignore[attr-defined]
+    return fields | {"reasons": [reason.as_json() for reason in item.reasons]} if isinstance(item, Row) else fields
 
 
-def _fields(item: Any) -> dict[str, Any]:
-    return {name: getattr(item, name) for name in item.__slots__}
+def json_pieces(summary: Summary) -> Iterator[str]:
+    """One line of JSON, in pieces so that the rows of a large log are not in memory twice."""
+    encode = json.JSONEncoder(default=as_json).encode
+    for number, name in enumerate(Summary.__slots__):
+        yield f'{", " if number else "{"}"{name}": '
+        if isinstance(value := getattr(summary, name), list):
+            yield "["
+            yield from (", " * bool(position) + encode(item) for position, item in enumerate(value))
+            yield "]"
+        else:
+            yield encode(value)
+    yield "}\n"
 
 
 def summarise(log: Log) -> Summary:
-    events = [event for top in log.events() for event in top.walk()]
-    misses = list(_outermost_misses(log.events()))
+    tops = list(log.events())
+    events = [event for top in tops for event in top.walk()]
+    misses = list(_outermost_misses(tops))
     outcomes = Counter(event.outcome for event in events)
+    top_level = set(tops)
+    rows = _rows(events, top_level)
+    # A helper of Numba's is stored as a part of its caller.
+    own_rows = [row for row in rows if row.top_level or not row.helper]
+    unstored = _groups((root_cause(row.unstored), row) for row in own_rows if row.unstored)
     totals = Totals(
         processes=len({(thread.host, thread.pid) for thread in log.threads}),
         compiles=outcomes["compile"],
         loads=outcomes["load"],
         # Nested failures are normal: Numba tries the implementations of a function until one compiles.
-        failed=sum(top.outcome == "failed" for top in log.events()),
+        failed=sum(top.outcome == "failed" for top in tops),
         refused=outcomes["refused"],
+        interpreted=sum(top.outcome == "interpreted" for top in tops),
         misses=len(misses),
-        compile_seconds=sum(event.own_seconds for event in events if _ran_compiler(event)),
-        load_seconds=sum(event.own_seconds for event in events if event.outcome == "load"),
+        unstored=sum(group.signatures for group in unstored),
+        compile_seconds=sum(row.own_seconds for row in rows if row.outcome in _COMPILING),
+        load_seconds=sum(row.own_seconds for row in rows if row.outcome == "load"),
         # A load's saving already includes those of the loads nested in it.
-        saved_seconds=sum(map(_saved, log.events())),
+        saved_seconds=sum(map(_saved, tops)),
     )
-    top = set(log.events())
-    return Summary(totals, _rows(events, top), _varied(events), _rows(misses, top), _manifest(misses), log.notes)
-
-
-def _ran_compiler(event: LoggedEvent) -> bool:
-    return event.outcome in ("compile", "failed")
+    return Summary(
+        totals,
+        rows,
+        _varied(events),
+        _rows(misses, top_level),
+        _rows((top for top in tops if top.unwarmed), top_level),
+        unstored,
+        _groups((name, row) for row in rows for name in row.assumed),
+        _manifest(misses),
+        log.notes,
+    )
 
 
 def _saved(event: LoggedEvent) -> float:
@@ -116,11 +151,11 @@ def _saved(event: LoggedEvent) -> float:
 
 
 def _outermost_misses(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
-    """Planning a miss plans all that it needs, so the misses inside it are not worth a mention."""
+    """Listing a miss in the manifest covers all that it needs, so the misses inside it are left out."""
     for event in events:
         if event.miss or event.outcome == "refused":
             yield event
-        else:
+        elif event.children:
             yield from _outermost_misses(event.children)
 
 
@@ -128,22 +163,42 @@ def _rows(events: Iterable[LoggedEvent], top_level: set[LoggedEvent]) -> list[Ro
     groups: dict[tuple[str, str, str, Outcome], list[LoggedEvent]] = {}
     for event in events:
         groups.setdefault((event.function, event.signature, event.kind, event.outcome), []).append(event)
-    rows = [
-        Row(
-            *key,
-            helper=group[0].helper,
-            top_level=not top_level.isdisjoint(group),
-            count=len(group),
-            seconds=sum(event.seconds for event in group),
-            own_seconds=sum(event.own_seconds for event in group),
-            saved_seconds=sum(map(_saved, group)),
-            call_sites=list(dict.fromkeys(event.call_site for event in group if event.call_site)),
-            reasons=list(dict.fromkeys(reason for event in group for reason in event.reasons)),
-            unstored=next((event.unstored for event in group if event.unstored), ""),
-        )
-        for key, group in groups.items()
-    ]
+    rows = [_row(group, top_level) for group in groups.values()]
     return sorted(rows, key=lambda row: -row.seconds)
+
+
+def _row(group: list[LoggedEvent], top_level: set[LoggedEvent]) -> Row:
+    seconds = own_seconds = saved = 0.0
+    unstored = ""
+    call_sites: dict[str, None] = {}
+    reasons: list[Reason] = []
+    assumed: list[str] = []
+    for event in group:
+        seconds, own_seconds, saved = seconds + event.seconds, own_seconds + event.own_seconds, saved + _saved(event)
+        unstored = unstored or event.unstored
+        call_sites[event.call_site] = None
+        reasons += event.reasons
+        assumed += event.assumed
+    first = group[0]
+    return Row(
+        *(first.function, first.signature, first.kind, first.outcome, first.helper, not top_level.isdisjoint(group)),
+        *(len(group), seconds, own_seconds, saved),
+        *(tuple(filter(None, call_sites)), tuple(dict.fromkeys(reasons)), unstored, tuple(dict.fromkeys(assumed))),
+    )
+
+
+def _groups(pairs: Iterable[tuple[str, Row]]) -> list[Group]:
+    by_cause: dict[str, list[Row]] = {}
+    for cause, row in pairs:
+        by_cause.setdefault(cause, []).append(row)
+    found = []
+    for cause, rows in by_cause.items():
+        compiled = [row for row in rows if row.outcome in _COMPILING]
+        # The time of a nested compile is also in its caller's, which has the same cause.
+        seconds = sum(row.seconds for row in compiled if row.top_level) or sum(row.own_seconds for row in compiled)
+        signatures = len({(row.function, row.signature) for row in rows})
+        found.append(Group(cause, signatures, seconds, list(dict.fromkeys(row.function for row in rows))))
+    return sorted(found, key=lambda group: -group.compile_seconds)
 
 
 def _varied(events: Iterable[LoggedEvent]) -> list[Varied]:
@@ -156,12 +211,12 @@ def _varied(events: Iterable[LoggedEvent]) -> list[Varied]:
         if (signatures := len({event.signature for event in group})) < 2:
             continue
         seen: dict[str, set[str]] = {}
-        for event in group:
-            for parameter, type_ in event.types.items():
-                seen.setdefault(parameter, set()).add(type_)
+        for names, types in dict.fromkeys((event.parameters, event.types) for event in group):
+            for n, type_ in enumerate(types):
+                seen.setdefault(names[n] if n < len(names) else f"argument {n + 1}", set()).add(type_)
         ranked = sorted(seen.items(), key=lambda item: -len(item[1]))
         parameters = {parameter: sorted(types) for parameter, types in ranked if len(types) > 1}
-        seconds = sum(event.seconds for event in group if _ran_compiler(event))
+        seconds = sum(event.seconds for event in group if event.outcome in _COMPILING)
         found.append(Varied(function, signatures, seconds, parameters))
     return sorted(found, key=lambda varied: (-varied.signatures, -varied.compile_seconds))
 

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from jitwarm.core.reasons import printable
-from jitwarm.report.summary import Row, Summary, Totals, Varied
+from jitwarm.report.summary import Group, Row, Summary, Totals, Varied
 
 _T = TypeVar("_T")
 
 _SECTION_LENGTH = 10
 _LIST_LENGTH = 4
 _MANIFEST_LENGTH = 60
+_SIGNATURE_LENGTH = 100
 
 
 def render(summary: Summary, *, verbose: bool = False) -> str:
-    """With `verbose`, cut no list short and include those of Numba's helpers whose time is in a caller's total."""
+    """With `verbose`, cut nothing short, and include those of Numba's helpers whose time is in a caller's total."""
     if not summary.rows:
         return "The log holds no compiles and no loads."
     rows = [row for row in summary.rows if verbose or row.top_level or not row.helper]
@@ -26,14 +27,16 @@ def render(summary: Summary, *, verbose: bool = False) -> str:
         *_section(["Costliest compiles", f"{'total':>11}{'own':>11}{'times':>7}  function"], compiles, _cost, verbose),
         *_section(["Functions with several signatures"], summary.varied, _varied, verbose),
         *_section(["Misses"], summary.misses, _miss, verbose),
-        *_section(["Not stored"], [row for row in rows if row.unstored], _unstored, verbose),
+        *_section(["Planned, but not in the store"], summary.unwarmed, _miss, verbose),
+        *_section(["Not stored"], summary.unstored, _group, verbose),
+        *_section(["Assumed stable"], summary.assumed, _group, verbose),
         *_manifest(summary.manifest, verbose),
     ]
     return "\n".join(printable(line.replace("\n", "\\n")) for line in lines)
 
 
 def _totals(totals: Totals) -> Iterator[str]:
-    troubles = ((totals.failed, "failed"), (totals.refused, "refused"))
+    troubles = ((totals.failed, "failed"), (totals.refused, "refused"), (totals.interpreted, "interpreted"))
     counts = [
         f"{_count(totals.compiles, 'compile')} in {_seconds(totals.compile_seconds)}",
         f"{_count(totals.loads, 'load')} in {_seconds(totals.load_seconds)}",
@@ -41,7 +44,8 @@ def _totals(totals: Totals) -> Iterator[str]:
         *(f"{count:,} {word}" for count, word in troubles if count),
     ]
     yield f"{_count(totals.processes, 'process')}: {', '.join(counts)}."
-    yield f"The store saved {_seconds(totals.saved_seconds)} of compiling."
+    unstored = f" {_count(totals.unstored, 'signature')} cannot be stored." * bool(totals.unstored)
+    yield f"The store saved {_seconds(totals.saved_seconds)} of compiling.{unstored}"
 
 
 def _section(
@@ -58,18 +62,19 @@ def _section(
 
 def _cost(row: Row, verbose: bool) -> Iterator[str]:
     failed = " failed" if row.outcome == "failed" else ""
-    yield f"{_seconds(row.seconds):>11}{_seconds(row.own_seconds):>11}{row.count:>7,}  {_name(row)}{failed}"
+    yield f"{_seconds(row.seconds):>11}{_seconds(row.own_seconds):>11}{row.count:>7,}  {_name(row, verbose)}{failed}"
 
 
 def _varied(varied: Varied, verbose: bool) -> Iterator[str]:
     yield f"  {varied.function}: {varied.signatures:,} signatures, {_seconds(varied.compile_seconds)} of compiling"
     for parameter, types in varied.parameters.items():
-        yield f"    {parameter} has {len(types):,} types: {' | '.join(_some(types, verbose))}"
+        shown = (_folded(each, verbose) for each in _some(types, verbose))
+        yield f"    {parameter} has {len(types):,} types: {' | '.join(shown)}"
 
 
 def _miss(row: Row, verbose: bool) -> Iterator[str]:
     verb = {"compile": "compiled", "load": "loaded"}.get(row.outcome, row.outcome)
-    yield f"  {_name(row)}: {verb} {_count(row.count, 'time')}, {_seconds(row.seconds)}"
+    yield f"  {_name(row, verbose)}: {verb} {_count(row.count, 'time')}, {_seconds(row.seconds)}"
     if row.call_sites:
         yield f"    called at {', '.join(_some(row.call_sites, verbose))}"
     cures = list(dict.fromkeys(reason.cure for reason in row.reasons if reason.cure))
@@ -77,8 +82,10 @@ def _miss(row: Row, verbose: bool) -> Iterator[str]:
         yield f"    {text}"
 
 
-def _unstored(row: Row, verbose: bool) -> Iterator[str]:
-    yield f"  {_name(row)}: {row.unstored}"
+def _group(group: Group, verbose: bool) -> Iterator[str]:
+    cost = f"{_count(group.signatures, 'signature')}, {_seconds(group.compile_seconds)} of compiling"
+    yield f"  {group.cause}"
+    yield f"    {cost}: {', '.join(_some(group.functions, verbose))}"
 
 
 def _manifest(text: str, verbose: bool) -> Iterator[str]:
@@ -95,8 +102,14 @@ def _some(items: Sequence[str], verbose: bool) -> Sequence[str]:
     return [*items[:_LIST_LENGTH], f"and {len(items) - _LIST_LENGTH:,} more"]
 
 
-def _name(row: Row) -> str:
-    return f"{row.function} {row.signature}".rstrip()
+def _name(row: Row, verbose: bool) -> str:
+    return f"{row.function} {_folded(row.signature, verbose)}".rstrip()
+
+
+def _folded(text: str, verbose: bool) -> str:
+    if verbose or len(text) <= _SIGNATURE_LENGTH:
+        return text
+    return f"{text[: _SIGNATURE_LENGTH - 30]}...{text[-20:]}"
 
 
 def _count(count: int, noun: str) -> str:

@@ -60,7 +60,8 @@ def point_at(page, lane, share, depth=0):
 
 def test_the_page_has_the_totals_the_misses_and_their_manifest_lines(show):
     page = show(VERSION_1)
-    assert page.locator("#totals b").all_inner_texts() == ["4.25 s", "188 ms", "2.00 s", "2", "1", "1", "3"]
+    assert page.locator("#totals b").all_inner_texts() == ["4.25 s", "188 ms", "2.00 s", "2", "1", "1", "1", "3"]
+    assert "a ctypes function 1 signature" in page.inner_text("#unstored")
     assert "points has 3 types" in page.inner_text("#varied")
     assert "points: a strided view" in page.inner_text("#misses")
     assert page.input_value("#manifest").endswith(
@@ -85,6 +86,14 @@ def test_the_table_sorts_and_filters(show):
     assert column(page, 1)[0].startswith("numba.np")
     page.fill("#filter", "STRIDED")
     assert column(page, 2) == ["(array(float64, 2d, A), int64)"]
+
+
+def test_a_long_signature_is_folded(show):
+    signature = f"({'float64[::1], ' * 200})"
+    page = show([{"function": "m:f", "signature": signature, "miss": True}])
+    assert all(page.locator(part).bounding_box()["height"] < 80 for part in ("#rows tr", "#misses li"))
+    page.click("#rows summary")
+    assert column(page, 2)[0].strip() == signature
 
 
 def test_the_timeline_has_a_lane_for_each_process_and_zooms(show):
@@ -129,9 +138,10 @@ def test_names_and_reasons_stay_text(show):
     markup = "</script></textarea><!--<script><img src=x> &amp; $data \\ \u2028 é"
     texts = dict.fromkeys(("function", "host", "thread", "call_site", "unstored", "entry"), markup)
     event = texts | {"seconds": 1, "miss": True, "reasons": [{"text": markup}], "passes": [[markup, 0, 1]]}
+    event |= {"assumed": [markup], "unwarmed": True}
     page = show([event | {"signature": str(n), "parameters": [markup], "types": [markup + str(n)]} for n in range(2)])
     point_at(page, 0, 0.5)
-    for part in ("#tip", "#lanes", "#flame", "#rows", "#varied", "#misses"):
+    for part in ("#tip", "#lanes", "#flame", "#rows", "#varied", "#misses", "#unwarmed", "#unstored", "#assumed"):
         assert markup in page.text_content(part)
     assert markup in page.input_value("#manifest")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from jitwarm.cli.report import report
 from jitwarm.core.errors import JitwarmError
+from jitwarm.core.events import LONGEST_LINE
+from jitwarm.monitor import logfile
 from jitwarm.report import log, trace
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "version-1.jsonl"
@@ -48,7 +50,7 @@ def test_the_terminal_report_of_a_version_1_log():
     assert run(VERSION_1) == (
         """\
 3 processes: 5 compiles in 4.25 s, 3 loads in 0.19 s, 2 misses, 1 failed, 1 refused.
-The store saved 2.00 s of compiling.
+The store saved 2.00 s of compiling. 1 signature cannot be stored.
 
 Costliest compiles
       total        own  times  function
@@ -72,7 +74,8 @@ Misses
     points: float32; the nearest ready signature takes float64
 
 Not stored
-  geo.roots:cube_root (float64,): it holds the address of a ctypes function
+  it holds the address of a ctypes function
+    1 signature, 0.25 s of compiling: geo.roots:cube_root
 
 These manifest lines would cover the misses:
 functions:
@@ -99,6 +102,43 @@ def test_long_lists_and_nested_helpers_wait_for_verbose(write):
     assert "and 3 more" in run(path)
     assert [name in run(path) for name in names] == [True, True, False, False]
     assert all(name in run(path, "-v") for name in names)
+
+
+def test_causes_and_assumptions_are_grouped(write):
+    cause = "m:g reads the clock; pass the time in"
+    helper = event(function="numba:impl", helper=True, unstored="other", seconds=0.25)
+    callee = event(function="m:g", unstored=cause, seconds=0.5, children=[helper])
+    caller = event(unstored=f"its callee m:h is not stored: its callee m:g is not stored: {cause}", children=[callee])
+    vouched = event(function="m:v", outcome="load", assumed=["lib.state"])
+    path = write(caller, caller | {"signature": "(int8,)"}, vouched, event(function="m:late", unwarmed=True))
+    output = run(path)
+    assert f"Not stored\n  {cause}\n    3 signatures, 2.00 s of compiling: m:f, m:g\n\n" in output
+    assert "Assumed stable\n  lib.state\n    1 signature, 0.00 s of compiling: m:v" in output
+    assert "Planned, but not in the store\n  m:late: compiled 1 time" in output
+    assert as_json(path)["totals"]["unstored"] == 3
+
+
+def test_a_long_signature_is_folded_unless_verbose(write):
+    long = [f"({'float64[::1], ' * 200}int{bits})" for bits in (8, 16)]
+    path = write(*(event(signature=each, types=[each], miss=True) for each in long))
+    assert max(map(len, run(path).splitlines())) < 240 and "int16)" in run(path)
+    assert all(run(path, "-v").count(each) == 3 for each in long)
+
+
+def test_an_endless_line_is_refused(write):
+    with pytest.raises(JitwarmError, match=r"log:2: the line is longer than 32 MiB.*delete that line"):
+        run(write(event(), b"x" * (LONGEST_LINE + 1)))
+    with pytest.raises(JitwarmError, match=r"zero:1: the line is longer"):
+        run("/dev/zero")
+
+
+def test_only_a_log_is_appended_to(write):
+    line = json.dumps({"version": 1, "pid": 1} | event()).encode()
+    for start in (b"", line[:5], line[:40], line[:9] + line, VERSION_1.read_bytes(), json.dumps(event()).encode()):
+        logfile.check(write(start))
+    for other in (b"print(1)", b"version: 1", b'{"version": 1, "name": "x"}', b"\x89PNG"):
+        with pytest.raises(JitwarmError, match="is not a jitwarm log"):
+            logfile.check(write(other))
 
 
 def test_a_miss_inside_a_miss_is_not_listed_again(write):

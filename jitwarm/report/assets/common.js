@@ -6,9 +6,10 @@ const rows = fromColumns(data.rows);
 
 function fromColumns(columns) {
   const keys = Object.keys(columns);
-  return (columns.function ?? []).map((_, index) => {
+  return columns.function.map((_, index) => {
     const row = {};
     for (const key of keys) row[key] = columns[key][index];
+    row.reasons = row.reasons.map(([text, cure]) => ({ text, cure }));
     return row;
   });
 }
@@ -32,6 +33,15 @@ function duration(seconds) {
 
 function firstFew(texts) {
   return texts.length > 8 ? [...texts.slice(0, 8), `and ${integer(texts.length - 8)} more`] : texts;
+}
+
+const LONGEST_TEXT = 100;
+const shortened = (text) => (text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT - 20)}\u2026` : text);
+
+// A long text shows its start, and the whole after a click.
+function folded(text, tag = "code") {
+  if (text.length <= LONGEST_TEXT) return element(tag, "", text);
+  return element("details", "", element("summary", "", element(tag, "", shortened(text))), element(tag, "", text));
 }
 
 function showTip(event, lines) {

@@ -1,11 +1,12 @@
 {
   const { totals } = data;
-  const troubles = ["failed", "refused"].filter((name) => totals[name]);
+  const troubles = ["failed", "refused", "interpreted"].filter((name) => totals[name]);
   const tiles = [
     [duration(totals.compile_seconds), `in ${count(totals.compiles, "compile")}`],
     [duration(totals.load_seconds), `in ${count(totals.loads, "load")}`],
     [duration(totals.saved_seconds), "saved by the store"],
     [integer(totals.misses), totals.misses === 1 ? "miss" : "misses"],
+    [integer(totals.unstored), "cannot be stored"],
     ...troubles.map((name) => [integer(totals[name]), name]),
     [integer(totals.processes), totals.processes === 1 ? "process" : "processes"],
   ];
@@ -18,17 +19,19 @@
   const code = (value) => element("code", "", value);
   const columns = [
     { title: "Function", key: "function", show: code },
-    { title: "Signature", key: "signature", show: code, style: "wide" },
+    { title: "Signature", key: "signature", show: (value) => folded(value), style: "wide" },
     { title: "Outcome", key: "outcome", show: text, style: "word" },
     { title: "Times", key: "count", show: integer, style: "number" },
     { title: "Total", key: "seconds", show: duration, style: "number" },
     { title: "Own", key: "own_seconds", show: duration, style: "number" },
     { title: "Saved", key: "saved_seconds", show: (value) => (value ? duration(value) : ""), style: "number" },
-    { title: "Why", key: "why", show: text },
+    { title: "Why", key: "why", show: (value) => folded(value, "span") },
   ];
   for (const row of rows) {
     const reasons = firstFew(row.reasons.map((reason) => reason.text));
-    row.why = (row.unstored ? [...reasons, `not stored: ${row.unstored}`] : reasons).join("; ");
+    if (row.unstored) reasons.push(`not stored: ${row.unstored}`);
+    if (row.assumed.length) reasons.push(`assumed stable: ${row.assumed.join(", ")}`);
+    row.why = reasons.join("; ");
   }
   const cell = (row, column) => element("td", column.style, column.show(row[column.key]));
   const show = pager(byId("rows"), 20, (row) => element("tr", "", ...columns.map((column) => cell(row, column))));
@@ -69,14 +72,14 @@
 
 {
   function card(name, aside, lines) {
-    const title = element("div", "", element("code", "", name), element("span", "faint", ` ${aside}`));
+    const title = element("div", "", folded(name), element("span", "faint", ` ${aside}`));
     return element("li", "", title, ...lines.map((line) => element("div", "", line)));
   }
 
   function variedCard(item) {
     const aside = `${count(item.signatures, "signature")}, ${duration(item.compile_seconds)} of compiling`;
     const lines = Object.entries(item.parameters).map(
-      ([name, types]) => `${name} has ${count(types.length, "type")}: ${firstFew(types).join(" | ")}`,
+      ([name, types]) => `${name} has ${count(types.length, "type")}: ${firstFew(types).map(shortened).join(" | ")}`,
     );
     return card(item.function, aside, lines);
   }
@@ -91,6 +94,12 @@
     ]);
   }
 
+  function groupCard(group) {
+    const cost = `${count(group.signatures, "signature")}, ${duration(group.compile_seconds)} of compiling`;
+    const title = element("div", "", group.cause, element("span", "faint", ` ${cost}`));
+    return element("li", "", title, element("div", "", element("code", "", firstFew(group.functions).join(", "))));
+  }
+
   function list(id, items, build) {
     byId(id).closest("section").hidden = items.length === 0;
     pager(byId(id), 10, build)(items);
@@ -98,6 +107,9 @@
 
   list("varied", data.varied, variedCard);
   list("misses", fromColumns(data.misses), missCard);
+  list("unwarmed", fromColumns(data.unwarmed), missCard);
+  list("unstored", data.unstored, groupCard);
+  list("assumed", data.assumed, groupCard);
 }
 
 {

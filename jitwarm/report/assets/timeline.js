@@ -26,7 +26,7 @@
 
   function colourOf({ miss, row }) {
     if (row.outcome === "failed" || row.outcome === "refused") return colours.failed;
-    return miss ? colours.miss : colours[row.outcome];
+    return miss || row.outcome === "interpreted" ? colours.miss : colours[row.outcome];
   }
 
   function extent(lane, bar, width) {
@@ -108,7 +108,7 @@
 
   function describe({ row, seconds, miss }) {
     const outcome = `${row.outcome}, ${duration(seconds)}${miss ? ", a miss" : ""}`;
-    return [row.function, row.signature, outcome, ...firstFew(row.reasons.map((reason) => reason.text))];
+    return [row.function, shortened(row.signature), outcome, ...firstFew(row.reasons.map((reason) => reason.text))];
   }
 
   function listen(lane) {
