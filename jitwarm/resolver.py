@@ -10,7 +10,7 @@ from typing import Any
 from jitwarm.core import faults, registry
 from jitwarm.core.backend import Predicted, Verdict
 from jitwarm.core.origins import label
-from jitwarm.core.reasons import Reason, cure_for, printable
+from jitwarm.core.reasons import Reason, assumption, cure_for, printable
 from jitwarm.core.registry import quick_tests as _quick
 from jitwarm.core.request import Request, Types
 from jitwarm.numba_api import hooks
@@ -30,7 +30,8 @@ class Prediction:
     """What a call would do: `outcome` is "ready", "load", "compile", "error" or "interpreted".
 
     `signature` is that of the call, as a manifest spells it, and `types` is the same as Numba's types. `nearest` is the
-    ready signature that comes closest, or the one to which the arguments would be converted.
+    ready signature that comes closest, or the one to which the arguments would be converted. `assumed` has the
+    names whose state the code's key takes on the author's word.
     """
 
     outcome: Predicted
@@ -39,11 +40,13 @@ class Prediction:
     nearest: str | None = None
     reasons: tuple[Reason, ...] = ()
     types: Types = ()
+    assumed: tuple[str, ...] = ()
 
     def _details(self) -> list[str]:
         nearest = [f"nearest ready signature: {self.nearest}"] if self.nearest not in (None, self.signature) else []
         cure = cure_for(self.reasons)
-        return [*nearest, *self.reasons, *([f"{cure}."] if cure else [])]
+        assumed = [assumption(self.assumed)] if self.assumed else []
+        return [*nearest, *self.reasons, *assumed, *([f"{cure}."] if cure else [])]
 
     def _headline(self) -> str:
         return f"{self.function} {_HEADLINES[self.outcome]}" + (f" for {self.signature}" if self.signature else "")
@@ -86,6 +89,10 @@ def _verdict(f: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[
     if backend is None:
         if callable(function) and sys.modules["numba"].config.DISABLE_JIT:
             return Verdict("interpreted", reason=Reason("NUMBA_DISABLE_JIT is set", "jit-disabled")), function
+        from jitwarm.targets.cpu import ufunc_methods
+
+        if found := ufunc_methods.predict(function, args, kwargs):
+            return found
         raise registry.not_jitted(function)
     verdict = backend.predict(function, args, kwargs)
     if verdict.outcome == "ready" and function is f and (test := backend.quick_test(f)):
@@ -97,7 +104,7 @@ def _outcome(verdict: Verdict) -> tuple[Predicted, Request | None, list[Reason]]
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
         return verdict.outcome, request, reasons
-    if hooks.store_is_on():
+    if hooks.store_is_on() and stores.serves(request.label):
         from jitwarm.cache import prefetch
         from jitwarm.cache.plan import look_up
 

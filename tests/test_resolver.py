@@ -80,6 +80,35 @@ def test_other_kinds_of_callable(project):
     """)
 
 
+def test_the_methods_of_a_ufunc(project):
+    project.script("""
+        import jitwarm, pytest, warnings
+        warnings.simplefilter("ignore")
+        ufuncs = [
+            numba.vectorize(lambda a, b: a + b),
+            numba.vectorize(["f8(f8, f8)"], identity=0)(lambda a, b: a + b),
+            numba.vectorize(["f8(f8, f8)"], target="parallel")(lambda a, b: a + b),
+        ]
+        outcomes = set()
+        def agree(method, *args, **kwargs):
+            before, copy = probe.passes.count, args[0].copy()
+            outcome = jitwarm.explain(method, *args, **kwargs).outcome
+            assert jitwarm.will_compile(method, *args, **kwargs) == (outcome == "compile")
+            assert probe.passes.count == before and (args[0] == copy).all()
+            try: actual = "compile" if probe.compiles(method, *args, **kwargs) else "ready"
+            except (TypeError, ValueError, RuntimeError): actual = "error"
+            assert outcome == actual, (method, args, kwargs, outcome, actual)
+            outcomes.add(outcome)
+        for add in ufuncs:
+            for x in (np.ones(3), np.ones(3), np.ones(3, "i8"), np.ones((3, 2), "f4")):
+                agree(add.reduce, x), agree(add.accumulate, x), agree(add.reduceat, x, [0, 1]), agree(add.outer, x, x)
+                agree(add.reduce, x, axis=0, dtype="f8"), agree(add.reduce, x.astype("c16"))
+                agree(add.at, x, [0], x[:1]), agree(add.at, x, [0], 1.0)
+        assert outcomes == {"ready", "error", *["compile"] * (numba.version_info.short >= (0, 60))}
+        with pytest.raises(TypeError, match="is not jitted"): jitwarm.will_compile(np.add.reduce, np.ones(2))
+    """)
+
+
 @pytest.mark.parametrize("env", [{"JITWARM_ENABLE": "1"}, {}], ids=["store", "numba's cache"])
 def test_a_load_is_not_a_compile(project, env):
     text = """

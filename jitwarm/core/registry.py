@@ -22,8 +22,10 @@ class Package(NamedTuple):
     modules: tuple[str, ...]  # of `jitwarm.targets`, each with a `BACKEND`
 
 
+# Where two modules hook the same method, the later one's hook runs first.
+_CPU = ("jit", "jitclass", "ufunc", "cfunc", "stencil", "pipelines", "refusals")
 PACKAGES = {
-    "numba": Package("njit", ("cpu.jit", "cpu.jitclass", "cpu.ufunc", "cpu.cfunc", "cpu.stencil", "cpu.pipelines")),
+    "numba": Package("njit", tuple(f"cpu.{name}" for name in _CPU)),
     "numba.cuda": Package("compile_ptx", ("gpu.cuda",)),
     "numba_cuda_mlir.cuda": Package("shared_array", ("gpu.mlir",)),
     "numba_dpex": Package("__version__", ("gpu.dpex",)),

@@ -27,7 +27,7 @@ class _Lines(Subscriber):
 def line(event: Event) -> str:
     """It names no call site, which in a kernel is a temporary file. The line appears under the cell anyway."""
     notes = [*event.reasons, *filter(None, [cure_for(event.reasons)])]
-    if event.unstored and not event.helper:
+    if event.unstored and not event.helper:  # the warning comes once, and this is why it compiles again
         notes.append(f"it cannot be stored: {event.unstored}")
     text = f"jitwarm: compiled {event.function.removeprefix('__main__:')}{event.signature} in {event.seconds:.2f} s"
     return " ".join(": ".join(filter(None, (text, "; ".join(notes)))).split("\n"))

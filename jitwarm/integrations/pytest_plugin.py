@@ -15,7 +15,7 @@ _VALUES = (
 _LISTS = (
     ("manifest", "MANIFEST", "warm this manifest, and report what it misses"),
     ("ignore", "PATTERN", "functions that strict mode lets compile"),
-    ("only", "PATTERN", "record only these functions"),
+    ("only", "PATTERN", "record, and be strict about, only these functions"),
 )
 
 

@@ -10,7 +10,10 @@ import pytest
 
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Subscriber
-from jitwarm.core.reasons import printable
+from jitwarm.core.reasons import printable, root_cause
+from jitwarm.core.settings import is_off
+from jitwarm.core.urls import is_url
+from jitwarm.integrations.pytest_children import strict_children
 from jitwarm.integrations.pytest_verdicts import Verdicts
 from jitwarm.manifest.loader import load
 from jitwarm.monitor import hub, messages
@@ -35,6 +38,11 @@ class Settings(NamedTuple):
     only: list[str]
     durations: int
 
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The patterns for all that strict mode lets compile."""
+        return (*["*"] * bool(self.only), *(f"!{each}" for each in self.only), *self.ignore)
+
 
 def read_settings(config: pytest.Config, options: object) -> Settings:
     """An option overrides its ini setting. Paths are relative to the working folder, or to the ini file."""
@@ -53,7 +61,8 @@ def read_settings(config: pytest.Config, options: object) -> Settings:
         record = "" if strict else record
     manifests = [path("manifest", each) for each in value("manifest")]
     manifests = [each for each in manifests if each != record or os.path.exists(each)]
-    store = "off" if value("store") == "off" else path("store", value("store"))
+    store = value("store")
+    store = store if is_off(store) or is_url(store) else path("store", store)
     if not (durations := str(value("durations") or 10)).isdecimal():
         raise pytest.UsageError(f"jitwarm: --jitwarm-durations (jitwarm_durations) is a count, not {durations!r}")
     return Settings(manifests, record, strict, store, value("ignore"), value("only"), int(durations))
@@ -68,6 +77,7 @@ class Run(Subscriber):
         self._compiles: list[tuple[float, str, str]] = []  # seconds, what and where
         self._loads = 0
         self._misses: list[str] = []
+        self._unstored: list[str] = []  # the causes; pytest hides their warnings unless a test fails
         self._faults: list[str] = []  # problems outside any test, which fail a strict run
         self._notes: list[str] = []
         self._recording = recorder.Recording(os.path.abspath(settings.record))
@@ -100,7 +110,7 @@ class Run(Subscriber):
             store = settings.store or None
             manifests.append(on_import.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
         if settings.strict:
-            guard = self._verdicts.strict = Guard(manifests, raises=True, ignore=tuple(settings.ignore))
+            guard = self._verdicts.strict = Guard(manifests, raises=True, ignore=settings.ignored)
             guard.start()
             self._undo.callback(guard.stop)
 
@@ -113,7 +123,9 @@ class Run(Subscriber):
         self._loads += event.outcome == "load"
         if event.outcome in ("compile", "failed"):
             self._compiles.append((event.seconds, f"{event.function} {event.signature}", self._place))
-        if event.miss and event.outcome != "refused" and not self._settings.strict:
+        if event.outcome == "compile" and event.unstored:
+            self._unstored.append(root_cause(event.unstored))
+        if event.unwarmed or (event.miss and event.outcome != "refused" and not self._settings.strict):
             self._misses.append(f"{self._place}: {messages.happened(event)}")
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -121,11 +133,18 @@ class Run(Subscriber):
             self._spooling.close()
             self._spool = None
 
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # The children of xdist's controller are its workers, which have this plugin.
+        if self._settings.strict and not session.config.pluginmanager.has_plugin("dsession"):
+            children = strict_children(self._settings.manifests, self._settings.ignored)
+            self._verdicts.children = self._undo.enter_context(children)
+
     def pytest_report_header(self) -> str:
         settings = self._settings
         parts = [f"store {stores.main.path if stores.main else 'off'}"]
         parts += [f"manifest {each}" for each in settings.manifests]
-        parts += ["strict"] * settings.strict + [f"recording to {settings.record}"] * bool(settings.record)
+        parts += ["strict"] * settings.strict
+        parts += [f"recording to {settings.record}"] * bool(settings.record)
         return printable(f"jitwarm: {', '.join(parts)}")
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -137,6 +156,7 @@ class Run(Subscriber):
             self._compiles += sent["compiles"]
             self._loads += sent["loads"]
             self._misses += sent["misses"]
+            self._unstored += sent["unstored"]
             self._faults += sent["faults"]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -144,7 +164,9 @@ class Run(Subscriber):
         self._faults += [f"outside any test, and caught: UnplannedCompileError: {error}" for error in strays]
         if hasattr(session.config, "workeroutput"):
             found = {"compiles": self._compiles, "loads": self._loads, "misses": self._misses, "faults": self._faults}
-            session.config.workeroutput["jitwarm"] = found
+            session.config.workeroutput["jitwarm"] = found | {
+                "unstored": self._unstored,
+            }
             return
         failed = self._settings.strict and bool(self._faults)
         try:
@@ -179,6 +201,8 @@ class Run(Subscriber):
             write(f"{seconds:7.2f}s {what}  {place}")
         for miss in self._misses:
             write(miss, yellow=True)
+        for cause in dict.fromkeys(self._unstored):
+            write(f"cannot be stored: {cause}", yellow=True)
         for fault in dict.fromkeys(self._faults):  # every xdist worker finds the same
             write(fault, red=True)
         for note in self._notes:

@@ -7,12 +7,14 @@ from collections.abc import Generator
 import pytest
 
 from jitwarm.core.errors import UnplannedCompileError
+from jitwarm.integrations.pytest_children import Children
 from jitwarm.monitor.strictness import Guard
 
 
 class Verdicts:
     def __init__(self) -> None:
         self.strict: Guard | None = None  # for the whole run
+        self.children: Children | None = None
         self.strays: list[UnplannedCompileError] = []  # refused outside any test or test module
         self._by_marker: list[UnplannedCompileError] = []
 
@@ -21,7 +23,7 @@ class Verdicts:
         found, self._by_marker = self._by_marker, []
         if self.strict is not None:
             found, self.strict.refused = [*self.strict.refused, *found], []
-        return found
+        return found + (self.children.take_refusals() if self.children else [])
 
     def pytest_runtest_logstart(self) -> None:
         self.strays += self.take_refusals()

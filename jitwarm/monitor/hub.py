@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from jitwarm.core import events
 from jitwarm.core.events import Event, Subscriber
-from jitwarm.core.reasons import printable
+from jitwarm.core.reasons import printable, root_cause
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import statistics
 from jitwarm.numba_api import hooks
@@ -19,16 +19,55 @@ logger = logging.getLogger("jitwarm")
 
 
 class _Announcer(Subscriber, Part):
-    listeners = 0  # how many subscribers are attached
+    def __init__(self) -> None:
+        self.listeners = 0  # how many subscribers are attached
+        self._said: set[tuple[str, ...]] = set()  # what has had its one warning
+
+    def reset(self) -> None:
+        self._said.clear()
 
     def finished(self, event: Event, request: Request) -> None:
         statistics.note(event)
-        level = logging.WARNING if event.miss else logging.DEBUG if event.outcome == "load" else logging.INFO
-        # A refusal is raised, and says the same.
-        if event.outcome != "refused" and logger.isEnabledFor(level):
-            from jitwarm.monitor import messages
+        # What cannot be stored has a warning of its own, and no warm-up would have helped.
+        event.unwarmed &= event.outcome == "compile" and not (event.unstored or event.wants_literals)
+        if event.outcome == "interpreted":  # a loop may call it thousands of times before its code is ready
+            level = logging.WARNING if self._is_new("interpreted", event.function, event.signature) else logging.DEBUG
+        elif event.miss or event.unwarmed:
+            level = logging.WARNING
+        else:
+            level = logging.DEBUG if event.outcome == "load" else logging.INFO
+        if logger.isEnabledFor(level):
+            _log(level, _describe(event), event)
+        if event.outcome == "compile":
+            self._warn_of_unstored(event)
 
-            logger.log(level, "%s", printable(messages.happened(event)), extra={"jitwarm_event": event})
+    def _warn_of_unstored(self, top: Event) -> None:
+        # A helper of Numba's is stored as a part of its caller, and a fault of jitwarm's has had its own warning.
+        for event in top.walk():
+            if event.unstored and event.outcome == "compile" and (event is top or not event.helper):
+                cause = root_cause(event.unstored)
+                if not cause.startswith("jitwarm failed on it") and self._is_new("unstored", cause):
+                    text = f"{event.function} cannot be stored, so every process compiles it: {event.unstored}"
+                    _log(logging.WARNING, f"{text} [not-stored]", top)
+
+    def _is_new(self, *subject: str) -> bool:
+        known = subject in self._said
+        self._said.add(subject)
+        return not known
+
+
+def _describe(event: Event) -> str:
+    from jitwarm.monitor import messages
+
+    if event.outcome != "refused":
+        return messages.happened(event) + " [not-warmed]" * event.unwarmed
+    text = f"refused: {messages.refusal(event)}"
+    # With no handler the record goes to standard error, where the traceback is about to say the rest.
+    return text if logger.hasHandlers() else text.partition("\n")[0]
+
+
+def _log(level: int, text: str, event: Event) -> None:
+    logger.log(level, "%s", printable(text), extra={"jitwarm_event": event})
 
 
 _announcer = process.add(_Announcer())

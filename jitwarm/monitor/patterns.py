@@ -15,6 +15,10 @@ def checked(given: Iterable[str] | None, argument: str) -> tuple[str, ...]:
 
 
 def matches(function: str, patterns: Iterable[str]) -> bool:
-    """A package, a module or a class stands for all that is in it."""
-    names = function, function.replace(":", "."), function.partition(":")[2]
-    return any(fnmatchcase(name, form) for each in patterns for form in (each, f"{each}.*") for name in names)
+    """A package, a module or a class stands for all that is in it. "!PATTERN" takes back the matches before it."""
+    names, found = (function, function.replace(":", "."), function.partition(":")[2]), False
+    for each in patterns:
+        pattern = each.removeprefix("!")
+        if any(fnmatchcase(name, form) for form in (pattern, f"{pattern}.*") for name in names):
+            found = pattern == each
+    return found

@@ -10,6 +10,7 @@ from jitwarm.core import faults
 from jitwarm.core.compiling import thread
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
+from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import Reason
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find, listing
@@ -51,9 +52,8 @@ class PlannedCompiles:
     @property
     def file(self) -> str:
         """The manifest, for messages."""
-        return next((each.file for each in reversed(self.manifest.entries) if each.line), "") or next(
-            iter(self.manifest.files), ""
-        )
+        as_written = (each.file for each in reversed(self.manifest.entries) if each.line)
+        return next(as_written, "") or shortened(next(iter(self.manifest.files), ""))
 
     def requests(self, entry: Entry, text: str) -> list[Request]:
         """Resolve one signature, and plan it. Raises as `listing.requests` does."""

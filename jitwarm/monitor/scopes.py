@@ -27,6 +27,7 @@ class Strict:
 
     def __enter__(self) -> None:
         guard = Guard(self._manifests, raises=True, ignore=self._ignore)
+        guard.reports_to_pytest = False
         guard.start()
         self._entered[guard] = threading.get_ident()
         if (in_force := since_allow.get()) is not None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jitwarm.core import events
 from jitwarm.core.events import Event, Options
-from jitwarm.core.reasons import Reason, printable
+from jitwarm.core.reasons import Reason, assumption, printable
 from jitwarm.core.state import Part, process
 
 if TYPE_CHECKING:
@@ -28,6 +28,10 @@ class SignatureStats(NamedTuple):
     call_site: str
     reasons: tuple[Reason, ...]
     passes: dict[str, float]  # seconds by compiler pass, nested compiles included
+    assumed: tuple[str, ...] = ()  # the names whose state its key takes on the author's word
+
+    def _notes(self) -> str:
+        return "; ".join([*self.reasons, *([assumption(self.assumed)] if self.assumed else [])])
 
 
 class FunctionStats:
@@ -40,7 +44,7 @@ class FunctionStats:
 
     def _rows(self) -> list[tuple[str, ...]]:
         return [
-            (self.function, each.signature, each.source, f"{each.seconds:.3f} s", "; ".join(each.reasons))
+            (self.function, each.signature, each.source, f"{each.seconds:.3f} s", each._notes())
             for each in self.signatures.values()
         ]
 
@@ -95,23 +99,30 @@ def note(top: Event) -> None:
         found = _seen.by_owner.setdefault(owner, FunctionStats(event.function, event.options))
         found.hits += event.source == "store" and event.signature not in found.signatures  # unless warming counted it
         found.misses += bool(event.key) and event.outcome != "load"
-        if event.outcome != "failed" and not event.wants_literals:
+        if event.outcome in ("compile", "load") and not event.wants_literals:
             passes: dict[str, float] = {}
             for name, _, seconds in event.passes:
                 passes[name] = passes.get(name, 0.0) + seconds
-            reasons = tuple(event.reasons)
+            reasons, assumed = tuple(event.reasons), tuple(event.all_assumed())
             found.signatures[event.signature] = SignatureStats(
-                event.signature, event.source or "compiled", event.time, event.seconds, event.call_site, reasons, passes
+                event.signature,
+                event.source or "compiled",
+                event.time,
+                event.seconds,
+                event.call_site,
+                reasons,
+                passes,
+                assumed,
             )
 
 
-def note_warmed(request: Request, seconds: float) -> None:
+def note_warmed(request: Request, seconds: float, assumed: Iterable[str] = ()) -> None:
     """Count what warming fetched from the store, for which there is no event."""
     found = _seen.by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
     if request.signature not in found.signatures:
         found.hits += 1
         found.signatures[request.signature] = SignatureStats(
-            request.signature, "store", time.time(), seconds, "", (), {}
+            request.signature, "store", time.time(), seconds, "", (), {}, tuple(assumed)
         )
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextvars
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from jitwarm.core import events, settings
 from jitwarm.core.errors import JitwarmError, UnplannedCompileError, UnsupportedNumbaError
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import Reason, printable
@@ -30,11 +32,8 @@ class Guard(Subscriber):
         self.raises = raises
         self.compiles = True  # whether a planned signature may compile
         self.ignore = ignore
+        self.reports_to_pytest = True  # from a child process; not so for a `strict` block, which raises again itself
         self.refused: list[UnplannedCompileError] = []  # the first and the latest
-
-    @property
-    def rosters(self) -> list[PlannedCompiles]:
-        return self.manifests
 
     def start(self) -> None:
         hub.attach(self)
@@ -51,33 +50,45 @@ class Guard(Subscriber):
         hub.detach(self)
 
     def admit(self, event: Event, request: Request) -> None:
-        if self._ignores(event.function) or (_warming.get() and (self.compiles or event.outcome == "load")):
-            return
-        in_force = since_allow.get()
+        loads, in_force = event.outcome == "load", since_allow.get()
         raises = self.raises and (in_force is None or self in in_force)
-        if not self.manifests and not (raises and event.outcome != "load"):
+        if self._ignores(event.function) or (_warming.get() and (self.compiles or loads)):
             return
-        planned = _warming.get() or any(each.plans(request) for each in self.manifests)
-        if planned and (self.compiles or event.outcome == "load"):
+        if not self.manifests and (loads or not raises):
             return
-        from jitwarm.monitor import messages
+        # Without a manifest of its own this refuses every compile, and the process's manifests only shape the advice.
+        manifests = self.manifests or [each for guard in _guards() for each in guard.manifests]
+        planner = next((each for each in manifests if _warming.get() or each.plans(request)), None)
+        if planner is not None and loads:
+            return
+        from jitwarm.monitor import cures
 
-        event.miss = True
-        if planned:
-            event.reasons.append(Reason("it is listed, but not in the store, and compiling is off", "no-compile"))
-            event.advice = "run `jitwarm warm` on the manifest"
+        if planner is None:
+            _compare_with_listed(event, request, manifests)
+            cures.for_unlisted(event, request, manifests[-1] if manifests else None)
+        elif self.manifests and self.compiles:
+            if hooks.store_is_on() and not event.unwarmed:
+                event.unwarmed = True
+                event.reasons.append(Reason("it is planned, but the store does not have it", "not-warmed"))
+                cures.for_unwarmed(event, planner.file)
+            return
         else:
-            # A script's function, or a closure, has no signature in memory before its first call.
-            listed = [reason for each in self.manifests for reason in each.differences(request)]
-            if listed and event.reasons and event.reasons[0].name == "first-call":
-                event.reasons[:1] = dict.fromkeys(listed)
-            messages.advise_listing(event, request, self.manifests[-1].file if self.manifests else "")
+            event.reasons.append(Reason("it is listed, but not in the store, and compiling is off", "no-compile"))
+            cures.for_unwarmed(event, planner.file)
+        event.miss = True
         if raises:
-            text = printable(messages.refusal(event))
-            error = UnplannedCompileError(text, event.function, event.signature, event.call_site, event.reasons)
-            del self.refused[1:]
-            self.refused.append(error)
-            raise error
+            self._refuse(event)
+
+    def _refuse(self, event: Event) -> None:
+        from jitwarm.monitor import logfile, messages
+
+        text = printable(messages.refusal(event))
+        error = UnplannedCompileError(text, event.function, event.signature, event.call_site, event.reasons)
+        del self.refused[1:]
+        self.refused.append(error)
+        if self.reports_to_pytest and (path := settings.text("REFUSALS")):
+            logfile.LogFile(path).write({"pid": os.getpid(), "text": text})
+        raise error
 
     def _ignores(self, function: str) -> bool:
         if not self.ignore:
@@ -96,6 +107,17 @@ class Guard(Subscriber):
             raise UnplannedCompileError(
                 text, first.function, first.signature, first.call_site, first.reasons
             ) from first
+
+
+def _guards() -> list[Guard]:
+    return [each for each in events.stream.subscribers if isinstance(each, Guard)]
+
+
+def _compare_with_listed(event: Event, request: Request, manifests: list[PlannedCompiles]) -> None:
+    """A script's function, or a closure, has no signature in memory to compare with before its first call."""
+    listed = [reason for each in manifests for reason in each.differences(request)]
+    if listed and event.reasons and event.reasons[0].name == "first-call":
+        event.reasons[:1] = dict.fromkeys(listed)
 
 
 @contextmanager

@@ -206,8 +206,8 @@ def test_misses_are_logged_and_reported(project):
 @pytest.mark.parametrize(
     ("damage", "strict_works"),
     [
-        ("del numba.core.codegen.CPUCodegen.magic_tuple", True),
-        ("del numba.core.targetconfig.ConfigStack.enter", False),
+        ("del numba.core.codegen.JITCodeLibrary._finalize_specific", True),
+        ("del numba.np.ufunc.ufuncbuilder._identities", False),
     ],
 )
 def test_a_numba_that_lacks_something(project, damage, strict_works):

@@ -1,0 +1,55 @@
+"""Strict mode in the processes that tests start. Variables turn it on there, and refusals come back in a file."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from jitwarm.core import settings
+from jitwarm.core.errors import UnplannedCompileError
+from jitwarm.store.chain import stores
+
+
+class Children:
+    def __init__(self, refusals: IO[bytes]) -> None:
+        self._refusals = refusals
+
+    def take_refusals(self) -> list[UnplannedCompileError]:
+        """The refusals since the last call."""
+        records = [json.loads(line) for line in self._refusals.readlines() if line.endswith(b"\n")]
+        others = [each for each in records if each["pid"] != os.getpid()]
+        return [UnplannedCompileError(f"in a child process: {each['text']}") for each in others]
+
+
+@contextmanager
+def strict_children(manifests: list[str], ignore: tuple[str, ...]) -> Iterator[Children]:
+    with (
+        tempfile.TemporaryDirectory(prefix="jitwarm-") as folder,
+        open(os.path.join(folder, "refusals"), "w+b") as file,
+        variables(
+            ENABLE="1",
+            STRICT="1",
+            MANIFEST=os.pathsep.join(map(os.path.abspath, manifests)),
+            STORE=stores.main.path if stores.main else "off",
+            IGNORE=",".join(ignore),
+            REFUSALS=file.name,
+        ),
+    ):
+        yield Children(file)
+
+
+@contextmanager
+def variables(**values: str) -> Iterator[None]:
+    """Set JITWARM_* variables for the length of a block."""
+    before = {name: settings.text(name) for name in values}
+    try:
+        for name, value in values.items():
+            settings.put(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            settings.put(name, value)

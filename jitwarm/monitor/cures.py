@@ -1,0 +1,144 @@
+"""What to do about a miss. A cure is offered only if following it would end the miss."""
+
+from __future__ import annotations
+
+import ast
+import glob
+import os
+import shlex
+import site
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jitwarm.core import registry
+from jitwarm.core.errors import JitwarmError
+from jitwarm.core.events import Event
+from jitwarm.core.faults import tolerate
+from jitwarm.manifest import loader, values, writer
+from jitwarm.manifest.model import Entry
+from jitwarm.manifest.resolve import naming, script
+from jitwarm.monitor.planned import PlannedCompiles
+from jitwarm.signature import syntax
+
+if TYPE_CHECKING:
+    from jitwarm.core.request import Request
+
+_STALE_STORE = {"code-changed", "callee-changed", "callee-missing", "entry-lost"}
+_OTHER_BUILDER = {"settings-changed", "other-machine"}
+_OTHER_STATE = {"value-changed", "extension-changed", "compile-order"}
+
+
+def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None) -> None:
+    """Give the event its advice, with the lines of a manifest entry if a name leads to the function."""
+    file = planned.file if planned else ""
+    event.manifest_lines = _manifest_lines(request, planned)
+    if event.manifest_lines:
+        place = file or ("the manifest" if planned else "a manifest for `jitwarm.warm` or `--manifest`")
+        event.advice = f"add to {place}:\n{event.manifest_lines}"
+    else:
+        recording = f"{_record(file)}{'' if planned else ' and use that manifest'}"
+        event.advice = f"{recording}, or ignore the pattern {shlex.quote(glob.escape(event.function))}"
+
+
+def for_unwarmed(event: Event, file: str) -> None:
+    """Give its advice to an event that a manifest plans, and that the store does not serve."""
+    names, warm = {reason.name for reason in event.reasons}, f"`jitwarm warm {_quoted(file)}`"
+    if event.unstored:
+        event.advice = ""  # the cause ends with its own way out
+    elif "enabled-late" in names:
+        event.advice = "turn jitwarm on before that callee compiles"
+    elif names & _OTHER_BUILDER:
+        event.advice = f"run {warm} on this kind of machine, with this program's packages and NUMBA_* variables"
+    elif names & _OTHER_STATE:
+        event.advice = f"{_record(file)}, then run {warm}"
+    elif names & _STALE_STORE:
+        event.advice = f"run {warm}"
+    else:
+        event.advice = f"run {warm}; if that has been done, {_record(file)} first"
+
+
+def _record(file: str) -> str:
+    return f"run the program under `jitwarm record -o {_quoted(file)}`"
+
+
+def _quoted(file: str) -> str:
+    return shlex.quote(file or "manifest.yaml")
+
+
+def _manifest_lines(request: Request, planned: PlannedCompiles | None) -> str:
+    """Lines that load, that plan this request, and that a new process can resolve. Empty if there are none."""
+    file = planned.file if planned else ""
+    with tolerate(JitwarmError, ValueError, SyntaxError, OSError):
+        for entry in naming.by_name(request, file):
+            lines = writer.snippet(entry)
+            trial = PlannedCompiles(loader.load_text(f"functions:\n{lines}\n", file or "manifest.yaml"))
+            paths = (planned or trial).manifest.paths
+            if trial.plans(request) and all(_resolves_anew(name, entry, paths) for name in _names(entry)):
+                return lines
+    return ""
+
+
+def _names(entry: Entry) -> Iterator[str]:
+    yield entry.function
+    yield from values.names([*(entry.defaults or ()), *(entry.closure or {}).values()])
+    yield from syntax.refs(entry.signatures[0].text)
+
+
+def _resolves_anew(name: str, entry: Entry, paths: tuple[str, ...]) -> bool:
+    """Whether a process that only imports the module would have `name` too, judging by the source."""
+    module, _, qualname = name.partition(":")
+    first = qualname.partition(".")[0]
+    if module == "__main__":
+        script.check_rebuildable(entry.script or "", first)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if not file or not (module == "__main__" or _is_importable(module, file, paths)):
+        return module in sys.builtin_module_names
+    if not file.endswith(".py"):
+        return True
+    statements = [each for each in ast.parse(Path(file).read_bytes()).body if first in _bound_by(each)]
+    must_be_jitted = registry.backend_for(vars(sys.modules[module]).get(first)) is not None
+    return bool(statements) and _defines(statements[-1], must_be_jitted)
+
+
+def _bound_by(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        yield node.name
+    elif isinstance(node, ast.alias):
+        yield node.asname or node.name
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    else:
+        yield from (name for child in ast.iter_child_nodes(node) for name in _bound_by(child))
+
+
+def _defines(statement: ast.stmt, must_be_jitted: bool) -> bool:
+    """Not so for what is under a condition, and for a placeholder that the program fills in later."""
+    if isinstance(statement, ast.FunctionDef):
+        return bool(statement.decorator_list) or not must_be_jitted
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        return not isinstance(statement.value, ast.Constant | None)
+    return isinstance(statement, ast.ClassDef | ast.ImportFrom)
+
+
+def _is_importable(module: str, file: str, paths: tuple[str, ...]) -> bool:
+    """A folder that only the program has on `sys.path`, such as its script's, is unknown to `jitwarm warm`."""
+    root = Path(file).absolute().parents[module.count(".") + (Path(file).stem == "__init__")].resolve()
+    if root not in (Path(folder).resolve() for folder in sys.path):
+        return module.partition(".")[0] in _editable_packages()
+    sites = [*site.getsitepackages(), site.getusersitepackages()]
+    added = [os.path.join(each, line) for each in sites for pth in Path(each).glob("*.pth") for line in _lines(pth)]
+    known = [*paths, *sites, *added, os.path.dirname(os.__file__), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    return root in (Path(folder).resolve() for folder in known if folder)
+
+
+def _lines(pth: Path) -> list[str]:
+    return [line for line in pth.read_text(errors="replace").splitlines() if line and not line.startswith("import ")]
+
+
+def _editable_packages() -> set[str]:
+    """Installed packages that a finder of their own provides, as setuptools does for `pip install -e`."""
+    from importlib.metadata import packages_distributions
+
+    return set(packages_distributions())
