@@ -14,6 +14,8 @@ from jitwarm.core import settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import printable
+from jitwarm.manifest.loader import load
+from jitwarm.manifest.model import Manifest
 from jitwarm.recording import recorder
 
 USAGE = """\
@@ -24,7 +26,9 @@ Usage: jitwarm record -o MANIFEST [OPTIONS] SCRIPT|-m MODULE [ARGS]...
 Options:
   -o, --output FILE  The manifest. Its entries and comments are kept.
   --only PATTERN     Record only functions such as "geo", "geo.*" or "geo.distance:pairwise". May be repeated.
-  --replace          Drop what the manifest held.
+  --prune            Drop the entries that no longer resolve, such as those of a deleted function.
+  --replace          Drop all that the manifest held.
+  --require-all      Exit 1 if anything that compiled could not be recorded.
   --check            Write nothing, and exit 1 if the manifest would change.
   --store DIR        The store, or "off". Default: JITWARM_STORE, the manifest's, or the user's cache.
   -q, --quiet        Print only what could not be recorded.
@@ -33,38 +37,33 @@ Options:
 
 
 def record(arguments: list[str]) -> NoReturn:
-    flags = {"--replace", "--check", "--quiet", "--verbose"}
+    flags = {"--replace", "--prune", "--require-all", "--check", "--quiet", "--verbose"}
     options, command = program.parse(arguments, USAGE, {"--output", "--only", "--store"}, flags)
     if "--output" not in options:
         program.fail(f"give the manifest to write, with -o\n{USAGE.splitlines()[0]}")
-    path, replace = options["--output"][-1], "--replace" in options
+    path, replace, prune = options["--output"][-1], "--replace" in options, "--prune" in options
     recording = recorder.Recording(os.path.abspath(path))
     with recorder.spooling(path, replace=replace) as spool:
-        if store := options.get("--store", [settings.text("STORE") or _store_of(path)])[-1]:
-            settings.put("STORE", store)
+        _use_settings_of(path, options.get("--store", [""])[-1])
         status = _run(
             [sys.executable, "-m", "jitwarm", "run", *["-v"] * len(options.get("--verbose", ())), "--", *command]
         )
-        spared = replace and status != 0 and recorder.is_worth_keeping(path)
-        replace = replace and not spared
-        recorder.compose(recording, spool, options.get("--only", []), replace=replace)
-    lines = [f"not fully recorded: {problem}" for problem in recording.problems]
-    if spared:
-        lines.append(f"the program failed, so nothing was dropped from {path}")
-    if recording.left_out and not (recording.entries or recording.imports):
+        if (replace or prune) and status != 0 and recorder.is_worth_keeping(path):
+            replace = prune = False
+            recording.notes.append(f"the program failed, so nothing was dropped from {path}")
+        finish = recorder.compose if "--check" in options else recorder.update
+        finish(recording, spool, options.get("--only", []), replace=replace, prune=prune)
+    lines = [*(f"not fully recorded: {problem}" for problem in recording.problems), *recording.notes]
+    if recording.left_out and not (recording.entries or recording.imports or recording.problems):
         lines.append(f"--only matches nothing that compiled, such as {', '.join(sorted(recording.left_out)[:3])}")
-    if "--check" not in options:
-        recorder.write(recording, replace=replace)
-    elif recording.changed:
+    if is_out_of_date := "--check" in options and recording.changed:
         difference = difflib.unified_diff(
             recording.before.splitlines(), recording.text.splitlines(), path, path, lineterm=""
         )
         lines.append("\n".join([f"{path} is out of date", *difference, *map(shortened, recording.captures)]))
-        status = status or 1
-    if "--quiet" not in options and not ("--check" in options and recording.changed):
-        imports = f" and {_count(len(recording.imports), 'import')}" if recording.imports else ""
-        verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
-        lines.append(f"recorded {_count(len(recording.entries), 'signature')}{imports}; {verdict}")
+    elif "--quiet" not in options:
+        lines.append(_summary(recording, path))
+    status = status or int(is_out_of_date or ("--require-all" in options and bool(recording.problems)))
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
     if status < 0:  # end as the program did
@@ -74,17 +73,23 @@ def record(arguments: list[str]) -> NoReturn:
     sys.exit(status)
 
 
+def _summary(recording: recorder.Recording, path: str) -> str:
+    imports = f" and {_count(len(recording.imports), 'import')}" if recording.imports else ""
+    problems = f", and {len(recording.problems)} not fully" if recording.problems else ""
+    verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
+    return f"recorded {_count(len(recording.entries), 'signature')}{imports}{problems}; {verdict}"
+
+
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _store_of(manifest: str) -> str:
-    from jitwarm.core.errors import ManifestError
-    from jitwarm.manifest.loader import load
-
-    with tolerate(ManifestError):
-        return load(manifest).store or ""
-    return ""
+def _use_settings_of(path: str, store: str) -> None:
+    """The program runs without the manifest, but with its store and its `assume_stable`."""
+    manifest = load(path) if recorder.is_worth_keeping(path) else Manifest()
+    settings.put("STORE", store or settings.text("STORE") or manifest.store or "")
+    settings.put("ASSUME_STABLE", ",".join([*settings.patterns("ASSUME_STABLE"), *manifest.assume_stable]))
+    settings.locate(None)  # refuses a URL before the program runs
 
 
 def _run(command: list[str]) -> int:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from jitwarm.core import urls
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.reasons import printable
 from jitwarm.manifest import limits, values
@@ -25,7 +26,8 @@ def is_function_name(text: str) -> bool:
 
 
 def shown(text: str) -> str:
-    """Users' text, short enough for a message."""
+    """Users' text for a message: cut short, and without the password or query of a URL."""
+    text = urls.shown(text) if urls.is_url(text) else text
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from jitwarm.core import faults
-from jitwarm.manifest import entries, limits
+from jitwarm.core import faults, urls
+from jitwarm.manifest import entries, limits, packages
 from jitwarm.manifest.fields import MODULE, Faults, Fields, is_function_name, items, shown
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Named
 from jitwarm.manifest.yaml import document
 from jitwarm.manifest.yaml.document import Map, Node, Unreadable
-from jitwarm.signature.words import closest
+from jitwarm.signature.words import closest, identifier
 
 Single: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Manifest"
 Source: TypeAlias = "Single | Iterable[Single]"
@@ -24,6 +24,7 @@ KEYS = (
     "paths",
     "include",
     "imports",
+    "at_import",
     "store",
     "sources",
     "assume_stable",
@@ -36,7 +37,6 @@ KEYS = (
 _MISPLACED = dict.fromkeys(entries.KEYS, "it belongs in an item of functions; check the indentation")
 _MISPLACED["function"] = "did you mean functions?"
 _CPU = re.compile(r"[\w.+-]+")
-_URL = re.compile(r"(?:\w+::)*[A-Za-z][\w+.-]+://")  # fsspec chains protocols with "::"
 _PATTERN = re.compile(r"[^\s,]+")
 _ARCH = re.compile(r"sm_[0-9]{2,3}[af]?")
 
@@ -162,19 +162,34 @@ class _Loader:
                     self.faults.add(entry.file, entry.line, f"after: {shown(name)} is not the name of a function")
         self.faults.raise_any()
         parts = self.parts
+        imports = _distinct(named for part in parts for named in part.imports)
+        workloads = _distinct(named for part in parts for named in part.workloads)
+        modules = [name.partition(":")[0] for name in (*listed, *(each.name for each in (*imports, *workloads)))]
         return Manifest(
             files=tuple(dict.fromkeys(file for part in parts for file in part.files)),
-            paths=tuple(dict.fromkeys(path for part in parts for path in part.paths)),
-            imports=_distinct(named for part in parts for named in part.imports),
+            paths=tuple(dict.fromkeys(path for part in parts for path in _search_path(part, modules))),
+            imports=imports,
+            at_import={
+                module: tuple(dict.fromkeys(text for part in parts for text in part.at_import.get(module, ())))
+                for module in (each.name for each in imports)
+                if any(module in part.at_import for part in parts)
+            },
             store=next((part.store for part in parts if part.store), None),
             sources=tuple(dict.fromkeys(source for part in parts for source in part.sources)),
             assume_stable=tuple(dict.fromkeys(pattern for part in parts for pattern in part.assume_stable)),
             cpu=tuple(dict.fromkeys(cpu for part in parts for cpu in part.cpu)),
             cuda_arch=tuple(dict.fromkeys(arch for part in parts for arch in part.cuda_arch)),
             entries=tuple(found),
-            workloads=_distinct(named for part in parts for named in part.workloads),
+            workloads=workloads,
             libraries={name: version for part in reversed(parts) for name, version in part.libraries.items()},
         )
+
+
+def _search_path(part: Manifest, modules: list[str]) -> Iterator[str]:
+    """The `paths` of one file. A package that holds the file is replaced by the folder from which it is imported."""
+    for path in part.paths:
+        holds_manifest = any(file.startswith(path + os.sep) for file in part.files)
+        yield from packages.search_folders(path, modules) if holds_manifest else [path]
 
 
 def _distinct(named: Iterable[Named]) -> tuple[Named, ...]:
@@ -209,11 +224,9 @@ def _readable_version(fields: Fields, node: Node | None) -> bool:
 
 
 def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
-    paths = tuple(fields.path(text) for text, _ in fields.texts(root.get("paths"), "a path in paths"))
+    paths = tuple(_folder(fields, text, line) for text, line in fields.texts(root.get("paths"), "a path in paths"))
+    at_import = fields.mapping(root.get("at_import"), "at_import", "{geo: ['geo:f (float64,)']}") or Map()
     imports = fields.matching(root.get("imports"), MODULE, "the name of a module", "package.module")
-    store = fields.text(root.get("store"), "store")
-    if (node := root.get("store")) and store and isinstance(document.data(node), bool):
-        fields.fault(node, "store is the path of a folder; to turn the store off, set JITWARM_STORE=off")
     sources = fields.texts(root.get("sources"), "a folder, bundle or URL in sources")
     stable = fields.matching(root.get("assume_stable"), _PATTERN, "a pattern of names", "geo or geo.settings:*")
     cuda = fields.mapping(root.get("cuda"), "cuda", "{arch: [sm_90]}") or Map()
@@ -223,8 +236,12 @@ def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
         defaults,
         paths=defaults.paths if root.get("paths") is None else paths,
         imports=tuple(Named(name, fields.file, line) for name, line in imports),
-        store=store and fields.path(store),
-        sources=tuple(text if _URL.match(text) else fields.path(text) for text, _ in sources),
+        at_import={
+            identifier(module): tuple(text for text, _ in fields.texts(at_import.get(module), "a line of at_import"))
+            for module in at_import.pairs
+        },
+        store=_store(fields, root.get("store")),
+        sources=tuple(text if urls.is_url(text) else fields.path(text) for text, _ in sources),
         assume_stable=tuple(pattern for pattern, _ in stable),
         cpu=tuple(name for name, _ in fields.matching(root.get("cpu"), _CPU, "the name of a CPU", "x86-64-v3")),
         cuda_arch=tuple(name for name, _ in fields.matching(cuda.get("arch"), _ARCH, "a CUDA architecture", "sm_90")),
@@ -237,6 +254,23 @@ def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
             for name, (_, version) in libraries.pairs.items()
         },
     )
+
+
+def _store(fields: Fields, node: Node | None) -> str | None:
+    if node is None or (text := fields.text(node, "store")) is None:
+        return None
+    if isinstance(document.data(node), bool) or text.lower() == "off":
+        fields.fault(node, "store is the path of a folder; to turn the store off, set JITWARM_STORE=off")
+    elif urls.is_url(text):
+        fields.fault(node, f"store is the path of a folder, not a URL; list {shown(text)} under sources")
+    return fields.path(text)
+
+
+def _folder(fields: Fields, text: str, line: int) -> str:
+    path = fields.path(text)
+    if not os.path.exists(path):  # not `isdir`: Python also imports from zip files
+        fields.report(line, f"paths: there is no folder {shown(text)}{_similar_file(path) or '; remove it from paths'}")
+    return path
 
 
 def _workload(fields: Fields, text: str, line: int) -> str:

@@ -89,6 +89,8 @@ class Manifest:
     libraries: dict[str, str] = field(default_factory=dict, hash=False)
     sources: tuple[str, ...] = ()  # read-only stores, in order: absolute paths of folders and bundles, or URLs
     assume_stable: tuple[str, ...] = ()  # name patterns
+    # For a module of `imports`: "function signature" for each compile that importing it made when it was recorded.
+    at_import: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
 
     def positions_by_name(self) -> dict[str, list[int]]:
         """Where each function's entries are, by its name with a dot in place of the colon."""

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jitwarm.core.errors import Fault, ManifestError
-from jitwarm.manifest import loader
+from jitwarm.manifest import loader, packages, pruning
 from jitwarm.manifest.entries import KEYS as ENTRY_KEYS
-from jitwarm.manifest.fields import items
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
 from jitwarm.manifest.yaml import document, render
-from jitwarm.manifest.yaml.document import List, Map, Node, Scalar, Unreadable
+from jitwarm.manifest.yaml.document import List, Map, Node, Unreadable
 from jitwarm.manifest.yaml.editor import Editor, Item
 from jitwarm.signature.meaning import meanings
 
@@ -34,9 +33,12 @@ def merge(
     paths: Sequence[str],
     *,
     replace: bool = False,
+    at_import: Mapping[str, Iterable[str]] | None = None,
+    drop: pruning.Unresolved | None = None,
 ) -> str:
-    """The text of the manifest at `path` with what it lacks added; with `replace`, of one that holds nothing else.
+    """The text of the manifest at `path`, less what `drop` names, and with what it lacks added.
 
+    With `replace`, it is the text of a manifest that holds nothing else.
     Write it as UTF-8 with `newline=""`. Raises `ManifestError` if the manifest that is there has faults.
     """
     path = os.fspath(path)
@@ -46,13 +48,15 @@ def merge(
     text += "\n" if text and not text.endswith("\n") else ""
     if all(not line.strip() or line.lstrip().startswith(("#", "---")) for line in text.splitlines()):
         original = (text := text + _START).replace("\n", newline)
-    merger = _Merger(path, text)
+    merger = _Merger(path, pruning.without(text, path, drop) if drop else text)
     missing = _missing(entries, merger.manifest.entries)
+    compiles = merger.unlisted_compiles(at_import or {})
     merger.add_paths(paths)
     merger.add_imports(imports)
-    if not missing and merger.editor.result() == text:
-        # An upgraded library alone does not make a manifest out of date.
+    # A manifest is not out of date just because a library was upgraded, or an import has no `at_import` yet.
+    if not missing and merger.editor.result() == text and compiles.keys().isdisjoint(merger.manifest.at_import):
         return original
+    merger.editor.extend_lists(merger.root, "at_import", compiles, loader.KEYS)
     merger.set_libraries(libraries)
     merger.add_entries(missing)
     merged = merger.editor.result()
@@ -109,10 +113,6 @@ def _missing(wanted: Iterable[Entry], present: Iterable[Entry]) -> list[Entry]:
     return sorted(missing, key=_order)
 
 
-def _text(node: Node) -> str:
-    return node.text if isinstance(node, Scalar) else ""
-
-
 class _Merger:
     def __init__(self, path: str, text: str) -> None:
         self.manifest = loader.load_text(text, path)
@@ -121,14 +121,7 @@ class _Merger:
         root = document.from_text(text, lambda line, message: None)
         assert isinstance(root, Map)
         self.root = root
-        # The entries of included files come first.
-        nodes = items(root.get("functions"))
-        own = self.manifest.entries[len(self.manifest.entries) - len(nodes) :]
-        self.entries = dict(zip(nodes, own, strict=True))
-
-    def _add_texts(self, owner: Map, key: str, texts: Iterable[str], keys: Sequence[str]) -> None:
-        new = [Item(text, [f"- {render.scalar(text)}"], text) for text in texts]
-        self.editor.extend(owner, key, new, _text, keys)
+        self.entries = pruning.entries_by_node(root, self.manifest)
 
     def add_entries(self, entries: Sequence[Entry]) -> None:
         homes = {_identity(entry): node for node, entry in self.entries.items() if self._can_grow(node)}
@@ -136,8 +129,10 @@ class _Merger:
         for entry in entries:
             home = homes.get(_identity(entry))
             if isinstance(home, Map):
-                self._add_texts(home, "after", entry.after, ENTRY_KEYS)
-                self._add_texts(home, "signatures", [signature.text for signature in entry.signatures], ENTRY_KEYS)
+                self.editor.extend_texts(home, "after", entry.after, ENTRY_KEYS)
+                self.editor.extend_texts(
+                    home, "signatures", [signature.text for signature in entry.signatures], ENTRY_KEYS
+                )
             else:
                 lines, data = render.entry_lines(entry, self.folder), render.entry_fields(entry, self.folder)
                 new.append(Item(_order(entry), lines, data))
@@ -155,14 +150,20 @@ class _Merger:
 
     def add_imports(self, imports: Sequence[str]) -> None:
         new = set(imports) - {named.name for named in self.manifest.imports}
-        self._add_texts(self.root, "imports", sorted(new), loader.KEYS)
+        self.editor.extend_texts(self.root, "imports", sorted(new), loader.KEYS)
+
+    def unlisted_compiles(self, at_import: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+        listed = self.manifest.at_import
+        new = {module: sorted(set(at_import[module]) - set(listed.get(module, ()))) for module in sorted(at_import)}
+        return {module: texts for module, texts in new.items() if texts}
 
     def add_paths(self, paths: Sequence[str]) -> None:
         present = {render.relative(path, self.folder) for path in self.manifest.paths}
         new = sorted({render.relative(path, self.folder) for path in paths} - present)
-        if new:
-            default = ["."] if self.root.get("paths") is None else []
-            self._add_texts(self.root, "paths", default + new, loader.KEYS)
+        if new and self.root.get("paths") is None:  # `paths` replaces the default, which has to stay
+            new = list(dict.fromkeys([render.relative(packages.import_root(self.folder), self.folder), *new]))
+            new += ["."] if "." in present and "." not in new else []
+        self.editor.extend_texts(self.root, "paths", new, loader.KEYS)
 
     def set_libraries(self, libraries: dict[str, str]) -> None:
         new = {

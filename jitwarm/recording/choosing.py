@@ -1,53 +1,94 @@
-"""Try a recorder's candidates in a fresh process, which knows only what a warm-up will know."""
+"""Have a fresh process decide how the manifest will cover each compile, and which listed entries still resolve."""
 
 from __future__ import annotations
 
-from jitwarm.core import faults
-from jitwarm.core.errors import Skipped
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from jitwarm.core.errors import ManifestError
+from jitwarm.core.faults import tolerate
 from jitwarm.core.settings import locate
-from jitwarm.manifest.model import Entry
+from jitwarm.manifest import loader, writer
+from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find, listing
-from jitwarm.manifest.sighting import Sighting
+from jitwarm.recording import trials
+from jitwarm.recording.seen import Seen
+from jitwarm.recording.spool import Spool
+from jitwarm.recording.trials import Choice, Failure
 from jitwarm.store.chain import stores
-from jitwarm.warmer.causes import short_cause
 from jitwarm.warmer.workers.calls import call_each
 from jitwarm.warmer.workers.protocol import Crashed
 
+_Step = tuple[Callable[..., object], tuple[object, ...]]
 
-def choose(sightings: list[Sighting], imports: list[str], roots: list[str]) -> list[tuple[Entry | None, str]]:
-    """For each sighting: the entry to list, if any, and what its user should know."""
-    named = [
-        name for each in sightings for entry in each.candidates[:1] if not entry.capture for name in find.modules(entry)
+
+class Findings(NamedTuple):
+    choices: list[Choice]  # one for each compile
+    failed_imports: dict[str, Failure]
+    failed_entries: dict[Entry, dict[str, Failure]]  # by signature
+    missing_at_import: dict[str, list[str]]
+
+
+def try_out(
+    compiles: Sequence[Seen], listed: Manifest, spool: Spool, path: str, *, replacing: bool, pruning: bool
+) -> Findings:
+    """`listed` is what the manifest at `path` holds now. Without `pruning`, only captures that may fit are examined."""
+    functions = {each.function for each in compiles}
+    entries = [entry for entry in listed.entries if pruning or (entry.capture and entry.function in functions)]
+    compiles = [each._replace(named=tuple(_as_read_back(each.named, path))) for each in compiles]
+    imports = {each.importing for each in compiles} | {each.name for each in listed.imports if not replacing}
+    modules = [
+        *sorted(imports),
+        *(name for each in compiles for entry in each.named[:1] for name in find.modules(entry)),
     ]
-    modules = [name for name in dict.fromkeys([*imports, *named]) if name != "__main__"]
+    steps: dict[Hashable, _Step] = {"start": (trials.start, (spool.environment, spool.sys_path))}
+    steps |= {("import", name): (trials.import_module, (name,)) for name in modules if name not in ("", "__main__")}
+    steps |= {("at import", name): (trials.missing_at_import, (lines,)) for name, lines in listed.at_import.items()}
+    steps |= {("entry", number): (trials.examine, (entry,)) for number, entry in enumerate(entries)}
+    steps |= {number: (trials.choose, (each, replacing)) for number, each in enumerate(compiles)}
+    paths = [*listed.paths, *sorted({path for each in compiles for path in (*each.paths, *each.capture_paths)})]
+    results, crashes = _run(steps, paths) if compiles or pruning else ({}, {})
+    failed_imports = {name: results.get(("import", name)) or crashes.get(("import", name)) for name in modules}
+    failed_entries = {
+        entry: results.get(("entry", number), dict.fromkeys(listing.texts(entry), crashes.get(("entry", number))))
+        for number, entry in enumerate(entries)
+    }
+    return Findings(
+        [results.get(number) or Choice(problem=crashes[number].cause) for number in range(len(compiles))],
+        {name: failure for name, failure in failed_imports.items() if failure},
+        {entry: failures for entry, failures in failed_entries.items() if failures},
+        {name: results.get(("at import", name), []) for name in listed.at_import},
+    )
+
+
+def _as_read_back(entries: Iterable[Entry], path: str) -> Iterable[Entry]:
+    """What counts is the entry that the manifest's text will give. One that the loader refuses is no candidate."""
+    for entry in entries:
+        with tolerate(ManifestError):
+            yield loader.load_text(f"functions:\n{writer.snippet(replace(entry, file=path))}\n", path).entries[0]
+
+
+def _run(steps: dict[Hashable, _Step], paths: list[str]) -> tuple[dict[Hashable, Any], dict[Hashable, Failure]]:
+    """The results of the steps, and the failures of those that killed the process.
+
+    Each step needs the earlier ones, so after a crash all are run again, without the one that crashed.
+    """
+    crashes: dict[Hashable, Failure] = {}
     store = stores.main.path if stores.main else locate(None)
-    tried = [each for each in sightings if each.candidates]
-    replies = iter(call_each(_try_candidates, tried, imports=modules, paths=roots, store=store))
-    nameless = "it has no name, and no file to be rebuilt from"
-    found = [next(replies) if each.candidates else (None, each.problem or nameless) for each in sightings]
-    return [(None, each.cause) if isinstance(each, Crashed) else each for each in found]
+    while True:
+        left = {name: step for name, step in steps.items() if name not in crashes}
+        results = dict(
+            zip(left, call_each(_call, list(left.values()), imports=(), paths=paths, store=store), strict=True)
+        )
+        crashed = {name: Failure(each.cause, False) for name, each in results.items() if isinstance(each, Crashed)}
+        if not crashed:
+            return results, crashes
+        first = next(iter(crashed))
+        if first == "start":
+            return {}, dict.fromkeys(steps, crashed[first])
+        crashes[first] = crashed[first]
 
 
-def _try_candidates(finder: find.Finder, sighting: Sighting) -> tuple[Entry | None, str]:
-    """Runs in the worker. The first candidate that leads to the same code here, or else the first that is found."""
-    from jitwarm.cache import prefetch
-
-    fallback = None
-    cause = sighting.problem
-    for entry in sighting.candidates:
-        try:
-            requests = listing.requests(finder, entry, entry.signatures[0].text)
-            if not requests or prefetch.is_same_program(requests[0], sighting.program):
-                now = requests[0].settings() if requests and sighting.settings else {}
-                changed = [f"{name} {sighting.settings[name]}" for name in now if now[name] != sighting.settings[name]]
-                return entry, f"it ran with {', '.join(changed)}, so warm it with the same" if changed else ""
-            if not entry.capture and not entry.closure:
-                note = sighting.problem or "it reads something that differs in a new process"
-                fallback = fallback or (entry, f"listed, but it may still compile: {note}")
-            cause = cause or "a copy of it compiles to other code"
-        except Skipped:
-            return entry, ""
-        except (Exception, SystemExit) as error:
-            faults.expected(error)
-            cause = cause or short_cause(error)
-    return fallback or (None, cause or "it has no name, and nothing to capture it from")
+def _call(finder: find.Finder, step: _Step) -> object:
+    return step[0](finder, *step[1])

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from jitwarm.core import faults, settings
+from jitwarm.core import settings
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.reasons import printable
-from jitwarm.manifest import libraries, loader, writer
-from jitwarm.manifest.model import Entry
-from jitwarm.manifest.resolve import capture, find
-from jitwarm.manifest.sighting import Sighting
+from jitwarm.manifest import libraries, loader, pruning, writer
+from jitwarm.manifest.model import VERSION, Entry, Manifest
+from jitwarm.manifest.resolve import at_import, find, listing
 from jitwarm.monitor import hub, patterns
-from jitwarm.recording.choosing import choose
+from jitwarm.recording import choosing, files
 from jitwarm.recording.listener import Listener
+from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
 
 
@@ -29,13 +30,14 @@ class Recording:
     """What `record` found. It is filled in when the block ends."""
 
     path: str
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)  # one for each signature that is listed for this run
     imports: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # what the manifest cannot express, and why
+    problems: list[str] = field(default_factory=list)  # one for each compile that it does not cover, with the cause
+    notes: list[str] = field(default_factory=list)  # what else the user should know, such as what was pruned
     left_out: set[str] = field(default_factory=set)  # the functions that no pattern of `only` matched
     before: str = ""
     text: str = ""
-    captures: dict[str, bytes] = field(default_factory=dict)  # those that are new or have changed, by path
+    captures: dict[str, bytes] = field(default_factory=dict)  # those that are new or written again, by path
 
     @property
     def changed(self) -> bool:
@@ -43,31 +45,39 @@ class Recording:
 
 
 @contextmanager
-def record(path: str | os.PathLike[str], *, only: Iterable[str] = (), replace: bool = False) -> Iterator[Recording]:
-    """Merge what this block compiles or loads, in any thread or child process, into the manifest at `path`."""
+def record(
+    path: str | os.PathLike[str], *, only: Iterable[str] = (), replace: bool = False, prune: bool = False
+) -> Iterator[Recording]:
+    """Merge what this block compiles or loads, in any thread or child process, into the manifest at `path`.
+
+    `replace` drops all that the manifest held, and `prune` only what no longer resolves, unless the block fails.
+    """
     only = patterns.checked(only, "only")
     recording, owner = Recording(os.path.abspath(path)), os.getpid()
-    with spooling(recording.path, replace=replace) as seen:
-        hub.attach(listener := Listener(seen))
+    if settings.is_worker():  # a module records as it is imported, and a recorder or a warm-up is importing it
+        yield recording
+        return
+    with spooling(recording.path, replace=replace) as spool:
+        hub.attach(listener := Listener(spool))
         try:
             yield recording
         except BaseException as error:
-            if not isinstance(error, SystemExit) or error.code:
-                replace = replace and not is_worth_keeping(recording.path)
+            if (not isinstance(error, SystemExit) or error.code) and is_worth_keeping(recording.path):
+                replace = prune = False
             raise
         finally:
             hub.detach(listener)
             if os.getpid() == owner:
-                compose(recording, seen, only, replace=replace)
-                write(recording, replace=replace)
-                for problem in recording.problems:
-                    logging.getLogger("jitwarm").warning("%s [not-recorded]", printable(problem))
+                update(recording, spool, only, replace=replace, prune=prune)
+                for line in (*recording.problems, *recording.notes):
+                    name = " [not-recorded]" * (line in recording.problems)
+                    logging.getLogger("jitwarm").warning("%s%s", printable(line), name)
 
 
 @contextmanager
 def spooling(path: str, *, replace: bool) -> Iterator[Spool]:
-    """Have every process started from here on record. Refuses at once a manifest that could not be written later."""
-    if os.path.isdir(path) or not os.access(_existing(os.path.dirname(os.path.abspath(path))), os.W_OK):
+    """Make every process that starts from now on record. A manifest that could not be written is refused at once."""
+    if os.path.isdir(path) or not os.access(files.existing_folder(os.path.abspath(path)), os.W_OK):
         raise ManifestError([Fault(path, 0, "cannot write a manifest here")])
     if path.endswith((".py", ".pyw", ".ipynb")):
         raise ManifestError([Fault(path, 0, "this is the name of a program; give the manifest one that ends in .yaml")])
@@ -84,93 +94,126 @@ def spooling(path: str, *, replace: bool) -> Iterator[Spool]:
 
 
 def is_worth_keeping(path: str) -> bool:
-    """A program that failed has shown only a part of what it compiles, which must not replace a good manifest."""
+    """A program that failed has shown only a part of what it compiles, which must not replace a valid manifest."""
     with tolerate(ManifestError):
         return bool(loader.load(path))
     return False
 
 
-def _existing(folder: str) -> str:
-    return folder if os.path.exists(folder) else _existing(os.path.dirname(folder))
+def update(recording: Recording, spool: Spool, only: Sequence[str], *, replace: bool, prune: bool = False) -> None:
+    """Work out the new manifest and write it, while other recorders wait."""
+    with files.locked(recording.path):
+        compose(recording, spool, only, replace=replace, prune=prune)
+        write(recording, replace=replace or prune)
 
 
-def compose(recording: Recording, seen: Spool, only: Sequence[str], *, replace: bool) -> None:
+def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace: bool, prune: bool = False) -> None:
     """Work out the new manifest. Writes nothing."""
-    unique: dict[tuple[str, ...], Sighting] = {}
-    for each in seen.read():
-        known_as = each.function, *(entry.function for entry in each.candidates)
-        if not only or any(patterns.matches(name, only) for name in known_as):
-            key = each.function, each.signature, each.importing, each.program
-            unique[key] = each._replace(after=tuple(sorted({*each.after, *unique.get(key, each).after})))
-        else:
-            recording.left_out.add(each.function)
-    sightings = [unique[key] for key in sorted(unique)]
-    recording.imports = sorted({each.importing for each in sightings} - {""})
-    roots = sorted({root for each in sightings for root in each.roots})
-    wanted = [each for each in sightings if not each.importing]
-    chosen: list[tuple[Sighting, Entry]] = []
-    for sighting, (entry, problem) in zip(wanted, choose(wanted, recording.imports, roots), strict=True):
-        chosen += [(sighting, entry)] if entry else []
-        recording.problems += [f"{sighting.function} {sighting.signature}: {problem}"] if problem else []
-    names: dict[str, set[str]] = {}
-    for sighting, entry in chosen:
-        names.setdefault(sighting.function, set()).add(entry.function)
-    for sighting, entry in chosen:
-        after = tuple(sorted({name for label in sighting.after for name in names.get(label, ())}))
-        recording.entries.append(_placed(entry, after, recording))
-    modules = [*recording.imports, *(module for entry in recording.entries for module in find.modules(entry))]
+    path, prune = recording.path, prune and not replace
+    listed = loader.load(path) if is_worth_keeping(path) else loader.load_text(f"version: {VERSION}", path)
     if replace:
-        recording.before = _read(recording.path).decode(errors="replace")
-    elif os.path.exists(recording.path):
-        recording.before = writer.merge(recording.path, [], [], {}, [])  # as the writer reads it, in any encoding
-    versions = libraries.installed(modules)
+        listed = dataclasses.replace(listed, paths=loader.load_text(f"version: {VERSION}", path).paths)
+    compiles = _distinct(spool.read(), only, recording)
+    found = choosing.try_out(compiles, listed, spool, path, replacing=replace, pruning=prune)
+    by_import: dict[str, list[str]] = {}
+    chosen: list[tuple[Seen, Entry]] = []
+    folders: set[str] = set()
+    for seen, choice in zip(compiles, found.choices, strict=True):
+        if choice.by_import:
+            by_import.setdefault(seen.importing, []).append(at_import.line_for(seen.function, seen.signature))
+        if choice.entry:
+            chosen.append((seen, choice.entry))
+        if choice.by_import or choice.entry:
+            folders.update(seen.paths, seen.capture_paths if choice.entry in seen.captured else ())
+        recording.problems += [f"{seen.function} {seen.signature}: {choice.problem}"] if choice.problem else []
+        recording.notes += [f"{seen.function} {seen.signature}: {choice.advice}"] if choice.advice else []
+    recording.imports = sorted(by_import)
+    _add_entries(recording, chosen, listed, found, spool)
+    if replace:
+        recording.before = files.read(path).decode(errors="replace")
+    elif os.path.exists(path):
+        recording.before = writer.merge(path, [], [], {}, [])  # as the writer reads it, in any encoding
+    modules = [*recording.imports, *(module for entry in recording.entries for module in find.modules(entry))]
     recording.text = writer.merge(
-        recording.path, recording.entries, recording.imports, versions, roots, replace=replace
+        path,
+        recording.entries,
+        recording.imports,
+        libraries.installed(modules),
+        sorted(filter(os.path.exists, folders)),  # a program may import from a temporary folder
+        replace=replace,
+        at_import=by_import,
+        drop=_unresolved(found) if prune else None,
     )
+    if not replace:
+        recording.notes += _notes_on_old_entries(recording, listed, found, prune)
 
 
-def _placed(entry: Entry, after: tuple[str, ...], recording: Recording) -> Entry:
-    """Move the entry's capture, if it has one, from the spool to beside the manifest."""
-    entry = replace(entry, after=after, file=recording.path)
-    if entry.capture is None:
-        return entry
-    path = os.path.join(capture.folder_for(recording.path), os.path.basename(entry.capture))
-    content = _read(entry.capture)
-    if capture.head_of(_read(path)) != capture.head_of(content):
-        recording.captures[path] = content
-    return replace(entry, capture=path)
+def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recording) -> list[Seen]:
+    """Those that `only` matches, sorted, and each once although several processes made it."""
+    unique: dict[tuple[str, ...], Seen] = {}
+    for seen in compiles:
+        names = seen.function, *(entry.function for entry in seen.named)
+        if only and not any(patterns.matches(name, only) for name in names):
+            recording.left_out.add(seen.function)
+            continue
+        closures = repr([entry.closure for entry in seen.named if entry.closure])
+        key = seen.function, seen.signature, seen.importing, seen.program, closures
+        unique[key] = seen._replace(after=tuple(sorted({*seen.after, *unique.get(key, seen).after})))
+    return [unique[key] for key in sorted(unique)]
 
 
-def _read(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read()
-    except FileNotFoundError:
-        return b""
+def _add_entries(
+    recording: Recording, chosen: list[tuple[Seen, Entry]], listed: Manifest, found: choosing.Findings, spool: Spool
+) -> None:
+    """Give the chosen entries their `after`, and their captures a place beside the manifest."""
+    new = [(seen, entry) for seen, entry in chosen if os.path.dirname(entry.capture or "") == spool.folder]
+    broken = [entry for entry, failed in found.failed_entries.items() if failed.keys() >= set(listing.texts(entry))]
+    places = files.capture_paths(new, listed, broken, recording.path)
+    recording.captures = {place: files.read(path) for path, place in places.items()}
+    names: dict[str, set[str]] = {}
+    for seen, entry in chosen:
+        names.setdefault(seen.function, set()).add(entry.function)
+    entries: dict[tuple[str, ...], Entry] = {}
+    for seen, entry in chosen:
+        key = (*entry.identity, entry.signatures[0].text)
+        after = {name for label in seen.after for name in names.get(label, ())} | set(entries.get(key, entry).after)
+        capture = places.get(entry.capture or "", entry.capture)
+        entries[key] = dataclasses.replace(entry, after=tuple(sorted(after)), capture=capture, file=recording.path)
+    recording.entries = list(entries.values())
+
+
+def _unresolved(found: choosing.Findings) -> pruning.Unresolved:
+    signatures = {
+        entry: [text for text, failure in failures.items() if failure.is_gone]
+        for entry, failures in found.failed_entries.items()
+    }
+    imports = {name for name, failure in found.failed_imports.items() if failure.is_gone}
+    kept = found.failed_imports.keys() - imports
+    compiles = {name: lines for name, lines in found.missing_at_import.items() if name not in kept}
+    return pruning.Unresolved(signatures, imports, compiles)
+
+
+def _notes_on_old_entries(
+    recording: Recording, listed: Manifest, found: choosing.Findings, prune: bool
+) -> Iterator[str]:
+    """What was dropped, and what stays although it fails."""
+    now = loader.load_text(recording.text, recording.path)
+    yield from (f"dropped {what}" for what in pruning.dropped(listed, now))
+    staying = {(entry.identity, text) for entry in now.entries for text in listing.texts(entry)}
+    mended = set(map(os.path.realpath, recording.captures))
+    for entry, failures in found.failed_entries.items():
+        causes = [failure.cause for text, failure in failures.items() if (entry.identity, text) in staying]
+        if causes and entry.capture not in mended:
+            yield f"{entry.function} stays listed, but fails: {causes[0]}"
+    for name in (each.name for each in now.imports if prune and each.name in found.failed_imports):
+        yield f"the import of {name} stays listed, but fails: {found.failed_imports[name].cause}"
 
 
 def write(recording: Recording, *, replace: bool) -> None:
-    files = dict(recording.captures)
+    """With `replace`, also delete the captures that the manifest no longer lists."""
+    contents = dict(recording.captures)
     if recording.text != recording.before or not os.path.exists(recording.path):
-        files[os.path.realpath(recording.path)] = recording.text.encode()
-    for path, content in files.items():
-        partial = f"{path}.{os.getpid()}.partial"
-        try:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(partial, "wb") as file:
-                file.write(content)
-            with tolerate(FileNotFoundError):
-                shutil.copymode(path, partial)
-            os.replace(partial, path)
-        except OSError as error:
-            faults.expected(error)
-            with tolerate(OSError):
-                os.unlink(partial)
-            raise ManifestError([Fault(path, 0, f"cannot write it: {error.strerror}")]) from None
-    if replace and os.path.isdir(folder := capture.folder_for(recording.path)):
-        used = {os.path.basename(entry.capture or "") for entry in loader.load(recording.path).entries}
-        for name in os.listdir(folder):
-            if name.endswith(".capture") and name not in used:
-                os.unlink(os.path.join(folder, name))
-        with tolerate(OSError):
-            os.rmdir(folder)
+        contents[os.path.realpath(recording.path)] = recording.text.encode()
+    files.write_all(contents)
+    if replace:
+        files.delete_unused_captures(recording.path)

@@ -1,39 +1,41 @@
-"""Where the processes of a recorded program leave what they saw: one file each, written as they go."""
+"""A temporary folder in which each process of a recorded program appends what it saw to a file of its own."""
 
 from __future__ import annotations
 
 import os
 import pickle
+import sys
+import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from jitwarm.core.faults import tolerate
-from jitwarm.manifest.sighting import Sighting
-
-if TYPE_CHECKING:
-    pass
+from jitwarm.recording.seen import Seen
 
 
 class Spool:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        # How things stood before the program changed them. A warm-up will not see those changes either.
+        self.environment = dict(os.environ)
+        self.sys_path = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
 
-    def add(self, sighting: Sighting) -> None:
+    def add(self, seen: Seen) -> None:
         with open(os.path.join(self.folder, f"{os.getpid()}.seen"), "ab", buffering=0) as file:
-            file.write(pickle.dumps(sighting))
+            file.write(pickle.dumps(seen))
 
     def keep(self, name: str, content: bytes) -> str:
+        """Save a capture, and return its path."""
         path = os.path.join(self.folder, name)
         if not os.path.exists(path):
-            with open(partial := f"{path}.{os.getpid()}", "wb") as file:
+            with open(partial := f"{path}.{os.getpid()}.{threading.get_ident()}", "wb") as file:
                 file.write(content)
             os.replace(partial, path)
         return path
 
-    def read(self) -> Iterator[Sighting]:
+    def read(self) -> Iterator[Seen]:
         for name in sorted(os.listdir(self.folder)):
             if name.endswith(".seen"):
-                # A process that was killed may have left half of its last one.
+                # The last record is cut short if the process was killed as it wrote.
                 with open(os.path.join(self.folder, name), "rb") as file, tolerate(EOFError, pickle.UnpicklingError):
                     while True:
                         yield pickle.load(file)

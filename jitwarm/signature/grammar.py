@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from jitwarm.signature.scanner import WORD, Scanner
 
 MAX_DIMENSIONS = 64
 MAX_TUPLE = 1_000
-_MAX_BYTES = 2**62
+MAX_CHARACTERS = 1_000_000
+_MAX_BYTES = 2**31 - 1  # the largest element that NumPy has
 
 # The layout of `float64[:]`: any, like "A", but it also stands for the C-contiguous form.
 SHORTHAND = ":"
@@ -114,7 +116,7 @@ class Parser(Scanner):
             return Node("name", ("ellipsis",))
         for opening, kind in (("[char x", "CharSeq"), ("[unichr x", "UnicodeCharSeq")):
             if self.take(opening):
-                node = Node(kind, (self.count("the length", _MAX_BYTES),))
+                node = Node(kind, (self.count("the length of a string", MAX_CHARACTERS),))
                 self.expect("]")
                 return node
         self.fail("a type")
@@ -193,6 +195,8 @@ class Parser(Scanner):
         shape = given["shape"]
         if not isinstance(shape, tuple) or not all(type(size) is int and size >= 0 for size in shape):
             raise SignatureError(f"{word} takes a shape such as (2, 3)")
+        if max(math.prod(shape), *shape, 0) > _MAX_BYTES:
+            raise SignatureError(f"{word} has more than the limit of {_MAX_BYTES:,} elements")
         return Node("NestedArray", (given["dtype"], shape))
 
     def uniform_tuple(self, word: str) -> Node:
@@ -237,7 +241,9 @@ class Parser(Scanner):
         return Node(word, (given["keyty"], given["valty"], self._initial_value()))
 
     def characters(self, word: str) -> Node:
-        given = self._arguments(word, {"count": lambda: self.count("the length", _MAX_BYTES)}, required=1)
+        given = self._arguments(
+            word, {"count": lambda: self.count("the length of a string", MAX_CHARACTERS)}, required=1
+        )
         return Node(word, (given["count"],))
 
     def time(self, word: str) -> Node:

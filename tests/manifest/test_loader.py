@@ -50,6 +50,8 @@ assume_stable: [geo, "geo.settings:*"]
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name in ("src", "lib"):
+        (tmp_path / name).mkdir()
     return tmp_path.resolve()
 
 

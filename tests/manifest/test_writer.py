@@ -31,6 +31,8 @@ def entry(function, *signatures, **fields):
 
 @pytest.fixture
 def path(tmp_path):
+    for name in ("src", "lib"):
+        (tmp_path / name).mkdir()
     return tmp_path / "m.yaml"
 
 
@@ -66,7 +68,7 @@ def test_recording_in_steps_gives_the_same_text(path):
     steps = [
         ([entry("m:f", "(int32,)")], [], {}, []),
         ([entry("z:f", "()"), entry("m:f", "(int8,)", "(int16,)")], ["q"], {"n": "2"}, []),
-        ([entry("a:f", "()"), entry("z:f", "(int8,)", after=("a:f",))], ["b"], {"a": "1", "z": "3"}, [str(path / "x")]),
+        ([entry("a:f", "()"), entry("z:f", "(int8,)", after=("a:f",))], ["b"], {"a": "1", "z": "3"}, [str(path.parent / "lib")]),
     ]
     for step in steps:
         path.write_text(merge(path, *step))

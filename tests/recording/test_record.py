@@ -173,18 +173,16 @@ def test_the_context_manager_notes_loads_from_numbas_cache(project):
     project.jitwarm("check", "out/m.yaml")
 
 
-def test_what_cannot_be_expressed_is_listed(project):
-    project.write({"app.py": """
-        import ctypes, ctypes.util
-        def make():
-            floor = ctypes.CDLL(ctypes.util.find_library("m")).floor
-            floor.argtypes, floor.restype = [ctypes.c_double], ctypes.c_double
-            return njit(lambda x: floor(x))
-        make()(1.0)
+def test_what_cannot_be_expressed_is_named_and_counted(project):
+    project.write(SMALL | {"app.py": """
+        import threading, lib
+        def make(lock):
+            return numba.jit(forceobj=True)(lambda x: lock.locked())
+        make(threading.Lock())(1.0), lib.f(1)
     """})  # fmt: skip
-    done = project.jitwarm("record", "-o", "m.yaml", "app.py")
-    assert "not fully recorded: __main__:make.<locals>.<lambda> (float64,): " in done.stderr
-    assert "workloads" not in project.read("m.yaml")
+    done = project.jitwarm("record", "-o", "m.yaml", "--require-all", "app.py", status=1)
+    assert "not fully recorded: __main__:make.<locals>.<lambda> (float64,): the closure variable lock of" in done.stderr
+    assert "recorded 1 signature, and 1 not fully" in done.stderr and listed(project) == {"lib:f": ["(int64,)"]}
 
 
 def test_another_version_of_a_library_is_named(project):

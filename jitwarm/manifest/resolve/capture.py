@@ -12,9 +12,9 @@ import json
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypedDict
 
 from jitwarm.core import faults
 from jitwarm.core.errors import ResolveError
@@ -23,14 +23,17 @@ from jitwarm.signature.names import import_object
 
 VERSION = 2
 PYTHON = "{}.{}".format(*sys.version_info)
-_CURE = "record the manifest again, with --replace"
+_CURE = "record the manifest again, with --prune"
 
 # A capture calls jitwarm's own code by the name on the left, which never changes. The right side follows the source.
 BUILDERS = {
-    "callable": "jitwarm.manifest.resolve.copies:remake",
-    "function": "jitwarm.manifest.resolve.copies:make_function",
-    "function state": "jitwarm.manifest.resolve.copies:fill_function",
-    "module": "jitwarm.manifest.resolve.copies:make_module",
+    "callable": "jitwarm.manifest.resolve.builders:remake",
+    "function": "jitwarm.manifest.resolve.builders:make_function",
+    "function state": "jitwarm.manifest.resolve.builders:fill_function",
+    "module": "jitwarm.manifest.resolve.builders:make_module",
+    "array": "jitwarm.manifest.resolve.arrays:make_array",
+    "ctypes function": "jitwarm.manifest.resolve.c_functions:make_ctypes_function",
+    "cffi function": "jitwarm.manifest.resolve.c_functions:make_cffi_function",
     "jit": "jitwarm.targets.cpu.jit:rejit",
     "cfunc": "jitwarm.targets.cpu.cfunc:uncompiled",
     "stencil": "jitwarm.targets.cpu.stencil:restencil",
@@ -66,19 +69,42 @@ def folder_for(manifest: str) -> str:
     return os.path.splitext(os.path.abspath(manifest))[0] + ".captured"
 
 
-def encode(data: bytes, modules: set[str], script_code: set[str]) -> bytes:
-    """`modules` are those that the code came from, and `script_code` has the digests of what came from the script."""
-    files = {name: digest for name in sorted(modules) if (digest := _file_digest(name))}
-    head = {"version": VERSION, "python": PYTHON, "modules": files, "script": sorted(script_code)}
+class _Head(TypedDict, total=False):
+    """The first line of a capture. Format 1 lacks `imports` and `checksum`."""
+
+    version: int
+    python: str
+    modules: dict[str, str]  # those that its code was copied from, each with a digest of its file
+    script: list[str]  # digests of the code that was copied from the script
+    imports: list[str]  # the modules that loading it imports
+    checksum: str  # of the pickle
+
+
+def encode(data: bytes, modules: set[str], script_code: set[str], imports: Iterable[str] = ()) -> bytes:
+    """The content of a capture that holds the pickle `data`. See `_Head` for the other arguments."""
+    head = _Head(
+        version=VERSION,
+        python=PYTHON,
+        modules={name: digest for name in sorted(modules) if (digest := _file_digest(name))},
+        script=sorted(script_code),
+        imports=sorted(imports),
+        checksum=_checksum(data),
+    )
     return json.dumps(head).encode() + b"\n" + data
 
 
-def head_of(content: bytes) -> bytes:
-    """What a capture was made from. It leaves out the format, as an older one is no reason to write the file again."""
-    return content.partition(b"\n")[0].partition(b",")[2]
+def imports_of(path: str) -> list[str]:
+    """The modules that a capture which was just written needs: those that it imports, and those that it came from."""
+    with open(path, "rb") as file:
+        head: _Head = json.loads(file.readline())
+    return [*head["imports"], *head["modules"]]
 
 
-def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[Any, list[Any]]:
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[object, list[object]]:
     """The callable, and the objects that its signatures refer to as `captured:N`."""
     try:
         with open(path, "rb") as file:
@@ -91,6 +117,8 @@ def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[
         raise ResolveError(f"{path} is not a capture; {_CURE}") from None
     if version not in range(1, VERSION + 1):
         raise ResolveError(f"{path} has format {version!r}, and this jitwarm reads up to {VERSION}; upgrade jitwarm")
+    if head.get("checksum") not in (None, _checksum(data)) or not head.keys() >= {"python", "modules", "script"}:
+        raise ResolveError(f"the capture {path} is damaged; {_CURE}")
     if cause := _staleness(head, script):
         raise ResolveError(f"stale: {cause}; {_CURE}")
     unpickler = _Unpickler(io.BytesIO(data))
@@ -116,7 +144,7 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def _staleness(head: dict[str, Any], script: str | None) -> str:
+def _staleness(head: _Head, script: str | None) -> str:
     if head["python"] != PYTHON:
         return f"it was captured under Python {head['python']}, and this is {PYTHON}"
     for name, digest in head["modules"].items():
@@ -134,7 +162,7 @@ def _file_digest(module: str) -> str | None:
     try:
         path = getattr(sys.modules.get(module), "__file__", None) or importlib.util.find_spec(module).origin  # type: ignore[union-attr]
         with open(path or "", "rb") as file:
-            return hashlib.sha256(file.read().replace(b"\r\n", b"\n")).hexdigest()[:16]
+            return _checksum(file.read().replace(b"\r\n", b"\n"))
     except (ImportError, AttributeError, ValueError, OSError) as error:
         faults.expected(error)
         return None

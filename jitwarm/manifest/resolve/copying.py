@@ -1,10 +1,12 @@
-"""Pickle a callable so that its copy in another process compiles to the same code."""
+"""Pickle a callable so that its copy in another process compiles to the same code. The copy is never called."""
 
 from __future__ import annotations
 
+import enum
 import io
 import marshal
 import os
+from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -12,45 +14,85 @@ from numba.core import types
 from numba.core.extending import _Intrinsic
 from numba.core.serialize import NumbaPickler
 
-from jitwarm.core import origins, registry
-from jitwarm.core.errors import SignatureError
+from jitwarm.core import faults, origins, registry
+from jitwarm.core.backend import Recipe
+from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
 from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.bytecode import reads
-from jitwarm.manifest.resolve import capture
-from jitwarm.manifest.resolve.copies import fill_function, make_function, make_module, remake
+from jitwarm.manifest import libraries
+from jitwarm.manifest.resolve import arrays, c_functions, capture
+from jitwarm.manifest.resolve.builders import fill_function, make_function, make_module, remake
 from jitwarm.signature.names import importable_name
 from jitwarm.signature.spell import spell
+
+
+class CaptureError(JitwarmError):
+    """A callable holds a value that cannot be pickled."""
+
+
+class Depth(enum.IntEnum):
+    """What a copy holds by value. Everything else is imported by name, and may then differ from the original."""
+
+    NAMELESS = 0  # only what has no importable name
+    JITTED = 1  # also every jitted function, with the globals and module attributes that it reads now
+    EXTENSIONS = 2  # also the program's own overloads and intrinsics, and the functions that they call
 
 
 class Copy(NamedTuple):
     data: bytes
     functions: list[FunctionType]  # those that it holds by value
-    names: set[str]  # of what it holds by reference
+    names: set[str]  # the `module:name` of all that it imports by name
+    deeper: set[Depth]  # the greater depths at which the copy would be another
 
 
-def copy(thing: Any, objects: list[Any], *, deep: bool) -> Copy:
-    """What has a name is kept by name; with `deep`, only what is not jitted, and modules only for their attributes."""
+def copy(thing: object, objects: list[object], *, deep: int) -> Copy:
+    """Pickle `(thing, objects)` to the `Depth` given by `deep`. Raises `CaptureError`."""
     file = io.BytesIO()
-    pickler = _Pickler(file, deep)
-    pickler.dump((thing, objects))
-    return Copy(file.getvalue(), pickler.functions, pickler.names)
+    pickler = _Pickler(file, Depth(deep))
+    try:
+        pickler.dump((thing, objects))
+    except Exception as error:
+        faults.expected(error)
+        culprit = next(_unpicklable(pickler), "it, or a type in its signature,")
+        raise CaptureError(f"{culprit} cannot be captured ({type(error).__name__}: {error})") from None
+    return Copy(file.getvalue(), pickler.functions, pickler.names, pickler.deeper)
+
+
+def _unpicklable(failed: _Pickler) -> Iterator[str]:
+    """The variables at fault, those of the innermost function first."""
+    for function in reversed(failed.functions):
+        cells = {function.__code__.co_freevars[number]: value for number, value in _cells(function).items()}
+        for kind, values in (("closure variable", cells), ("global", failed.globals_of(function))):
+            for name, value in values.items():
+                try:
+                    _Pickler(io.BytesIO(), failed.depth).dump(value)
+                except Exception as error:
+                    faults.expected(error)
+                    yield f"the {kind} {name} of {origins.label(function)}"
 
 
 class _Pickler(NumbaPickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, deep: bool) -> None:
+    def __init__(self, file: io.BytesIO, depth: Depth) -> None:
         super().__init__(file, protocol=4)
-        self.deep = deep
+        self.depth = depth
         self.functions: list[FunctionType] = []
         self.names: set[str] = set()
-        self._jitted: list[FunctionType] = []
+        self.deeper: set[Depth] = set()
+        self._jitted: set[FunctionType] = set()
+        self._arrays = arrays.ShapesOnly()
 
-    def _name(self, thing: Any) -> str | None:
+    def _reaches(self, depth: Depth) -> bool:
+        if self.depth < depth:
+            self.deeper.add(depth)
+        return self.depth >= depth
+
+    def _name(self, thing: object) -> str | None:
         if name := importable_name(thing):
             self.names.add(name)
         return name
 
-    def persistent_id(self, thing: Any) -> tuple[str, str] | None:
+    def persistent_id(self, thing: object) -> tuple[str, str] | None:
         if isinstance(thing, type | FunctionType) and (builder := capture.builder_name(thing)):
             return "builder", builder
         if isinstance(thing, types.Type):
@@ -58,17 +100,24 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
                 with tolerate(SignatureError):
                     return "type", spell([thing], self._name)
             return None
-        if isinstance(thing, type | FunctionType | _Intrinsic):
-            # A library may register the user's function as jitable only while the program runs.
-            compiled = thing in self._jitted or any(each.jitable for each in extensions.index.attached(thing))
-            named = not origins.is_toolchain(thing) and not (self.deep and compiled)
-        elif recipe := _recipe(thing):
-            named = not self.deep or origins.is_toolchain(recipe[0])
-        else:
-            return None
-        return ("name", name) if named and (name := self._name(thing)) else None
+        return ("name", name) if self._may_import(thing) and (name := self._name(thing)) else None
 
-    def reducer_override(self, thing: Any) -> Any:
+    def _may_import(self, thing: object) -> bool:
+        """Whether to refer to `thing` by its name, if it has one. Pickle itself does so for Numba's and NumPy's."""
+        if not isinstance(thing, type | FunctionType | _Intrinsic):
+            recipe = _recipe(thing)
+            return recipe is not None and (origins.is_toolchain(recipe[0]) or not self._reaches(Depth.JITTED))
+        if origins.is_toolchain(thing):
+            return False
+        if self._is_compiled(thing):
+            return not self._reaches(Depth.JITTED)
+        return not (_is_own_extension_code(thing) and self._reaches(Depth.EXTENSIONS))
+
+    def _is_compiled(self, thing: object) -> bool:
+        """A library may make the user's function jitable only while the program runs."""
+        return thing in self._jitted or any(each.jitable for each in extensions.index.attached(thing))
+
+    def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
         if isinstance(thing, _Attributes):
@@ -77,37 +126,49 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             return self._function(thing)
         if recipe := _recipe(thing):
             function, (make, options) = recipe
-            self._jitted.append(function)
+            self._jitted.add(function)
             return remake, (make, function, options)
-        return super().reducer_override(thing)
+        return arrays.reduce(thing) or c_functions.reduce(thing) or super().reducer_override(thing)
 
-    def _function(self, function: FunctionType) -> tuple[Any, ...]:
+    def _function(self, function: FunctionType) -> tuple[object, ...]:
         self.functions.append(function)
-        namespace: dict[str, Any] = {"__name__": origins.module_name(function.__globals__.get("__name__"))}
-        if function.__module__ is None:
-            del namespace["__name__"]
-        if package := function.__globals__.get("__package__"):
-            namespace["__package__"] = package
-        for chain in reads(function.__code__).globals:
-            self._add(namespace, function.__globals__, chain)
-        cells = {}
-        for number, cell in enumerate(function.__closure__ or ()):
-            with tolerate(ValueError):
-                cells[number] = cell.cell_contents
+        namespace, cells = self.globals_of(function), _cells(function)
+        if self._is_compiled(function):
+            namespace = {name: self._as_compiled(value) for name, value in namespace.items()}
+            cells = {number: self._as_compiled(value) for number, value in cells.items()}
         attributes = {
             name: getattr(function, name) for name in ("__name__", "__qualname__", "__defaults__", "__kwdefaults__")
         }
         attributes["__module__"] = function.__module__ and origins.module_name(function.__module__)
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
         state = namespace, cells, attributes | vars(function), overloads
-        return make_function, (marshal.dumps(_placeless(function.__code__)),), state, None, None, fill_function
+        code = marshal.dumps(_without_folders(function.__code__))
+        return make_function, (code,), state, None, None, fill_function
 
-    def _add(self, namespace: dict[str, Any], source: dict[str, Any], chain: tuple[str, ...]) -> None:
+    def _as_compiled(self, value: object) -> object:
+        """A global or closure value of compiled code, without the contents of arrays that Numba does not copy."""
+        if isinstance(value, _Attributes):
+            value.values = {name: self._as_compiled(each) for name, each in value.values.items()}
+        return tuple(map(self._as_compiled, value)) if type(value) is tuple else self._arrays.replace(value)
+
+    def globals_of(self, function: FunctionType) -> dict[str, object]:
+        """Those that its code reads."""
+        namespace: dict[str, object] = {}
+        if function.__module__ is not None:
+            namespace["__name__"] = origins.module_name(function.__globals__.get("__name__"))
+        if package := function.__globals__.get("__package__"):
+            namespace["__package__"] = package
+        for chain in reads(function.__code__).globals:
+            self._add(namespace, function.__globals__, chain)
+        return namespace
+
+    def _add(self, namespace: dict[str, object], source: dict[str, object], chain: tuple[str, ...]) -> None:
+        """Copy a global into `namespace`. The `chain` for `settings.grid.size` is those three names."""
         name, *rest = chain
         if name not in source:
             return
         value = source[name]
-        if self.deep and rest and isinstance(value, ModuleType) and not origins.is_toolchain(value):
+        if rest and isinstance(value, ModuleType) and not origins.is_toolchain(value) and self._reaches(Depth.JITTED):
             kept = namespace.setdefault(name, _Attributes(value.__name__))
             if isinstance(kept, _Attributes) and hasattr(value, rest[0]):
                 self._add(kept.values, {rest[0]: getattr(value, rest[0])}, tuple(rest))
@@ -116,21 +177,38 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
 
 
 class _Attributes:
-    """A module, as far as one function reads it."""
+    """Stands in for a module, and holds only the attributes that one function reads."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.values: dict[str, Any] = {}
+        self.values: dict[str, object] = {}
 
 
-def _recipe(thing: Any) -> Any:
+def _cells(function: FunctionType) -> dict[int, object]:
+    found = {}
+    for number, cell in enumerate(function.__closure__ or ()):
+        with tolerate(ValueError):  # an empty cell
+            found[number] = cell.cell_contents
+    return found
+
+
+def _is_own_extension_code(thing: object) -> bool:
+    """Whether it is the program's own function or intrinsic, and a copy can bring along all its registrations."""
+    function = thing._defn if isinstance(thing, _Intrinsic) else thing
+    if not isinstance(function, FunctionType) or libraries.is_installed(function.__module__ or ""):
+        return False
+    return all(each.template for each in extensions.index.attached(function))
+
+
+def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
     if isinstance(thing, type | FunctionType | tuple) or not type(thing).__module__.startswith("numba"):
         return None
     backend = registry.backend_for(thing)
-    return backend and backend.recipe(thing)
+    return backend.recipe(thing) if backend else None
 
 
-def _overload_of(template: Any) -> tuple[Any, dict[str, Any]]:
+def _overload_of(template: Any) -> tuple[FunctionType, dict[str, object]]:
+    """The function that `@overload` decorated, and the decorator's options."""
     options = {"jit_options": template._jit_options, "strict": template._strict, **template.metadata}
     return template._overload_func, options | {
         "inline": template._inline.value,
@@ -138,6 +216,6 @@ def _overload_of(template: Any) -> tuple[Any, dict[str, Any]]:
     }
 
 
-def _placeless(code: CodeType) -> CodeType:
-    constants = tuple(_placeless(each) if isinstance(each, CodeType) else each for each in code.co_consts)
+def _without_folders(code: CodeType) -> CodeType:
+    constants = tuple(_without_folders(each) if isinstance(each, CodeType) else each for each in code.co_consts)
     return code.replace(co_filename=os.path.basename(code.co_filename), co_consts=constants)

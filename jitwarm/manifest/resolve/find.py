@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import os
 import sys
@@ -20,9 +21,13 @@ from jitwarm.signature import syntax
 from jitwarm.signature.names import MAIN_MODULES, attribute, module_name
 from jitwarm.signature.words import closest
 
-__all__ = ["Finder", "modules", "nested_name", "running_script"]
+__all__ = ["BrokenModule", "Finder", "modules", "nested_name", "running_script"]
 
 _CAPTURED = "captured"
+
+
+class BrokenModule(ResolveError):
+    """A module exists, but importing it raises."""
 
 
 class Finder:
@@ -32,7 +37,7 @@ class Finder:
         self.paths = tuple(paths)
         self._found: dict[tuple[str, ...], Any] = {}
         self._captures: dict[str, tuple[Any, list[Any]]] = {}
-        self._failed_imports: dict[str, str] = {}
+        self._failed_imports: dict[str, ResolveError] = {}
 
     def add_paths(self) -> None:
         present = {os.path.realpath(path) for path in sys.path if isinstance(path, str) and path}
@@ -119,14 +124,17 @@ class Finder:
                 return importlib.import_module(name)
             except (Exception, SystemExit) as error:
                 faults.expected(error)
-                self._failed_imports[name] = f"cannot import {name}: {self._import_cause(name, error)}"
-                raise ResolveError(self._failed_imports[name]) from error
-        raise ResolveError(self._failed_imports[name])
+                self._failed_imports[name] = self._import_error(name, error)
+                raise copy.copy(self._failed_imports[name]) from error
+        raise copy.copy(self._failed_imports[name])
 
-    def _import_cause(self, name: str, error: BaseException) -> str:
+    def _import_error(self, name: str, error: BaseException) -> ResolveError:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing is None or not f"{name}.".startswith(f"{missing}."):
-            return _cause(error)
+            return BrokenModule(f"cannot import {name}: {_cause(error)}")
+        return ResolveError(f"cannot import {name}: {self._no_module(missing)}")
+
+    def _no_module(self, missing: str) -> str:
         import pkgutil
 
         package, dot, last = missing.rpartition(".")

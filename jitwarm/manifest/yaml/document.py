@@ -7,6 +7,7 @@ duplicate keys pass and puts no bound on aliases.
 from __future__ import annotations
 
 import codecs
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -40,6 +41,16 @@ _TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "n
 _UNQUOTED_SIGNATURE = re.compile(r"""[\[{][^'"#]*(?:\w\[|\()""")
 # Editors and web pages put these in; YAML takes them for letters.
 _ODD_SPACE = re.compile("^[ \xa0]+(?:-[ \xa0]+)?|(?<=:)\xa0", re.MULTILINE)
+
+# YAML and JSON tell UTF-8, -16 and -32 apart by the same rule. This handler reads the bytes that fit none of them.
+_WINDOWS_1252 = "jitwarm-windows-1252"
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_WINDOWS_1252, _as_windows_1252)
 
 
 class Unreadable(Exception):
@@ -129,25 +140,7 @@ def read_text(path: str) -> str:
         raise Unreadable(0, f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if len(raw) > limits.FILE_BYTES:
         raise Unreadable(0, f"the file is larger than the limit of {limits.FILE_BYTES // 2**20} MiB")
-    encoding = _encoding(raw)
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8" or b"\0" in raw:
-            raise Unreadable(0, f"this is not {encoding} text ({error.reason}); save it as UTF-8") from None
-        text = raw.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-    return text.lstrip("\ufeff").rstrip("\x1a")
-
-
-def _encoding(raw: bytes) -> str:
-    """By the byte order mark or else, as YAML specifies, by the zero bytes of a first character that is ASCII."""
-    if raw.startswith(codecs.BOM_UTF32_LE) or raw[1:4] == b"\0\0\0":
-        return "utf-32-le"
-    if raw.startswith(b"\0\0"):
-        return "utf-32-be"
-    if raw.startswith(codecs.BOM_UTF16_LE) or raw[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if raw.startswith((codecs.BOM_UTF16_BE, b"\0")) else "utf-8"
+    return raw.decode(json.detect_encoding(raw), _WINDOWS_1252).lstrip("\ufeff").rstrip("\x1a")
 
 
 def from_text(text: str, report: Report) -> Node | None:

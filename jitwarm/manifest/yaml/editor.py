@@ -1,13 +1,16 @@
-"""Additions to the text of a YAML document that leave every other character, comments included, where it is."""
+"""Edits to the text of a YAML document that leave every other character, comments included, where it is."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jitwarm.manifest.yaml import document, render
 from jitwarm.manifest.yaml.document import List, Map, Node, Position
+
+_COMMA = re.compile(r"\s*, *")
 
 
 class Item(NamedTuple):
@@ -93,6 +96,45 @@ class Editor:
                     self.replace(node.pairs[name][1].start, node.pairs[name][1].end, render.flow(text))
                 else:
                     self.add_key(node, name, [lines[name]], text, sorted({*node.pairs, name}))
+
+    def extend_lists(self, owner: Map, key: str, lists: dict[str, list[str]], keys: Sequence[str]) -> None:
+        """Add sorted texts to the lists in the mapping under `key`."""
+        if not lists:
+            return
+        node = owner.pairs[key][1] if key in owner.pairs else None
+        if node is None:
+            lines = [line for name, texts in lists.items() for line in render.block_list(render.scalar(name), texts)]
+            self.add_key(owner, key, [f"{key}:", *(f"  {line}" for line in lines)], lists, keys)
+        elif not isinstance(node, Map) or node.anchored:
+            old = {name: _as_list(value) for name, (_, value) in getattr(node, "pairs", {}).items()}
+            new = old | {name: old.get(name, []) + texts for name, texts in lists.items()}
+            self.replace(node.start, node.end, " " * (node.start == node.end) + render.flow(new))
+        else:
+            for name, texts in lists.items():
+                self.extend_texts(node, name, texts, sorted({*node.pairs, *lists}))
+
+    def extend_texts(self, owner: Map, key: str, texts: Iterable[str], keys: Sequence[str]) -> None:
+        """Add sorted `texts` to the list under `key`."""
+        new = [Item(text, [f"- {render.scalar(text)}"], text) for text in texts]
+        self.extend(owner, key, new, lambda node: getattr(node, "text", ""), keys)
+
+    def remove_key(self, owner: Map, key: str) -> None:
+        name, value = owner.pairs[key]
+        if owner.flow:
+            self._remove_from_flow(name.start, value.end)
+        else:
+            self.replace((name.start[0], 0), (self._below(value), 0), "")
+
+    def remove_item(self, items: List, item: Node) -> None:
+        if items.flow:
+            self._remove_from_flow(item.start, item.end)
+        else:
+            self.replace((self._dash(item)[0], 0), (self._below(item), 0), "")
+
+    def _remove_from_flow(self, start: Position, end: Position) -> None:
+        """The last item leaves the comma before it, which YAML allows."""
+        comma = _COMMA.match(self.text, self._offset(end))
+        self._edits.append((self._offset(start), 0, comma.end() if comma else self._offset(end), ""))
 
     def _open_flow(self, node: List | Map, text: str, *, empty: bool) -> None:
         offset = self.text.index("[" if isinstance(node, List) else "{", self._offset(node.start)) + 1

@@ -1,0 +1,37 @@
+"""ctypes and cffi functions in captures.
+
+Stored code takes the address of such a function from the process that loads it, so only the function's type shapes the
+code. A capture therefore holds a stand-in of the same type, which is never called.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import sys
+from typing import Any
+
+_STAND_IN_ADDRESS = 1 << 12
+_POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined]
+
+
+def reduce(value: Any) -> tuple[object, ...] | None:
+    """What pickle should make of `value`, or None if it is no C function and no ctypes pointer type."""
+    if isinstance(value, _FUNCTION):
+        return make_ctypes_function, (value.restype, value.argtypes, value._flags_)
+    if isinstance(value, type) and issubclass(value, _POINTER):
+        return ctypes.POINTER, (value._type_,)
+    backend = sys.modules.get("_cffi_backend")
+    if backend is not None and isinstance(value, backend.FFI.CData):
+        kind = backend.typeof(value)
+        return (make_cffi_function, (kind.cname,)) if kind.kind == "function" else None
+    return None
+
+
+def make_ctypes_function(restype: Any, argtypes: tuple[Any, ...] | None, flags: int) -> object:
+    attributes = {"_restype_": restype, "_flags_": flags} | ({} if argtypes is None else {"_argtypes_": argtypes})
+    return type("CFunctionType", (_FUNCTION,), attributes)(_STAND_IN_ADDRESS)
+
+
+def make_cffi_function(declaration: str) -> object:
+    return importlib.import_module("cffi").FFI().cast(declaration, _STAND_IN_ADDRESS)

@@ -1,0 +1,118 @@
+"""The files of a recording: which name each new capture gets, and writing them without losing another recorder's."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+
+from jitwarm.core import faults
+from jitwarm.core.errors import Fault, ManifestError
+from jitwarm.core.faults import tolerate
+from jitwarm.manifest import loader
+from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.manifest.resolve import capture, listing
+from jitwarm.recording.seen import Seen
+
+
+def existing_folder(path: str) -> str:
+    """The nearest folder above `path` that exists."""
+    folder = os.path.dirname(path)
+    return folder if os.path.exists(folder) else existing_folder(folder)
+
+
+@contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Let one recorder at a time read and rewrite the manifest at `path`.
+
+    The lock is on the folder, because the file is replaced by another and a lock file would be left behind.
+    """
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with tolerate(OSError):  # some network file systems cannot lock a folder
+                folder = os.path.dirname(os.path.realpath(path))
+                os.makedirs(folder, exist_ok=True)
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # closing is not enough after a fork
+        yield
+
+
+def capture_paths(
+    new: Sequence[tuple[Seen, Entry]], listed: Manifest, broken: Collection[Entry], manifest: str
+) -> dict[str, str]:
+    """Where beside `manifest` each new capture goes, by its path in the spool.
+
+    One that replaces a stale or damaged capture takes its path, so that the entry is mended and not repeated.
+    """
+    folder = capture.folder_for(manifest)
+    groups: dict[str, list[tuple[Seen, Entry]]] = {}
+    for seen, entry in new:
+        groups.setdefault(entry.capture or "", []).append((seen, entry))
+    free = [entry for entry in broken if os.path.dirname(entry.capture or "") == os.path.realpath(folder)]
+    taken = {os.path.basename(entry.capture or "") for entry in listed.entries}
+    paths = {}
+    for path, group in groups.items():
+        seen, entry = group[0]
+        texts = {each.signatures[0].text for _, each in group}
+        stem = re.sub(r"\W+", "-", entry.function.replace("<locals>", "")).strip("-")[-60:]
+        own = f"{stem}-{seen.program[:10]}"
+        fitting = [old for old in free if _can_replace(entry, texts, old)]
+        if old := max(fitting, key=lambda old: own in (old.capture or ""), default=None):
+            free = [each for each in free if each.capture != old.capture]
+            name = os.path.basename(old.capture or "")
+        else:
+            names = (f"{own}{f'-{number}' if number else ''}.capture" for number in range(len(taken) + 1))
+            name = next(name for name in names if name not in taken)
+        taken.add(name)
+        paths[path] = os.path.join(folder, name)
+    return paths
+
+
+def _can_replace(new: Entry, texts: set[str], old: Entry) -> bool:
+    """The other signatures of `old` stay listed, which is wrong if they refer to objects in its capture."""
+    others = set(listing.texts(old)) - texts
+    scripts = {each.script and os.path.realpath(each.script) for each in (old, new)}
+    is_same = old.function == new.function and len(scripts) == 1 and not texts.isdisjoint(listing.texts(old))
+    return is_same and not any("captured:" in text for text in others)
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        return b""
+
+
+def write_all(files: Mapping[str, bytes]) -> None:
+    """Each file is replaced whole, or not at all."""
+    for path, content in files.items():
+        partial = f"{path}.{os.getpid()}.partial"
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(partial, "wb") as file:
+                file.write(content)
+            with tolerate(FileNotFoundError):
+                shutil.copymode(path, partial)
+            os.replace(partial, path)
+        except OSError as error:
+            faults.expected(error)
+            with tolerate(OSError):
+                os.unlink(partial)
+            raise ManifestError([Fault(path, 0, f"cannot write it: {error.strerror}")]) from None
+
+
+def delete_unused_captures(manifest: str) -> None:
+    if os.path.isdir(folder := capture.folder_for(manifest)):
+        used = {os.path.basename(entry.capture or "") for entry in loader.load(manifest).entries}
+        for name in os.listdir(folder):
+            if name.endswith(".capture") and name not in used:
+                os.unlink(os.path.join(folder, name))
+        with tolerate(OSError):
+            os.rmdir(folder)

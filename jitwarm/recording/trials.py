@@ -1,0 +1,169 @@
+"""The steps that the recorder runs in a fresh process, which knows only what a warm-up will know."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from jitwarm.cache import prefetch
+from jitwarm.core import events, faults
+from jitwarm.core.errors import JitwarmError, Skipped
+from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.importing import modules_being_imported
+from jitwarm.core.request import Request
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint.ingredients import Ingredients, changes
+from jitwarm.manifest.model import Entry
+from jitwarm.manifest.resolve import fingerprints, listing
+from jitwarm.manifest.resolve.at_import import SeenAtImport
+from jitwarm.manifest.resolve.find import BrokenModule, Finder
+from jitwarm.recording.seen import Seen
+from jitwarm.warmer.causes import short_cause
+
+
+class Choice(NamedTuple):
+    """How the manifest will cover one compile: with `entry`, by importing a module, or not at all."""
+
+    entry: Entry | None = None
+    by_import: bool = False
+    problem: str = ""  # why it is not covered, although there may be an entry that comes close
+    advice: str = ""  # what else warming needs
+
+
+class Failure(NamedTuple):
+    cause: str
+    is_gone: bool  # the name leads nowhere; otherwise the trouble may lie with this machine or environment
+
+
+class _Program(NamedTuple):
+    digest: str
+    ingredients: Ingredients
+
+
+class _Trials(Part, Subscriber):
+    def __init__(self) -> None:
+        self.at_import = SeenAtImport()
+        self.by_import: set[tuple[str, str]] = set()  # a module, and the digest of a program that its import compiled
+        # A function with explicit signatures compiles as it is defined. After that it no longer looks as it did then.
+        self.as_compiled: dict[tuple[object, ...], _Program] = {}
+        self.tried: dict[Entry, tuple[Request | None, _Program]] = {}
+        self.captures: dict[str, dict[str | None, Entry]] = {}  # those known to load, by function and then by path
+
+    def finished(self, event: Event, request: Request) -> None:
+        program = self.as_compiled[request.owner, request.args] = _program_of(request)
+        self.by_import.update((module, program.digest) for module in modules_being_imported()[:1])
+
+
+_trials = process.add(_Trials())
+
+
+def _program_of(request: Request) -> _Program:
+    return _Program(fingerprints.program_digest(request), fingerprints.program_ingredients(request))
+
+
+def start(finder: Finder, environment: dict[str, str], sys_path: list[str]) -> None:
+    """Take back what the recorded program did to its variables and its path."""
+    for name in os.environ.keys() | environment.keys():
+        if name.startswith("JITWARM_"):
+            continue
+        if name in environment:
+            os.environ[name] = environment[name]
+        else:
+            del os.environ[name]
+    sys.path[:] = sys_path
+    finder.add_paths()
+    events.subscribe(_trials)
+    events.subscribe(_trials.at_import)
+
+
+def import_module(finder: Finder, name: str) -> Failure | None:
+    try:
+        finder.import_module(name)
+    except JitwarmError as error:
+        return _failure(error)
+    return None
+
+
+def missing_at_import(finder: Finder, recorded: tuple[str, ...]) -> list[str]:
+    return _trials.at_import.missing(recorded)
+
+
+def examine(finder: Finder, entry: Entry) -> dict[str, Failure]:
+    """The signatures of a listed entry that do not resolve. If its capture loads, `choose` may use that again."""
+    failures = {}
+    for text in listing.texts(entry):
+        try:
+            for request in listing.requests(finder, entry, text):
+                prefetch.check_open(request)
+        except Skipped:
+            continue
+        except (Exception, SystemExit) as error:
+            faults.expected(error)
+            failures[text] = _failure(error)
+    if entry.capture and len(failures) < len(listing.texts(entry)):
+        _trials.captures.setdefault(entry.function, {})[entry.capture] = entry
+    return failures
+
+
+def _failure(error: BaseException) -> Failure:
+    return Failure(short_cause(error), isinstance(error, JitwarmError) and not isinstance(error, BrokenModule))
+
+
+def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
+    """The first candidate that leads to the same code here. Failing that, the first name that leads to a function."""
+    if (seen.importing, seen.program) in _trials.by_import:
+        return Choice(by_import=True)
+    nearest, causes = None, {}
+    known = list(_known_captures(seen))
+    for entry in [*seen.named, *known, *seen.captured] if names_first else [*known, *seen.named, *seen.captured]:
+        try:
+            request, program = _try(finder, entry)
+            if request is None or program.digest == seen.program:
+                return _chosen(entry, request, seen)
+            cause = _difference(seen, program)
+            nearest = nearest or (None if entry.capture or entry.closure else entry)
+        except Skipped:  # it needs a GPU, so it cannot be compared here; a file's name is then the only clue
+            if entry not in known or seen.program[:10] in (entry.capture or ""):
+                return Choice(entry)
+        except (Exception, SystemExit) as error:
+            faults.expected(error)
+            cause = short_cause(error)
+        if entry not in known:
+            causes["as a capture" if entry.capture else "by name"] = cause
+    problem = "; ".join(filter(None, [*(f"{way}: {cause}" for way, cause in causes.items()), seen.problem]))
+    if nearest:
+        return Choice(nearest, problem=f"listed, but it may still compile; {problem}")
+    return Choice(problem=problem or "it has no name, and no file to be rebuilt from")
+
+
+def _known_captures(seen: Seen) -> Iterator[Entry]:
+    """The captures that are listed or chosen already. Their contents tell whether one fits, not their file names."""
+    for signatures in dict.fromkeys(entry.signatures for entry in (*seen.captured, *seen.named)):
+        for entry in _trials.captures.get(seen.function, {}).values():
+            yield replace(entry, signatures=signatures, after=())
+
+
+def _try(finder: Finder, entry: Entry) -> tuple[Request | None, _Program]:
+    """An entry for a finished NumPy ufunc has no request."""
+    key = replace(entry, function=repr(entry.identity))  # entries that hold 1 and 1.0 compare equal
+    if key not in _trials.tried:
+        request = next(iter(listing.requests(finder, entry, entry.signatures[0].text)), None)
+        program = request and (_trials.as_compiled.get((request.owner, request.args)) or _program_of(request))
+        _trials.tried[key] = request, program or _Program("", {})
+    return _trials.tried[key]
+
+
+def _chosen(entry: Entry, request: Request | None, seen: Seen) -> Choice:
+    if entry.capture:
+        _trials.captures.setdefault(entry.function, {}).setdefault(entry.capture, entry)
+    now = request.settings() if request and seen.settings else {}
+    changed = [f"{name} {value}" for name, value in (seen.settings or {}).items() if now.get(name, value) != value]
+    return Choice(entry, advice=f"it ran with {', '.join(changed)}, so warm it with the same" if changed else "")
+
+
+def _difference(seen: Seen, here: _Program) -> str:
+    reasons = changes(seen.function, seen.ingredients or {}, here.ingredients)
+    return f"in a new process, {reasons[0]}" if reasons else "in a new process it compiles to other code"
