@@ -206,7 +206,7 @@ def test_misses_are_logged_and_reported(project):
 @pytest.mark.parametrize(
     ("damage", "strict_works"),
     [
-        ("del numba.core.codegen.JITCodeLibrary._finalize_specific", True),
+        ("del numba.core.config._EnvReloader", True),
         ("del numba.np.ufunc.ufuncbuilder._identities", False),
     ],
 )
