@@ -17,6 +17,7 @@ from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import find, listing
+from jitwarm.manifest.resolve.at_import import SeenAtImport
 from jitwarm.numba_api import hooks
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
@@ -65,6 +66,8 @@ class StepRunner(Subscriber):
         found = [Store(path, evicts=False) for path in (order.store, order.scratch) if path]
         stores.main, stores.scratch = [*found, None, None][:2]
         stores.read_only = order.mode != "compile"
+        self._at_import = SeenAtImport()
+        events.subscribe(self._at_import)
         events.subscribe(self)
         hooks.acquire("events")
         hooks.acquire("store")
@@ -76,7 +79,7 @@ class StepRunner(Subscriber):
     def run(self, step: Step) -> Reply:
         match step:
             case ImportModule(name):
-                return self._run_users_code(lambda: self._finder.import_module(name))
+                return self._import(name)
             case DefineFunction(entry):
                 return self._run_users_code(lambda: self._find(entry))
             case Prepare():
@@ -128,6 +131,12 @@ class StepRunner(Subscriber):
         finally:
             self._in_users_code = False
         return Done()
+
+    def _import(self, name: str) -> Done:
+        done = self._run_users_code(lambda: self._finder.import_module(name))
+        if done.error or self._order.mode != "stored":
+            return done
+        return Done(self._at_import.complaint(self._order.manifest.at_import.get(name, ())))
 
     def _prepare(self) -> Done:
         from jitwarm.cache import prefetch
