@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable
 
 
@@ -27,6 +28,7 @@ def search_folders(folder: str, modules: Iterable[str]) -> list[str]:
     """
     if not (package := package_name(folder)):
         return [folder]
-    names = {module.partition(".")[0] for module in modules} - {package.partition(".")[0], "__main__"}
+    elsewhere = {"", "__main__", package.partition(".")[0], *sys.stdlib_module_names}
+    names = {module.partition(".")[0] for module in modules} - elsewhere
     files = (os.path.join(folder, *parts) for name in names for parts in ([f"{name}.py"], [name, "__init__.py"]))
     return [folder, import_root(folder)] if any(map(os.path.isfile, files)) else [import_root(folder)]

@@ -286,12 +286,30 @@ def test_classes_and_their_registrations(script):
         ("X = np.random.default_rng().random()", "without a seed"),
         ("X = np.zeros(1)\nX[0] = work()", "calls the script's own work"),
         ("X = 0\ndef main():\n    global X\n    X = 1", "set by a function"),
+        ("X = web.post('order')", "calls web.post, which is not known to be harmless"),
+        ("from web import client\nX = client.post('order')", "calls web.client.post"),
+        ("from web import *\nX = post('order')", "calls web.post"),
+        ("send = web.post\nX = send('order')", "calls send"),
+        ("X = getattr(web, 'post')('order')", "calls getattr(web, 'post')"),
+        ("X = [send(1) for send in [web.post]]", "calls send"),
+        ("X = list(map(web.post, [1]))", "calls web.post"),
+        ("X = sorted([1], key=web.post)", "calls web.post"),
+        ("X = np.vectorize(web.post)(1)", "calls np.vectorize(web.post)"),
+        ("import functools\nsend = functools.partial(web.post, 1)\nX = send()", "calls send"),
+        ("ways = {}\nways['a'] = web.post\nX = ways['a'](1)", "calls ways['a']"),
+        ("@web.post\ndef X(): pass", "calls web.post"),
+        ("class Mine(web.Client): pass\nX = Mine()", "calls web.Client"),
+        ("def make(c):\n    c.post(1)\n    return lambda: 1\nX = make(web.client)", "calls make, which calls c.post"),
+        ("X = np.ones(1).tofile('absent.bin')", "tofile"),
+        ("keep = np.save\nX = keep('absent', 1)", "calls keep"),
+        ("from pathlib import Path\nX = Path('absent').replace('other')", "replace"),
+        ("import ctypes\nX = ctypes.CDLL(None).puts(b'ran')", "puts"),
         ("X = 1 / 0", "ZeroDivisionError"),
     ],
 )
 def test_the_program_is_never_run(script, capsys, statements, words):
     definitions = """
-        import sys
+        import sys, web
         import numpy as np
         from numba import njit
         def work():
@@ -312,6 +330,33 @@ def test_the_program_is_never_run(script, capsys, statements, words):
         script_module(script(textwrap.dedent(definitions) + statements), ["f"])
     assert words in str(caught.value)
     assert capsys.readouterr().out == ""
+
+
+def test_harmless_calls_are_made(script, tmp_path):
+    (tmp_path / "tuning.py").write_text("SIZE = 4")
+    path = script("""
+        import collections, ctypes, ctypes.util, math, os, sys
+        from pathlib import Path
+        from numpy import *
+        import tuning
+        sys.path.insert(0, str(Path(__file__).resolve().parent / "vendor"))
+        size = int(os.environ.get("ABSENT", str(tuning.SIZE).strip()))
+        grid = arange(size).reshape(2, -1)
+        floor = ctypes.CDLL(ctypes.util.find_library("m")).floor
+        floor.argtypes, floor.restype = [ctypes.c_double], ctypes.c_double
+        Pair = collections.namedtuple("Pair", "a b".split())
+        X = Pair(grid.sum() + math.sqrt(size), floor)
+    """)
+    found = script_module(path, ["X"]).X
+    assert (found.a, found.b(2.5)) == (8, 2) and str(tmp_path / "vendor") in sys.path
+
+
+def test_a_script_in_a_package_does_not_hide_other_modules(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (package := tmp_path / "holds_script").mkdir()
+    for name, text in {"__init__": "", "sizes": "N = 3", "app": "from .sizes import N\nX = N + 1"}.items():
+        (package / f"{name}.py").write_text(text)
+    assert script_module(str(package / "app.py"), ["X"]).X == 4 and str(package) not in sys.path
 
 
 def test_a_running_script_is_not_rebuilt(script):

@@ -68,7 +68,12 @@ def test_recording_in_steps_gives_the_same_text(path):
     steps = [
         ([entry("m:f", "(int32,)")], [], {}, []),
         ([entry("z:f", "()"), entry("m:f", "(int8,)", "(int16,)")], ["q"], {"n": "2"}, []),
-        ([entry("a:f", "()"), entry("z:f", "(int8,)", after=("a:f",))], ["b"], {"a": "1", "z": "3"}, [str(path.parent / "lib")]),
+        (
+            [entry("a:f", "()"), entry("z:f", "(int8,)", after=("a:f",))],
+            ["b"],
+            {"a": "1", "z": "3"},
+            [str(path.parent / "lib")],
+        ),
     ]
     for step in steps:
         path.write_text(merge(path, *step))

@@ -1,6 +1,6 @@
-"""Telling a script's definitions from its work, by reading its source.
+"""Tell a script's definitions, which are safe to run, from the program's work, by reading the script's source.
 
-This is a judgement on ordinary programs, and no sandbox: a manifest is as trusted as the code that it names.
+This suits ordinary programs. It is no sandbox: a manifest is as trusted as the code that it names.
 """
 
 from __future__ import annotations
@@ -9,20 +9,18 @@ import ast
 import re
 from collections.abc import Iterable, Sequence
 
-from jitwarm.manifest.resolve.statements import DEFINITIONS, FUNCTIONS, IMPORTS, Statement, dotted, executed, mentioned
+from jitwarm.manifest.resolve.harmless import Scope
+from jitwarm.manifest.resolve.statements import (
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    Statement,
+    dotted,
+    executed,
+    is_star_import,
+    mentioned,
+)
 
-# Calls that touch the world, or whose result differs from run to run.
-_IMPURE = re.compile(
-    r"(?:print|input|open|exec|eval|exit|quit|breakpoint|globals|__import__)$"
-    r"|(?:subprocess|socket|shutil|tempfile|argparse|click|typer|requests|urllib|http|sqlite3|glob|time|timeit|random"
-    r"|secrets|uuid|multiprocessing|threading|concurrent|asyncio|runpy)\."
-    r"|os\.(?!path\.|environ\.|getenv$|cpu_count$|fspath$)|sys\.(?!path\.)|logging\.(?!getLogger$)"
-    r"|numpy\.random\.(?![A-Z]|default_rng)"
-)
-_IMPURE_METHOD = re.compile(
-    r"(?:read|write|save|download|fetch|parse_)\w*|load(?:txt|mat|_\w+)?|dump|open\w*|connect|send|recv|imread|memmap"
-    r"|(?:to|from)_?(?:file|csv|parquet)|genfromtxt|mkdir|unlink|touch|iterdir|r?glob|now|today|main|run|fit\w*|show"
-)
 _RUN_TIME_INPUT = ("sys.argv", "sys.stdin")
 # These take functions without calling them.
 _WRAPPERS = ("numba.", "functools.", "dataclasses.", "typing.", "staticmethod", "classmethod", "property", "dict")
@@ -35,10 +33,13 @@ _REGISTRATION = re.compile(
 class Effects:
     def __init__(self, statements: Sequence[Statement]) -> None:
         nodes = [statement.node for statement in statements]
-        self.origins = _origins(nodes)
+        imported = _imported(nodes)
+        self.origins = _with_aliases(imported, nodes)
         self.definitions = {node.name: node for node in nodes if isinstance(node, DEFINITIONS)}
         self.own = _own(nodes, set())
         self.variables = {name for s in statements if not isinstance(s.node, IMPORTS) for name in s.binds}
+        starred = [node.module or "" for node in nodes if is_star_import(node)]
+        self._scope = Scope(imported, self.variables, starred).after(nodes)
         self._entered: set[ast.stmt] = set()
 
     def origin(self, node: ast.expr) -> str:
@@ -55,35 +56,32 @@ class Effects:
         found = [call for call in found if call.args]
         return mentioned(arg for call in found for arg in _innermost(call).args) & self.variables if found else None
 
-    def objection(self, node: ast.AST, own: set[str] | None = None) -> str | None:
-        """Why running `node` would be running the program, if it would."""
-        own = self.own if own is None else own
+    def objection(self, node: ast.AST, own: set[str] | None = None, scope: Scope | None = None) -> str | None:
+        """Why `node` is not safe to run, or None if it is. `own` and `scope` are given inside a function's body."""
+        own, scope = self.own if own is None else own, scope or self._scope
         for found in executed(node):
             if isinstance(found, ast.While | ast.With | ast.Global):
                 return f"has a {type(found).__name__.lower()} statement"
             if isinstance(found, ast.Attribute | ast.Name) and self.origin(found) in _RUN_TIME_INPUT:
                 return f"reads {self.origin(found)}"
-            if isinstance(found, ast.Call) and (reason := self._call(found, own, node)):
+            if isinstance(found, ast.Call) and (reason := self._call(found, own, scope, node)):
                 return reason
-            if isinstance(found, DEFINITIONS):
-                for decorator in found.decorator_list:
-                    definition = self.definitions.get(dotted(decorator)[0])
-                    if definition and (reason := self._body(definition)):
-                        return reason
+            for decorator in found.decorator_list if isinstance(found, DEFINITIONS) else ():
+                if definition := self.definitions.get(dotted(decorator)[0]):
+                    reason = self._body(definition, scope.is_foreign(decorator))
+                else:
+                    reason = scope.objection(decorator, [], [])
+                if reason:
+                    return reason
         return None
 
-    def _call(self, call: ast.Call, own: set[str], statement: ast.AST) -> str | None:
+    def _call(self, call: ast.Call, own: set[str], scope: Scope, statement: ast.AST) -> str | None:
         root, *attributes = dotted(call.func)
         origin = self.origin(call.func)
-        imported_or_method = attributes or root in self.origins
-        if root not in own and _IMPURE.match(origin) and (root in self.origins or not attributes):
-            return f"calls {origin}"
-        if imported_or_method and _IMPURE_METHOD.fullmatch(origin.rpartition(".")[2]):
-            return f"calls {origin}"
-        if origin.endswith("default_rng") and not call.args and not call.keywords:
-            return "draws random numbers without a seed"
+        if root not in self.definitions and (reason := scope.objection(call.func, call.args, call.keywords)):
+            return reason
         if root in own:
-            return self._own_call(call, root, attributes, statement)
+            return self._own_call(call, scope, statement)
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         passed = [dotted(argument)[0] for argument in arguments if isinstance(argument, ast.Name)]
         logic = [name for name in passed if name in own and not isinstance(self.definitions.get(name), ast.ClassDef)]
@@ -97,14 +95,16 @@ class Effects:
             return f"calls the script's own {min(wrapped)}"
         return None
 
-    def _own_call(self, call: ast.Call, root: str, attributes: list[str], statement: ast.AST) -> str | None:
+    def _own_call(self, call: ast.Call, scope: Scope, statement: ast.AST) -> str | None:
+        """Of the script's own code, only decorators, constructors and factories of functions may run."""
+        root, *attributes = dotted(call.func)
         definition = self.definitions.get(root)
         decorates = any(call in node.decorator_list for node in executed(statement) if isinstance(node, DEFINITIONS))
-        if decorates or attributes[-1:] in (["define"], ["append"], ["add"], ["update"]):
+        if decorates or (not definition and attributes[-1:] in (["define"], ["append"], ["add"], ["update"])):
             return None
         direct = isinstance(call.func, ast.Name)
         if direct and (isinstance(definition, ast.ClassDef) or (definition and self._is_factory(definition))):
-            return self._body(definition)
+            return self._body(definition, scope.is_foreign(call))
         if attributes[:1] == ["class_type"]:
             return None
         return f"calls the script's own {'.'.join([root, *attributes])}"
@@ -125,50 +125,66 @@ class Effects:
                     return True
         return False
 
-    def _body(self, definition: ast.stmt) -> str | None:
+    def _body(self, definition: ast.stmt, foreign_arguments: bool) -> str | None:
+        """Why it is not safe to call one of the script's functions or classes."""
         if definition in self._entered:
             return None
         self._entered.add(definition)
         try:
             if isinstance(definition, ast.ClassDef):
-                return self._construction(definition)
+                return self._construction(definition, foreign_arguments)
             assert isinstance(definition, FUNCTIONS)
             inside = [node for top in definition.body for node in executed(top) if isinstance(node, ast.stmt)]
             # A parameter may be one of the script's functions.
             callees = [node.func for node in ast.walk(definition) if isinstance(node, ast.Call)]
             called = {callee.id for callee in callees if isinstance(callee, ast.Name)}
             own = _own(inside, self.own | ({arg.arg for arg in definition.args.args} & called))
-            reasons = (self.objection(statement, own) for statement in definition.body)
+            parameters = [node.arg for node in ast.walk(definition.args) if isinstance(node, ast.arg)]
+            defaults = filter(None, (*definition.args.defaults, *definition.args.kw_defaults))
+            foreign = foreign_arguments or any(map(self._scope.is_foreign, defaults))
+            names = [node.name for node in inside if isinstance(node, DEFINITIONS)]
+            scope = self._scope.after([], names).after(definition.body, parameters, foreign)
+            reasons = (self.objection(statement, own, scope) for statement in definition.body)
             return next((f"calls {definition.name}, which {reason}" for reason in reasons if reason), None)
         finally:
             self._entered.discard(definition)
 
-    def _construction(self, cls: ast.ClassDef) -> str | None:
+    def _construction(self, cls: ast.ClassDef, foreign_arguments: bool) -> str | None:
         if any("jitclass" in self.origin(decorator) for decorator in cls.decorator_list):
             return f"calls the script's own {cls.name}"
+        if reason := next(filter(None, (self._scope.objection(base, [], []) for base in cls.bases)), None):
+            return reason
         methods = [node for node in cls.body if isinstance(node, FUNCTIONS)]
         run: list[ast.stmt] = [node for node in methods if node.name in ("__new__", "__init__", "__post_init__")]
         used = {node.attr for method in run for node in ast.walk(method) if isinstance(node, ast.Attribute)}
         run += [node for node in methods if node.name in used]
         run += [self.definitions[name] for name in sorted(mentioned(cls.bases)) if name in self.definitions]
-        return next(filter(None, map(self._body, run)), None)
+        return next(filter(None, (self._body(each, foreign_arguments) for each in run)), None)
 
 
 def _innermost(call: ast.Call) -> ast.Call:
     return _innermost(call.func) if isinstance(call.func, ast.Call) else call
 
 
-def _origins(nodes: Iterable[ast.stmt]) -> dict[str, str]:
-    """What each imported name is. `fast = numba.njit(fastmath=True)` counts as another name for `numba.njit`."""
-    origins: dict[str, str] = {}
-    for node in (found for top in nodes for found in ast.walk(top)):
+def _imported(nodes: Iterable[ast.stmt]) -> dict[str, str]:
+    """The full name of what each import binds, such as "numpy" for `np`."""
+    found: dict[str, str] = {}
+    for node in (each for top in nodes for each in ast.walk(top)):
         if isinstance(node, ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]
-                origins[alias.asname or top] = alias.name if alias.asname else top
+                found[alias.asname or top] = alias.name if alias.asname else top
         elif isinstance(node, ast.ImportFrom):
-            origins.update({alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names})
-        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            module = "." * node.level + (node.module or "")
+            found.update({alias.asname or alias.name: f"{module}.{alias.name}" for alias in node.names})
+    return found
+
+
+def _with_aliases(imported: dict[str, str], nodes: Iterable[ast.stmt]) -> dict[str, str]:
+    """After `fast = numba.njit(fastmath=True)`, `fast` counts as another name for `numba.njit`."""
+    origins = dict(imported)
+    for node in (each for top in nodes for each in ast.walk(top)):
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
             root, *rest = dotted(node.value)
             if origins.get(root, "").startswith(("numba", "functools")):
                 origins[node.targets[0].id] = ".".join([origins[root], *rest])

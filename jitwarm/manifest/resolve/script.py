@@ -13,8 +13,9 @@ from types import ModuleType
 from jitwarm.core import faults
 from jitwarm.core.errors import ResolveError
 from jitwarm.core.state import Part, process
+from jitwarm.manifest import packages
 from jitwarm.manifest.resolve.effects import Effects
-from jitwarm.manifest.resolve.statements import IMPORTS, Statement, conditions, statements
+from jitwarm.manifest.resolve.statements import IMPORTS, Statement, conditions, is_star_import, statements
 from jitwarm.signature.words import closest
 
 
@@ -42,10 +43,6 @@ def check_rebuildable(path: str, name: str) -> None:
     _Script(os.path.abspath(path)).statements_for(name)
 
 
-def _is_star_import(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
-
-
 class _Script:
     def __init__(self, path: str) -> None:
         self.path = path
@@ -68,20 +65,22 @@ class _Script:
         self.done: set[Statement] = set()
         self.module = ModuleType("__main__")
         self.module.__file__ = path
+        self.folder = os.path.dirname(os.path.realpath(path))
+        self.module.__package__ = packages.package_name(self.folder) or None  # as `python -m package.script` has it
 
     def statements_for(self, name: str) -> set[Statement]:
         """What has to run to define `name`. Raises `ResolveError` if any of that is not safe to run."""
         known = {bound for statement in self.statements for bound in statement.binds}
-        if name not in known | self.set_by_functions and not any(_is_star_import(s.node) for s in self.statements):
+        if name not in known | self.set_by_functions and not any(is_star_import(s.node) for s in self.statements):
             guess = closest(name, known)
             raise ResolveError(f"{self.name} defines no {name}" + (f": did you mean {guess}?" if guess else ""))
         return self._slice({name})
 
     def define(self, name: str) -> None:
         chosen = self.statements_for(name) - self.done
-        folder = os.path.dirname(os.path.realpath(self.path))
-        if chosen and folder not in sys.path:
-            sys.path.insert(0, folder)
+        if chosen:
+            folders = packages.search_folders(self.folder, self.effects.origins.values())
+            sys.path[:0] = [folder for folder in folders if folder not in sys.path]
         for node in self.body:
             part = {statement for statement in chosen if (*statement.inside, statement.node)[0] is node}
             if part:
@@ -103,7 +102,7 @@ class _Script:
 
     def _concerns(self, statement: Statement, chosen: set[Statement]) -> bool:
         node = statement.node
-        if _is_star_import(node):
+        if is_star_import(node):
             return True
         if isinstance(node, ast.Expr) and self.effects.origin(node.value).startswith("sys.path."):
             return True
@@ -142,9 +141,7 @@ class _Script:
         for part in parts:
             if reason := self.effects.objection(part):
                 what = ", ".join(sorted(statement.binds or statement.changes))
-                raise ResolveError(
-                    f"{what} cannot be rebuilt without running the program: {self.name}:{part.lineno} {reason}"
-                )
+                raise ResolveError(f"{what} cannot be rebuilt safely: {self.name}:{part.lineno} {reason}")
 
     def _run(self, nodes: list[ast.stmt], line: int) -> None:
         # Python compiles `np.sum(x)` differently when it sees that `np` is imported, and the store's key covers the

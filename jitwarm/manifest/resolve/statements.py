@@ -7,12 +7,14 @@ import dis
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
+from typing import TypeGuard
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 
-_MUTATORS = {
+# Methods that change the object that they are called on.
+MUTATORS = {
     *("append", "extend", "insert", "sort", "reverse", "update", "setdefault", "add", "remove", "pop", "clear"),
     *("fill", "resize", "setflags", "define"),
 }
@@ -55,6 +57,10 @@ def executed(node: ast.AST) -> Iterator[ast.AST]:
 
 def mentioned(nodes: Iterable[ast.AST]) -> set[str]:
     return {found.id for node in nodes for found in ast.walk(node) if isinstance(found, ast.Name)}
+
+
+def is_star_import(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
+    return isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
 
 
 def blocks(node: ast.stmt) -> list[list[ast.stmt]]:
@@ -109,5 +115,5 @@ def _changed(node: ast.stmt) -> Iterator[str]:
             yield dotted(found)[0]
         elif isinstance(found, ast.Expr) and isinstance(found.value, ast.Call):
             root, *attributes = dotted(found.value)
-            if attributes and attributes[-1] in _MUTATORS:
+            if attributes and attributes[-1] in MUTATORS:
                 yield root
