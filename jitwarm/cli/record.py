@@ -66,7 +66,7 @@ def record(arguments: list[str]) -> NoReturn:
     status = status or int(is_out_of_date or ("--require-all" in options and bool(recording.problems)))
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
-    if status < 0:  # end as the program did
+    if status < 0:  # a signal killed the program, so die of the same one
         with tolerate(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
@@ -93,11 +93,11 @@ def _use_settings_of(path: str, store: str) -> None:
 
 
 def _run(command: list[str]) -> int:
-    """Signals are for the program. The manifest is written however that ends."""
+    """Run the program and pass signals on to it, so that this process lives to write the manifest."""
     process = subprocess.Popen(command, close_fds=False)
 
     def forward(number: int, frame: object) -> None:
-        if number != signal.SIGINT or not _has_the_terminal():  # a terminal tells the program itself
+        if number != signal.SIGINT or not _has_the_terminal():  # a terminal sends Ctrl-C to both
             process.send_signal(number)
 
     names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]

@@ -1,4 +1,4 @@
-"""Reading the items of `functions`."""
+"""Read the items of `functions`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _VARIABLE = re.compile(r"[^\W\d]\w*")
 
 
 @dataclass(frozen=True)
-class Template:
+class SignatureTemplate:
     """A signature as written, with the variables of `for` that it uses."""
 
     text: str
@@ -49,12 +49,12 @@ class Template:
 
 
 @dataclass(frozen=True)
-class Draft:
-    """An entry whose signatures are not expanded yet, so that their number can be refused first."""
+class UnexpandedEntry:
+    """An entry before `for` is multiplied out, so that too large a product can be refused before it is made."""
 
     fields: Fields
     entry: Entry
-    templates: list[Template]
+    templates: list[SignatureTemplate]
 
     def finish(self) -> Entry:
         signatures: dict[str, Signature] = {}
@@ -68,7 +68,7 @@ class Draft:
         return replace(self.entry, signatures=tuple(signatures.values()))
 
 
-def read_entry(fields: Fields, node: Node) -> Draft | None:
+def read_entry(fields: Fields, node: Node) -> UnexpandedEntry | None:
     if not isinstance(node, Map):
         name = node.text if isinstance(node, Scalar) and is_function_name(node.text) else "module:name"
         fields.fault(node, f"an item of functions must be a mapping; write '- function: {shown(name)}'")
@@ -91,7 +91,7 @@ def read_entry(fields: Fields, node: Node) -> Draft | None:
         line=node.line,
     )
     _check_combination(fields, node, entry)
-    return Draft(fields, entry, _templates(fields, node))
+    return UnexpandedEntry(fields, entry, _templates(fields, node))
 
 
 def _name(fields: Fields, node: Map, factory: bool) -> str:
@@ -101,7 +101,7 @@ def _name(fields: Fields, node: Map, factory: bool) -> str:
         fields.fault(node, "this entry names no function; add 'function: module:name'")
         return ""
     name = fields.text(given, key) or ""
-    # The name of captured code is only a label: what `exec` makes may have no module.
+    # With a capture the name is only a label, since a function made by `exec` may have no module.
     if node.get("capture") is not None:
         return name
     name = identifier(name)
@@ -111,7 +111,7 @@ def _name(fields: Fields, node: Map, factory: bool) -> str:
             advice = f"write 'function: __main__:{shown(qualname)}' and 'script: {shown(module)}.py', or leave out .py"
         else:
             advice = "write it like package.module:name"
-        # A module can really be called py.
+        # `app.py:f` is no mistake if it means the module `py` of a package `app`.
         if not (script and is_function_name(name) and not os.path.exists(fields.path(f"{module}.py"))):
             fields.fault(given, f"{shown(name)} is not the name of a function; {advice}")
     return name
@@ -154,7 +154,7 @@ def _named_values(fields: Fields, node: Node | None, what: str, example: str) ->
     )
 
 
-def _templates(fields: Fields, entry: Map) -> list[Template]:
+def _templates(fields: Fields, entry: Map) -> list[SignatureTemplate]:
     variables = {}
     mapping = fields.mapping(entry.get("for"), "for", "{T: [float32, float64]}")
     for name, (key, node) in mapping.pairs.items() if mapping else ():
@@ -169,12 +169,14 @@ def _templates(fields: Fields, entry: Map) -> list[Template]:
         uses = [token for token in syntax.tokens(text) if token in variables] if variables else []
         used = {name: variables[name] for name in uses}
         count = math.prod(map(len, used.values()))
-        templates.append(Template(text, line, used, count, count * (len(text) + sum(longest[name] for name in uses))))
+        templates.append(
+            SignatureTemplate(text, line, used, count, count * (len(text) + sum(longest[name] for name in uses)))
+        )
     return templates
 
 
 def _whole_texts(fields: Fields, node: Node | None, what: str) -> list[tuple[str, int]]:
-    """In a list in square brackets, YAML cuts an unquoted signature at each of its commas."""
+    """Like `fields.texts`, but reports an unquoted signature inside [ ], which YAML splits at its commas."""
     if not (isinstance(node, List) and node.flow):
         return fields.texts(node, what)
     found, unclosed = [], 0

@@ -1,4 +1,4 @@
-"""Reading typed values from the nodes of one manifest file, noting faults and carrying on."""
+"""Read typed values from the YAML nodes of one manifest. Faults are collected, so that all can be reported."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def shown(text: str) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-class Faults:
+class FaultList:
     def __init__(self) -> None:
         self._found: dict[Fault, None] = {}
 
@@ -52,7 +52,7 @@ class Faults:
 class Fields:
     """`file` is the name for messages, and `folder` is what relative paths start from."""
 
-    def __init__(self, file: str, folder: str, faults: Faults) -> None:
+    def __init__(self, file: str, folder: str, faults: FaultList) -> None:
         self.file = file
         self.folder = folder
         self.faults = faults
@@ -96,7 +96,7 @@ class Fields:
         return None
 
     def texts(self, node: Node | None, what: str) -> list[tuple[str, int]]:
-        """Each text with its line."""
+        """The items of a list of texts, each with its line number."""
         return [(text, item.line) for item in items(node) if (text := self.text(item, what))]
 
     def matching(self, node: Node | None, pattern: re.Pattern[str], what: str, example: str) -> list[tuple[str, int]]:
@@ -122,5 +122,5 @@ class Fields:
 
 
 def items(node: Node | None) -> list[Node]:
-    """One item may stand where a list is expected."""
+    """The items of a list. A single value counts as a list of one."""
     return [] if node is None else node.items if isinstance(node, List) else [node]

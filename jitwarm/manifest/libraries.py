@@ -23,7 +23,7 @@ def is_installed(module: str) -> bool:
 
 
 def installed(modules: Iterable[str]) -> dict[str, str]:
-    """By the name of each distribution that provides one of these modules."""
+    """The installed version of each distribution that provides one of these modules."""
     packages = {module.partition(".")[0] for module in modules} - {"__main__"}
     return {name: metadata.version(name) for package in sorted(packages) for name in _distributions().get(package, ())}
 

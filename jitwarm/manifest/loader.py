@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from jitwarm.core import faults, urls
 from jitwarm.manifest import entries, limits, packages
-from jitwarm.manifest.fields import MODULE, Faults, Fields, is_function_name, items, shown
+from jitwarm.manifest.fields import MODULE, FaultList, Fields, is_function_name, items, shown
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Named
 from jitwarm.manifest.yaml import document
 from jitwarm.manifest.yaml.document import Map, Node, Unreadable
@@ -60,20 +60,20 @@ def load_text(text: str, path: str) -> Manifest:
 
 
 def folder_of(path: str) -> str:
-    """What the paths in the manifest at `path` are relative to."""
+    """The folder that relative paths in the manifest at `path` start from."""
     return os.path.realpath(os.path.dirname(path))
 
 
 class _Loader:
     def __init__(self) -> None:
-        self.faults = Faults()
+        self.faults = FaultList()
         self.parts: list[Manifest] = []
-        self.entries: list[Entry | entries.Draft] = []
+        self.entries: list[Entry | entries.UnexpandedEntry] = []
         self.read: set[str] = set()
         self.signatures = 0
         self.characters = 0
 
-    def add(self, source: Any) -> None:
+    def add(self, source: object) -> None:
         if isinstance(source, Manifest):
             self.parts.append(source)
             self.entries += source.entries
@@ -120,9 +120,9 @@ class _Loader:
         for name, line in fields.texts(root.get("include"), "a path in include"):
             self._include(fields, name, line, includers)
         for node in items(root.get("functions")):
-            if draft := entries.read_entry(fields, node):
-                self._count(draft)
-                self.entries.append(draft)
+            if unexpanded := entries.read_entry(fields, node):
+                self._count(unexpanded)
+                self.entries.append(unexpanded)
 
     def _include(self, fields: Fields, name: str, line: int, includers: tuple[str, ...]) -> None:
         target = fields.path(name)
@@ -139,8 +139,8 @@ class _Loader:
         else:
             self.add_file(path, includers)
 
-    def _count(self, draft: entries.Draft) -> None:
-        for template in draft.templates:
+    def _count(self, unexpanded: entries.UnexpandedEntry) -> None:
+        for template in unexpanded.templates:
             self.signatures += template.count
             self.characters += template.characters
             if self.signatures > limits.SIGNATURES:
@@ -150,11 +150,11 @@ class _Loader:
             else:
                 continue
             cause = "the product of for takes the manifest" if template.count > 1 else "the manifest goes"
-            draft.fields.report(template.line, f"{cause} past the limit of {excess}")
+            unexpanded.fields.report(template.line, f"{cause} past the limit of {excess}")
             self.faults.raise_any()
 
     def finish(self) -> Manifest:
-        found = [entry.finish() if isinstance(entry, entries.Draft) else entry for entry in self.entries]
+        found = [entry.finish() if isinstance(entry, entries.UnexpandedEntry) else entry for entry in self.entries]
         listed = {entry.function for entry in found}
         for entry in found:
             for name in entry.after:
@@ -209,7 +209,7 @@ def _similar_file(path: str) -> str:
 
 
 def _readable_version(fields: Fields, node: Node | None) -> bool:
-    """The rest of a manifest from a later version is not judged, since its rules are unknown."""
+    """False for a later version. Its rules are unknown, so the rest of that manifest is not checked."""
     text = fields.text(node, "version")
     if node is None or text in (None, f"{VERSION}", f"{VERSION}.0"):
         return True

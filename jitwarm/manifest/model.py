@@ -43,13 +43,13 @@ class Entry:
 
     @property
     def is_copy(self) -> bool:
-        """Whether it leads to a callable of its own, where the program makes another like it."""
+        """Whether resolving it makes a new callable, which the program never calls as it makes its own."""
         rebuilt = self.closure is not None or self.options is not None or "<locals>" in self.function
         return self.factory or rebuilt or self.capture is not None
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """Equal for entries that name the same callable. It is text because 1 and 1.0 compile differently."""
+        """Equal for entries that name the same callable. It holds reprs, as 1 == 1.0 but they compile differently."""
         return (
             self.function.replace(":", "."),
             self.script or "",
@@ -93,7 +93,7 @@ class Manifest:
     at_import: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
 
     def positions_by_name(self) -> dict[str, list[int]]:
-        """Where each function's entries are, by its name with a dot in place of the colon."""
+        """The indices in `entries` for each function, whose name is written with a dot in place of the colon."""
         found: dict[str, list[int]] = {}
         for number, entry in enumerate(self.entries):
             found.setdefault(entry.function.replace(":", "."), []).append(number)

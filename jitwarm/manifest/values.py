@@ -10,9 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from jitwarm.signature import syntax
-
-Resolve = Callable[[str], Any]
-Name = Callable[[Any], str | None]
+from jitwarm.signature.names import NameOf, Resolve
 
 # A level of a value takes up to three levels of YAML, and all must fit under the manifest's limit on nesting.
 _MAX_DEPTH = 16
@@ -20,11 +18,11 @@ _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozens
 _REFERENCE = re.compile(r"[\w.]+:[\w.<>#]+")
 
 
-def _is_text(content: Any, pattern: str | re.Pattern[str]) -> bool:
+def _is_text(content: object, pattern: str | re.Pattern[str]) -> bool:
     return isinstance(content, str) and re.fullmatch(pattern, content) is not None
 
 
-def _is_pair(content: Any) -> bool:
+def _is_pair(content: object) -> bool:
     return isinstance(content, list) and len(content) == 2
 
 
@@ -43,7 +41,7 @@ FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def _form(data: Any) -> tuple[str | None, Any]:
+def _form(data: object) -> tuple[str | None, Any]:
     if not isinstance(data, dict) or len(data) != 1:
         return None, data
     ((key, content),) = data.items()
@@ -55,7 +53,7 @@ def _form(data: Any) -> tuple[str | None, Any]:
     return key, content
 
 
-def names(data: Any) -> Iterator[str]:
+def names(data: object) -> Iterator[str]:
     """The `module:name` and `module` names that `data` refers to. Raises `ValueError` if it is malformed."""
     form, content = _form(data)
     if form in ("ref", "module"):
@@ -76,7 +74,7 @@ def _one_type(text: str) -> str:
     return f"({text},)"
 
 
-def decode(data: Any, resolve: Resolve) -> object:
+def decode(data: object, resolve: Resolve) -> object:
     """The value that `data` stands for. `resolve` maps `module:name` to its object."""
     form, content = _form(data)
     match form:
@@ -116,12 +114,12 @@ def decode(data: Any, resolve: Resolve) -> object:
     return _COLLECTIONS[form](decode(item, resolve) for item in content)
 
 
-def encode(value: Any, name: Name) -> Any:
+def encode(value: object, name: NameOf) -> Any:
     """Data that decodes to an equal value of the same type, or `ValueError`. `name` is as for `spell`."""
     return _encode(value, name, 0)
 
 
-def _encode(value: Any, name: Name, depth: int) -> Any:
+def _encode(value: Any, name: NameOf, depth: int) -> Any:
     if depth > _MAX_DEPTH:
         raise ValueError(f"a value that is nested more than {_MAX_DEPTH} levels deep has no form in a manifest")
 
@@ -160,12 +158,12 @@ def _encode(value: Any, name: Name, depth: int) -> Any:
     return _numeric(value, name) or {"ref": name(value) or _refuse(value)}
 
 
-def _refuse(value: Any) -> Any:
+def _refuse(value: object) -> Any:
     label = getattr(value, "__qualname__", None) or f"a value of type {type(value).__name__}"
     raise ValueError(f"{label} has no form in a manifest, and cannot be imported by name")
 
 
-def _numeric(value: Any, name: Name) -> dict[str, Any] | None:
+def _numeric(value: object, name: NameOf) -> dict[str, Any] | None:
     import numpy as np
 
     if isinstance(value, np.dtype):
@@ -177,7 +175,7 @@ def _numeric(value: Any, name: Name) -> dict[str, Any] | None:
         if dtype.kind not in "biufcmMSU" or dtype.char in "gG":
             return None
         item = value.astype("int64").item() if dtype.kind in "mM" else value.item()
-        # `longlong` prints as int64, and yet is another class.
+        # `np.longlong` prints as int64, but is not the class `np.int64`.
         text = str(dtype) if np.dtype(str(dtype)).type is dtype.type else dtype.char
         data = {"numpy": [text, _encode(item, name, 0)]}
         decoded: Any = decode(data, _refuse)

@@ -1,4 +1,4 @@
-"""Merging what was recorded into the text of a manifest."""
+"""Merge what was recorded into the text of a manifest."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from jitwarm.manifest.entries import KEYS as ENTRY_KEYS
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
 from jitwarm.manifest.yaml import document, render
 from jitwarm.manifest.yaml.document import List, Map, Node, Unreadable
-from jitwarm.manifest.yaml.editor import Editor, Item
+from jitwarm.manifest.yaml.editor import Editor, NewItem
 from jitwarm.signature.meaning import meanings
 
 _START = f"version: {VERSION}\n"
@@ -72,7 +72,7 @@ def _read(path: str) -> str:
 
 
 def _verify(text: str, path: str, before: Manifest, added: Sequence[Entry]) -> None:
-    """YAML has more forms than the editor knows. Better to refuse than to hand back a manifest that lost something."""
+    """Load the edited text, and raise if an entry was lost. The editor does not know every form of YAML."""
     try:
         after = loader.load_text(text, path)
         cause = "something would be lost" if _missing([*before.entries, *added], after.entries) else None
@@ -92,7 +92,7 @@ def _order(entry: Entry) -> tuple[Any, ...]:
 
 
 def _missing(wanted: Iterable[Entry], present: Iterable[Entry]) -> list[Entry]:
-    """What `wanted` has beyond `present`: one entry for each callable, sorted."""
+    """The signatures and `after` names that only `wanted` has, as one entry for each callable, sorted."""
     covered: dict[tuple[str, ...], set[str]] = {}
     ordered: dict[tuple[str, ...], set[str]] = {}
     for entry in present:
@@ -124,22 +124,22 @@ class _Merger:
         self.entries = pruning.entries_by_node(root, self.manifest)
 
     def add_entries(self, entries: Sequence[Entry]) -> None:
-        homes = {_identity(entry): node for node, entry in self.entries.items() if self._can_grow(node)}
+        growable = {_identity(entry): node for node, entry in self.entries.items() if self._can_grow(node)}
         new = []
         for entry in entries:
-            home = homes.get(_identity(entry))
-            if isinstance(home, Map):
-                self.editor.extend_texts(home, "after", entry.after, ENTRY_KEYS)
+            listed = growable.get(_identity(entry))
+            if isinstance(listed, Map):
+                self.editor.extend_texts(listed, "after", entry.after, ENTRY_KEYS)
                 self.editor.extend_texts(
-                    home, "signatures", [signature.text for signature in entry.signatures], ENTRY_KEYS
+                    listed, "signatures", [signature.text for signature in entry.signatures], ENTRY_KEYS
                 )
             else:
                 lines, data = render.entry_lines(entry, self.folder), render.entry_fields(entry, self.folder)
-                new.append(Item(_order(entry), lines, data))
+                new.append(NewItem(_order(entry), lines, data))
         self.editor.extend(self.root, "functions", new, lambda node: _order(self.entries[node]), loader.KEYS)
 
     def _can_grow(self, node: Node) -> bool:
-        """What is shared through an anchor, or rewritten by `for`, would not mean the same with more in it."""
+        """False if an added signature would reach other entries through an anchor, or be rewritten by `for`."""
         functions = self.root.get("functions")
         if not isinstance(node, Map) or node.anchored or not isinstance(functions, List) or functions.anchored:
             return False

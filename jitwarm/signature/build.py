@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -14,17 +13,15 @@ from numba import types
 from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.signature import references
-from jitwarm.signature.grammar import SHORTHAND, Node
-from jitwarm.signature.names import import_object
+from jitwarm.signature.grammar import SHORTHAND, TypeNode
+from jitwarm.signature.names import Resolve, import_object
 from jitwarm.signature.syntax import tree
 from jitwarm.signature.words import OMITTED as OMITTED
 
-Resolve = Callable[[str], Any]
-
 
 class Declared(NamedTuple):
-    args: tuple[Any, ...]
-    return_type: Any | None
+    args: tuple[types.Type, ...]
+    return_type: types.Type | None
 
 
 def parse(text: str, resolve: Resolve | None = None) -> Declared:
@@ -35,7 +32,7 @@ def parse(text: str, resolve: Resolve | None = None) -> Declared:
 def expand(
     text: str, py_func: FunctionType | None, *, also_contiguous: bool, resolve: Resolve | None = None
 ) -> list[Declared]:
-    """The keys of `dispatcher.overloads` that `text` stands for on `py_func`, the exact one first."""
+    """The argument types that `text` stands for on `py_func`: as written, and then any C-contiguous form."""
     found = [parse(text, resolve)]
     if also_contiguous and ":" in text:
         contiguous = _declared(text, resolve, "C")
@@ -55,7 +52,7 @@ def _declared(text: str, resolve: Resolve | None, shorthand: str) -> Declared:
     )
 
 
-def _bind(args: tuple[Any, ...], py_func: FunctionType) -> tuple[Any, ...]:
+def _bind(args: tuple[types.Type, ...], py_func: FunctionType) -> tuple[types.Type, ...]:
     parameters = list(inspect.signature(py_func).parameters.values())
     key: list[Any] = []
     for index, parameter in enumerate(parameters):
@@ -78,11 +75,11 @@ def _heading(py_func: FunctionType) -> str:
     return f"{py_func.__name__}({', '.join(inspect.signature(py_func).parameters)})"
 
 
-def _is_omitted(arg: Any) -> bool:
+def _is_omitted(arg: object) -> bool:
     return arg is OMITTED or isinstance(arg, types.Omitted)
 
 
-def _pack(rest: tuple[Any, ...], parameter: str) -> Any:
+def _pack(rest: tuple[types.Type, ...], parameter: str) -> types.Type:
     if any(map(_is_omitted, rest)):
         raise SignatureError(f"*{parameter} has no default, so it cannot be omitted; end the signature before it")
     # `f.signatures` shows *args already packed, and what is pasted from there must mean the same.
@@ -96,7 +93,7 @@ class _Builder:
         self.resolve = resolve
         self.shorthand = shorthand
 
-    def build(self, node: Node) -> Any:
+    def build(self, node: TypeNode) -> types.Type:
         try:
             return self._build(node)
         except JitwarmError:
@@ -108,45 +105,45 @@ class _Builder:
             what = node.parts[0] if node.kind in ("ref", "buffer") else node.kind
             raise SignatureError(f"Numba cannot make this {what} type: {cause}") from error
 
-    def _build(self, node: Node) -> Any:
+    def _build(self, node: TypeNode) -> types.Type:
         match node:
-            case Node("name", (name,)):
+            case TypeNode("name", (name,)):
                 return _numba(name)
-            case Node("buffer", (cls, element, ndim, layout, readonly, aligned)):
+            case TypeNode("buffer", (cls, element, ndim, layout, readonly, aligned)):
                 layout = self.shorthand if layout == SHORTHAND else layout
                 options = {"aligned": aligned} if cls == "Array" else {}
                 return _numba(cls)(self.build(element), ndim, layout, readonly=readonly, **options)
-            case Node("Tuple" | "StarArgTuple" as cls, (members,)):
+            case TypeNode("Tuple" | "StarArgTuple" as cls, (members,)):
                 return _numba(cls)(tuple(map(self.build, members)))
-            case Node("omitted", ()):
+            case TypeNode("omitted", ()):
                 return OMITTED
-            case Node("omitted", (value,)):
+            case TypeNode("omitted", (value,)):
                 return types.Omitted(value)
-            case Node("literal", (_, value)):
+            case TypeNode("literal", (_, value)):
                 return types.literal(value)
-            case Node("ref", (name, members)):
+            case TypeNode("ref", (name, members)):
                 built = [(field, self.build(member)) for field, member in members]
                 return references.instance_type(name, self.resolve(name), built)
-            case Node("class", (Node("ref", (name, ())),)):
+            case TypeNode("class", (TypeNode("ref", (name, ())),)):
                 return references.value_type(name, self.resolve(name))
-            case Node("class", (member,)):
+            case TypeNode("class", (member,)):
                 return numba.typeof(self._exact(member))
-            case Node("TypeRef", (member,)):
+            case TypeNode("TypeRef", (member,)):
                 return types.TypeRef(self._exact(member))
-            case Node("FunctionType" | "ExternalFunctionPointer" as cls, (result, args)):
+            case TypeNode("FunctionType" | "ExternalFunctionPointer" as cls, (result, args)):
                 signature = self._exact(result)(*map(self._exact, args))
                 return types.FunctionType(signature) if cls == "FunctionType" else _ctypes_function(signature)
-            case Node("Record", (fields, size, aligned)):
+            case TypeNode("Record", (fields, size, aligned)):
                 described = [
                     (name, {"type": self.build(member), "offset": offset, "alignment": alignment, "title": title})
                     for name, member, offset, alignment, title in fields
                 ]
                 return types.Record(described, size, aligned)
-        parts = [self.build(part) if isinstance(part, Node) else copy.deepcopy(part) for part in node.parts]
+        parts = [self.build(part) if isinstance(part, TypeNode) else copy.deepcopy(part) for part in node.parts]
         return _numba(node.kind)(*parts)
 
-    def _exact(self, node: Node) -> Any:
-        """Where a type describes no array that the caller passes, the shorthand does not add a contiguous form."""
+    def _exact(self, node: TypeNode) -> types.Type:
+        """Inside a function type or a type passed as a value, `[:]` means any layout and has no contiguous form."""
         return _Builder(self.resolve, "A").build(node)
 
 
@@ -157,7 +154,7 @@ def _numba(name: str) -> Any:
         raise SignatureError(f"Numba {numba.__version__} has no {name}") from None
 
 
-def _ctypes_function(signature: Any) -> Any:
+def _ctypes_function(signature: object) -> types.Type:
     import ctypes
 
     # The type's identity includes the function that reads a pointer from a ctypes object.

@@ -11,7 +11,7 @@ from numba import types
 from jitwarm.core.reasons import Reason, joined
 from jitwarm.signature.spell import describe_type
 
-# How far apart each kind of difference puts two signatures: the easier the cure, the nearer.
+# What each kind of difference adds to the distance between two signatures. The easier to remove, the less.
 DISTANCE = {
     "layout": 1,
     "read-only": 1,
@@ -39,7 +39,7 @@ class _Difference(NamedTuple):
     lossy: bool = False  # converting the argument may change its value
 
 
-def nearest(args: Sequence[Any], ready: Iterable[tuple[Any, ...]]) -> tuple[Any, ...] | None:
+def nearest(args: Sequence[types.Type], ready: Iterable[tuple[Any, ...]]) -> tuple[Any, ...] | None:
     """The ready signature that `args` is closest to; of equals, the first."""
 
     def distance(candidate: tuple[Any, ...]) -> tuple[int, int, int]:
@@ -49,7 +49,9 @@ def nearest(args: Sequence[Any], ready: Iterable[tuple[Any, ...]]) -> tuple[Any,
     return min(ready, key=distance, default=None)
 
 
-def differences(parameter_names: Sequence[str], args: Sequence[Any], ready_args: Sequence[Any]) -> list[Reason]:
+def differences(
+    parameter_names: Sequence[str], args: Sequence[types.Type], ready_args: Sequence[types.Type]
+) -> list[Reason]:
     """One reason for each parameter that differs. It is named after the largest difference in that parameter."""
     if len(args) != len(ready_args):
         return [Reason(f"{len(args)} arguments; the nearest ready signature takes {len(ready_args)}", "argument-count")]
@@ -73,15 +75,15 @@ def _reason(parameter: str, found: list[_Difference]) -> Reason:
     return Reason("; ".join(texts), name, parameter, cure)
 
 
-def _both(kind: Any, given: Any, wanted: Any) -> bool:
+def _both(kind: Any, given: types.Type, wanted: types.Type) -> bool:
     return isinstance(given, kind) and isinstance(wanted, kind)
 
 
-def _either(kind: Any, given: Any, wanted: Any) -> bool:
+def _either(kind: Any, given: types.Type, wanted: types.Type) -> bool:
     return isinstance(given, kind) or isinstance(wanted, kind)
 
 
-def _compare(subject: str, given: Any, wanted: Any) -> Iterator[_Difference]:
+def _compare(subject: str, given: types.Type, wanted: types.Type) -> Iterator[_Difference]:
     if given == wanted:
         return
     found: list[_Difference] = []
@@ -92,7 +94,7 @@ def _compare(subject: str, given: Any, wanted: Any) -> Iterator[_Difference]:
     yield from found or [_whole(subject, given, wanted)]
 
 
-def _whole(subject: str, given: Any, wanted: Any) -> _Difference:
+def _whole(subject: str, given: types.Type, wanted: types.Type) -> _Difference:
     have, want = describe_type(given), describe_type(wanted)
     if isinstance(wanted, types.Omitted):
         have = "another default" if isinstance(given, types.Omitted) else f"passed as {have}"
@@ -132,8 +134,8 @@ def _whole(subject: str, given: Any, wanted: Any) -> _Difference:
     return _Difference("type", subject, have, want)
 
 
-def _cast(cure: str, given: Any, wanted: Any) -> tuple[str, bool]:
-    """`cure` converts between two types of element. Add its condition if that may change a value, and say if it may."""
+def _cast(cure: str, given: types.Type, wanted: types.Type) -> tuple[str, bool]:
+    """The advice `cure` to convert a dtype, with a caveat if values may change, and whether they may."""
     names = [_numpy_name(t).removeprefix("np.").strip("'") for t in (given, wanted)]
     if not all(names) or np.can_cast(np.dtype(names[0]), np.dtype(names[1])):
         return cure, False
@@ -143,15 +145,15 @@ def _cast(cure: str, given: Any, wanted: Any) -> tuple[str, bool]:
     return f"{cure}, if that is precise enough" if cure and same_kind else "", True
 
 
-def _same_kind_of_value(given: Any, wanted: Any) -> bool:
+def _same_kind_of_value(given: types.Type, wanted: types.Type) -> bool:
     return type(types.unliteral(given)) is type(types.unliteral(wanted))
 
 
-def _constant(t: Any) -> str:
+def _constant(t: types.Type) -> str:
     return f"the constant {t.literal_value!r}" if isinstance(t, types.Literal) else f"any {describe_type(t)}"
 
 
-def _numpy_name(t: Any) -> str:
+def _numpy_name(t: types.Type) -> str:
     if isinstance(t, types.Boolean):
         return "np.bool_"
     if isinstance(t, types.Number):
@@ -159,7 +161,7 @@ def _numpy_name(t: Any) -> str:
     return repr(str(t)) if isinstance(t, types.NPDatetime | types.NPTimedelta) else ""
 
 
-def _arrays(subject: str, given: Any, wanted: Any) -> list[_Difference]:
+def _arrays(subject: str, given: types.Type, wanted: types.Type) -> list[_Difference]:
     found: list[tuple[str, ...]] = []
     if given.dtype != wanted.dtype:
         found.append(("dtype", f"{describe_type(given.dtype)} elements", f"{describe_type(wanted.dtype)} elements"))
@@ -177,8 +179,8 @@ def _arrays(subject: str, given: Any, wanted: Any) -> list[_Difference]:
     return [_Difference(name, subject, have, want, *cure) for name, have, want in found]
 
 
-def _array_cure(subject: str, given: Any, wanted: Any) -> str:
-    """One step that removes every difference, or nothing: half a cure would still compile."""
+def _array_cure(subject: str, given: types.Type, wanted: types.Type) -> str:
+    """Advice that removes every difference in one step, or "". With any left, the call would still compile."""
     dtype = _numpy_name(wanted.dtype) if given.dtype != wanted.dtype else None
     same_but_for_flags = dtype is None and (given.layout, given.aligned) == (wanted.layout, wanted.aligned)
     if given.ndim != wanted.ndim:
@@ -195,7 +197,7 @@ def _array_cure(subject: str, given: Any, wanted: Any) -> str:
     return f"Pass np.{'ascontiguousarray' if wanted.layout == 'C' else 'asfortranarray'}({subject})"
 
 
-def _tuples(subject: str, given: Any, wanted: Any) -> list[_Difference]:
+def _tuples(subject: str, given: types.Type, wanted: types.Type) -> list[_Difference]:
     if getattr(given, "instance_class", None) is not getattr(wanted, "instance_class", None):
         return []
     if len(given) != len(wanted):
@@ -205,7 +207,7 @@ def _tuples(subject: str, given: Any, wanted: Any) -> list[_Difference]:
     return [d for place, a, b in zip(subjects, given.types, wanted.types, strict=True) for d in _compare(place, a, b)]
 
 
-def _container(t: Any) -> str:
+def _container(t: types.Type) -> str:
     kinds = (
         (types.Array, "an array"),
         (types.Buffer, "a buffer"),
@@ -219,7 +221,7 @@ def _container(t: Any) -> str:
     return next((words for kind, words in kinds if isinstance(t, kind)), "")
 
 
-def _conversion(subject: str, given: Any, wanted: Any) -> str:
+def _conversion(subject: str, given: types.Type, wanted: types.Type) -> str:
     flat = getattr(given, "ndim", 1) == 1 and isinstance(getattr(given, "dtype", None), types.Type)
     if isinstance(wanted, types.BaseTuple) and isinstance(given, types.BaseTuple) and given.types == wanted.types:
         cls = getattr(wanted, "instance_class", None)

@@ -32,21 +32,21 @@ _LITERAL_KINDS = {"int": int, "bool": bool, "str": str, "slice": slice}
 _LITERAL_CLASSES = {"IntegerLiteral": int, "BooleanLiteral": bool, "StringLiteral": str, "SliceLiteral": slice}
 
 
-class Node(NamedTuple):
+class TypeNode(NamedTuple):
     kind: str
     parts: tuple[Any, ...] = ()
 
 
 class Tree(NamedTuple):
-    args: tuple[Node, ...]
-    return_type: Node | None
+    args: tuple[TypeNode, ...]
+    return_type: TypeNode | None
     refs: tuple[str, ...]
 
 
-def _tuple_of(members: tuple[Node, ...], prefix: str = "") -> Node:
+def _tuple_of(members: tuple[TypeNode, ...], prefix: str = "") -> TypeNode:
     if members and all(member == members[0] for member in members):
-        return Node(f"{prefix}UniTuple", (members[0], len(members)))
-    return Node(f"{prefix}Tuple", (members,))
+        return TypeNode(f"{prefix}UniTuple", (members[0], len(members)))
+    return TypeNode(f"{prefix}Tuple", (members,))
 
 
 class Parser(Scanner):
@@ -64,7 +64,7 @@ class Parser(Scanner):
             _refuse_omitted((return_type, *(arg for arg in args if arg.kind != "omitted")))
         return Tree(args, return_type, tuple(dict.fromkeys(self.refs)))
 
-    def call(self) -> tuple[tuple[Node, ...], Node | None]:
+    def call(self) -> tuple[tuple[TypeNode, ...], TypeNode | None]:
         start = self.position
         if self.take("("):
             args = self.items(self.type, ")")
@@ -80,7 +80,7 @@ class Parser(Scanner):
             found.append(self.type())
         return tuple(found), None
 
-    def type(self) -> Node:
+    def type(self) -> TypeNode:
         depth = self.depth
         self.descend()
         node = self._primary()
@@ -88,15 +88,19 @@ class Parser(Scanner):
             if self.at("["):
                 node = self._shorthand(node)
             elif self.take("*"):
-                node = Node("name", ("voidptr",)) if node == Node("name", ("void",)) else Node("CPointer", (node,))
+                node = (
+                    TypeNode("name", ("voidptr",))
+                    if node == TypeNode("name", ("void",))
+                    else TypeNode("CPointer", (node,))
+                )
             elif self.take("?"):
-                node = Node("Optional", (node,))
+                node = TypeNode("Optional", (node,))
             else:
                 self.depth = depth
                 return node
             self.descend()
 
-    def _primary(self) -> Node:
+    def _primary(self) -> TypeNode:
         found = self.match(WORD)
         if not found:
             return self._unnamed()
@@ -107,21 +111,21 @@ class Parser(Scanner):
             return CONSTRUCTORS[word](self, word)
         if word not in words.SCALARS:
             raise SignatureError(words.unknown_type(found[0][:100], CONSTRUCTORS))
-        return Node("name", (words.SCALARS[word],))
+        return TypeNode("name", (words.SCALARS[word],))
 
-    def _unnamed(self) -> Node:
+    def _unnamed(self) -> TypeNode:
         if self.take("("):
             return _tuple_of(self.items(self.type, ")"))
         if self.take("..."):
-            return Node("name", ("ellipsis",))
+            return TypeNode("name", ("ellipsis",))
         for opening, kind in (("[char x", "CharSeq"), ("[unichr x", "UnicodeCharSeq")):
             if self.take(opening):
-                node = Node(kind, (self.count("the length of a string", MAX_CHARACTERS),))
+                node = TypeNode(kind, (self.count("the length of a string", MAX_CHARACTERS),))
                 self.expect("]")
                 return node
         self.fail("a type")
 
-    def _shorthand(self, element: Node) -> Node:
+    def _shorthand(self, element: TypeNode) -> TypeNode:
         start = self.position
         found = self.match(_AXES)
         axes = "".join(found[1].split()).removesuffix(",").split(",") if found else [""]
@@ -172,7 +176,7 @@ class Parser(Scanner):
         self.expect(">")
         return value
 
-    def buffer(self, word: str) -> Node:
+    def buffer(self, word: str) -> TypeNode:
         readers: dict[str, Callable[[], Any]] = {
             "dtype": self.type,
             "ndim": self._dimensions,
@@ -183,34 +187,34 @@ class Parser(Scanner):
         given = self._arguments(word, readers, required=3)
         return _array(_BUFFERS[word.lower()], *(given.pop(name) for name in list(readers)[:3]), **given)
 
-    def qualified(self, word: str) -> Node:
+    def qualified(self, word: str) -> TypeNode:
         node = self.type()
         if node.kind != "buffer":
             raise SignatureError(f"{word} applies to an array, as in {word} array(float64, 1d, C)")
         *same, readonly, aligned = node.parts
-        return Node("buffer", (*same, readonly or word == "readonly", aligned and word != "unaligned"))
+        return TypeNode("buffer", (*same, readonly or word == "readonly", aligned and word != "unaligned"))
 
-    def nested_array(self, word: str) -> Node:
+    def nested_array(self, word: str) -> TypeNode:
         given = self._arguments(word, {"dtype": self.type, "shape": self.value}, required=2)
         shape = given["shape"]
         if not isinstance(shape, tuple) or not all(type(size) is int and size >= 0 for size in shape):
             raise SignatureError(f"{word} takes a shape such as (2, 3)")
         if max(math.prod(shape), *shape, 0) > _MAX_BYTES:
             raise SignatureError(f"{word} has more than the limit of {_MAX_BYTES:,} elements")
-        return Node("NestedArray", (given["dtype"], shape))
+        return TypeNode("NestedArray", (given["dtype"], shape))
 
-    def uniform_tuple(self, word: str) -> Node:
+    def uniform_tuple(self, word: str) -> TypeNode:
         self.expect("(")
         self.take("dtype=")
         member = self.type()
         if not self.take("x"):
             self.expect(",")
             self.take("count=")
-        node = Node(word, (member, self.count("the length of a tuple", MAX_TUPLE)))
+        node = TypeNode(word, (member, self.count("the length of a tuple", MAX_TUPLE)))
         self._close()
         return node
 
-    def mixed_tuple(self, word: str) -> Node:
+    def mixed_tuple(self, word: str) -> TypeNode:
         close = self._open()
         inner = ")" if self.at("(") else "]" if self.at("[") and not self.at("[char") and not self.at("[unichr") else ""
         if inner:
@@ -221,50 +225,50 @@ class Parser(Scanner):
             members = self.items(self.type, close)
         return _tuple_of(members, word.removesuffix("Tuple"))
 
-    def wrapper(self, word: str) -> Node:
+    def wrapper(self, word: str) -> TypeNode:
         member = self._arguments(word, {"dtype": self.type}, required=1)["dtype"]
         self._initial_value()
-        return Node(_WRAPPERS[word], (member,))
+        return TypeNode(_WRAPPERS[word], (member,))
 
-    def reflected(self, word: str) -> Node:
+    def reflected(self, word: str) -> TypeNode:
         word = self.need(re.compile(r"list|set"), "list or set")[0]
         kind, (member, _, *rest) = self.collection(word)
-        return Node(kind, (member, True, *rest))
+        return TypeNode(kind, (member, True, *rest))
 
-    def collection(self, word: str) -> Node:
+    def collection(self, word: str) -> TypeNode:
         given = self._arguments(word, {"dtype": self.type, "reflected": self.flag}, required=1)
         parts = given["dtype"], given.get("reflected", False)
-        return Node("Set", parts) if word.lower() == "set" else Node("List", (*parts, self._initial_value()))
+        return TypeNode("Set", parts) if word.lower() == "set" else TypeNode("List", (*parts, self._initial_value()))
 
-    def dictionary(self, word: str) -> Node:
+    def dictionary(self, word: str) -> TypeNode:
         given = self._arguments(word, {"keyty": self.type, "valty": self.type}, required=2)
-        return Node(word, (given["keyty"], given["valty"], self._initial_value()))
+        return TypeNode(word, (given["keyty"], given["valty"], self._initial_value()))
 
-    def characters(self, word: str) -> Node:
+    def characters(self, word: str) -> TypeNode:
         given = self._arguments(
             word, {"count": lambda: self.count("the length of a string", MAX_CHARACTERS)}, required=1
         )
-        return Node(word, (given["count"],))
+        return TypeNode(word, (given["count"],))
 
-    def time(self, word: str) -> Node:
+    def time(self, word: str) -> TypeNode:
         found = self.need(_UNIT, f"a unit, as in {word}[ns]")
         unit = found[1] or found[2] or ""
         if unit not in words.TIME_UNITS:
             raise SignatureError(f"{unit[:20]}: no such unit of time; use one of {' '.join(words.TIME_UNITS[1:])}")
-        return Node("NPDatetime" if "date" in word.lower() else "NPTimedelta", (unit,))
+        return TypeNode("NPDatetime" if "date" in word.lower() else "NPTimedelta", (unit,))
 
-    def slice_type(self, word: str) -> Node:
+    def slice_type(self, word: str) -> TypeNode:
         if self.take("<a:b:c>"):
-            return Node("name", ("slice3_type",))
-        return Node("name", ("slice2_type",)) if self.take("<a:b>") else self.fail("<a:b> or <a:b:c> after slice")
+            return TypeNode("name", ("slice3_type",))
+        return TypeNode("name", ("slice2_type",)) if self.take("<a:b>") else self.fail("<a:b> or <a:b:c> after slice")
 
-    def generator(self, word: str) -> Node:
+    def generator(self, word: str) -> TypeNode:
         start = self.position
         if not (self.take("(") and self.string() is not None and self.take(")")):
             self.position = start
-        return Node("name", (words.PRINTED[word],))
+        return TypeNode("name", (words.PRINTED[word],))
 
-    def literal(self, word: str) -> Node:
+    def literal(self, word: str) -> TypeNode:
         wanted = _LITERAL_CLASSES.get(word)
         if word == "Literal" and self.take("["):
             wanted = _LITERAL_KINDS[self.need(re.compile("int|bool|str|slice"), "int, bool, str or slice")[0]]
@@ -273,45 +277,45 @@ class Parser(Scanner):
         self.expect("(")
         if word == "Literal" and wanted is str and not self.at("'") and not self.at('"'):
             self.position = start
-            return Node("literal", (str, self.raw_until_close()))
+            return TypeNode("literal", (str, self.raw_until_close()))
         value = self.value()
         self._close()
         if type(value) not in ([wanted] if wanted else _LITERAL_KINDS.values()):
             what = wanted.__name__ if wanted else "int, bool, str or slice"
             raise SignatureError(f"{printable(repr(value)[:40])} is no literal of type {what}")
-        # The class keeps the nodes for 1 and True apart.
-        return Node("literal", (type(value), value))
+        # Without the class, the nodes for 1 and True would be equal.
+        return TypeNode("literal", (type(value), value))
 
-    def omitted(self, word: str) -> Node:
+    def omitted(self, word: str) -> TypeNode:
         if not self.take("("):
-            return Node("omitted")
+            return TypeNode("omitted")
         self.take("default=")
         start, depth = self.position, self.depth
         try:
             value = self.value()
             self.expect(")")
         except SignatureError:
-            # Numba prints the repr of any default. The function knows its own, so the text can be passed over.
+            # Numba prints the repr of any default. It can be skipped, as the function has the value itself.
             self.position, self.depth = start, depth
             self.raw_until_close()
-            return Node("omitted")
-        return Node("omitted", (value,))
+            return TypeNode("omitted")
+        return TypeNode("omitted", (value,))
 
-    def function(self, word: str) -> Node:
+    def function(self, word: str) -> TypeNode:
         close = self._open()
         args, return_type = self.call()
         if return_type is None:
             raise SignatureError(f"{word} needs a return type, as in {word}(float64(float64))")
         self._close(close)
-        return Node(word, (return_type, args))
+        return TypeNode(word, (return_type, args))
 
-    def polynomial(self, word: str) -> Node:
+    def polynomial(self, word: str) -> TypeNode:
         readers: dict[str, Callable[[], Any]] = dict.fromkeys(("coef", "domain", "window"), self.type)
         readers["n_args"] = lambda: self.count("the number of arguments", 3)
         given = self._arguments(word, readers, required=4)
-        return Node(word, tuple(given[name] for name in readers))
+        return TypeNode(word, tuple(given[name] for name in readers))
 
-    def reference(self, word: str) -> Node:
+    def reference(self, word: str) -> TypeNode:
         self.expect("(")
         name = words.identifier(self.need(_REFERENCE, "a name such as module:function")[2])
         if ":" not in name:
@@ -322,9 +326,9 @@ class Parser(Scanner):
         self.refs.append(name)
         if not self.take(",") and not self.at(")"):
             self.fail("',' or ')'")
-        return Node("ref", (name, self.items(self._member, ")")))
+        return TypeNode("ref", (name, self.items(self._member, ")")))
 
-    def _member(self) -> tuple[str | None, Node]:
+    def _member(self) -> tuple[str | None, TypeNode]:
         name = None
         if _MEMBER.match(self.text, self.position):
             name = self.string()
@@ -332,7 +336,7 @@ class Parser(Scanner):
             self.expect("=")
         return name, self.type()
 
-    def record(self, word: str) -> Node:
+    def record(self, word: str) -> TypeNode:
         self.expect("(")
         if self.take("["):
             fields, separator = self.items(self._listed_field, "]"), ","
@@ -345,7 +349,7 @@ class Parser(Scanner):
         self.take("aligned=")
         aligned = self.flag()
         self._close()
-        return Node("Record", (fields, size, aligned))
+        return TypeNode("Record", (fields, size, aligned))
 
     def _printed_field(self) -> tuple[Any, ...]:
         name = self.string()
@@ -390,14 +394,16 @@ def _field(name: str, facts: dict[str, Any]) -> tuple[Any, ...]:
     return name, facts["type"], facts["offset"], facts.get("alignment"), facts.get("title")
 
 
-def _array(cls: str, element: Node, ndim: int, layout: str, readonly: bool = False, aligned: bool = True) -> Node:
+def _array(
+    cls: str, element: TypeNode, ndim: int, layout: str, readonly: bool = False, aligned: bool = True
+) -> TypeNode:
     if element.kind == "buffer":
         raise SignatureError("an array cannot hold arrays; write the axes in one pair of brackets, as in float64[:, :]")
-    return Node("buffer", (cls, element, ndim, layout, readonly or cls == "Bytes", aligned))
+    return TypeNode("buffer", (cls, element, ndim, layout, readonly or cls == "Bytes", aligned))
 
 
-def _refuse_omitted(part: Any) -> None:
-    if isinstance(part, Node) and part.kind == "omitted":
+def _refuse_omitted(part: object) -> None:
+    if isinstance(part, TypeNode) and part.kind == "omitted":
         raise SignatureError("omitted stands for a whole parameter, and cannot be part of another type")
     if isinstance(part, tuple):
         for member in part:
@@ -415,7 +421,7 @@ _WRAPPERS = {
     "NumberClass": "class",
 }
 
-CONSTRUCTORS: dict[str, Callable[[Parser, str], Node]] = {
+CONSTRUCTORS: dict[str, Callable[[Parser, str], TypeNode]] = {
     **dict.fromkeys([*_BUFFERS, *_BUFFERS.values()], Parser.buffer),
     **dict.fromkeys(_WRAPPERS, Parser.wrapper),
     **dict.fromkeys(["readonly", "unaligned"], Parser.qualified),

@@ -1,10 +1,10 @@
-"""Between objects and the `module:name` that reaches them."""
+"""From an object to the `module:name` that imports it, and back."""
 
 from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jitwarm.core import faults
@@ -13,15 +13,20 @@ from jitwarm.signature.words import closest
 
 MAIN_MODULES = ("__main__", "__mp_main__")
 
+Resolve = Callable[[str], Any]
+"""Gives the object that a `module:name` stands for."""
+NameOf = Callable[[Any], str | None]
+"""Gives the `module:name` of an object, or None if it has none."""
+
 
 def module_name(name: str) -> str:
     """A spawned worker knows its parent's `__main__` as `__mp_main__`."""
     return "__main__" if name in MAIN_MODULES else name
 
 
-def importable_name(obj: Any) -> str | None:
+def importable_name(obj: object) -> str | None:
     """A `module:name` under which `obj` itself is found now. Imports nothing."""
-    for module, qualname in _claims(obj):
+    for module, qualname in _stated_places(obj):
         namespace = _namespace(sys.modules.get(module))
         if qualname and _follow(namespace, qualname) is obj:
             return f"{module_name(module)}:{qualname}"
@@ -30,7 +35,7 @@ def importable_name(obj: Any) -> str | None:
     return None
 
 
-def exported_name(obj: Any) -> str | None:
+def exported_name(obj: object) -> str | None:
     """Like `importable_name`, for an object that does not know its module: every imported library is searched."""
     for module in sorted(sys.modules.copy()):
         if module not in MAIN_MODULES and (alias := _alias(_namespace(sys.modules.get(module)), obj)):
@@ -38,7 +43,7 @@ def exported_name(obj: Any) -> str | None:
     return None
 
 
-def _claims(obj: Any) -> Iterator[tuple[str, str | None]]:
+def _stated_places(obj: object) -> Iterator[tuple[str, str | None]]:
     """Where `obj`, or what it wraps, says that it was defined."""
     sources = [obj, getattr(obj, "__wrapped__", None)]
     if isinstance(obj, type):
@@ -52,8 +57,8 @@ def _claims(obj: Any) -> Iterator[tuple[str, str | None]]:
             yield module, qualname if isinstance(qualname, str) else None
 
 
-def _namespace(owner: Any) -> dict[str, Any]:
-    """Read past `__getattr__` and `__getattribute__`, with which a lazy module would import things."""
+def _namespace(owner: object) -> dict[str, Any]:
+    """The attributes of `owner`, read without its `__getattr__`, through which a lazy module would import things."""
     try:
         return dict(vars(owner) if issubclass(type(owner), type) else object.__getattribute__(owner, "__dict__"))
     except AttributeError:
@@ -70,12 +75,12 @@ def _follow(namespace: dict[str, Any], qualname: str) -> Any:
     return found
 
 
-def _alias(namespace: dict[str, Any], obj: Any) -> str | None:
+def _alias(namespace: dict[str, Any], obj: object) -> str | None:
     aliases = [key for key, value in namespace.items() if value is obj and isinstance(key, str) and key.isidentifier()]
     return min(aliases, key=lambda key: (key.startswith("_"), key), default=None)
 
 
-def attribute(owner: Any, part: str, owner_name: str) -> Any:
+def attribute(owner: object, part: str, owner_name: str) -> Any:
     """`getattr`, with a suggestion when there is no such attribute."""
     try:
         return getattr(owner, part)

@@ -12,14 +12,14 @@ from numba import types
 
 from jitwarm.core.errors import SignatureError
 
-Members = Sequence[tuple[str | None, Any]]
+Members = Sequence[tuple[str | None, types.Type]]
 
 
-def is_jitclass(obj: Any) -> bool:
+def is_jitclass(obj: object) -> bool:
     return isinstance(obj, type) and isinstance(getattr(obj, "class_type", None), types.ClassType)
 
 
-def instance_type(name: str, obj: Any, members: Members) -> Any:
+def instance_type(name: str, obj: object, members: Members) -> types.Type:
     """A class or a dtype stands for its instances; anything else stands for itself."""
     if isinstance(obj, type) and issubclass(obj, tuple) and hasattr(obj, "_fields"):
         return _named_tuple(name, obj, members)
@@ -44,7 +44,7 @@ def instance_type(name: str, obj: Any, members: Members) -> Any:
     raise SignatureError(f"Numba has no type for instances of {name}; name its Numba type, or one instance, instead")
 
 
-def value_type(name: str, obj: Any) -> Any:
+def value_type(name: str, obj: Any) -> types.Type:
     """The type of `obj` when it is itself the argument."""
     if is_jitclass(obj):
         return obj.class_type
@@ -65,7 +65,7 @@ def value_type(name: str, obj: Any) -> Any:
     raise SignatureError(f"Numba has no type for {name}, which is a {type(obj).__name__}{advice}")
 
 
-def _named_tuple(name: str, cls: Any, members: Members) -> Any:
+def _named_tuple(name: str, cls: Any, members: Members) -> types.Type:
     fields = list(cls._fields)
     given = {field or position: member for (field, member), position in zip(members, fields, strict=False)}
     if not members:
@@ -76,8 +76,8 @@ def _named_tuple(name: str, cls: Any, members: Members) -> Any:
     return types.BaseTuple.from_types([given[field] for field in fields], cls)
 
 
-def _annotated(cls: type) -> dict[str, Any]:
-    """Only the annotations that leave no doubt. Under `from __future__ import annotations` they are text."""
+def _annotated(cls: type) -> dict[str, types.Type]:
+    """The Numba types of the members that are annotated as int, float, complex, bool or str, also in quotes."""
     plain = {"int": types.intp, "float": types.float64, "complex": types.complex128, "bool": types.boolean}
     plain["str"] = types.unicode_type
     names = {

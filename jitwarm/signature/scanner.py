@@ -21,7 +21,7 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _CONSTANTS = {"True": True, "False": False, "None": None}
 
-Item = TypeVar("Item")
+_T = TypeVar("_T")
 
 
 def _unescape(match: re.Match[str]) -> str:
@@ -30,7 +30,7 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 class Scanner:
-    """Reads on demand, because what counts as a token depends on the place: Numba prints some strings unquoted."""
+    """It has no list of tokens: Numba prints some strings unquoted, so only the parser knows what comes next."""
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_LENGTH:
@@ -80,7 +80,7 @@ class Scanner:
         if self.depth > MAX_DEPTH:
             raise SignatureError(f"the signature is nested more than {MAX_DEPTH} levels deep")
 
-    def items(self, read: Callable[[], Item], close: str) -> tuple[Item, ...]:
+    def items(self, read: Callable[[], _T], close: str) -> tuple[_T, ...]:
         """Read comma-separated items up to and including `close`."""
         found = []
         while not self.take(close):

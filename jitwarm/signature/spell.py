@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from numba import types
@@ -12,17 +12,15 @@ from numba import types
 from jitwarm.core import faults
 from jitwarm.core.errors import SignatureError
 from jitwarm.signature import words
-from jitwarm.signature.names import exported_name, importable_name, module_name
+from jitwarm.signature.names import NameOf, exported_name, importable_name, module_name
 
 __all__ = ["describe", "describe_type", "importable_name", "spell"]
-
-Name = Callable[[Any], str | None]
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+|#[0-9a-f]{6,}|0x[0-9a-fA-F]{6,}")
 _BUFFERS = ("Array", "Buffer", "Bytes", "ByteArray", "MemoryView", "PyArray")
 
 
-def spell(args: Iterable[Any], name: Name | None = None) -> str:
+def spell(args: Iterable[types.Type], name: NameOf | None = None) -> str:
     """The canonical text of a signature, which parses back to exactly `args`.
 
     `name` gives the `module:name` of an object that must be written as a `ref(...)`, or None when it has none.
@@ -31,12 +29,12 @@ def spell(args: Iterable[Any], name: Name | None = None) -> str:
     return _parenthesised([speller.verified(arg) for arg in args])
 
 
-def describe(args: Iterable[Any]) -> str:
-    """Like `spell`, for people: a type that has no spelling is described."""
+def describe(args: Iterable[types.Type]) -> str:
+    """Like `spell`, for messages: it never raises, and shows a type with no spelling as Numba prints it."""
     return _parenthesised([describe_type(arg) for arg in args])
 
 
-def describe_type(numba_type: Any) -> str:
+def describe_type(numba_type: types.Type) -> str:
     return _Describer(_any_name).text(numba_type)
 
 
@@ -44,13 +42,13 @@ def _parenthesised(texts: list[str]) -> str:
     return f"({texts[0]},)" if len(texts) == 1 else f"({', '.join(texts)})"
 
 
-def _without_addresses(numba_type: Any) -> str:
+def _without_addresses(numba_type: types.Type) -> str:
     if isinstance(numba_type, types.UndefinedFunctionType):
         return "FunctionType(undefined)"
     return _ADDRESS.sub("", str(numba_type))
 
 
-def _any_name(obj: Any) -> str | None:
+def _any_name(obj: object) -> str | None:
     if name := importable_name(obj):
         return name
     qualname = getattr(obj, "__qualname__", None)
@@ -63,7 +61,7 @@ def _scalar_names() -> dict[Any, str]:
 
 
 def _jitclass(class_type: Any) -> Any:
-    """Numba keeps no link from the type of a jitclass back to the class."""
+    """Search all classes for the jitclass of this type, since Numba keeps no link from one to the other."""
     pending, seen = [object], set()
     while pending:
         for cls in type.__subclasses__(pending.pop()):
@@ -75,31 +73,31 @@ def _jitclass(class_type: Any) -> Any:
     raise SignatureError(f"the jitclass {class_type.class_name} has no spelling: the class no longer exists")
 
 
-def _word(text: Any) -> str:
+def _word(text: object) -> str:
     return text if isinstance(text, str) and re.fullmatch(r"(?!None)[A-Za-z_]\w*", text, re.ASCII) else repr(text)
 
 
 class _Speller:
-    def __init__(self, name: Name) -> None:
+    def __init__(self, name: NameOf) -> None:
         self.name = name
         self.named: dict[str, Any] = {}
 
-    def verified(self, t: Any) -> str:
-        """A type can differ from its text in ways that only its own equality knows, so the text is read back."""
+    def verified(self, t: types.Type) -> str:
+        """The text of `t`, parsed again to check it. A type's equality may depend on more than its text shows."""
         text = self.text(t)
         if text != "omitted" and not self._gives(text, t):
             raise SignatureError(f"{describe_type(t)} has no spelling: its text reads back as a different type")
         return text
 
-    def _gives(self, text: str, t: Any) -> bool:
-        from jitwarm.signature.build import parse  # describing, which every load does, needs no parser
+    def _gives(self, text: str, t: types.Type) -> bool:
+        from jitwarm.signature.build import parse  # every load describes its signature, and needs no parser for that
 
         try:
             return bool(parse(f"({text},)", self.named.__getitem__).args == (t,))
         except SignatureError:
             return False
 
-    def text(self, t: Any) -> str:
+    def text(self, t: types.Type) -> str:
         if t is words.OMITTED or isinstance(t, types.Omitted):
             return "omitted"
         if not isinstance(t, types.Type):
@@ -110,10 +108,10 @@ class _Speller:
             return text
         return self._extension(t)
 
-    def _all(self, members: Iterable[Any]) -> list[str]:
+    def _all(self, members: Iterable[types.Type]) -> list[str]:
         return [self.text(member) for member in members]
 
-    def _builtin(self, cls: str, t: Any) -> str | None:
+    def _builtin(self, cls: str, t: types.Type) -> str | None:
         match cls:
             case _ if cls in _BUFFERS:
                 return self._buffer(cls, t)
@@ -160,7 +158,7 @@ class _Speller:
                 return f"{cls}({', '.join(self._all([t.coef, t.domain, t.window]))}, {t.n_args})"
         return self._named(cls, t)
 
-    def _named(self, cls: str, t: Any) -> str | None:
+    def _named(self, cls: str, t: types.Type) -> str | None:
         match cls:
             case "Dispatcher":
                 return self._ref(t.dispatcher, t)
@@ -180,9 +178,9 @@ class _Speller:
                 return f"class({self._ref(t.instance_type, t)})"
         return None
 
-    def _buffer(self, cls: str, t: Any) -> str:
+    def _buffer(self, cls: str, t: types.Type) -> str:
         element = self.text(t.dtype)
-        # An array of packed records is unaligned whatever is asked for, so that needs no word.
+        # An array of packed records is always unaligned, so its text need not say so.
         unaligned = cls == "Array" and not t.aligned and getattr(t.dtype, "aligned", True)
         if cls == "Array" and t.mutable and not unaligned:
             if t.layout == "C" and t.ndim > 0:
@@ -197,7 +195,7 @@ class _Speller:
         title = "" if field.title is None else f";title={_word(field.title)}"
         return f"{_word(name)}[type={self.text(field.type)};offset={field.offset}{alignment}{title}]"
 
-    def _ref(self, obj: Any, t: Any, members: Iterable[str] = ()) -> str:
+    def _ref(self, obj: object, t: types.Type, members: Iterable[str] = ()) -> str:
         name = self.name(obj)
         if name is None:
             label = getattr(obj, "__qualname__", None) or "it"
@@ -207,10 +205,10 @@ class _Speller:
         self.named[name] = obj
         return f"ref({', '.join([name, *members])})"
 
-    def _struct(self, t: Any) -> str:
+    def _struct(self, t: types.Type) -> str:
         return self._ref(type(t), t, [f"{_word(name)}={self.text(member)}" for name, member in t.field_dict.items()])
 
-    def _extension(self, t: Any) -> str:
+    def _extension(self, t: types.Type) -> str:
         if isinstance(t, types.StructRef) and self._gives(text := self._struct(t), t):
             return text
         if importable_name(t) is None:
@@ -223,15 +221,15 @@ class _Speller:
 
 
 class _Describer(_Speller):
-    def text(self, t: Any) -> str:
+    def text(self, t: types.Type) -> str:
         try:
             return super().text(t)
         except Exception as error:
             faults.expected(error)
-            # This text goes into messages about other things, which must not be lost to an odd type.
+            # The text is for a message, and an odd type must not stop that message from being shown.
             return _without_addresses(t)
 
-    def _extension(self, t: Any) -> str:
+    def _extension(self, t: types.Type) -> str:
         return self._struct(t) if isinstance(t, types.StructRef) else self._ref(t, t)
 
 
@@ -240,6 +238,6 @@ def _takes_no_arguments(cls: Any) -> bool:
     return code is not None and code.co_argcount == 1
 
 
-def _initial_value(t: Any) -> str:
+def _initial_value(t: types.Type) -> str:
     value = getattr(t, "initial_value", None)
     return "" if value is None else f"<iv={value!r}>"

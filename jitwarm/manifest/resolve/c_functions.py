@@ -15,7 +15,7 @@ _STAND_IN_ADDRESS = 1 << 12
 _POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined]
 
 
-def reduce(value: Any) -> tuple[object, ...] | None:
+def reduce(value: object) -> tuple[object, ...] | None:
     """What pickle should make of `value`, or None if it is no C function and no ctypes pointer type."""
     if isinstance(value, _FUNCTION):
         return make_ctypes_function, (value.restype, value.argtypes, value._flags_)
@@ -28,7 +28,7 @@ def reduce(value: Any) -> tuple[object, ...] | None:
     return None
 
 
-def make_ctypes_function(restype: Any, argtypes: tuple[Any, ...] | None, flags: int) -> object:
+def make_ctypes_function(restype: object, argtypes: tuple[Any, ...] | None, flags: int) -> object:
     attributes = {"_restype_": restype, "_flags_": flags} | ({} if argtypes is None else {"_argtypes_": argtypes})
     return type("CFunctionType", (_FUNCTION,), attributes)(_STAND_IN_ADDRESS)
 

@@ -12,20 +12,20 @@ import json
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any, TypedDict
 
 from jitwarm.core import faults
 from jitwarm.core.errors import ResolveError
 from jitwarm.fingerprint.bytecode import nested_code, reads
-from jitwarm.signature.names import import_object
+from jitwarm.signature.names import Resolve, import_object
 
 VERSION = 2
 PYTHON = "{}.{}".format(*sys.version_info)
 _CURE = "record the manifest again, with --prune"
 
-# A capture calls jitwarm's own code by the name on the left, which never changes. The right side follows the source.
+# A capture refers to jitwarm's functions by the names on the left, which must never change, so that the code can move.
 BUILDERS = {
     "callable": "jitwarm.manifest.resolve.builders:remake",
     "function": "jitwarm.manifest.resolve.builders:make_function",
@@ -42,7 +42,7 @@ BUILDERS = {
     "numba-cuda-mlir": "jitwarm.targets.gpu.mlir.backend:rejit",
     "numba-cuda-mlir type": "jitwarm.targets.gpu.mlir.translation:Foreign",
 }
-# Format 1 called them by their places in the release that wrote it, all under this package.
+# Format 1 referred to them by their module paths at that time, which all began with this.
 _FORMAT_1_PACKAGE = "jitwarm.backends."
 _FORMAT_1_NAMES = {
     "copying:remake": "callable",
@@ -104,7 +104,7 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[object, list[object]]:
+def load(path: str, script: str | None, resolve: Resolve) -> tuple[object, list[object]]:
     """The callable, and the objects that its signatures refer to as `captured:N`."""
     try:
         with open(path, "rb") as file:
@@ -128,7 +128,7 @@ def load(path: str, script: str | None, resolve: Callable[[str], Any]) -> tuple[
 
 
 class _Unpickler(pickle.Unpickler):
-    resolve: Callable[[str], Any]
+    resolve: Resolve
 
     def persistent_load(self, reference: tuple[str, str]) -> Any:
         from jitwarm.signature.build import parse

@@ -22,7 +22,7 @@ from jitwarm.manifest.resolve.statements import (
 )
 
 _RUN_TIME_INPUT = ("sys.argv", "sys.stdin")
-# These take functions without calling them.
+# These take the script's functions as arguments without calling them.
 _WRAPPERS = ("numba.", "functools.", "dataclasses.", "typing.", "staticmethod", "classmethod", "property", "dict")
 _REGISTRATION = re.compile(
     r"numba\..*\b(?:overload\w*|lower_\w+|type_callable|register\w*|define_\w+|make_attribute_wrapper|box|unbox|reflect"

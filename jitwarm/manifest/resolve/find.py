@@ -1,4 +1,4 @@
-"""From the name in an entry to the callable."""
+"""Find the callable that a manifest entry names."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import copy
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import MethodType, ModuleType
 from typing import Any
@@ -18,7 +18,7 @@ from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import rebuild
 from jitwarm.manifest.resolve.nested import LOCALS, find_code, nested_name
 from jitwarm.signature import syntax
-from jitwarm.signature.names import MAIN_MODULES, attribute, module_name
+from jitwarm.signature.names import MAIN_MODULES, Resolve, attribute, module_name
 from jitwarm.signature.words import closest
 
 __all__ = ["BrokenModule", "Finder", "modules", "nested_name", "running_script"]
@@ -31,7 +31,7 @@ class BrokenModule(ResolveError):
 
 
 class Finder:
-    """Keeps what it finds: Numba's types hold functions weakly, and a factory must not be called twice."""
+    """Finds each entry once and keeps the result: a factory must not run twice, and Numba holds functions weakly."""
 
     def __init__(self, paths: Iterable[str] = ()) -> None:
         self.paths = tuple(paths)
@@ -53,7 +53,7 @@ class Finder:
                 self._found.setdefault(key, self._find(entry))
         return self._found[key]
 
-    def resolver(self, entry: Entry) -> Callable[[str], Any]:
+    def resolver(self, entry: Entry) -> Resolve:
         """Maps each name in a `ref` of this entry to its object."""
 
         def resolve(name: str) -> Any:
@@ -118,7 +118,7 @@ class Finder:
         return module, rest
 
     def import_module(self, name: str) -> ModuleType:
-        # An import that fails would run again, with its side effects, for each of the module's entries.
+        # Failures are remembered, or the import would repeat its side effects for each of the module's entries.
         if name not in self._failed_imports or name in sys.modules:
             try:
                 return importlib.import_module(name)
@@ -218,12 +218,12 @@ def modules(entry: Entry) -> list[str]:
     data = [*entry.args, *(entry.defaults or ()), *(entry.closure or {}).values(), *(entry.options or {}).values()]
     names = [own, *values.names(data), *(ref for signature in entry.signatures for ref in syntax.refs(signature.text))]
     found = dict.fromkeys(module_name(name.partition(":")[0]) for name in names)
-    # A captured function is labelled with whatever module it claims, which need not be one.
+    # The name of a captured function is only a label, whose module part may be `<generated>` or `None`.
     return [name for name in found if name not in (_CAPTURED, "None", "") and "<" not in name]
 
 
 def _guess_module(dotted: str) -> str:
-    """Everything before the function and the classes around it, which are told by their capitals."""
+    """The module in a name with no colon: all but the function, and any capitalised classes before that."""
     parts = dotted.partition(LOCALS)[0].split(".")[:-1]
     while len(parts) > 1 and parts[-1].lstrip("_")[:1].isupper() and ".".join(parts) not in sys.modules:
         parts.pop()

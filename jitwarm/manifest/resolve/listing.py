@@ -1,4 +1,4 @@
-"""From one signature of one entry to the requests that it stands for."""
+"""Turn one signature of a manifest entry into the compile requests that it stands for."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 def texts(entry: Entry) -> list[str]:
-    """An entry with no signatures has the empty one, which stands for those that its function declares."""
+    """An entry's signatures. If it lists none, "" stands for the explicit signatures of its function."""
     return [signature.text for signature in entry.signatures] or [""]
 
 
-def requests(finder: Finder, entry: Entry, text: str, thing: Any = None) -> list[Request]:
+def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> list[Request]:
     """Imports what the entry names, unless `thing` is given. Raises a `JitwarmError`, or `Skipped`."""
     thing = finder.find(entry) if thing is None else thing
 
@@ -36,11 +36,11 @@ def requests(finder: Finder, entry: Entry, text: str, thing: Any = None) -> list
         return found
     found = backend.requests(thing, text, finder.resolver(entry))
     if entry.capture and found and (declared := _return_type(finder, entry, text)) is not None:
-        found[0].return_type = declared  # the recorded program forced it, with an explicit signature
+        found[0].return_type = declared  # the recorded function had an explicit signature that declared it
     return found
 
 
-def _not_jitted(entry: Entry, thing: Any) -> str:
+def _not_jitted(entry: Entry, thing: object) -> str:
     if entry.factory:
         return f"what {entry.function} returned is not jitted; to jit it here, give the entry `options: {{}}`"
     if isinstance(thing, type):
@@ -51,7 +51,7 @@ def _not_jitted(entry: Entry, thing: Any) -> str:
     )
 
 
-def _is_complete(thing: Any) -> bool:
+def _is_complete(thing: object) -> bool:
     return type(thing) is sys.modules["numpy"].ufunc
 
 

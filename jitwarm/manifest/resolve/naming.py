@@ -1,12 +1,11 @@
-"""The entries by which another process might find a callable that this one has compiled, plainest first."""
+"""Make manifest entries that name a callable of this process, without capturing it."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from jitwarm.core import registry
 from jitwarm.core.errors import JitwarmError
@@ -16,7 +15,7 @@ from jitwarm.core.request import Request
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import find
-from jitwarm.signature.names import MAIN_MODULES, importable_name
+from jitwarm.signature.names import MAIN_MODULES, NameOf, importable_name
 from jitwarm.signature.spell import spell
 from jitwarm.targets.cpu.jit_request import JitRequest
 
@@ -27,15 +26,15 @@ def main_script() -> str | None:
     return next((os.path.abspath(file) for file in files if file and os.path.isfile(file)), None)
 
 
-def name_of(thing: Any) -> str | None:
-    """A name that a `ref` can hold."""
+def name_of(thing: object) -> str | None:
+    """The name by which `ref(...)` could refer to `thing`, if it has one."""
     if name := importable_name(thing):
         return name
     function = getattr(thing, "py_func", None)
     return find.nested_name(function) if function is not None and not function.__closure__ else None
 
 
-def signature_text(request: Request, name: Callable[[Any], str | None], *, with_return_type: bool = False) -> str:
+def signature_text(request: Request, name: NameOf, *, with_return_type: bool = False) -> str:
     """Raises `SignatureError` for a type that has no spelling."""
     text = spell(request.shown_args, name)
     if with_return_type and request.return_type is not None:
@@ -44,9 +43,9 @@ def signature_text(request: Request, name: Callable[[Any], str | None], *, with_
 
 
 def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
-    """Each is a guess: only another process can tell whether it leads to the same code."""
+    """Entries that may lead to this request, plainest first. Only a fresh process can tell whether one does."""
     signatures = (Signature(signature_text(request, name_of)),)
-    for entry in _forms(request):
+    for entry in _entries(request):
         entry = replace(entry, signatures=signatures, file=manifest)
         if "__main__" not in find.modules(entry):
             yield entry
@@ -54,22 +53,23 @@ def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
             yield replace(entry, script=script)
 
 
-def _forms(request: Request) -> Iterator[Entry]:
+def _entries(request: Request) -> Iterator[Entry]:
     if name := importable_name(request.owner):
         yield Entry(name)
         return
     is_jit = type(request) is JitRequest and request.label == label(request.function)
     plain = importable_name(request.function) if is_jit else None
-    # A member of a class, a gufunc behind its builder, or a function whose decorator has yet to return.
-    if "<" not in request.label and plain != request.label and not (is_jit and _is_taken(request.label)):
+    # A name may work although it does not lead to the owner now: that of a jitclass member, of a gufunc, or of a
+    # function that is compiling inside its decorator.
+    if "<" not in request.label and plain != request.label and not (is_jit and _names_a_jitted_function(request.label)):
         yield Entry(request.label)
     if is_jit:
         with tolerate(JitwarmError, ValueError):
             yield from _rebuilt(request, plain)
 
 
-def _is_taken(name: str) -> bool:
-    """Whether the name already leads to another dispatcher."""
+def _names_a_jitted_function(name: str) -> bool:
+    """Whether `name` is bound to a jitted callable already."""
     module, _, qualname = name.partition(":")
     return registry.backend_for(getattr(sys.modules.get(module), "__dict__", {}).get(qualname)) is not None
 
@@ -79,7 +79,7 @@ def _rebuilt(request: Request, plain: str | None) -> Iterator[Entry]:
     options = {name: values.encode(value, name_of) for name, value in request.options().items()}
     if options.get("nopython"):
         del options["nopython"]
-    if plain or (_is_taken(request.label) and not function.__closure__):
+    if plain or (_names_a_jitted_function(request.label) and not function.__closure__):
         yield Entry(plain or request.label, options=options)
     elif nested := find.nested_name(function):
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))

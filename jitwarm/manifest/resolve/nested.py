@@ -1,4 +1,4 @@
-"""Functions defined inside other functions: finding their code without running anything, and naming them."""
+"""Find and name the code of nested functions, without running the functions around them."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def find_code(module: ModuleType, qualname: str) -> tuple[CodeType, dict[str, An
     raise ResolveError(f"{outer} defines no function {inner}" + (f": did you mean {guess}?" if guess else ""))
 
 
-def nested_name(function: Any) -> str | None:
+def nested_name(function: object) -> str | None:
     """The `module:outer.<locals>.inner` from which the code of a live function, plain or jitted, is found again."""
     function = getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
@@ -75,7 +75,7 @@ def _finds(module: ModuleType, qualname: str, code: CodeType) -> bool:
 
 
 def _enclosing_candidates(module: ModuleType, function: FunctionType) -> list[tuple[str, Any]]:
-    """Every definition in the module, since decorators rewrite `__qualname__`; the one that it names comes first."""
+    """All the module's members, since a decorator may change `__qualname__`. The likeliest comes first."""
     claimed = getattr(function.__code__, "co_qualname", function.__qualname__).partition(LOCALS)[0]
 
     def members(prefix: str, namespace: Any, depth: int) -> Iterator[tuple[str, Any]]:
@@ -90,7 +90,7 @@ def _enclosing_candidates(module: ModuleType, function: FunctionType) -> list[tu
     return sorted(members("", vars(module), 3), key=lambda member: member[0] != claimed)
 
 
-def _functions_behind(obj: Any, name: str) -> list[FunctionType]:
+def _functions_behind(obj: object, name: str) -> list[FunctionType]:
     """The plain functions that `obj` is or wraps; those called `name` come first."""
     pending = [obj]
     for current in pending:
@@ -105,7 +105,7 @@ def _functions_behind(obj: Any, name: str) -> list[FunctionType]:
     return sorted(functions, key=lambda function: function.__code__.co_name != name)
 
 
-def _stored(obj: Any, key: str) -> Any:
+def _stored(obj: object, key: str) -> Any:
     """An attribute that can be read without running the object's own code."""
     found = inspect.getattr_static(obj, key, None)
     return getattr(obj, key, None) if inspect.ismemberdescriptor(found) else found

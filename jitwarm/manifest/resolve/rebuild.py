@@ -1,4 +1,4 @@
-"""Making the dispatcher that a program would make at run time, from code, closure values and options."""
+"""Make the jitted function that a program would make at run time, from its code, closure values and options."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 from jitwarm.core.errors import ResolveError
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry
+from jitwarm.signature.names import Resolve
 from jitwarm.signature.words import closest
 
 
-def from_code(code: CodeType, namespace: dict[str, Any], qualname: str, entry: Entry, resolve: values.Resolve) -> Any:
+def from_code(code: CodeType, namespace: dict[str, Any], qualname: str, entry: Entry, resolve: Resolve) -> Any:
     cells = _cells(code, entry, resolve)
     # A nested function that calls itself does so through a cell, which can be filled only once it is jitted.
     itself = CellType()
@@ -25,7 +26,7 @@ def from_code(code: CodeType, namespace: dict[str, Any], qualname: str, entry: E
     return itself.cell_contents
 
 
-def from_function(found: Any, entry: Entry, resolve: values.Resolve) -> Any:
+def from_function(found: object, entry: Entry, resolve: Resolve) -> Any:
     original = getattr(found, "py_func", found)
     if not isinstance(original, FunctionType):
         raise ResolveError(f"closure, defaults and options need a plain or @jit function, not a {type(found).__name__}")
@@ -39,7 +40,7 @@ def from_function(found: Any, entry: Entry, resolve: values.Resolve) -> Any:
     return _jit(_with_defaults(function, entry, resolve), entry, resolve)
 
 
-def _cells(code: CodeType, entry: Entry, resolve: values.Resolve) -> dict[str, CellType]:
+def _cells(code: CodeType, entry: Entry, resolve: Resolve) -> dict[str, CellType]:
     for name in entry.closure or ():
         if name not in code.co_freevars:
             guess = closest(name, code.co_freevars)
@@ -48,7 +49,7 @@ def _cells(code: CodeType, entry: Entry, resolve: values.Resolve) -> dict[str, C
     return {name: CellType(values.decode(data, resolve)) for name, data in (entry.closure or {}).items()}
 
 
-def _with_defaults(function: FunctionType, entry: Entry, resolve: values.Resolve) -> FunctionType:
+def _with_defaults(function: FunctionType, entry: Entry, resolve: Resolve) -> FunctionType:
     if entry.defaults is not None:
         count = function.__code__.co_argcount
         if len(entry.defaults) > count:
@@ -57,7 +58,7 @@ def _with_defaults(function: FunctionType, entry: Entry, resolve: values.Resolve
     return function
 
 
-def _jit(function: FunctionType, entry: Entry, resolve: values.Resolve) -> Any:
+def _jit(function: FunctionType, entry: Entry, resolve: Resolve) -> Any:
     import numba
 
     options: dict[str, Any] = {name: values.decode(data, resolve) for name, data in (entry.options or {}).items()}

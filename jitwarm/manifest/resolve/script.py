@@ -1,4 +1,4 @@
-"""The definitions of a script, without running its program."""
+"""Rebuild a script's functions by running only the statements that they need."""
 
 from __future__ import annotations
 import __future__
@@ -74,7 +74,7 @@ class _Script:
         if name not in known | self.set_by_functions and not any(is_star_import(s.node) for s in self.statements):
             guess = closest(name, known)
             raise ResolveError(f"{self.name} defines no {name}" + (f": did you mean {guess}?" if guess else ""))
-        return self._slice({name})
+        return self._needed({name})
 
     def define(self, name: str) -> None:
         chosen = self.statements_for(name) - self.done
@@ -84,23 +84,23 @@ class _Script:
         for node in self.body:
             part = {statement for statement in chosen if (*statement.inside, statement.node)[0] is node}
             if part:
-                self._run(_pruned([node], {statement.node for statement in part}), node.lineno)
+                self._run(_only([node], {statement.node for statement in part}), node.lineno)
                 self.done |= part
 
-    def _slice(self, names: set[str]) -> set[Statement]:
-        chosen = self._closure(set(), names)
-        # What is merely likely to matter must not stop the rest when it cannot be rebuilt.
+    def _needed(self, names: set[str]) -> set[Statement]:
+        chosen = self._with_dependencies(set(), names)
+        # Star imports, changes to `sys.path` and registrations may matter too. One that is not safe is left out.
         tried: set[Statement] = set()
-        while extra := [s for s in self.statements if s not in tried and self._concerns(s, chosen)]:
+        while extra := [s for s in self.statements if s not in tried and self._may_matter(s, chosen)]:
             for statement in extra:
                 tried.add(statement)
                 try:
-                    chosen = chosen | self._closure({statement}, set())
+                    chosen = chosen | self._with_dependencies({statement}, set())
                 except ResolveError:
                     continue
         return chosen
 
-    def _concerns(self, statement: Statement, chosen: set[Statement]) -> bool:
+    def _may_matter(self, statement: Statement, chosen: set[Statement]) -> bool:
         node = statement.node
         if is_star_import(node):
             return True
@@ -109,7 +109,7 @@ class _Script:
         targets = self.effects.registered(node)
         return targets is not None and (not targets or any(targets & other.binds for other in chosen))
 
-    def _closure(self, start: set[Statement], names: set[str]) -> set[Statement]:
+    def _with_dependencies(self, start: set[Statement], names: set[str]) -> set[Statement]:
         """`start`, and every statement that gives `names` their values, with all that those need in turn."""
         chosen: set[Statement] = set()
         pending, needed = list(start), set[str]()
@@ -119,7 +119,7 @@ class _Script:
                 needed.add(name)
                 if name in self.set_by_functions:
                     raise ResolveError(f"{name} is set by a function while {self.name} runs, so it cannot be rebuilt")
-                # Setting `sys.argv` or `sys.stdout` is the program's work.
+                # A statement that sets `sys.argv` or `sys.stdout` is not needed just because `sys` is.
                 changed = self.effects.origins.get(name) != "sys"
                 pending.extend(s for s in self.statements if name in s.binds or (changed and name in s.changes))
 
@@ -169,21 +169,21 @@ def _stored_in_functions(tree: ast.Module) -> set[str]:
     return stored
 
 
-def _pruned(body: list[ast.stmt], keep: set[ast.stmt]) -> list[ast.stmt]:
+def _only(body: list[ast.stmt], keep: set[ast.stmt]) -> list[ast.stmt]:
     """`body` with only the statements in `keep`, inside their `if` and `try` blocks. A `with` is not entered."""
 
     def block(nodes: list[ast.stmt]) -> list[ast.stmt]:
-        return _pruned(nodes, keep) or [ast.Pass()]
+        return _only(nodes, keep) or [ast.Pass()]
 
     kept: list[ast.stmt] = []
     for node in body:
         if node in keep:
             kept.append(node)
         elif isinstance(node, ast.With):
-            kept += _pruned(node.body, keep)
+            kept += _only(node.body, keep)
         elif isinstance(node, ast.If | ast.Try) and not keep.isdisjoint(ast.walk(node)):
             shell = copy.copy(node)
-            shell.body, shell.orelse = block(node.body), _pruned(node.orelse, keep)
+            shell.body, shell.orelse = block(node.body), _only(node.orelse, keep)
             if isinstance(shell, ast.Try):
                 shell.finalbody = block(shell.finalbody)
                 shell.handlers = [

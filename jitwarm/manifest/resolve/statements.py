@@ -97,7 +97,7 @@ def _operands(code: CodeType, *operations: str) -> set[str]:
 
 
 def _reads(code: CodeType, top: bool = True) -> set[str]:
-    """The compiler has already told globals from locals, so its output is asked and not the syntax tree."""
+    """The globals that `code` reads. Bytecode tells them from locals, which the syntax tree does not."""
     reads, local = set(), set()
     for step in dis.get_instructions(code):
         if step.opname == "STORE_NAME" and not top:

@@ -1,4 +1,4 @@
-"""YAML text, or a Python mapping, to a tree that knows its lines.
+"""YAML text, or a Python mapping, to a tree of nodes with line numbers.
 
 The tree is built from parser events, without recursion: PyYAML's composer overflows the C stack on deep nesting, lets
 duplicate keys pass and puts no bound on aliases.
@@ -39,7 +39,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF|nan|NaN|NAN)")
 _TAG = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _UNQUOTED_SIGNATURE = re.compile(r"""[\[{][^'"#]*(?:\w\[|\()""")
-# Editors and web pages put these in; YAML takes them for letters.
+# Text pasted from a web page may be indented with no-break spaces, which YAML takes for letters.
 _ODD_SPACE = re.compile("^[ \xa0]+(?:-[ \xa0]+)?|(?<=:)\xa0", re.MULTILINE)
 
 # YAML and JSON tell UTF-8, -16 and -32 apart by the same rule. This handler reads the bytes that fit none of them.
@@ -65,9 +65,8 @@ class Node:
     start: Position = NOWHERE
     end: Position = NOWHERE
     anchored: bool = False
-    # Values beneath and including this one, with aliases expanded, and how deep they go.
-    weight: int = 1
-    height: int = 0
+    weight: int = 1  # the number of values in it, itself included, with aliases expanded
+    height: int = 0  # the levels of nesting in it
 
     @property
     def line(self) -> int:

@@ -13,7 +13,7 @@ from jitwarm.manifest.yaml.document import List, Map, Node, Position
 _COMMA = re.compile(r"\s*, *")
 
 
-class Item(NamedTuple):
+class NewItem(NamedTuple):
     """A new item of a list: its place in the order, its lines in a block list, and its data for a flow list."""
 
     order: Any
@@ -50,7 +50,7 @@ class Editor:
         self._edits.append((offset, -indent, offset, "".join(f"{' ' * indent}{text}\n" for text in lines)))
 
     def _above(self, line: int) -> int:
-        """A comment belongs to what is below it, so nothing may come between them."""
+        """Where to insert before `line`: above any comment on it, so that the two stay together."""
         while line > 0 and self._line(line - 1).lstrip().startswith("#"):
             line -= 1
         return line
@@ -61,19 +61,19 @@ class Editor:
         return line + 1 if column else line
 
     def _dash(self, item: Node) -> Position:
-        """An item may start on a later line than its dash."""
+        """The dash that opens an item of a block list. It may be on an earlier line than the item."""
         lines = range(item.start[0], -1, -1)
         line = next(index for index in lines if self._line(index).lstrip().startswith("-"))
         return line, self._line(line).index("-")
 
-    def add_key(self, owner: Map, key: str, lines: list[str], data: Any, order: Sequence[str]) -> None:
+    def add_key(self, owner: Map, key: str, lines: list[str], data: object, order: Sequence[str]) -> None:
         """Add `key` before the first key that `order` puts after it. `lines` is its form in a block mapping."""
         own = [name for name, _ in owner.pairs.values() if owner.start <= name.start < owner.end]
         if owner.flow:
             self._open_flow(owner, f"{render.flow(key)}: {render.flow(data)}", empty=not owner.pairs)
             return
         indent = own[0].start[1] if own else owner.start[1]
-        # The first key may share its line with a dash, or follow the comment that heads the file.
+        # Nothing goes above the first key if that shares its line with a dash, or follows the file's opening comment.
         movable = own if indent and not self._line(owner.start[0]).lstrip().startswith("-") else own[1:]
         later = [name for name in movable if name.text in order[order.index(key) :]]
         self._insert(self._above(later[0].start[0]) if later else self._below(owner), indent, lines)
@@ -115,7 +115,7 @@ class Editor:
 
     def extend_texts(self, owner: Map, key: str, texts: Iterable[str], keys: Sequence[str]) -> None:
         """Add sorted `texts` to the list under `key`."""
-        new = [Item(text, [f"- {render.scalar(text)}"], text) for text in texts]
+        new = [NewItem(text, [f"- {render.scalar(text)}"], text) for text in texts]
         self.extend(owner, key, new, lambda node: getattr(node, "text", ""), keys)
 
     def remove_key(self, owner: Map, key: str) -> None:
@@ -143,7 +143,7 @@ class Editor:
         self._edits.append((offset, -len(self._edits), offset, f"{text}, " if follows else text))
 
     def extend(
-        self, owner: Map, key: str, items: Sequence[Item], order_of: Callable[[Node], Any], keys: Sequence[str]
+        self, owner: Map, key: str, items: Sequence[NewItem], order_of: Callable[[Node], Any], keys: Sequence[str]
     ) -> None:
         """Add sorted `items` to the list under `key`, whatever form it has now."""
         if not items:
@@ -180,9 +180,9 @@ class Editor:
             ending = "\n" if node.end[1] == 0 else ""
             self.replace(node.start, node.end, render.flow(_as_list(node) + data) + ending)
 
-    def _extend_block(self, node: List, items: Sequence[Item], order_of: Callable[[Node], Any]) -> None:
+    def _extend_block(self, node: List, items: Sequence[NewItem], order_of: Callable[[Node], Any]) -> None:
         indent = self._dash(node.items[0])[1]
-        # With the running maximum, a list that someone has ordered by hand still gives each new item one place.
+        # Comparing with the running maximum gives each new item a definite place even in an unsorted list.
         ceilings = list(itertools.accumulate(map(order_of, node.items), max))
         index = 0
         for item in items:

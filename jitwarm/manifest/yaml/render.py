@@ -41,7 +41,7 @@ def flow(data: Any) -> str:
 
 
 def relative(path: str, folder: str) -> str:
-    """The last part is left as it is: a script that is a link keeps its own name."""
+    """`path` relative to `folder`. Links are resolved, except that a script which is a link keeps its own name."""
     parent, name = os.path.split(os.path.abspath(path))
     real = os.path.realpath(path) if os.path.isdir(path) else os.path.join(os.path.realpath(parent), name)
     return os.path.relpath(real, folder).replace(os.sep, "/")
