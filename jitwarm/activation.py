@@ -1,67 +1,136 @@
-"""Turn jitwarm on from environment variables, as Python starts. It imports none of the program's modules."""
+"""Turn jitwarm on from its environment variables. That imports none of the program's modules.
+
+The first of these to run does it: jitwarm.pth as Python starts, `import jitwarm.auto`, PyInstaller's hook, or Numba's
+first compile. The last runs in every Numba program, so this module imports little until a variable is set.
+"""
 
 from __future__ import annotations
 
-import os
 import sys
 
 from jitwarm.core import settings
-from jitwarm.core.errors import JitwarmError
-from jitwarm.core.paths import shortened
-from jitwarm.core.reasons import printable
-from jitwarm.warmer import session
+from jitwarm.core.state import Part, process
+
+
+class _Activation(Part):
+    done = False  # it outlasts `disable`, which Numba's first compile must not undo
+
+
+state = process.add(_Activation())
 
 
 def from_environment() -> None:
-    """Called by jitwarm.pth, where nothing may be raised."""
-    try:
-        activate()
-    except JitwarmError as error:
-        print(printable(f"jitwarm: {error}"), file=sys.stderr)
-        if settings.flag("STRICT"):  # with no manifest to go by, every compile is refused
-            session.watch_for_misses(None, strict=True, compiles=False)
+    """Called by jitwarm.pth. A later site folder may hold PyYAML or Numba, so wait until `site` has added them all."""
+    import site
+
+    if not getattr(site.__spec__, "_initializing", False):  # the program itself called `site.addsitedir`
+        _activate_or_report()
+        return
+    customize = site.execsitecustomize
+
+    def customize_and_activate() -> None:
+        site.execsitecustomize = customize
+        customize()
+        _activate_or_report()
+
+    site.execsitecustomize = customize_and_activate
+
+
+def from_program() -> None:
+    """Called by `jitwarm.auto` and PyInstaller's hook. The program has asked, so JITWARM_STRICT alone is enough."""
+    if settings.flag("STRICT") and not _is_wanted():
+        settings.put("ENABLE", "1")
+    _activate_or_report()
+
+
+def from_numba() -> None:
+    """Numba calls this through the `numba_extensions` entry point, before or during its first compile."""
+    if state.done or not (_is_wanted() or settings.flag("STRICT")):
+        return
+    from numba.core import event
+    from numba.core.compiler_lock import global_compiler_lock
+
+    from jitwarm.warmer import session
+
+    if not _is_wanted():
+        if session.state.guard is None or not session.state.guard.raises:
+            _say("JITWARM_STRICT has no effect unless JITWARM_MANIFEST or JITWARM_ENABLE is set too [strict-unused]")
+        return
+    if not global_compiler_lock.is_locked():
+        _activate_or_report()
+        return
+    if not session.is_on():
+        _say(
+            "no .pth file has run, so jitwarm starts only after this first compile, which neither the store nor strict "
+            "mode sees; put `import jitwarm.auto` first in the program [started-late]"
+        )
+
+    class AfterThisCompile(event.Listener):  # type: ignore[misc]
+        """Hooks that went in now would take the compile's helpers for calls of the program's."""
+
+        def on_start(self, _: object) -> None:
+            pass
+
+        def on_end(self, _: object) -> None:
+            if not state.done and not global_compiler_lock.is_locked():
+                _activate_or_report()
+
+    event.register("numba:compiler_lock", AfterThisCompile())
+
+
+def stay_off() -> None:
+    """For jitwarm's own commands. The variables are meant for programs, and may have turned jitwarm on here too."""
+    state.done = True
+    if session := sys.modules.get("jitwarm.warmer.session"):
+        session.disable()
 
 
 def activate() -> None:
-    if session.state.obeys_variables:
-        return
-    session.state.obeys_variables = True
-    # Children must find the same files from any folder.
-    for name in ("MANIFEST", "LOG", "STORE"):
-        if (value := settings.text(name)) not in ("", "off"):
-            paths = _split(value) if name == "MANIFEST" else [value]
-            settings.put(name, os.pathsep.join(os.path.abspath(os.path.expanduser(path)) for path in paths if path))
+    """Do what the variables say. Raises a `JitwarmError` for a bad one."""
+    state.done = True
+    from jitwarm.core.paths import shortened
+    from jitwarm.warmer import session
+
+    settings.pin_paths()
     for folder in settings.spools():
         from jitwarm.recording.listener import Listener
         from jitwarm.recording.spool import Spool
 
         session.listen(Listener(Spool(folder)))
-    manifests = settings.text("MANIFEST")
-    if not manifests and not settings.flag("ENABLE"):
-        return
-    if log := settings.text("LOG"):
-        from jitwarm.monitor.logfile import LogFile
-
-        session.listen(LogFile(log))
-    if manifests:
+    if manifests := settings.manifests():
         from jitwarm.warmer.on_import import follow
 
-        follow(
-            list(map(shortened, _split(manifests))),
-            strict=settings.flag("STRICT"),
-            compiles=not settings.flag("NO_COMPILE"),
-        )
+        compiles = not settings.flag("NO_COMPILE")
+        follow(list(map(shortened, manifests)), strict=settings.flag("STRICT"), compiles=compiles)
+    elif settings.flag("ENABLE"):
+        session.turn_on(None, None)
+        if settings.flag("STRICT") or settings.flag("NO_COMPILE"):
+            session.watch_for_misses(None, strict=True, compiles=False)
+
+
+def _is_wanted() -> bool:
+    return bool(settings.flag("ENABLE") or settings.manifests() or settings.spools())
+
+
+def _activate_or_report() -> None:
+    """Python and Numba would reduce an exception to a warning, and the program would run on without strict mode."""
+    if state.done or not _is_wanted():
         return
-    session.turn_on(None, None)
-    if settings.flag("STRICT") or settings.flag("NO_COMPILE"):
-        session.watch_for_misses(None, strict=True, compiles=False)
+    from jitwarm.core import faults
+    from jitwarm.core.errors import JitwarmError
+    from jitwarm.warmer import session
+
+    try:
+        activate()
+    except Exception as error:
+        faults.expected(error)
+        _say(str(error) if isinstance(error, JitwarmError) else f"cannot start ({type(error).__name__}: {error})")
+        if settings.flag("STRICT"):  # with no manifest to go by, every compile is refused
+            session.watch_for_misses(None, strict=True, compiles=False)
 
 
-def _split(paths: str) -> list[str]:
-    """As a PATH is split, except within the name of a file that exists."""
-    parts, found = paths.split(os.pathsep), []
-    while parts:
-        count = next((n for n in range(len(parts), 1, -1) if os.path.isfile(os.pathsep.join(parts[:n]))), 1)
-        found.append(os.pathsep.join(parts[:count]))
-        del parts[:count]
-    return found
+def _say(text: str) -> None:
+    """The program has not set up its logging yet."""
+    from jitwarm.core.reasons import printable
+
+    print(printable(f"jitwarm: {text}"), file=sys.stderr)

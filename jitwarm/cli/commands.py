@@ -8,14 +8,14 @@ import sys
 
 import click
 
-from jitwarm import __version__
+from jitwarm import __version__, activation
 from jitwarm.cli import program
 from jitwarm.core.errors import JitwarmError
 
 _NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
 # These two hand the rest of their command line to a program, so they read it themselves.
 _PASSING = {
-    "run": "Run a program with the store on.",
+    "run": "Run a program that loads its compiled code from the store.",
     "record": "Run a program, and write what it compiles to a manifest.",
 }
 
@@ -37,12 +37,20 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, message="jitwarm %(version)s")
 def commands() -> None:
-    """Predict, precompile, log and refuse Numba compiles."""
+    """Predict, precompile, log and refuse Numba compiles.
+
+    A manifest is a YAML file that lists the functions that your program calls, with the argument types of each. The
+    store is a folder of compiled code, by default in your user's cache. Three commands keep a program from compiling:
+
+    \b
+      jitwarm record -o manifest.yaml app.py                 # write down what it compiles
+      jitwarm warm manifest.yaml                             # compile that into the store
+      jitwarm run --manifest manifest.yaml --strict app.py   # load it, and raise at any other compile
+    """
 
 
 def invoke() -> None:
-    if "jitwarm.warmer.session" in sys.modules:  # the environment turned it on, which is meant for programs
-        sys.modules["jitwarm.warmer.session"].disable()
+    activation.stay_off()
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold what the locale's encoding cannot
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

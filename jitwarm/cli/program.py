@@ -9,6 +9,7 @@ from types import ModuleType
 
 from jitwarm.core.errors import JitwarmError, ManifestError
 from jitwarm.core.reasons import printable
+from jitwarm.core.settings import SettingError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,9 +20,9 @@ _NO_FILE = ("-m", "-c", "-")  # a module, a command, standard input
 
 
 def fail(error: JitwarmError | str) -> NoReturn:
-    """The one place where an error becomes a message. Text stands for bad usage."""
+    """The one place where an error becomes a message. Plain text means bad usage."""
     print(printable(str(error) if isinstance(error, ManifestError) else f"jitwarm: {error}"), file=sys.stderr)
-    sys.exit(2 if isinstance(error, str | ManifestError) else 1)
+    sys.exit(2 if isinstance(error, str | ManifestError | SettingError) else 1)
 
 
 def parse(
@@ -49,7 +50,8 @@ def parse(
             options.setdefault(name, []).append("1")
             rest[:0] = [f"-{attached}"] if attached else []  # as in -vv
         else:
-            fail(f"no option {word}{_hint(name, values | flags)}\n{usage.splitlines()[0]}")
+            shown = name if word[1] == "-" and name not in flags else word  # a value may hold a credential
+            fail(f"no option {shown}{_hint(name, values | flags)}\n{usage.splitlines()[0]}")
     if rest and rest[0][:2] in ("-m", "-c") and rest[0][2:]:
         rest[:1] = rest[0][:2], rest[0][2:]
     if rest in ([], ["-m"], ["-c"]):
@@ -109,7 +111,7 @@ def execute(command: list[str]) -> None:
     else:
         import runpy
 
-        # What `python -m` itself calls. The public functions run the code in a module that they then discard.
+        # This is what `python -m` calls. runpy's public functions would run the code in a temporary module.
         runpy._run_module_as_main(*((command[1],) if command[0] == "-m" else ("__main__", False)))  # type: ignore[attr-defined]
 
 

@@ -13,7 +13,7 @@ from jitwarm.core.faults import TRACE
 USAGE = """\
 Usage: jitwarm run [OPTIONS] SCRIPT|-m MODULE [ARGS]...
 
-  Run a program as python would, with the store on in it and in its child processes.
+  Run a program as python would. It and its child processes load compiled code from the store, and add to it.
 
 Options:
   --manifest FILE   Warm each entry as its module is imported, and log each miss. May be repeated.
@@ -23,21 +23,24 @@ Options:
   --verify          Compile at every hit and compare with the entry. Exit 1 if any differs.
   --log FILE        Append each compile and load to FILE, as JSON Lines.
   --store DIR       The store, or "off". Default: JITWARM_STORE, the manifest's, or the user's cache.
+  --from SOURCE     On a miss, try this read-only store: a folder, a bundle or a URL. May be repeated.
   -q, --quiet       Do not print misses.
   -v, --verbose     Print compiles too. -vv adds loads, and -vvv the errors that jitwarm got past.
   -h, --help        Show this message and exit."""
 
 # An option that may be repeated has all its values in one variable. Of any other option, the last value counts.
-_SEPARATORS = {"--manifest": os.pathsep, "--ignore": ","}
+_SEPARATORS = {"--manifest": os.pathsep, "--ignore": ",", "--sources": ","}
 
 
 def run(arguments: list[str]) -> None:
     flags = {"--strict", "--no-compile", "--verify", "--quiet", "--verbose"}
-    options, command = program.parse(arguments, USAGE, {"--manifest", "--ignore", "--log", "--store"}, flags)
+    options, command = program.parse(arguments, USAGE, {"--manifest", "--ignore", "--log", "--store", "--from"}, flags)
     from jitwarm import activation
     from jitwarm.warmer import session
 
-    session.disable()  # the environment may have turned jitwarm on already, with other settings
+    activation.stay_off()  # the environment may have turned jitwarm on already, with other settings
+    if given := options.pop("--from", None):
+        options["--sources"] = [*given, settings.text("SOURCES")]
     settings.put("ENABLE", "1")
     for name, values in options.items():
         if name not in ("--quiet", "--verbose"):
@@ -72,7 +75,7 @@ def run(arguments: list[str]) -> None:
 
 
 def _join_threads() -> None:
-    """Python would wait for them too, and one of them may yet be refused."""
+    """Wait for the program's threads, as Python would at exit. One of them may still be refused a compile."""
     import threading
 
     threading._shutdown()  # type: ignore[attr-defined]

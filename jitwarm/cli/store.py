@@ -9,11 +9,13 @@ from typing import Any
 
 import click
 
-from jitwarm.core import settings
+from jitwarm.core import settings, urls
+from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import StoreError
 from jitwarm.core.reasons import printable
-from jitwarm.store import bundle, upkeep
+from jitwarm.store import bundle, fetching, scan, upkeep
 from jitwarm.store.disk import Store
+from jitwarm.store.remote import pushing
 from jitwarm.store.usage import Swept
 
 _where = click.option("--store", "path", metavar="DIR", help="The store. Default: JITWARM_STORE, or the user's cache.")
@@ -23,7 +25,7 @@ _quiet = click.option("-q", "--quiet", is_flag=True, help="Print only what went 
 
 @click.group()
 def store() -> None:
-    """Look after the store."""
+    """List, check, shrink and copy the store of compiled code."""
 
 
 @store.command()
@@ -125,6 +127,43 @@ def import_(file: str, path: str | None, as_json: bool, quiet: bool) -> None:
     """Check the bundle FILE, then add it to the store."""
     count = bundle.import_(_open(path), file)
     _print({"file": file, "entries": count}, as_json, *([] if quiet else [f"imported {_entries(count)} from {file}"]))
+
+
+@store.command()
+@click.argument("url")
+@_where
+@_json
+@_quiet
+def push(url: str, path: str | None, as_json: bool, quiet: bool) -> None:
+    """Copy the store's entries to the remote store at URL, unless it has them."""
+    pushed = pushing.push(scan.records(_open(path, existing=True)), url)
+    _print({"url": urls.shown(url), **pushed._asdict()}, as_json, *([] if quiet else [describe_push(pushed, url)]))
+
+
+@store.command()
+@click.argument("url")
+@_where
+@_json
+@_quiet
+def pull(url: str, path: str | None, as_json: bool, quiet: bool) -> None:
+    """Copy every entry of the remote store at URL into this one."""
+    local, source = _open(path), fetching.open_source(url, None)
+    upkeep.require_writable(local)
+    source.warns = False
+    records = source.get(None)
+    for record in reversed(records):  # the newest value of a hint goes in last
+        upkeep.add(local, record)
+    count = len({(record.key, record.variant) for record in records if isinstance(record, StoreEntry)})
+    problems = list(dict.fromkeys(source.problems))
+    lines = [] if quiet else [f"pulled {_entries(count)} from {urls.shown(url)}"]
+    _print({"url": urls.shown(url), "entries": count, "problems": problems}, as_json, *lines)
+    if problems:
+        raise StoreError("\n".join(problems))
+
+
+def describe_push(pushed: pushing.Pushed, url: str) -> str:
+    present = f"; it had {pushed.present:,} already" if pushed.present else ""
+    return printable(f"pushed {_entries(pushed.sent)} to {urls.shown(url)}{present}")
 
 
 def _open(argument: str | None, *, existing: bool = False) -> Store:

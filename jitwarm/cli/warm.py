@@ -12,14 +12,20 @@ from typing import Any
 import click
 
 from jitwarm.cli.progress import display
-from jitwarm.core.errors import ManifestError
+from jitwarm.cli.store import describe_push
+from jitwarm.core import settings
+from jitwarm.core.errors import ManifestError, StoreError
 from jitwarm.core.reasons import printable
-from jitwarm.core.settings import locate
 from jitwarm.manifest.loader import load
+from jitwarm.manifest.model import Manifest
+from jitwarm.store import scan
+from jitwarm.store.chain import stores
 from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
+from jitwarm.store.folder import make_folder
+from jitwarm.store.remote import pushing
 from jitwarm.warmer.matrix import deploy
-from jitwarm.warmer.results import WarmReport
+from jitwarm.warmer.results import Result, WarmReport
 from jitwarm.warmer.workers.protocol import Mode
 
 _GOOD = {"compile": "loaded", "stored": "stored", "resolve": "found"}
@@ -32,15 +38,23 @@ def _architectures(context: click.Context, parameter: click.Parameter, values: t
     return names
 
 
+def _timeout(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    return None if value is None else settings.parse_timeout(value, "--timeout")
+
+
 def _shared(command: Callable[..., None]) -> Callable[..., None]:
     options = (
-        click.argument("manifests", metavar="MANIFEST...", nargs=-1, required=True),
+        click.argument("manifests", metavar="[MANIFEST]...", nargs=-1),
+        click.option("--installed", is_flag=True, help="Also the manifests that installed packages ship."),
         click.option(
-            "-j", "--jobs", type=click.IntRange(1), help="Worker processes. Default: what cores and memory allow."
+            "-j",
+            "--jobs",
+            type=click.IntRange(1),
+            help="The number of worker processes. Default: what cores and memory allow.",
         ),
         click.option("--target", type=click.Choice(["cpu", "cuda"]), help="Only the functions for this target."),
         click.option(
-            "--cpu", "cpus", type=click.Choice(list(LEVELS)), multiple=True, help="Also for this kind of CPU."
+            "--cpu", "cpus", type=click.Choice(list(LEVELS)), multiple=True, help="Also build for this level of CPU."
         ),
         click.option(
             "--cuda-arch",
@@ -48,16 +62,25 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             metavar="ARCH",
             multiple=True,
             callback=_architectures,
-            help="Such as sm_90. Needs no GPU.",
+            help="Build kernels for this architecture, such as sm_90. Needs no GPU.",
         ),
         click.option(
             "--timeout",
             "limit",
             metavar="SECONDS",
-            type=click.FloatRange(0, min_open=True),
-            help="For one compile. Default: JITWARM_TIMEOUT, or 1800.",
+            callback=_timeout,
+            help="Stop a compile that takes longer. Default: JITWARM_TIMEOUT, or 1800.",
         ),
-        click.option("--store", metavar="DIR", help="Default: JITWARM_STORE, the manifest's, or the user's cache."),
+        click.option(
+            "--store", metavar="DIR", help="The store. Default: JITWARM_STORE, the manifest's, or the user's cache."
+        ),
+        click.option(
+            "--from",
+            "sources",
+            metavar="SOURCE",
+            multiple=True,
+            help="On a miss, try this read-only store: a folder, a bundle or a URL.",
+        ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
         click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong."),
         click.option("-v", "--verbose", is_flag=True, help="Print every signature."),
@@ -68,6 +91,7 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
+@click.option("--push", metavar="URL", help="Then copy the manifest's entries to this remote store.")
 @_shared
 def warm(**options: Any) -> None:
     """Compile a manifest's signatures into the store."""
@@ -83,31 +107,80 @@ def check(stored: bool, **options: Any) -> None:
 
 
 def _deploy(
-    mode: Mode, manifests: tuple[str, ...], store: str | None, as_json: bool, quiet: bool, verbose: bool, **options: Any
+    mode: Mode,
+    manifests: tuple[str, ...],
+    installed: bool,
+    store: str | None,
+    sources: tuple[str, ...],
+    as_json: bool,
+    quiet: bool,
+    verbose: bool,
+    push: str | None = None,
+    **options: Any,
 ) -> None:
+    report = WarmReport()
     try:
-        manifest = load(list(manifests))
+        manifest = _load(manifests, installed, report)
     except ManifestError as error:
         if as_json:
-            click.echo(
-                json.dumps(WarmReport().as_json() | {"ok": False, "faults": [f._asdict() for f in error.faults]})
-            )
+            click.echo(json.dumps(report.as_json() | {"ok": False, "faults": [f._asdict() for f in error.faults]}))
         raise
-    path = locate(store, manifest.store)
-    report = WarmReport()
+    path = settings.locate(store, manifest.store)
+    stores.use_sources(settings.sources(sources, manifest.sources))
+    if push is not None:
+        pushing.check_destination(push)
+    local = _open(path, create=mode == "compile") if path else None
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the workers are ended first
     status = 0
+    summary: dict[str, object] = {"store": path}
     try:
         with display(silent=quiet or as_json, verbose=verbose, good=_GOOD[mode]) as progress:
-            deploy(manifest, Store(path) if path else None, mode, report, progress, **options)
+            deploy(manifest, local, mode, report, progress, **options)
+        if push is not None and local is not None:
+            # Each build has protected the entries that it used, which are the ones that the manifest needs.
+            pushed = pushing.push(scan.records(local, local.protected()), push)
+            summary["pushed"] = pushed._asdict()
+            if not quiet and not as_json:
+                click.echo(describe_push(pushed, push))
     except KeyboardInterrupt:
         click.echo("jitwarm: interrupted" + "; what had finished is in the store" * (mode == "compile"), err=True)
         status = 130
+    except StoreError as error:
+        if not report.results:
+            raise
+        click.echo(printable(f"jitwarm: {error}"), err=True)
+        status = 1
     if as_json:
-        click.echo(json.dumps(report.as_json() | {"store": path} | ({"ok": False} if status else {})))
+        click.echo(json.dumps(report.as_json() | summary | ({"ok": False} if status else {})))
     else:
         _print(report, mode, path, quiet)
     sys.exit(status or int(not report.ok))
+
+
+def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> Manifest:
+    """An installed package's bad manifest is a failure in `report`, since the user cannot mend it."""
+    if not installed:
+        if not paths:
+            raise click.UsageError("name a MANIFEST, or give --installed")
+        return load(paths)
+    from jitwarm.manifest.installed import GROUP, load_all
+
+    shipped, faults = load_all()
+    report.results.extend(Result("", "", "failed", reason=str(fault)) for fault in faults)
+    if not shipped and not faults:
+        click.echo(f"jitwarm: no installed package has a {GROUP} entry point", err=True)
+    return load([*paths, *shipped])
+
+
+def _open(path: str, *, create: bool) -> Store:
+    """Creating the folder now finds out, before any compile, that it cannot be created."""
+    store = Store(path)
+    if create and store.writable:
+        try:
+            make_folder(path)
+        except OSError as error:
+            raise StoreError(printable(f"cannot write to the store {path}: {error.strerror}")) from error
+    return store
 
 
 def _print(report: WarmReport, mode: str, store: str | None, quiet: bool) -> None:

@@ -79,7 +79,7 @@ def locate(argument: str | os.PathLike[str] | bool | None, manifest_store: str |
                     f"the store is a folder, not a URL such as {urls.shown(path)}. "
                     "Read from a URL with --from or JITWARM_SOURCES, and write to it with --push"
                 )
-            return None if is_off(path) else os.path.abspath(os.path.expanduser(path))
+            return None if is_off(path) else _absolute(path)
     return _default()
 
 
@@ -90,11 +90,37 @@ def is_off(store: str) -> bool:
 def sources(given: Iterable[str] = (), of_manifest: Iterable[str] = ()) -> list[str]:
     """The URLs and absolute paths of the read-only stores, in order. "off" drops all that would follow it."""
     found = []
-    for each in (*given, *urls.split(text("SOURCES")), *of_manifest):
+    for each in filter(None, (*given, *_rejoined(urls.split(text("SOURCES")), ","), *of_manifest)):
         if is_off(each):
             break
-        found.append(each if urls.is_url(each) else os.path.abspath(os.path.expanduser(each)))
+        found.append(_absolute(each))
     return list(dict.fromkeys(found))
+
+
+def manifests() -> list[str]:
+    return [path for path in _rejoined(text("MANIFEST").split(os.pathsep), os.pathsep) if path]
+
+
+def _rejoined(parts: list[str], separator: str) -> list[str]:
+    """Undo the splitting of a list of paths wherever the separator belongs to the name of a file that exists."""
+    found = []
+    while parts:
+        count = next((n for n in range(len(parts), 1, -1) if os.path.exists(separator.join(parts[:n]))), 1)
+        found.append(separator.join(parts[:count]))
+        parts = parts[count:]
+    return found
+
+
+def pin_paths() -> None:
+    """Make the paths in the variables absolute, so that child processes find the same files from any folder."""
+    put("MANIFEST", os.pathsep.join(map(_absolute, manifests())))
+    put("SOURCES", ",".join(map(_absolute, _rejoined(urls.split(text("SOURCES")), ","))))
+    for name in ("LOG", "STORE"):
+        put(name, _absolute(text(name)))
+
+
+def _absolute(path: str) -> str:
+    return path if not path or is_off(path) or urls.is_url(path) else os.path.abspath(os.path.expanduser(path))
 
 
 def secret() -> bytes:

@@ -18,9 +18,11 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"{error}: install jitwarm[dask]", name=error.name) from None
 
+from jitwarm.core import urls
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import printable
 from jitwarm.core.settings import locate
+from jitwarm.core.state import Part, process
 from jitwarm.manifest.loader import Source, load
 from jitwarm.manifest.model import Manifest
 from jitwarm.monitor import hub, logfile, messages
@@ -39,8 +41,16 @@ if TYPE_CHECKING:
 TOPIC = "jitwarm"
 _HEARTBEAT_SECONDS = 1.0
 
-# Several workers may live in one process.
-_warming = threading.Lock()
+
+class _Workers(Part):
+    def __init__(self) -> None:
+        self.after_fork()
+
+    def after_fork(self) -> None:
+        self.warming = threading.Lock()  # several workers may live in one process
+
+
+_workers = process.add(_Workers())
 
 
 class WarmPlugin(WorkerPlugin):
@@ -73,19 +83,19 @@ class WarmPlugin(WorkerPlugin):
         self._subscribed = client is not None
         if client is not None:
             client.subscribe_topic(TOPIC, _log)
-        self.report = WarmReport()  # of the worker that holds this copy
+        self.report = WarmReport()  # filled in on the worker that has this copy of the plugin
 
     async def setup(self, worker: Worker) -> None:
         self._undo = ExitStack()
         relay, started = _Relay(worker, self._subscribed), time.perf_counter()
-        warming = asyncio.ensure_future(asyncio.to_thread(self._warm, worker, relay))
+        warming = asyncio.ensure_future(self._warm_in_turn(worker, relay))
         # A new worker starts its heartbeat only after its plugins, and the scheduler drops one that stays silent.
         while not (await asyncio.wait([warming], timeout=_HEARTBEAT_SECONDS))[0]:
-            if not worker.periodic_callbacks["heartbeat"].is_running():
+            if _is_starting(worker):
                 await worker.heartbeat()
         try:
             self.report = warming.result()
-        except Exception as error:  # of a worker that joins later, the client would never hear
+        except Exception as error:  # the client does not see the exceptions of a worker that joins later
             relay.tell(f"cannot warm: {error} [warm-failed]")
             raise
         self.report.seconds = time.perf_counter() - started
@@ -93,11 +103,20 @@ class WarmPlugin(WorkerPlugin):
             relay.tell(f"cannot warm {result} [warm-failed]")
         session.conclude(self.report, strict=self._strict)
 
+    async def _warm_in_turn(self, worker: Worker, relay: _Relay) -> WarmReport:
+        """A worker that joins late sets up all its plugins at once, and another may be installing the library."""
+        others = [task for task in asyncio.all_tasks() if _adds_other_plugin(task, worker)]
+        if others and _is_starting(worker):
+            await asyncio.wait(others)
+        return await asyncio.to_thread(self._warm, worker, relay)
+
     def _warm(self, worker: Worker, relay: _Relay) -> WarmReport:
-        with _warming:
-            # The manifest's store is a path on the client, which most workers do not have.
-            given = self._shipment.manifest.store if self._shipment else None
-            session.turn_on(self._worker_store, given if given and os.path.isdir(given) else None)
+        with _workers.warming:
+            # The manifest's store and sources may be paths on the client, which most workers do not have.
+            sent = self._shipment.manifest if self._shipment else Manifest()
+            sources = [each for each in sent.sources if urls.is_url(each) or os.path.exists(each)]
+            store = sent.store if sent.store and os.path.isdir(sent.store) else None
+            session.turn_on(self._worker_store, store, listed=sources)
             hub.attach(relay)
             self._undo.callback(hub.detach, relay)
             manifests = []
@@ -120,6 +139,20 @@ class WarmPlugin(WorkerPlugin):
     def teardown(self, worker: Worker) -> None:
         """The store stays on, as the process may be the client's too."""
         self._undo.close()
+
+
+def _is_starting(worker: Worker) -> bool:
+    return not worker.periodic_callbacks["heartbeat"].is_running()
+
+
+def _adds_other_plugin(task: asyncio.Task[object], worker: Worker) -> bool:
+    """Dask keeps no record of the plugins that it is setting up, so look for its method among a task's coroutines."""
+    coroutine: object = task.get_coro()
+    while frame := getattr(coroutine, "cr_frame", None):
+        if frame.f_code.co_name == "plugin_add" and frame.f_locals.get("self") is worker:
+            return not isinstance(frame.f_locals.get("plugin"), WarmPlugin)
+        coroutine = getattr(coroutine, "cr_await", None)
+    return False
 
 
 def reports(client: Client) -> dict[str, WarmReport]:
@@ -151,7 +184,7 @@ class _Relay(Subscriber):
     def tell(self, text: str, line: dict[str, Any] | None = None) -> None:
         text = printable(f"on {self._worker.address}: {text}")
         self._worker.log_event(TOPIC, {"message": text, "event": line})
-        if not self._subscribed:  # every client hears this topic, and raises a Python warning
+        if not self._subscribed:  # every client subscribes to this topic, and issues a Python warning
             self._worker.log_event("warn", {"message": pickle.dumps(text), "category": pickle.dumps(RuntimeWarning)})
 
 

@@ -47,16 +47,21 @@ class Stores(Part):
     def sources(self) -> Sequence[Source]:
         return self._fetcher.sources if self._fetcher else ()
 
-    def add_sources(self, sources: Iterable[str | Source]) -> None:
-        """Put them after those that are in use already. Text is a URL or an absolute path."""
-        for source in sources:
-            from jitwarm.store import fetching
+    def use_sources(self, wanted: Iterable[str | Source]) -> None:
+        """Replace the sources. Text is a URL or an absolute path. A source that is in use already stays open."""
+        present = {source.location: source for source in self.sources}
+        if not (unique := list(dict.fromkeys(wanted))):
+            self._fetcher = None
+            return
+        from jitwarm.store import fetching
 
-            if isinstance(source, str):
-                source = fetching.open_source(source, settings.source_timeout())
-            if all(source.location != other.location for other in self.sources):
-                self._fetcher = self._fetcher or fetching.Fetcher(self.local, self.writable)
-                self._fetcher.sources.append(source)
+        patience = settings.source_timeout()
+        opened = [
+            present.get(each) or fetching.open_source(each, patience) if isinstance(each, str) else each
+            for each in unique
+        ]
+        self._fetcher = self._fetcher or fetching.Fetcher(self.local, self.writable)
+        self._fetcher.sources = opened
 
     def fetch(self, keys: Iterable[str]) -> bool:
         """See `Fetcher.fetch`."""

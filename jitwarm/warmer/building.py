@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import threading
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from jitwarm.core.entry import Pair
 from jitwarm.manifest.model import Manifest, Named
 from jitwarm.manifest.resolve import find
-from jitwarm.manifest.resolve.naming import main_script
 from jitwarm.store import upkeep
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
@@ -54,10 +54,17 @@ def order_for(manifest: Manifest, store: Store | None, scratch: Store | None = N
 def with_main_script(manifest: Manifest) -> Manifest:
     """Another process has another `__main__`, so tell it which file to rebuild this one's functions from."""
     entries = [
-        replace(entry, script=main_script()) if "__main__" in find.modules(entry) and not entry.script else entry
+        replace(entry, script=_main_script()) if "__main__" in find.modules(entry) and not entry.script else entry
         for entry in manifest.entries
     ]
     return replace(manifest, entries=tuple(entries))
+
+
+def _main_script() -> str | None:
+    importlib.import_module("numba")  # first, as hooking it imports some of what the next line does
+    from jitwarm.manifest.resolve.naming import main_script
+
+    return main_script()
 
 
 class Findings(NamedTuple):

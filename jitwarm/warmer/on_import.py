@@ -12,7 +12,7 @@ from jitwarm.manifest.resolve import listing
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.warmer import session
 from jitwarm.warmer.in_process import Warmer
-from jitwarm.warmer.results import WarmReport
+from jitwarm.warmer.results import Result, WarmReport
 
 
 def follow(
@@ -25,29 +25,34 @@ def follow(
     on_report: Callable[[WarmReport], None] | None = None,
 ) -> PlannedCompiles:
     """`on_report` gets the results of each round of warming. Without it, failures are logged."""
-    tell = on_report or (lambda report: session.conclude(report, strict=strict))
+
+    def tell(results: list[Result]) -> None:
+        report = WarmReport(results)
+        session.state.reports += [report] if results else []
+        on_report(report) if on_report else session.conclude(report, strict=strict)
+
     planned = PlannedCompiles(load(source))
     manifest = planned.manifest
     sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
-    session.turn_on(store, manifest.store)
+    session.turn_on(store, manifest.store, listed=manifest.sources)
     session.watch_for_misses(planned, strict=strict, compiles=compiles)
     warmer = Warmer(planned, compiles=compiles, jobs=jobs)
-    # No import tells when a script's functions or generated code come to be. Their first call loads them.
+    # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.
     waiting = {number: needs for number, needs in enumerate(planned.needs) if needs and "__main__" not in needs}
-    guard = threading.Lock()
+    lock = threading.Lock()
 
     def warm_what_is_imported() -> None:
         unfinished = set(modules_being_imported())
-        with guard:
+        with lock:
             due = [n for n, needs in waiting.items() if all(m in sys.modules and m not in unfinished for m in needs)]
             for number in due:
                 del waiting[number]
         items = [(number, text) for number in due for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
-        tell(WarmReport(warmer.warm(items)))
+        tell(warmer.warm(items))
 
     watch = ImportWatch(planned.modules, warm_what_is_imported)
     watch.start()
     session.on_disable(watch.stop)
-    tell(WarmReport(warmer.run_workloads(again=False, fetch=False)))
+    tell(warmer.run_workloads(again=False, fetch=False))
     warm_what_is_imported()
     return planned

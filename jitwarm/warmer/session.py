@@ -6,12 +6,12 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import settings
 from jitwarm.core.compiling import shared
-from jitwarm.core.errors import WarmError
+from jitwarm.core.errors import StoreError, WarmError
 from jitwarm.core.events import Subscriber
 from jitwarm.core.settings import locate
 from jitwarm.core.state import Part, process
@@ -26,26 +26,39 @@ if TYPE_CHECKING:
     from jitwarm.manifest.loader import Source
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.monitor.strictness import Guard
+    from jitwarm.numba_api.inventory import Layer
     from jitwarm.warmer.results import Result, WarmReport
 
     StoreChoice = str | os.PathLike[str] | bool | None
+    Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 logger = logging.getLogger("jitwarm")
 
 
 class _Session(Part):
     def __init__(self) -> None:
-        self.on = False
-        self.obeys_variables = False  # `activation` has read them
-        self.guard: Guard | None = None
         self.undo: list[Callable[[], object]] = []
         self.switching = threading.RLock()  # not `process.lock`, as turning on imports modules
+        self.reset()
 
     def reset(self) -> None:
-        self.on, self.obeys_variables, self.guard = False, False, None
+        self.on = False  # the application has turned the store on, for the whole process
+        self.guard: Guard | None = None
+        self.reports: list[WarmReport] = []  # of every warm-up so far
+        self.log = ""  # the file that events are being appended to
+        self.sources: list[str] = []  # the application's
+        self.libraries: list[_Library] = []
 
     def after_fork(self) -> None:
         self.switching = threading.RLock()
+
+
+class _Library(NamedTuple):
+    """What one call of `enable(only=...)` asked for."""
+
+    patterns: tuple[str, ...]
+    store: str | None  # None for the default
+    sources: list[str]
 
 
 state = process.add(_Session())
@@ -64,30 +77,110 @@ def listen(subscriber: Subscriber) -> None:
     on_disable(lambda: hub.detach(subscriber))
 
 
-def enable(store: StoreChoice = None) -> None:
-    """Turn the store on for the whole process. `store` is a folder; by default JITWARM_STORE or the user's cache."""
-    turn_on(store, None)
+def enable(store: StoreChoice = None, *, only: Iterable[str] | None = None, sources: Sources = ()) -> None:
+    """Turn the store on. `store` is a folder; by default JITWARM_STORE or the user's cache.
+
+    `sources` are read-only stores to try on a miss: folders, bundles or URLs. A library passes `only`, with patterns
+    such as "geo" for its own functions. The store then serves just those and their callees, and whatever the
+    application has chosen, or chooses later, wins.
+    """
+    if only is None:
+        turn_on(store, None, sources=sources)
+        return
+    from jitwarm.monitor import patterns
+
+    own = patterns.checked(only, "only"), _checked_store(store), _checked_sources(sources)
+    if not settings.is_worker():
+        try:
+            _turn_on_for_library(*own)
+        except StoreError as error:  # a user's bad setting must not break the library's import
+            logger.warning("%s; the library runs without the store [library-store]", error)
 
 
-def turn_on(store: StoreChoice, of_manifest: str | None) -> None:
-    if not isinstance(store, str | os.PathLike | bool | None):
-        raise TypeError(f"store is a folder, or False for none, not {store!r}")
+def turn_on(store: StoreChoice, of_manifest: str | None, *, sources: Sources = (), listed: Iterable[str] = ()) -> None:
+    """Turn the store on for the application. `of_manifest` and `listed` are a manifest's store and sources."""
+    store, given = _checked_store(store), _checked_sources(sources)
     if settings.is_worker():
         return
     with state.switching:
-        if store is not None or of_manifest or not state.on:
-            path = locate(store, of_manifest)
-            if path != (stores.main and stores.main.path):
-                stores.main = Store(path) if path else None
+        _start_log()
+        moves = store is not None or of_manifest or not state.on
+        main = _opened(locate(store, of_manifest)) if moves else stores.main
+        _use(main, [*settings.sources(given, listed), *state.sources], state.libraries, application=True)
+        stores.scope = None
         if not state.on:
             state.on = True
             listen(Subscriber())
-            on_disable(lambda: hooks.release("store"))
-            hooks.acquire("store")
+            _hold_hooks("store")
+
+
+def _turn_on_for_library(own: tuple[str, ...], store: StoreChoice, sources: list[str]) -> None:
+    from jitwarm.monitor import patterns
+
+    with state.switching:
+        path = locate(store) if store else None
+        libraries = [*state.libraries, _Library(own, path, settings.sources(sources))]
+        if state.on or stores.main is not None:
+            main = stores.main
+        else:
+            main = _opened(locate(None if settings.text("STORE") else store))
+        _use(main, state.sources, libraries, application=state.on)
+        if not state.on:
+            # Each library's patterns are matched apart, so that one library's cannot take back another's.
+            stores.scope = lambda label: any(patterns.matches(label, each.patterns) for each in libraries)
+            if len(libraries) == 1:
+                _hold_hooks("events")
+                _hold_hooks("store")
+
+
+def _use(main: Store | None, sources: list[str], libraries: list[_Library], *, application: bool) -> None:
+    """Put these in place, or raise and change nothing. A library's store that is not `main` becomes a source."""
+    switched_off = main is None and (application or settings.is_off(settings.text("STORE")))
+    extra = []
+    for each in () if switched_off else libraries:
+        path = each.store if application else each.store or locate(None)
+        if path and main is not None and path != main.path and os.path.isdir(path):
+            extra.append(path)
+        extra += each.sources
+    stores.use_sources([*sources, *extra])
+    stores.main, state.sources, state.libraries = main, list(dict.fromkeys(sources)), libraries
+
+
+def _opened(path: str | None) -> Store | None:
+    if stores.main is not None and stores.main.path == path:
+        return stores.main
+    return Store(path) if path else None
+
+
+def _hold_hooks(layer: Layer) -> None:
+    on_disable(lambda: hooks.release(layer))
+    hooks.acquire(layer)
+
+
+def _start_log() -> None:
+    if (path := settings.text("LOG")) and not state.log:
+        from jitwarm.monitor import logfile
+
+        logfile.check(path)
+        state.log = path
+        listen(logfile.LogFile(path))
+
+
+def _checked_store(store: StoreChoice) -> StoreChoice:
+    if not isinstance(store, str | os.PathLike | bool | None):
+        raise TypeError(f"store is a folder, or False for none, not {store!r}")
+    return store
+
+
+def _checked_sources(sources: Sources) -> list[str]:
+    found = list(sources) if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+    if not all(isinstance(each, str | os.PathLike) for each in found):
+        raise TypeError("sources takes folders, bundles and URLs, as text or as paths")
+    return [os.fspath(each) for each in found]
 
 
 def watch_for_misses(planned: PlannedCompiles | None, *, strict: bool, compiles: bool) -> None:
-    """Manifests add up, and strict mode stays on once it is."""
+    """Log or refuse the compiles that no manifest plans. Manifests add up, and strict mode stays once it is on."""
     from jitwarm.monitor.strictness import Guard
 
     with state.switching:
@@ -121,6 +214,7 @@ def warm(
     jobs: int | None = None,
     background: bool = False,
     store: StoreChoice = None,
+    sources: Sources = (),
     executor: Executor | None = None,
 ) -> WarmReport:
     """Turn the store on, make every signature in `manifest` ready, and from then on log each compile that it missed.
@@ -128,13 +222,14 @@ def warm(
     `manifest` is a path, a mapping or a list of them. With `strict` a miss raises `UnplannedCompileError`, and a
     signature that cannot be made ready raises `WarmError` once the others are. With `compile=False` what the store
     lacks is a failure. Up to `jobs` worker processes compile, or those of `executor`. With `background` this returns at
-    once. `store` is a folder, or False for none.
+    once. `store` is a folder, or False for none. `sources` are read-only stores behind it.
     """
     from jitwarm.manifest.loader import load
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.warmer.in_process import Warmer
     from jitwarm.warmer.items import items_of
     from jitwarm.warmer.results import WarmReport
+    from jitwarm.warmer.workers import frozen
 
     if jobs is not None and (not hasattr(jobs, "__index__") or jobs < 1):
         raise ValueError(f"jobs is a number of processes, at least 1, not {jobs!r}")
@@ -145,7 +240,9 @@ def warm(
     planned.finder.add_paths()
     if settings.is_worker():
         return report
-    turn_on(store, planned.manifest.store)
+    strict = strict or settings.flag("STRICT")
+    turn_on(store, planned.manifest.store, sources=sources, listed=planned.manifest.sources)
+    state.reports.append(report)
     watch_for_misses(planned, strict=strict, compiles=compile)
     warmer = Warmer(planned, compiles=compile, jobs=jobs, executor=executor)
 
@@ -153,7 +250,7 @@ def warm(
         report.settle(results, time.perf_counter() - started)
         conclude(report, strict=strict, told=told)
 
-    if background and compile:
+    if background and compile and frozen.can_start_workers():
         from jitwarm.warmer import background as backgrounds
 
         warmer.plan_workloads()
@@ -166,7 +263,7 @@ def warm(
 
 
 def conclude(report: WarmReport, *, strict: bool, told: Collection[Result] = ()) -> None:
-    """`told` holds failures that have been logged already."""
+    """Log the failures that are not in `told`, and raise if `strict` and there are any."""
     failed, known = report.failed, set(map(str, told))
     for result in failed:
         if str(result) not in known:

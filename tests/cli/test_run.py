@@ -37,15 +37,42 @@ def test_a_program_runs_as_under_python(project, command):
         ("check missing.yaml", "missing.yaml"),
         ("record app.py", "with -o"),
         ("warm -j 0 m.yaml", "-j"),
+        ("warm", "--installed"),
+        ("warm ok.yaml --timeout inf", "--timeout: 'inf' is not a duration"),
+        ("warm ok.yaml --timeout 0", "leaves no time"),
+        ("warm ok.yaml --push http://me:hunter2@127.0.0.1:1", "cannot push to http://127.0.0.1:1"),
+        ("run --store gs://me:hunter2@bucket app.py", "not a URL such as gs://bucket"),
+        ("run --from http://me:hunter2@127.0.0.1:1 app.py", "JITWARM_SECRET"),
+        ("run --form=http://me:hunter2@127.0.0.1:1 app.py", "did you mean --from?"),
+        ("store info --store file:///tmp", "not a URL"),
         ("wram", "No such command"),
     ],
 )
 def test_bad_usage(project, command, message):
     project.write(
-        {"app.py": "print('ran')", "m.yaml": "functions: [{function: 'a:b', signatures: '(flaot64,)'}]"}, prelude=""
+        {
+            "app.py": "print('ran')",
+            "ok.yaml": "version: 1",
+            "m.yaml": "functions: [{function: 'a:b', signatures: '(flaot64,)'}]",
+        },
+        prelude="",
     )
     done = project.jitwarm(*command.split(), status=2)
     assert message in done.stderr and "Traceback" not in done.stderr and done.stdout == ""
+    assert "hunter2" not in done.stderr and len(list(project.folder.iterdir())) == 3
+
+
+def test_bad_variables_lose_nothing(project):
+    project.write({"app.py": "import jitwarm; jitwarm.warm({}); print(njit(lambda: 1)())"})
+    for env in ({"JITWARM_LOG": "app.py"}, {"JITWARM_STORE": "s3://bucket"}):
+        assert "SettingError" in project.python("app.py", env=env, status=1).stderr
+    project.jitwarm("run", "app.py", env={"JITWARM_STORE": "Off"})
+    assert [path.name for path in project.folder.iterdir()] == ["app.py"] and "pid" not in project.read("app.py")
+
+
+def test_the_command_line_does_not_import_numba():
+    code = "import sys, jitwarm.cli.warm, jitwarm.cli.store; print('numba' in sys.modules, 'fsspec' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"
 
 
 def test_a_swallowed_refusal_fails_the_run(project):

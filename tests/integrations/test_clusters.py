@@ -102,6 +102,28 @@ def test_the_plugin_readies_every_worker_and_reports_misses(project):
 
 
 @needs("distributed")
+def test_a_late_worker_warms_after_the_plugin_that_installs_the_library(project):
+    project.write({"wheel/extra.py": "f = njit(lambda x: x + 1)"}).script("""
+        import asyncio, os, sys, hosts
+        from distributed import WorkerPlugin
+        from jitwarm.integrations.dask import WarmPlugin, reports
+
+        class Install(WorkerPlugin):
+            async def setup(self, worker):
+                while not worker.plugins.get("jitwarm"): await asyncio.sleep(0.01)
+                await asyncio.sleep(3)  # long enough for a warm-up that does not wait to fail
+                sys.path.append(os.path.abspath("wheel"))
+
+        with hosts.cluster() as client:
+            client.register_plugin(Install())
+            client.register_plugin(WarmPlugin({"functions": [{"function": "extra:f", "signatures": "(int64,)"}]}))
+            hosts.join(client, "late", "host")
+            assert client.submit(abs, -1).result() == 1
+            assert [len(report.compiled) for report in reports(client).values()] == [1], hosts.heard
+    """)
+
+
+@needs("distributed")
 def test_an_executor_brings_entries_home_though_a_worker_is_killed(project):
     done = project.script("""
         import threading, geo, hosts, jitwarm, psutil, witness

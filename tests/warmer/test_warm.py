@@ -265,6 +265,13 @@ def test_the_limit_spares_the_manifest_being_warmed(project):
     assert project.jitwarm("run", "other.py").passes
 
 
+def test_a_store_that_takes_no_entry_fails_the_warm_up(project):
+    project.write(FILES | {"m.yaml": "functions: [{function: 'lib:shared', signatures: '(i8,)'}]"}).store.mkdir()
+    (project.store / "partial").touch()  # in the place of a folder
+    done = project.jitwarm("warm", "m.yaml", "--timeout", "1e300", status=1)
+    assert "lib:shared (i8,): cannot write to the store: " in done.stderr
+
+
 def test_a_key_that_no_process_repeats_is_reported(project):
     project.write(
         {

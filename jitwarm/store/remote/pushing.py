@@ -34,6 +34,8 @@ class Pushed(NamedTuple):
 
 
 def check_destination(location: str) -> None:
+    if not location.strip():
+        raise SettingError("give the URL of the remote store to push to")
     if RemoteFiles(location).is_http:
         raise SettingError(f"cannot push to {urls.shown(location)}: push to the bucket or folder that it serves")
     require_secret(location)

@@ -52,7 +52,7 @@ def main(parent: int) -> None:
     pipes = _Pipes()
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     order: Order = pickle.load(pipes.incoming)
-    stores.add_sources(_ParentsSource(number, pipes) for number in range(order.sources))
+    stores.use_sources(_ParentsSource(number, pipes) for number in range(order.sources))
     from jitwarm.warmer.workers.steps import StepRunner
 
     runner = StepRunner(order, pipes.send)

@@ -1,0 +1,11 @@
+"""What PyInstaller has to collect for an application that imports jitwarm."""
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+# An application has no use for these, and they would bring in click, rich, pytest and Dask.
+_UNUSED = ("jitwarm.__main__", "jitwarm.cli", "jitwarm.integrations", "jitwarm.report")
+
+# jitwarm imports most of its modules by name, when they are first needed.
+hiddenimports = collect_submodules("jitwarm", filter=lambda name: not name.startswith(_UNUSED))
+# Every key holds a digest of the engine's source files.
+datas = collect_data_files("jitwarm", include_py_files=True, includes=["**/*.py"])
