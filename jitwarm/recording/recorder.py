@@ -133,6 +133,7 @@ def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace:
         recording.before = files.read(path).decode(errors="replace")
     elif os.path.exists(path):
         recording.before = writer.merge(path, [], [], {}, [])  # as the writer reads it, in any encoding
+    mended = set(map(os.path.realpath, recording.captures))
     modules = [*recording.imports, *(module for entry in recording.entries for module in find.modules(entry))]
     recording.text = writer.merge(
         path,
@@ -142,7 +143,7 @@ def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace:
         sorted(filter(os.path.exists, folders)),  # a program may import from a temporary folder
         replace=replace,
         at_import=by_import,
-        drop=_unresolved(found) if prune else None,
+        drop=_unresolved(found, mended) if prune else None,
     )
     if not replace:
         recording.notes += _notes_on_old_entries(recording, listed, found, prune)
@@ -182,10 +183,11 @@ def _add_entries(
     recording.entries = list(entries.values())
 
 
-def _unresolved(found: choosing.Findings) -> pruning.Unresolved:
+def _unresolved(found: choosing.Findings, mended: set[str]) -> pruning.Unresolved:
     signatures = {
         entry: [text for text, failure in failures.items() if failure.is_gone]
         for entry, failures in found.failed_entries.items()
+        if entry.capture not in mended
     }
     imports = {name for name, failure in found.failed_imports.items() if failure.is_gone}
     kept = found.failed_imports.keys() - imports

@@ -42,6 +42,7 @@ functions:
   - function: <string>:generated
     capture: m.captured/one.pickle
 workloads: [geo.warmup.exercise, warm.py]
+at_import: {pynndescent: ["pynndescent:f (int64,)"], unlisted: "a:f ()"}
 sources: [../shared, cpu.bundle, "s3://bucket/store", "simplecache::gs://bucket/store"]
 assume_stable: [geo, "geo.settings:*"]
 """
@@ -75,6 +76,7 @@ def test_every_key(folder):
     assert manifest.libraries == {"geo": "1.10"}
     assert manifest.sources[:2] == (str(folder.parent / "shared"), str(folder / "cpu.bundle"))
     assert manifest.sources[2:] == ("s3://bucket/store", "simplecache::gs://bucket/store")
+    assert manifest.at_import == {"pynndescent": ("pynndescent:f (int64,)",)}
     assert manifest.assume_stable == ("geo", "geo.settings:*")
     assert [(named.name, named.line) for named in manifest.imports] == [("pynndescent", 3)]
     assert [named.name for named in manifest.workloads] == ["geo.warmup:exercise", str(folder / "warm.py")]
@@ -133,6 +135,22 @@ def test_includes_are_read_once_and_keep_their_own_folder(folder):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("functions: {function: 'geo.fast.kernels:f'}", ["."]),
+        ("paths: [., .., ../..]", ["."]),
+        ("functions: {function: 'kernels:f'}", ["geo/fast", "."]),
+    ],
+)
+def test_a_package_is_not_on_the_path_of_its_own_manifest(folder, text, expected):
+    (folder / "geo/fast").mkdir(parents=True)
+    for name in ("__init__.py", "fast/__init__.py", "fast/kernels.py", "fast/geo.py"):
+        (folder / "geo" / name).touch()
+    (folder / "geo/fast/m.yaml").write_text(text)
+    assert load("geo/fast/m.yaml").paths == tuple(str(folder / each) for each in expected)
+
+
 def test_mappings_and_lists(folder):
     mapping = {"paths": [Path("lib")], "functions": [{"factory": "a:f", "args": [(1, 2), 1e-9, "1", None]}]}
     merged = load([mapping, loaded(FULL)])
@@ -179,6 +197,11 @@ ENTRY = "functions:\n  - function: a:f\n"
         (ENTRY + "---\nversion: 1\n", 4, "second YAML document"),
         (ENTRY + "    signatures: \x1b[31m\n", 3, "control character '\\x1b'"),
         ("functions:\n  - function: src/app.py:f\n", 2, "script: src/app.py"),
+        (ENTRY + "    signatures: ([unichr x 99999999999],)\n", 3, "from 0 to 1,000,000"),
+        (ENTRY + "    signatures: CharSeq(1000001)\n", 3, "from 0 to 1,000,000"),
+        (ENTRY + "    signatures: nestedarray(f8, (99999, 99999))\n", 3, "limit"),
+        ("\npaths: [., srcs]\n", 2, "there is no folder srcs; did you mean src?"),
+        ("store: s3://me:secret@bucket/jit?token=1\n", 1, "list s3://bucket/jit under sources"),
         ("version: 2\nnovelty: 1\n", 1, "upgrade jitwarm"),
         ("include: absent.yaml\n", 1, "no file absent.yaml"),
         ("```yaml\nversion: 1\n```\n", 1, "code fence"),
