@@ -43,6 +43,10 @@ def patterns(name: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text(name).split(","))))
 
 
+def add_patterns(name: str, more: Iterable[str]) -> None:
+    put(name, ",".join(dict.fromkeys((*patterns(name), *more))))
+
+
 def raises_own_faults() -> bool:
     return text("DEBUG").lower() == "raise"
 

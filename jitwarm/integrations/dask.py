@@ -117,6 +117,7 @@ class WarmPlugin(WorkerPlugin):
             sources = [each for each in sent.sources if urls.is_url(each) or os.path.exists(each)]
             store = sent.store if sent.store and os.path.isdir(sent.store) else None
             session.turn_on(self._worker_store, store, listed=sources)
+            session.assume_stable(sent.assume_stable)
             hub.attach(relay)
             self._undo.callback(hub.detach, relay)
             manifests = []

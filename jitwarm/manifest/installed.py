@@ -26,8 +26,8 @@ def load_all() -> tuple[list[Manifest], list[Fault]]:
             )
             continue
         try:
-            # Where code is kept, where it comes from and which machines it is for are the application's choices.
-            manifests.append(replace(load(path), store=None, sources=(), cpu=(), cuda_arch=()))
+            # These settings hold for a whole process, so they are the application's to choose.
+            manifests.append(replace(load(path), store=None, sources=(), cpu=(), cuda_arch=(), assume_stable=()))
         except ManifestError as error:
             faults += error.faults
     return manifests, faults

@@ -35,6 +35,7 @@ def follow(
     manifest = planned.manifest
     sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
     session.turn_on(store, manifest.store, listed=manifest.sources)
+    session.assume_stable(manifest.assume_stable)
     session.watch_for_misses(planned, strict=strict, compiles=compiles)
     warmer = Warmer(planned, compiles=compiles, jobs=jobs)
     # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.

@@ -179,6 +179,14 @@ def _checked_sources(sources: Sources) -> list[str]:
     return [os.fspath(each) for each in found]
 
 
+def assume_stable(patterns: tuple[str, ...]) -> None:
+    """Add a manifest's patterns to the variable that keys are made with, until `disable`."""
+    if patterns:
+        before = settings.text("ASSUME_STABLE")
+        on_disable(lambda: settings.put("ASSUME_STABLE", before))
+        settings.add_patterns("ASSUME_STABLE", patterns)
+
+
 def watch_for_misses(planned: PlannedCompiles | None, *, strict: bool, compiles: bool) -> None:
     """Log or refuse the compiles that no manifest plans. Manifests add up, and strict mode stays once it is on."""
     from jitwarm.monitor.strictness import Guard
@@ -242,6 +250,7 @@ def warm(
         return report
     strict = strict or settings.flag("STRICT")
     turn_on(store, planned.manifest.store, sources=sources, listed=planned.manifest.sources)
+    assume_stable(planned.manifest.assume_stable)
     state.reports.append(report)
     watch_for_misses(planned, strict=strict, compiles=compile)
     warmer = Warmer(planned, compiles=compile, jobs=jobs, executor=executor)

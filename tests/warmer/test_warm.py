@@ -272,6 +272,19 @@ def test_a_store_that_takes_no_entry_fails_the_warm_up(project):
     assert "lib:shared (i8,): cannot write to the store: " in done.stderr
 
 
+def test_a_manifests_assumptions_hold_in_the_program_and_in_its_workers(project):
+    project.write({
+        "lib.py": "import os; print(os.environ['JITWARM_ASSUME_STABLE'], file=open('seen', 'a'), flush=True)",
+        "work.py": "import lib",
+        "m.yaml": "{assume_stable: [geo], imports: [lib], workloads: [work.py]}",
+    }, prelude="")  # fmt: skip
+    project.env["JITWARM_ASSUME_STABLE"] = "mine"
+    project.jitwarm("check", "m.yaml")
+    project.jitwarm("run", "--manifest", "m.yaml", "work.py")
+    code = "import os, jitwarm; jitwarm.warm('m.yaml'); jitwarm.disable(); print(os.environ['JITWARM_ASSUME_STABLE'])"
+    assert project.python("-c", code).stdout == "mine\n" and set(project.read("seen").split()) == {"mine,geo"}
+
+
 def test_a_key_that_no_process_repeats_is_reported(project):
     project.write(
         {

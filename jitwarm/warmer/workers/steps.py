@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jitwarm.core import events, faults, notes
+from jitwarm.core import events, faults, notes, settings
 from jitwarm.core.entry import Pair
 from jitwarm.core.errors import JitwarmError, ResolveError, Skipped
 from jitwarm.core.events import Event, Subscriber
@@ -53,6 +53,7 @@ class _NotStored(JitwarmError):
 class StepRunner(Subscriber):
     def __init__(self, order: Order, send: Callable[[WorkerEvent], None]) -> None:
         self._order, self._send = order, send
+        settings.add_patterns("ASSUME_STABLE", order.manifest.assume_stable)
         self._entries = order.manifest.entries
         self._finder = find.Finder(order.manifest.paths)
         self._finder.add_paths()
