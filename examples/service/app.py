@@ -5,11 +5,16 @@ from pathlib import Path
 import numpy as np
 from flask import Flask, request
 from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest, multiprocess
 from smoothing import moving_average
 
 import jitwarm
+from jitwarm.integrations import prometheus
 
 app = Flask(__name__)
+registry = CollectorRegistry()
+multiprocess.MultiProcessCollector(registry)  # adds up gunicorn's workers, in the folder that gunicorn.conf.py makes
+prometheus.register(registry)
 warming = jitwarm.warm(Path(__file__).with_name("manifest.yaml"), background=True, strict=True)
 
 
@@ -24,6 +29,11 @@ def ready() -> ResponseReturnValue:
         return {"ready": False, "warming": warming.summary(), "failed": list(map(str, warming.failed))}, 503
     warming.wait()  # nothing is left to wait for; this links the code into the process that was asked
     return {"ready": True, "warming": warming.summary()}
+
+
+@app.get("/metrics")
+def metrics() -> ResponseReturnValue:
+    return generate_latest(registry), {"Content-Type": CONTENT_TYPE_LATEST}
 
 
 @app.post("/smooth")

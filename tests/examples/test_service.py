@@ -23,10 +23,12 @@ import jitwarm
 
 pytest.importorskip("gunicorn")
 pytest.importorskip("flask")
+pytest.importorskip("prometheus_client")
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "service"
 WITNESS = Path(__file__).parents[1] / "support" / "witness.py"
 SMOOTH = "/smooth", {"values": [1, 2, 3, 6], "window": 2}
+NOT_READY = "jitwarm_signatures_not_ready"
 SMOOTHED = 200, {"averages": [1.5, 2.5, 4.5]}
 
 
@@ -70,6 +72,10 @@ class Service:
             return response.status, json.loads(text) if text.startswith("{") else text
         finally:
             connection.close()
+
+    def metric(self, name):
+        (value,) = re.findall(rf"^{re.escape(name)} (.*)", self.ask("/metrics")[1], re.MULTILINE)
+        return float(value)
 
     def warmed(self):
         for _ in range(1200):
@@ -124,7 +130,7 @@ def test_from_a_cold_start_no_request_compiles(service):
     hold.touch()
     with service.running() as master:
         assert service.ask("/live")[0] == 200
-        assert service.ask("/ready")[0] == 503
+        assert service.ask("/ready")[0] == 503 and service.metric(NOT_READY) == 1
         hold.unlink()
         status, body = service.warmed()
         assert status == 200 and body["warming"].startswith("1 compiled")
@@ -136,6 +142,9 @@ def test_from_a_cold_start_no_request_compiles(service):
             worker.terminate()
             worker.wait(60)
         assert service.ask(*SMOOTH) == SMOOTHED and service.ask("/ready")[0] == 200
+        # One load in each worker that has had a request, those that are gone included.
+        assert service.metric('jitwarm_events_total{miss="false",outcome="load"}') in (2, 3)
+        assert service.metric(NOT_READY) == service.metric("jitwarm_compile_seconds_count") == 0
     assert service.compiles() == [["moving_average", "warmer"]]
 
 
@@ -167,5 +176,6 @@ def test_a_stale_manifest_is_never_ready_and_compiles_nothing_for_a_request(serv
         status, body = service.warmed()
         assert status == 503 and "manifest.yaml:5: smoothing:moving_average" in body["failed"][0]
         assert service.ask(*SMOOTH)[0] == 500
+        assert service.metric('jitwarm_events_total{miss="true",outcome="refused"}') == service.metric(NOT_READY) == 1
     assert "UnplannedCompileError: smoothing:moving_average would compile" in capfd.readouterr().err
     assert service.compiles() == [["moving_average", "warmer"]]
