@@ -181,9 +181,9 @@ class Run(Subscriber):
         if self._spool is None:
             return
         recording, path = self._recording, self._settings.record
-        recorder.compose(recording, self._spool, self._settings.only, replace=False)
-        recorder.write(recording, replace=False)
+        recorder.update(recording, self._spool, self._settings.only, replace=False)
         self._notes += [f"not fully recorded: {problem}" for problem in recording.problems]
+        self._notes += recording.notes
         verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
         self._notes.append(
             f"recorded signatures: {len(recording.entries)}, imports: {len(recording.imports)}; {verdict}"
