@@ -7,7 +7,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from jitwarm.cache.plan import Lookup, look_up
 from jitwarm.core import events
 from jitwarm.core.compiling import shared, thread
-from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Source
 from jitwarm.core.request import Request
 from jitwarm.numba_api import hooks
@@ -36,8 +35,4 @@ def refuse_now(request: Request) -> None:
         source = "numba-cache"
     event.outcome, event.source, event.unstored = "load" if source else "compile", source, found.unstorable
     event.reasons[:] = dict.fromkeys([*request.reasons(), *found.reasons])
-    try:
-        events.admit(event, request)
-    except JitwarmError:
-        events.announce(event, request)
-        raise
+    events.admit_or_announce(event, request)

@@ -118,6 +118,15 @@ def admit(event: Event, request: Request) -> None:
         raise
 
 
+def admit_or_announce(event: Event, request: Request) -> None:
+    """Like `admit`, where nothing else would tell the subscribers of a refusal."""
+    try:
+        admit(event, request)
+    except JitwarmError:
+        announce(event, request)
+        raise
+
+
 def announce(event: Event, request: Request) -> None:
     """Tell each subscriber that a top-level event is over."""
     for subscriber in stream.subscribers:

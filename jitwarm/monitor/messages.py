@@ -16,7 +16,8 @@ def happened(event: Event) -> str:
     if event.outcome == "load" and not event.miss:
         return headline
     if event.miss:
-        headline = f"{'miss' if event.outcome == 'interpreted' else 'manifest miss'}: {headline}"
+        # With `on_miss="interpret"` there are misses without any manifest, and those have no advice.
+        headline = f"{'manifest miss' if event.advice or event.unstored else 'miss'}: {headline}"
     return _with_details(headline, event)
 
 

@@ -109,6 +109,11 @@ class Guard(Subscriber):
             ) from first
 
 
+def compiles_on_purpose() -> bool:
+    """True under `allow`, and while a manifest is being warmed."""
+    return since_allow.get() is not None or _warming.get()
+
+
 def _guards() -> list[Guard]:
     return [each for each in events.stream.subscribers if isinstance(each, Guard)]
 
