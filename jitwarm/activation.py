@@ -88,10 +88,12 @@ def stay_off() -> None:
 def activate() -> None:
     """Do what the variables say. Raises a `JitwarmError` for a bad one."""
     state.done = True
+    from jitwarm.core.on_miss import chosen
     from jitwarm.core.paths import shortened
     from jitwarm.warmer import session
 
     settings.pin_paths()
+    on_miss = chosen(None, strict=settings.flag("STRICT"))
     for folder in settings.spools():
         from jitwarm.recording.listener import Listener
         from jitwarm.recording.spool import Spool
@@ -101,15 +103,15 @@ def activate() -> None:
         from jitwarm.warmer.on_import import follow
 
         compiles = not settings.flag("NO_COMPILE")
-        follow(list(map(shortened, manifests)), strict=settings.flag("STRICT"), compiles=compiles)
-    elif settings.flag("ENABLE"):
+        follow(list(map(shortened, manifests)), strict=on_miss == "raise", compiles=compiles)
+        session.obey(on_miss)
+    elif settings.flag("ENABLE") or settings.text("ON_MISS"):
         session.turn_on(None, None)
-        if settings.flag("STRICT") or settings.flag("NO_COMPILE"):
-            session.watch_for_misses(None, strict=True, compiles=False)
+        session.obey("raise" if settings.flag("NO_COMPILE") else on_miss)
 
 
 def _is_wanted() -> bool:
-    return bool(settings.flag("ENABLE") or settings.manifests() or settings.spools())
+    return bool(settings.flag("ENABLE") or settings.text("ON_MISS") or settings.manifests() or settings.spools())
 
 
 def _activate_or_report() -> None:
@@ -125,7 +127,8 @@ def _activate_or_report() -> None:
     except Exception as error:
         faults.expected(error)
         _say(str(error) if isinstance(error, JitwarmError) else f"cannot start ({type(error).__name__}: {error})")
-        if settings.flag("STRICT"):  # with no manifest to go by, every compile is refused
+        # With no manifest to go by, every compile is refused.
+        if settings.flag("STRICT") or settings.text("ON_MISS").strip().lower() == "raise":
             session.watch_for_misses(None, strict=True, compiles=False)
 
 

@@ -18,6 +18,7 @@ Usage: jitwarm run [OPTIONS] SCRIPT|-m MODULE [ARGS]...
 Options:
   --manifest FILE   Warm each entry as its module is imported, and log each miss. May be repeated.
   --strict          Raise at an unplanned compile.
+  --on-miss WHAT    compile (the default), raise (as --strict), or interpret: run as Python while a worker compiles.
   --ignore PATTERN  Never count these functions as misses, such as "numba.typed.*". May be repeated.
   --no-compile      Only load from the store. A missing entry is a failure.
   --verify          Compile at every hit and compare with the entry. Exit 1 if any differs.
@@ -34,8 +35,10 @@ _SEPARATORS = {"--manifest": os.pathsep, "--ignore": ",", "--sources": ","}
 
 def run(arguments: list[str]) -> None:
     flags = {"--strict", "--no-compile", "--verify", "--quiet", "--verbose"}
-    options, command = program.parse(arguments, USAGE, {"--manifest", "--ignore", "--log", "--store", "--from"}, flags)
+    valued = {"--manifest", "--on-miss", "--ignore", "--log", "--store", "--from"}
+    options, command = program.parse(arguments, USAGE, valued, flags)
     from jitwarm import activation
+    from jitwarm.core.on_miss import chosen
     from jitwarm.warmer import session
 
     activation.stay_off()  # the environment may have turned jitwarm on already, with other settings
@@ -50,6 +53,7 @@ def run(arguments: list[str]) -> None:
     _set_verbosity(len(options.get("--verbose", ())) - ("--quiet" in options))
     program.prepare(command)
     try:
+        chosen(options.get("--on-miss", [None])[-1], strict="--strict" in options)
         activation.activate()
     except JitwarmError as error:
         program.fail(error)

@@ -13,6 +13,7 @@ from jitwarm.core import settings
 from jitwarm.core.compiling import shared
 from jitwarm.core.errors import StoreError, WarmError
 from jitwarm.core.events import Subscriber
+from jitwarm.core.on_miss import OnMiss, chosen
 from jitwarm.core.settings import locate
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
@@ -77,16 +78,26 @@ def listen(subscriber: Subscriber) -> None:
     on_disable(lambda: hub.detach(subscriber))
 
 
-def enable(store: StoreChoice = None, *, only: Iterable[str] | None = None, sources: Sources = ()) -> None:
+def enable(
+    store: StoreChoice = None,
+    *,
+    only: Iterable[str] | None = None,
+    sources: Sources = (),
+    on_miss: OnMiss | None = None,
+) -> None:
     """Turn the store on. `store` is a folder; by default JITWARM_STORE or the user's cache.
 
     `sources` are read-only stores to try on a miss: folders, bundles or URLs. A library passes `only`, with patterns
     such as "geo" for its own functions. The store then serves just those and their callees, and whatever the
-    application has chosen, or chooses later, wins.
+    application has chosen, or chooses later, wins. `on_miss` is as for `warm`.
     """
     if only is None:
+        choice = chosen(on_miss, strict=False)
         turn_on(store, None, sources=sources)
+        obey(choice)
         return
+    if on_miss is not None:
+        raise ValueError("on_miss is for the whole process, and so for the application: it cannot go with only")
     from jitwarm.monitor import patterns
 
     own = patterns.checked(only, "only"), _checked_store(store), _checked_sources(sources)
@@ -202,6 +213,19 @@ def watch_for_misses(planned: PlannedCompiles | None, *, strict: bool, compiles:
             old.stop()
 
 
+def obey(on_miss: OnMiss) -> None:
+    """Like strict mode, interpreting stays once it is on."""
+    if settings.is_worker():
+        return
+    if on_miss == "interpret":
+        from jitwarm.warmer import handover
+
+        with state.switching:
+            on_disable(handover.start())
+    elif on_miss == "raise":
+        watch_for_misses(None, strict=True, compiles=state.guard is None or state.guard.compiles)
+
+
 def disable() -> None:
     """End what `enable` and `warm` began, and restore every hook. Code that is in use stays."""
     if settings.is_worker():
@@ -224,13 +248,15 @@ def warm(
     store: StoreChoice = None,
     sources: Sources = (),
     executor: Executor | None = None,
+    on_miss: OnMiss | None = None,
 ) -> WarmReport:
     """Turn the store on, make every signature in `manifest` ready, and from then on log each compile that it missed.
 
     `manifest` is a path, a mapping or a list of them. With `strict` a miss raises `UnplannedCompileError`, and a
     signature that cannot be made ready raises `WarmError` once the others are. With `compile=False` what the store
     lacks is a failure. Up to `jobs` worker processes compile, or those of `executor`. With `background` this returns at
-    once. `store` is a folder, or False for none. `sources` are read-only stores behind it.
+    once. `store` is a folder, or False for none. `sources` are read-only stores behind it. `on_miss` is "compile",
+    "raise" (the same as `strict`) or "interpret", which runs a missed call as Python while a worker compiles it.
     """
     from jitwarm.manifest.loader import load
     from jitwarm.monitor.planned import PlannedCompiles
@@ -243,16 +269,18 @@ def warm(
         raise ValueError(f"jobs is a number of processes, at least 1, not {jobs!r}")
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor is a concurrent.futures.Executor, not {executor!r}")
+    choice = chosen(on_miss, strict=strict)
     started, report = time.perf_counter(), WarmReport()
     planned = PlannedCompiles(load(manifest))
     planned.finder.add_paths()
     if settings.is_worker():
         return report
-    strict = strict or settings.flag("STRICT")
+    strict = choice == "raise" or settings.flag("STRICT")
     turn_on(store, planned.manifest.store, sources=sources, listed=planned.manifest.sources)
     assume_stable(planned.manifest.assume_stable)
     state.reports.append(report)
     watch_for_misses(planned, strict=strict, compiles=compile)
+    obey(choice)
     warmer = Warmer(planned, compiles=compile, jobs=jobs, executor=executor)
 
     def finish(results: list[Result], told: Collection[Result] = ()) -> None:
