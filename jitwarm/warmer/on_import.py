@@ -6,13 +6,24 @@ import sys
 import threading
 from collections.abc import Callable
 
+from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.importing import ImportWatch, modules_being_imported
+from jitwarm.core.request import Request
 from jitwarm.manifest.loader import Source, load
 from jitwarm.manifest.resolve import listing
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.warmer import session
 from jitwarm.warmer.in_process import Warmer
 from jitwarm.warmer.results import Result, WarmReport
+
+
+class _CompiledAtImport(Subscriber):
+    def __init__(self) -> None:
+        self.functions: set[str] = set()
+
+    def finished(self, event: Event, request: Request) -> None:
+        if modules_being_imported():
+            self.functions.add(event.function)
 
 
 def follow(
@@ -41,6 +52,7 @@ def follow(
     # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.
     waiting = {number: needs for number, needs in enumerate(planned.needs) if needs and "__main__" not in needs}
     lock = threading.Lock()
+    session.listen(at_import := _CompiledAtImport())
 
     def warm_what_is_imported() -> None:
         unfinished = set(modules_being_imported())
@@ -48,6 +60,10 @@ def follow(
             due = [n for n, needs in waiting.items() if all(m in sys.modules and m not in unfinished for m in needs)]
             for number in due:
                 del waiting[number]
+        # A capture is a copy, and warming it is wasted once the import has made the program's own function ready.
+        due = [
+            n for n in due if not (manifest.entries[n].capture and manifest.entries[n].function in at_import.functions)
+        ]
         items = [(number, text) for number in due for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
         tell(warmer.warm(items))
 
