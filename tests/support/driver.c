@@ -1,21 +1,44 @@
-/* A stand-in for NVIDIA's driver and its management library, for machines with no GPU.
+/* A stand-in for NVIDIA's driver and its management library, for machines with no GPU. It runs no kernel.
 
-   It runs no kernel. It answers for one GPU of the capability in DRIVER_GPU ("9.0"), or several ("8.0,9.0"), keeps
-   "device" memory on the heap, and appends to the file DRIVER_LOG what a real driver would have been asked to do. */
+   DRIVER_GPU         the capability of each GPU: "9.0", or "8.0,9.0". GPU n has the UUID GPU-anananan-anan-...
+   DRIVER_EXCLUSIVE   if set, the GPUs are in the exclusive compute mode: one process at a time has a context on each
+   DRIVER_LOG         a file, to which it appends "PID WHAT DETAIL" for each init, context, load and launch
 
+   It follows cuda.h and the CUDA programming guide in these: nothing works before cuInit, or in a fork made after it;
+   CUDA_VISIBLE_DEVICES chooses and orders the GPUs; each GPU has its own context; and a GPU refuses a cubin that it
+   cannot run. "Device" memory is on the heap. A function that is not written here succeeds and does nothing. */
+
+#define _GNU_SOURCE
 #include <elf.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { NOT_INITIALISED = 3, NO_CONTEXT = 201, NOT_FOUND = 500 };
+#define ERRORS(X) \
+    X(NOT_INITIALIZED, 3) X(DEVICE_UNAVAILABLE, 46) X(NO_DEVICE, 100) X(INVALID_DEVICE, 101) X(INVALID_IMAGE, 200) \
+    X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500)
+#define NUMBER(name, number) name = number,
+enum { ERRORS(NUMBER) MOST = 8 };
 
-static int started;
-static void *const CONTEXT = (void *)0x1000;
-static __thread void *stack[64];
+typedef struct { int device, arch, users, lock; char uuid[41]; } Gpu; /* it serves as its own primary context */
+typedef struct { Elf64_Ehdr *image; int arch, specific; } Library;
+typedef struct { Library *library; Gpu *context; } Function; /* with no context, it is a CUkernel */
+
+static Gpu gpus[MOST], *visible[MOST];
+static int installed, count;
+static pid_t started;
+static __thread Gpu *stack[64];
 static __thread int depth;
+
+#define CURRENT (depth ? stack[depth - 1] : NULL)
+#define NEED_INIT if (started != getpid()) return NOT_INITIALIZED
+#define NEED_DEVICE(device) NEED_INIT; if (device < 0 || device >= count) return INVALID_DEVICE
+#define NEED_CONTEXT NEED_INIT; if (!CURRENT) return INVALID_CONTEXT
+
+static int succeed(void) { return 0; }
 
 static void note(const char *what, long detail) {
     FILE *log = fopen(getenv("DRIVER_LOG"), "a");
@@ -23,77 +46,202 @@ static void note(const char *what, long detail) {
     fclose(log);
 }
 
-static int gpus(void) { return (strlen(getenv("DRIVER_GPU")) + 1) / 4; }
-static int digit(int device, int place) { return getenv("DRIVER_GPU")[4 * device + place] - '0'; }
-static int succeed(void) { return 0; }
+/* The GPUs */
 
-int cuInit(int flags) { if (!started) note("init", 0); started = 1; return 0; }
+__attribute__((constructor)) static void install(void) {
+    char *rest = strdup(getenv("DRIVER_GPU"));
+    for (char *word; (word = strsep(&rest, ",")); installed++) {
+        int major, minor;
+        sscanf(word, "%d.%d", &major, &minor);
+        gpus[installed].arch = 10 * major + minor;
+        strcpy(gpus[installed].uuid, "GPU-anananan-anan-anan-anan-anananananan");
+        for (char *letter = gpus[installed].uuid; *letter; letter++)
+            if (*letter == 'n') *letter = '0' + installed;
+    }
+}
+
+/* By its index, or by enough of its UUID to tell it from the others. */
+static Gpu *named(const char *word) {
+    char *end;
+    long index = strtol(word, &end, 10);
+    if (*word && !*end) return index >= 0 && index < installed ? &gpus[index] : NULL;
+    Gpu *found = NULL;
+    for (int number = 0; number < installed && !strncmp(word, "GPU-", 4); number++)
+        if (!strncmp(gpus[number].uuid, word, strlen(word))) {
+            if (found) return NULL;
+            found = &gpus[number];
+        }
+    return found;
+}
+
+int cuInit(int flags) {
+    if (started) return started == getpid() ? 0 : NOT_INITIALIZED;
+    count = 0;
+    if (getenv("CUDA_VISIBLE_DEVICES")) { /* an invalid name hides its GPU and all that follow it */
+        char *rest = strdup(getenv("CUDA_VISIBLE_DEVICES")), *word;
+        while (count < MOST && (word = strsep(&rest, ",")) && (visible[count] = named(word))) count++;
+    } else
+        for (; count < installed; count++) visible[count] = &gpus[count];
+    if (!count) return NO_DEVICE;
+    for (int device = 0; device < count; device++) visible[device]->device = device;
+    started = getpid();
+    note("init", 0);
+    return 0;
+}
+
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
-int cuDeviceGetCount(int *count) { *count = gpus(); return started ? 0 : NOT_INITIALISED; }
-int cuDeviceGet(int *device, int number) { *device = number; return 0; }
-int cuDeviceGetName(char *name, int length, int device) { strcpy(name, "stand-in"); return 0; }
+int cuDeviceGetCount(int *number) { NEED_INIT; *number = count; return 0; }
+int cuDeviceGet(int *device, int number) { NEED_DEVICE(number); *device = number; return 0; }
+int cuDeviceGetName(char *name, int length, int device) { NEED_DEVICE(device); strcpy(name, "stand-in"); return 0; }
+int cuDeviceGetUuid(char *uuid, int device) {
+    NEED_DEVICE(device);
+    memset(uuid, 0xa0 + (visible[device] - gpus), 16);
+    return 0;
+}
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    *value = attribute == 75 ? digit(device, 0) : attribute == 76 ? digit(device, 2) : 1;
+    enum { COMPUTE_MODE = 20, MAJOR = 75, MINOR = 76 };
+    NEED_DEVICE(device);
+    int arch = visible[device]->arch, mode = getenv("DRIVER_EXCLUSIVE") ? 3 : 0;
+    *value = attribute == MAJOR ? arch / 10 : attribute == MINOR ? arch % 10 : attribute == COMPUTE_MODE ? mode : 1;
     return 0;
 }
-int cuDevicePrimaryCtxRetain(void **context, int device) { note("context", 0); *context = CONTEXT; return 0; }
-int cuCtxGetCurrent(void **context) { *context = depth ? stack[depth - 1] : NULL; return 0; }
-int cuCtxSetCurrent(void *context) { depth += !depth; stack[depth - 1] = context; return 0; }
-int cuCtxPushCurrent(void *context) { stack[depth < 63 ? depth++ : depth - 1] = context; return 0; }
-int cuCtxPopCurrent(void **context) { if (context) cuCtxGetCurrent(context); depth -= !!depth; return 0; }
-int cuCtxGetDevice(int *device) { *device = 0; return depth ? 0 : NO_CONTEXT; }
-int cuStreamGetCtx(void *stream, void **context) { *context = CONTEXT; return 0; }
-int cuMemGetInfo(size_t *left, size_t *total) { *left = *total = 1 << 30; return 0; }
-int cuMemAlloc(void **pointer, size_t size) { *pointer = calloc(1, size); return 0; }
-int cuMemcpyHtoD(void *to, void *from, size_t size) { memcpy(to, from, size); return 0; }
-int cuMemcpyDtoH(void *to, void *from, size_t size) { memcpy(to, from, size); return 0; }
-int cuOccupancyMaxPotentialBlockSize(int *grid, int *block) { *grid = 1; *block = 32; return 0; }
 
-int cuLibraryLoadData(void **library, Elf64_Ehdr *image) {
+int cuGetErrorName(int error, const char **text) {
+#define NAME(name, number) error == number ? "CUDA_ERROR_" #name :
+    *text = ERRORS(NAME) "CUDA_ERROR_UNKNOWN";
+    return 0;
+}
+
+/* Contexts */
+
+int cuDevicePrimaryCtxRetain(Gpu **context, int device) {
+    NEED_DEVICE(device);
+    Gpu *gpu = visible[device];
+    if (!gpu->users && getenv("DRIVER_EXCLUSIVE")) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s.%s", getenv("DRIVER_LOG"), gpu->uuid);
+        gpu->lock = open(path, O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
+        if (lockf(gpu->lock, F_TLOCK, 0)) return close(gpu->lock), DEVICE_UNAVAILABLE;
+    }
+    if (!gpu->users++) note("context", gpu - gpus);
+    *context = gpu;
+    return 0;
+}
+int cuDevicePrimaryCtxRelease(int device) {
+    NEED_DEVICE(device);
+    if (!visible[device]->users) return INVALID_CONTEXT;
+    if (!--visible[device]->users && getenv("DRIVER_EXCLUSIVE")) close(visible[device]->lock);
+    return 0;
+}
+int cuCtxGetCurrent(Gpu **context) { NEED_INIT; *context = CURRENT; return 0; }
+int cuCtxPushCurrent(Gpu *context) { NEED_INIT; stack[depth < 64 ? depth++ : depth - 1] = context; return 0; }
+int cuCtxPopCurrent(Gpu **context) { NEED_CONTEXT; if (context) *context = CURRENT; depth--; return 0; }
+int cuCtxSetCurrent(Gpu *context) { NEED_INIT; depth -= !!depth; return context ? cuCtxPushCurrent(context) : 0; }
+int cuCtxGetDevice(int *device) { NEED_CONTEXT; *device = CURRENT->device; return 0; }
+int cuCtxGetDevice_v2(int *device, Gpu *context) {
+    NEED_INIT;
+    return context ? (*device = context->device, 0) : cuCtxGetDevice(device);
+}
+int cuStreamGetCtx(void *stream, Gpu **context) { NEED_CONTEXT; *context = CURRENT; return 0; }
+int cuStreamIsCapturing(void *stream, int *status) { NEED_CONTEXT; *status = 0; return 0; }
+
+/* Memory */
+
+int cuMemGetInfo(size_t *left, size_t *total) { NEED_CONTEXT; *left = *total = 1 << 30; return 0; }
+int cuMemAlloc(void **pointer, size_t size) { NEED_CONTEXT; *pointer = calloc(1, size); return 0; }
+int cuMemAllocFromPoolAsync(void **pointer, size_t size) { return cuMemAlloc(pointer, size); }
+int cuMemcpyHtoD(void *to, void *from, size_t size) { NEED_CONTEXT; memcpy(to, from, size); return 0; }
+int cuMemcpyDtoH(void *to, void *from, size_t size) { NEED_CONTEXT; memcpy(to, from, size); return 0; }
+
+/* Kernels */
+
+static int is_tegra(int arch) { return arch == 53 || arch == 62 || arch == 72 || arch == 87; }
+
+/* A cubin runs on the later GPUs of its major version, unless it is built for one alone or either is a Tegra. */
+static int runs_on(Library *library, Gpu *gpu) {
+    if (library->specific || is_tegra(library->arch) || is_tegra(gpu->arch)) return library->arch == gpu->arch;
+    return library->arch / 10 == gpu->arch / 10 && library->arch <= gpu->arch;
+}
+
+int cuLibraryLoadData(Library **out, Elf64_Ehdr *image) {
+    NEED_INIT;
+    if (memcmp(image, ELFMAG, SELFMAG)) return INVALID_IMAGE; /* a real driver would compile PTX, which no test wants */
+    size_t size = image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr);
+    Library *library = *out = malloc(sizeof *library);
+    library->image = memcpy(malloc(size), image, size);
     /* The architecture is in the flags: in the second byte from version 8 of the cubin format on. */
-    int shift = image->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
-    note(memcmp(image, ELFMAG, SELFMAG) ? "load-other" : "load", image->e_flags >> shift & 0xff);
-    *library = image;
+    library->arch = image->e_flags >> (image->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff;
+    char specific[16];
+    library->specific = !!memmem(image, size, specific, sprintf(specific, "sm_%da", library->arch));
+    note("load", library->arch);
+    for (int device = 0; device < count; device++)
+        if (runs_on(library, visible[device])) return 0;
+    return NO_BINARY_FOR_GPU;
+}
+
+static int make_function(Function **out, Library *library, Gpu *context) {
+    *out = malloc(sizeof **out);
+    **out = (Function){library, context};
     return 0;
 }
 
-int cuLibraryGetKernel(void **kernel, Elf64_Ehdr *image, const char *name) {
+int cuLibraryGetKernel(Function **kernel, Library *library, const char *name) {
+    NEED_INIT;
+    Elf64_Ehdr *image = library->image;
     Elf64_Shdr *sections = (Elf64_Shdr *)((char *)image + image->e_shoff);
     const char *names = (char *)image + sections[image->e_shstrndx].sh_offset;
     for (int number = 0; number < image->e_shnum; number++) {
         const char *section = names + sections[number].sh_name;
-        if (!strncmp(section, ".text.", 6) && !strcmp(section + 6, name)) {
-            *kernel = &sections[number];
-            return 0;
-        }
+        if (!strncmp(section, ".text.", 6) && !strcmp(section + 6, name)) return make_function(kernel, library, NULL);
     }
     return NOT_FOUND;
 }
 
-int cuKernelGetFunction(void **function, void *kernel) { *function = kernel; return 0; }
-int cuLaunchKernel(void) { note("launch", 0); return 0; }
-int cuLaunchKernelEx(void) { note("launch", 0); return 0; }
+/* A library belongs to no context. It is loaded on a GPU when a function of it is first needed there. */
+int cuKernelGetFunction(Function **function, Function *kernel) {
+    NEED_CONTEXT;
+    return runs_on(kernel->library, CURRENT) ? make_function(function, kernel->library, CURRENT) : NO_BINARY_FOR_GPU;
+}
+
+int cuOccupancyMaxPotentialBlockSize(int *grid, int *block) { NEED_CONTEXT; *grid = 1; *block = 32; return 0; }
+
+int cuLaunchKernel(Function *function) {
+    NEED_CONTEXT;
+    if (function->context && function->context != CURRENT) return INVALID_HANDLE;
+    if (!runs_on(function->library, CURRENT)) return NO_BINARY_FOR_GPU;
+    note("launch", function->library->arch);
+    return 0;
+}
+int cuLaunchKernelEx(void *configuration, Function *function) { return cuLaunchKernel(function); }
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
 #define KNOWN(each) if (!strcmp(name, #each)) *function = each;
     *function = succeed;
-    KNOWN(cuInit) KNOWN(cuDriverGetVersion) KNOWN(cuDeviceGetCount) KNOWN(cuDeviceGet) KNOWN(cuDeviceGetName)
-    KNOWN(cuDeviceGetAttribute) KNOWN(cuDevicePrimaryCtxRetain) KNOWN(cuCtxGetCurrent) KNOWN(cuCtxSetCurrent)
-    KNOWN(cuCtxPushCurrent) KNOWN(cuCtxPopCurrent) KNOWN(cuCtxGetDevice) KNOWN(cuStreamGetCtx) KNOWN(cuMemGetInfo)
-    KNOWN(cuMemAlloc) KNOWN(cuMemcpyHtoD) KNOWN(cuMemcpyDtoH) KNOWN(cuOccupancyMaxPotentialBlockSize)
-    KNOWN(cuLibraryLoadData) KNOWN(cuLibraryGetKernel) KNOWN(cuKernelGetFunction) KNOWN(cuLaunchKernel)
-    KNOWN(cuLaunchKernelEx)
+    KNOWN(cuInit) KNOWN(cuDriverGetVersion) KNOWN(cuGetErrorName) KNOWN(cuDeviceGetCount) KNOWN(cuDeviceGet)
+    KNOWN(cuDeviceGetName) KNOWN(cuDeviceGetUuid) KNOWN(cuDeviceGetAttribute) KNOWN(cuDevicePrimaryCtxRetain)
+    KNOWN(cuDevicePrimaryCtxRelease) KNOWN(cuCtxGetCurrent) KNOWN(cuCtxSetCurrent) KNOWN(cuCtxPushCurrent)
+    KNOWN(cuCtxPopCurrent) KNOWN(cuCtxGetDevice) KNOWN(cuStreamGetCtx) KNOWN(cuMemGetInfo) KNOWN(cuMemAlloc)
+    KNOWN(cuMemcpyHtoD) KNOWN(cuMemcpyDtoH) KNOWN(cuOccupancyMaxPotentialBlockSize) KNOWN(cuLibraryLoadData)
+    KNOWN(cuLibraryGetKernel) KNOWN(cuKernelGetFunction) KNOWN(cuLaunchKernel) KNOWN(cuLaunchKernelEx)
+    KNOWN(cuStreamIsCapturing) KNOWN(cuMemAllocFromPoolAsync)
+    if (!strcmp(name, "cuCtxGetDevice") && version >= 13000) *function = cuCtxGetDevice_v2;
+    if (!strcmp(name, "cuGetErrorString")) *function = cuGetErrorName;
     if (!strcmp(name, "cuGetProcAddress")) *function = cuGetProcAddress_v2;
     if (status) *status = 0;
     return 0;
 }
 
+/* The management library, which knows nothing of CUDA_VISIBLE_DEVICES */
+
 int nvmlInit_v2(void) { return 0; }
 int nvmlShutdown(void) { return 0; }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = gpus(); return 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, intptr_t *device) { *device = index + 1; return 0; }
-int nvmlDeviceGetCudaComputeCapability(intptr_t device, int *major, int *minor) {
-    *major = digit(device - 1, 0);
-    *minor = digit(device - 1, 2);
+int nvmlDeviceGetCount_v2(unsigned *number) { *number = installed; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **gpu) { *gpu = &gpus[index]; return index < installed ? 0 : 2; }
+int nvmlDeviceGetUUID(Gpu *gpu, char *uuid, unsigned length) {
+    return snprintf(uuid, length, "%s", gpu->uuid) < length ? 0 : 7;
+}
+int nvmlDeviceGetCudaComputeCapability(Gpu *gpu, int *major, int *minor) {
+    *major = gpu->arch / 10;
+    *minor = gpu->arch % 10;
     return 0;
 }
