@@ -1,5 +1,6 @@
 """Machines for the CUDA tests: one with no GPU, one whose driver is a stand-in, and the real one."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -11,6 +12,15 @@ import pytest
 from jitwarm.targets.gpu import architectures, gpus
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": None}
+
+
+def _installed(name, module):
+    missing = pytest.mark.skipif(not importlib.util.find_spec(name), reason=f"needs {name}")
+    return pytest.param(module, marks=missing, id=name)
+
+
+PACKAGES = [_installed("numba_cuda", "numba"), _installed("numba_cuda_mlir", "numba_cuda_mlir")]
+"""The modules from which a program imports `cuda`."""
 
 
 class Driver:

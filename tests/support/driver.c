@@ -19,7 +19,7 @@
 
 #define ERRORS(X) \
     X(NOT_INITIALIZED, 3) X(DEVICE_UNAVAILABLE, 46) X(NO_DEVICE, 100) X(INVALID_DEVICE, 101) X(INVALID_IMAGE, 200) \
-    X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500)
+    X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500) X(NOT_SUPPORTED, 801)
 #define NUMBER(name, number) name = number,
 enum { ERRORS(NUMBER) MOST = 8 };
 
@@ -90,6 +90,7 @@ int cuInit(int flags) {
 }
 
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
+int cuGetExportTable(void) { return NOT_SUPPORTED; } /* NVRTC asks for the driver's private cache */
 int cuDeviceGetCount(int *number) { NEED_INIT; *number = count; return 0; }
 int cuDeviceGet(int *device, int number) { NEED_DEVICE(number); *device = number; return 0; }
 int cuDeviceGetName(char *name, int length, int device) { NEED_DEVICE(device); strcpy(name, "stand-in"); return 0; }
@@ -223,7 +224,7 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
     KNOWN(cuCtxPopCurrent) KNOWN(cuCtxGetDevice) KNOWN(cuStreamGetCtx) KNOWN(cuMemGetInfo) KNOWN(cuMemAlloc)
     KNOWN(cuMemcpyHtoD) KNOWN(cuMemcpyDtoH) KNOWN(cuOccupancyMaxPotentialBlockSize) KNOWN(cuLibraryLoadData)
     KNOWN(cuLibraryGetKernel) KNOWN(cuKernelGetFunction) KNOWN(cuLaunchKernel) KNOWN(cuLaunchKernelEx)
-    KNOWN(cuStreamIsCapturing) KNOWN(cuMemAllocFromPoolAsync)
+    KNOWN(cuStreamIsCapturing) KNOWN(cuMemAllocFromPoolAsync) KNOWN(cuGetExportTable)
     if (!strcmp(name, "cuCtxGetDevice") && version >= 13000) *function = cuCtxGetDevice_v2;
     if (!strcmp(name, "cuGetErrorString")) *function = cuGetErrorName;
     if (!strcmp(name, "cuGetProcAddress")) *function = cuGetProcAddress_v2;

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import sys
 
-from jitwarm.core import registry
+from jitwarm.core import faults, registry
 from jitwarm.core.errors import Skipped
 from jitwarm.core.importing import ImportWatch
+from jitwarm.core.patches import Patches
 from jitwarm.core.request import Machine
 from jitwarm.core.state import Part, process
 from jitwarm.targets.gpu import architectures, gpus
 from jitwarm.targets.gpu.architectures import Capability, DeviceError, name
 
-INSTALL = "install jitwarm with its cuda extra, jitwarm[cuda]"
 _PACKAGES = ("numba.cuda", "numba_cuda_mlir.cuda")
 
 
@@ -22,6 +22,8 @@ class _Builder(Part):
     def __init__(self) -> None:
         self.declared: Capability | None = None  # the architecture to build for, whatever GPU is present
         self.watch: ImportWatch | None = None  # None in a program's own process
+        self.launches = False  # it runs kernels after all, so nothing stands in for the GPU
+        self.patches = Patches()  # those that stand in
         self.prepared: set[str] = set()  # the packages whose back ends have been told
 
 
@@ -44,16 +46,20 @@ def stand_in(arch: str | None) -> None:
 
 
 def use_real_gpu() -> None:
-    """Undo `stand_in`, for a worker that runs a whole program and so launches kernels."""
-    stand_in(None)
+    """Undo `stand_in`, for a worker that runs a whole program, or whose module uses the GPU as it is imported."""
+    builder.declared, builder.launches = None, True
+    builder.patches.restore()
 
 
 def _prepare_packages() -> None:
     for package in _PACKAGES:
         if package not in builder.prepared and registry.is_imported(package):
             builder.prepared.add(package)
-            for backend in registry.backends_of(package):
-                backend.stand_in()
+            try:
+                for backend in registry.backends_of(package):
+                    backend.stand_in()
+            except Exception as error:  # this runs inside the import of a module whose CPU code can still be warmed
+                faults.contain(error, f"the stand-in for {package}")
 
 
 def forkable() -> bool:
@@ -78,9 +84,9 @@ def require_gpu() -> None:
         raise NotHere(f"this machine has no GPU{advice}")
 
 
-def require_driver() -> None:
-    """For a compile ahead of its launch, in the program's own process. One that has started the driver cannot fork."""
-    if builder.declared is None and not gpus.driver_is_started():
+def require_context() -> None:
+    """For a compile ahead of its launch, in the program's own process, which may yet fork or choose another GPU."""
+    if builder.watch is None and not gpus.has_context():
         raise NotHere("it cannot be loaded, and compiling it here would start the CUDA driver ahead of time")
 
 

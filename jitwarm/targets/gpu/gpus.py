@@ -1,10 +1,11 @@
-"""Find the GPU without starting the CUDA driver here: a process that has started it can no longer fork."""
+"""Find the GPUs without starting the CUDA driver here: a process that has started it can no longer fork."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import os
+import re
 import sys
 
 from jitwarm.core import faults, settings
@@ -13,18 +14,33 @@ from jitwarm.targets.gpu.architectures import Capability
 _DRIVER, _MANAGEMENT = ("nvcuda.dll", "nvml.dll") if os.name == "nt" else ("libcuda.so.1", "libnvidia-ml.so.1")
 _NOT_INITIALISED = 3
 _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+_UUID_SIZE = 96  # NVML_DEVICE_UUID_V2_BUFFER_SIZE
 
 
 def capability() -> Capability | None:
     """The compute capability of the GPU on which this thread would launch, or None if there is none."""
+    if (driver := _driver()) is not None and (device := _device_of_context(driver)) is not None:
+        return _capability_of(driver, device)
+    return next(iter(kinds()), None)
+
+
+def kinds() -> list[Capability]:
+    """The capabilities of the GPUs that this process may use, each once. That of device 0 comes first."""
     if (driver := _driver()) is None or os.environ.get("NUMBA_DISABLE_CUDA", "0") != "0":
-        return None
-    return _ask_driver(driver) if driver_is_started() else _ask_from_outside(os.environ.get("CUDA_VISIBLE_DEVICES"))
+        return []
+    if driver_is_started():
+        return _ask_driver(driver)
+    return _ask_from_outside(os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("CUDA_DEVICE_ORDER"))
 
 
 def driver_is_started() -> bool:
     driver = _driver()
     return driver is not None and driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _NOT_INITIALISED
+
+
+def has_context() -> bool:
+    """Whether this thread has chosen its GPU, and holds memory there."""
+    return (driver := _driver()) is not None and _device_of_context(driver) is not None
 
 
 @functools.cache
@@ -36,62 +52,86 @@ def _driver() -> ctypes.CDLL | None:
         return None
 
 
-def _ask_driver(driver: ctypes.CDLL) -> Capability | None:
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    failed = (
-        (driver.cuCtxGetDevice(ctypes.byref(device)) and driver.cuDeviceGet(ctypes.byref(device), 0))
-        or driver.cuDeviceGetAttribute(ctypes.byref(major), _MAJOR, device)
-        or driver.cuDeviceGetAttribute(ctypes.byref(minor), _MINOR, device)
-    )
+def _device_of_context(driver: ctypes.CDLL) -> int | None:
+    device = ctypes.c_int()
+    return None if driver.cuCtxGetDevice(ctypes.byref(device)) else device.value
+
+
+def _capability_of(driver: ctypes.CDLL, device: int) -> Capability | None:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    asked = (major, _MAJOR), (minor, _MINOR)
+    failed = any(driver.cuDeviceGetAttribute(ctypes.byref(value), which, device) for value, which in asked)
     return None if failed else (major.value, minor.value)
 
 
+def _ask_driver(driver: ctypes.CDLL) -> list[Capability]:
+    count, device, found = ctypes.c_int(), ctypes.c_int(), []
+    for number in range(0 if driver.cuDeviceGetCount(ctypes.byref(count)) else count.value):
+        if not driver.cuDeviceGet(ctypes.byref(device), number):
+            found.append(_capability_of(driver, device.value))
+    return list(dict.fromkeys(filter(None, found)))
+
+
 @functools.cache
-def _ask_from_outside(visible: str | None) -> Capability | None:
-    if visible is not None and visible.strip()[:1] in ("", "-"):
-        return None
-    if len(kinds := _ask_management_library()) == 1:
-        return kinds.pop()
-    # Only the driver knows which of several kinds of GPU comes first.
+def _ask_from_outside(visible: str | None, order: str | None) -> list[Capability]:
+    """The arguments are the variables that the driver's answer depends on."""
+    # The driver reads the list up to the first word that is no index and no UUID, such as SLURM's NoDevFiles.
+    if visible is not None and not re.match(r"\s*(\+?\d|GPU-|MIG-)", visible):
+        return []
+    installed = _ask_management_library()
+    if len(set(installed.values())) == 1 and (visible is None or _all_exist(visible.split(","), list(installed))):
+        return list(set(installed.values()))
+    return _ask_child()
+
+
+def _all_exist(words: list[str], uuids: list[str]) -> bool:
+    """Whether each word is a GPU's index, or the start of one GPU's UUID."""
+    indices = set(map(str, range(len(uuids))))
+    return len(set(words)) == len(words) and all(
+        word in indices or (word.startswith("GPU-") and sum(uuid.startswith(word) for uuid in uuids) == 1)
+        for word in words
+    )
+
+
+def _ask_child() -> list[Capability]:
+    """Only the driver knows which of several kinds of GPU comes first, or what a MIG instance is. It runs this file."""
     import subprocess
 
     try:
-        answer = subprocess.run(
-            [sys.executable, "-m", __name__],
-            env=settings.worker_environment(),
-            capture_output=True,
-            timeout=60,
-            check=False,
-        )
-        major, minor = map(int, answer.stdout.split())
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        command, environment = [sys.executable, "-m", __name__], settings.worker_environment()
+        answer = subprocess.run(command, env=environment, capture_output=True, timeout=60, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
         faults.expected(error)
-        return None
-    return major, minor
+        return []
+    return [(int(major), int(minor)) for major, minor in re.findall(rb"capability (\d+) (\d+)", answer.stdout)]
 
 
-def _ask_management_library() -> set[Capability]:
+def _ask_management_library() -> dict[str, Capability]:
+    """Each installed GPU by its UUID, whether it is visible or not. Nothing, if any of them cannot be asked."""
     try:
         nvml = ctypes.CDLL(_MANAGEMENT)
     except OSError as error:
         faults.expected(error)
-        return set()
+        return {}
     if nvml.nvmlInit_v2():
-        return set()
+        return {}
     try:
         count, device, major, minor = ctypes.c_uint(), ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
+        uuid, found = ctypes.create_string_buffer(_UUID_SIZE), {}
         nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
-        kinds = set()
         for index in range(count.value):
-            if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device)):
-                return set()
-            if nvml.nvmlDeviceGetCudaComputeCapability(device, ctypes.byref(major), ctypes.byref(minor)):
-                return set()
-            kinds.add((major.value, minor.value))
-        return kinds
+            if (
+                nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device))
+                or nvml.nvmlDeviceGetUUID(device, uuid, _UUID_SIZE)
+                or nvml.nvmlDeviceGetCudaComputeCapability(device, ctypes.byref(major), ctypes.byref(minor))
+            ):
+                return {}
+            found[uuid.value.decode()] = major.value, minor.value
+        return found
     finally:
         nvml.nvmlShutdown()
 
 
 if __name__ == "__main__" and (_library := _driver()) is not None and not _library.cuInit(0):
-    print(*_ask_driver(_library) or ())
+    for _kind in _ask_driver(_library):
+        print("capability", *_kind)

@@ -12,7 +12,7 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.fingerprint import extensions, keys
 from jitwarm.targets.cpu.jit import enable_caching
-from jitwarm.targets.gpu import links
+from jitwarm.targets.gpu.links import Linker
 
 Special = Callable[[Fingerprinter, Any, Node, bool], "str | None"]
 
@@ -24,7 +24,7 @@ class Compiler(NamedTuple):
     dispatcher: type
     intrinsic: Any
     linkable: type
-    config: ModuleType
+    linker: Linker
     templates: ModuleType
     imputils: ModuleType
     target: Any
@@ -55,7 +55,7 @@ class Compiler(NamedTuple):
                 return origins.label(definition)
             return f"intrinsic {reader.text((definition, options), node, True)}"
         if isinstance(value, self.linkable):
-            links.add_to_key(node, [value], self.config)
+            self.linker.add_to_key(node, [value])
             return "linked file"
         if not isinstance(value, type) and hasattr(type(value), "__cuda_array_interface__"):
             raise Unstorable("it is a device array, which code holds by its address")

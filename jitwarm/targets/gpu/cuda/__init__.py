@@ -5,13 +5,13 @@ from __future__ import annotations
 from numba import config, cuda
 
 from jitwarm.core.backend import Backend
+from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA
+from jitwarm.targets.gpu.unsupported import Simulator, Unsupported, backend_for
 
 BACKEND: Backend
-if config.ENABLE_CUDASIM or getattr(cuda, "implementation", "") != "NVIDIA":
-    from jitwarm.targets.gpu.cuda.unsupported import Unsupported
-
-    BACKEND = Unsupported()
+if config.ENABLE_CUDASIM:
+    BACKEND = Simulator(NUMBA_CUDA)
+elif getattr(cuda, "implementation", "") != "NVIDIA":
+    BACKEND = Unsupported(NUMBA_CUDA, "it needs numba-cuda; install jitwarm with its cuda extra, jitwarm[cuda]")
 else:
-    from jitwarm.targets.gpu.cuda.backend import Cuda
-
-    BACKEND = Cuda()
+    BACKEND = backend_for(NUMBA_CUDA, f"{__name__}.backend")

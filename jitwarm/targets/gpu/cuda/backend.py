@@ -10,12 +10,14 @@ from numba.cuda.cudadrv.devices import _runtime
 from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel, _LaunchConfiguration
 from numba.cuda.vectorizers import CUDAGeneralizedUFunc, CUDAUFuncDispatcher
 
-from jitwarm.core.backend import Backend, Recipe, Resolve, Verdict
+from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request, Types
+from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA
 from jitwarm.targets.gpu import devices, stand_ins
-from jitwarm.targets.gpu.base import not_among
+from jitwarm.targets.gpu.base import GpuBackend, not_among
+from jitwarm.targets.gpu.cuda import compiling
 from jitwarm.targets.gpu.cuda.requests import (
     DeviceRequest,
     KernelRequest,
@@ -33,30 +35,30 @@ def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> 
     return cuda.jit(signatures, **options)(function) if signatures else cuda.jit(function, **options)
 
 
-class Cuda(Backend):
+class Cuda(GpuBackend):
+    inventory = NUMBA_CUDA.inventory
+    runtime = stand_ins.Runtime(_runtime, cuda)
+
     def owns(self, thing: object) -> bool:
         return isinstance(thing, _OWN)
 
     def hook_events(self, patches: Patches) -> None:
-        from jitwarm.targets.gpu.cuda import compiling
-
         compiling.hook_events(patches)
 
     def hook_store(self, patches: Patches) -> None:
         from jitwarm.targets.gpu.cuda import keying
 
+        super().hook_store(patches)
         keying.hook(patches)
 
-    def wake(self) -> None:
-        if devices.capability() is not None:
-            CUDADispatcher.targetdescr.target_context.refresh()
+    def load_compiler(self) -> None:
+        CUDADispatcher.targetdescr.target_context.refresh()
 
-    def stand_in(self) -> None:
-        if devices.builder.declared is not None:
-            stand_ins.replace_context(_runtime, cuda, devices.builder.declared)
-            _Kernel.bind = lambda kernel: kernel.library.get_cubin()
-        if not devices.can_build():
-            stand_ins.skip_compiles(CUDADispatcher, types)
+    def skip_loading(self, patches: Patches) -> None:
+        patches.set(_Kernel, "bind", lambda kernel: kernel.library.get_cubin())
+
+    def skip_compiles(self) -> None:
+        stand_ins.skip_compiles(CUDADispatcher, types)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         from jitwarm.targets.gpu.cuda import launches
@@ -179,3 +181,6 @@ def _loop_requests(ufunc: Any, args: Types) -> list[Request]:
             if len(args) >= len(core.args) and tuple(each.copy(layout="C") for each in whole) == kernel.args:
                 return _loop(kernel.owner, whole)
     raise not_among([core for _, core in loops])
+
+
+BACKEND = Cuda()

@@ -24,10 +24,12 @@ from numba.cuda.dispatcher import _Kernel
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Packer, Request
-from jitwarm.targets.gpu import architectures, devices, links, toolkit
+from jitwarm.targets.gpu import architectures, devices, links, portability, toolkit
 from jitwarm.targets.gpu.cuda import own_files
+from jitwarm.targets.gpu.cuda.own_files import LINKER
 
 _LINKAGE = "\0linkage\0"
+_CALLBACKS = dict(zip(links.CALLBACK_KINDS, ("_setup_functions", "_teardown_functions"), strict=True))
 _KERNEL_FIELDS = ("cooperative", "entry_name", "debug", "lineinfo", "launch_bounds", "shared_memory_carveout")
 _LIBRARY_FIELDS = ("_entry_name", "_max_registers", "_lto", "_nvvm_options", "needs_cudadevrt", "use_cooperative")
 
@@ -67,7 +69,7 @@ class StoredLibrary(CUDACodeLibrary):  # type: ignore[misc]
 
 def dump_kernel(kernel: _Kernel, packer: Packer) -> dict[str, bytes]:
     library = kernel.library
-    own = [(links.name_of(link), links.data_of(link)) for link in library._linking_files if own_files.is_own(link)]
+    own = [(links.name_of(link), _source(link)) for link in library._linking_files if own_files.is_own(link)]
     blobs = _dump_library(library, packer.graph, [(text, "") for text in library.llvm_strs])
     fields = {name: getattr(kernel, name) for name in _KERNEL_FIELDS}
     cubin = library.get_cubin()
@@ -79,13 +81,17 @@ def dump_kernel(kernel: _Kernel, packer: Packer) -> dict[str, bytes]:
     return blobs | {"cubin": bytes(cubin.code), "types": _annotation(kernel.type_annotation)}
 
 
+def _source(link: links.Link) -> str:
+    return LINKER.read(link).decode() if isinstance(link, str) else str(link.data)
+
+
 def load_kernel(request: Request, blobs: dict[str, bytes], packer: Packer) -> _Kernel:
     fields, exceptions, log, nvrtc = packer.loads(blobs["kernel"])
     if nvrtc and nvrtc != toolkit.version("nvrtc"):
         raise Unloadable("it holds C++ code that another NVRTC compiled")
     library = _load_library(blobs, packer.graph)
     for name, source in marshal.loads(zlib.decompress(blobs["sources"])):
-        library.add_linking_file(CUSource(source.decode(), name=name))
+        library.add_linking_file(CUSource(source, name=name))
     capability = devices.capability() or (0, 0)
     device = *capability, architectures.suffix(capability)  # as the library's `_ensure_cc` names it
     library._cubin_cache[device], library._linkerinfo_cache[device] = ObjectCode.from_cubin(blobs["cubin"]), log
@@ -155,21 +161,30 @@ def _texts(library: CUDACodeLibrary) -> Iterator[tuple[str, str]]:
 def _dump_library(library: CUDACodeLibrary, graph: Graph, texts: list[tuple[str, str]]) -> dict[str, bytes]:
     if library.referenced_objects:
         raise Unstorable("it reads a global device array, which its code holds by address")
-    numbers = links.numbers((link for link in library._linking_files if not own_files.is_own(link)), graph)
+    portability.refuse_to_store(graph)
+    callbacks = [links.dump_callbacks(_users_callbacks(library, kind), kind, graph) for kind in _CALLBACKS]
+    numbers = links.positions((link for link in library._linking_files if not own_files.is_own(link)), graph)
     fields = {name: getattr(library, name) for name in _LIBRARY_FIELDS}
     return {
-        "library": marshal.dumps((library.name, fields, sorted(numbers))),
+        "library": marshal.dumps((library.name, fields, sorted(numbers), callbacks)),
         "llvm": zlib.compress(marshal.dumps(texts), 1),
     }
 
 
+def _users_callbacks(library: CUDACodeLibrary, kind: links.CallbackKind) -> list[links.Callback]:
+    """numba-cuda's own source for float16 has one too, which only warns that link-time optimisation is off."""
+    own = [getattr(link, kind, None) for link in library._linking_files if own_files.is_own(link)]
+    return [callback for callback in getattr(library, _CALLBACKS[kind]) if callback not in own]
+
+
 def _load_library(blobs: dict[str, bytes], graph: Graph) -> StoredLibrary:
-    name, fields, numbers = marshal.loads(blobs["library"])
+    name, fields, numbers, callbacks = marshal.loads(blobs["library"])
     library = StoredLibrary(cuda_target.target_context.codegen(), name)
     library.__dict__.update(fields, packed=blobs["llvm"], _finalized=True)
     known = links.in_key(graph)
-    for number in numbers:
-        library.add_linking_file(known[number])
+    library._linking_files.update(known[number].link for number in numbers)
+    for (kind, attribute), dumped in zip(_CALLBACKS.items(), callbacks, strict=True):
+        setattr(library, attribute, links.load_callbacks(dumped, kind, graph))
     return library
 
 

@@ -19,19 +19,21 @@ from numba.cuda.target import CUDATypingContext
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core import notes
 from jitwarm.core.compiling import open_requests, thread
-from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Types
 from jitwarm.fingerprint import keys
 from jitwarm.targets.cpu import pipelines
 from jitwarm.targets.cpu.pipelines import compile_unannounced
+from jitwarm.targets.gpu import links
+from jitwarm.targets.gpu.base import open_context
+from jitwarm.targets.gpu.cuda import other_gpus
 from jitwarm.targets.gpu.cuda.requests import DEVICE_COPY, DeviceRequest, KernelRequest, device_copies, device_request
 from jitwarm.targets.pass_times import time_passes
 
 
 class _DirectRequest(pipelines.PipelineRequest):
-    target = "cuda"
+    target, package = "cuda", "numba.cuda"
     unstorable = "it is a direct call of the CUDA compiler, such as compile_ptx"
 
     def reasons(self) -> list[Reason]:
@@ -51,7 +53,7 @@ def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: A
         args = tuple(sigutils.normalize_signature(signature)[0])
         if dispatcher.specialized or args in dispatcher.overloads or not dispatcher._can_compile:
             return original(dispatcher, signature)
-        _open_context()
+        open_context(get_current_device, CudaSupportError)
         # numba-cuda tests the class of its cache, so the attempt replaces the cache's methods and not the cache.
         cache, patches = dispatcher._cache, Patches()
         numbas_cache = SimpleNamespace(load_overload=cache.load_overload, save_overload=cache.save_overload)
@@ -62,6 +64,7 @@ def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: A
         def load(*arguments: Any) -> Any:
             kernel = attempt.load_overload(*arguments)
             if attempt.step is not None:
+                links.keep_as_read(attempt.step.packer.graph)
                 kernel.bind()  # as after a compile: it loads the module, and runs the set-up of linked files
             return kernel
 
@@ -74,16 +77,18 @@ def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: A
             patches.set(cache, "load_overload", load)
             patches.set(cache, "save_overload", save)
             try:
-                return original(dispatcher, signature)
+                kernel = original(dispatcher, signature)
             finally:
                 patches.restore()
+        other_gpus.follow(dispatcher, args, kernel)
+        return kernel
 
 
 def _compile_function(original: Original, dispatcher: CUDADispatcher, args: Types, return_type: Any = None) -> Any:
     with global_compiler_lock:
         if args not in dispatcher.overloads:
             if not open_requests():
-                _open_context()
+                open_context(get_current_device, CudaSupportError)
             with Attempt(device_request(dispatcher, args, return_type)) as attempt:
                 if (result := attempt.fetch()) is None:
                     attempt.keep(original(dispatcher, args, return_type))
@@ -92,12 +97,6 @@ def _compile_function(original: Original, dispatcher: CUDADispatcher, args: Type
                     result.target_context.insert_user_function(result.entry_point, result.fndesc, [result.library])
         note_use(dispatcher, args)
         return dispatcher.overloads[args]
-
-
-def _open_context() -> None:
-    """Open the context that the compile would open, so that the store is asked for the right GPU."""
-    with tolerate(CudaSupportError):
-        get_current_device()
 
 
 def note_use(dispatcher: CUDADispatcher, args: Types) -> None:

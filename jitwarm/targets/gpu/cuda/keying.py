@@ -6,9 +6,8 @@ import itertools
 import os
 from typing import Any
 
-from numba.core import config
 from numba.cuda import launchconfig, models
-from numba.cuda.codegen import CUDACodeLibrary
+from numba.cuda.codegen import CUDACodeLibrary, ExternalCodeLibrary
 from numba.cuda.compiler import ExternFunction
 from numba.cuda.core import bytecode, imputils
 from numba.cuda.core.base import BaseContext
@@ -31,11 +30,11 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.state import Part, process
-from jitwarm.targets.gpu import links
 from jitwarm.targets.gpu.cuda import compiling
-from jitwarm.targets.gpu.cuda.own_files import is_own
+from jitwarm.targets.gpu.cuda.own_files import LINKER, is_own
 from jitwarm.targets.gpu.cuda.requests import DeviceRequest
 from jitwarm.targets.gpu.keying import Compiler
+from jitwarm.targets.gpu.links import Link, LinkedFile
 
 _LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
 _COMPILER = Compiler(
@@ -43,7 +42,7 @@ _COMPILER = Compiler(
     CUDADispatcher,
     _Intrinsic,
     LinkableCode,
-    config,
+    LINKER,
     templates,
     imputils,
     cuda_target,
@@ -64,12 +63,12 @@ _symbols = process.add(_Symbols())
 
 
 def hook(patches: Patches) -> None:
-    _COMPILER.hook(patches, _special)
     patches.wrap(CUDADispatcher, "get_overload", _get_overload)
     patches.wrap(CUDACodeLibrary, "add_linking_library", _link)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
     patches.wrap(CompilerBase, "__init__", _renumber_symbols)
     observing.hook_questions(patches, TypingContext, BaseContext)
+    _COMPILER.hook(patches, _special)  # last, as CPU keys go through it too, and it cannot be taken back
     origins.late_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
 
 
@@ -81,7 +80,7 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
     options = {name: value for name, value in dispatcher.targetoptions.items() if name not in ("link", "extensions")}
     reader.function(node, dispatcher.py_func)
     reader.fact(node, "options", sorted(options.items()), True)
-    links.add_to_key(node, _links_of(dispatcher), config)
+    LINKER.add_to_key(node, _links_of(dispatcher))
     if options.get("debug") or options.get("lineinfo"):
         reader.lines(node, dispatcher.py_func)
     # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
@@ -95,9 +94,12 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
 def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
     if isinstance(value, ExternFunction):
         declaration, library = _declared(value)
-        links.add_to_key(node, library._linking_files, config)
+        files = _files_of(library)
+        LINKER.add_to_key(node, files)
+        teardowns = [getattr(link, "teardown_callback", None) for link in files]
+        order = [teardowns.index(callback) for callback in library._teardown_functions]
         form = value.name, value.sig.return_type, value.sig.args, type(declaration.call_conv), library.use_cooperative
-        return f"declared {reader.text(form, node, False)}"
+        return f"declared {reader.text((*form, order), node, False)}"
     if any(value is each for each in _LAUNCH_READERS):
         raise Unstorable("it reads the launch configuration")
     return _COMPILER.text(reader, value, node)
@@ -109,7 +111,17 @@ def _declared(function: ExternFunction) -> tuple[Any, Any]:
     return lowering.__defaults__[0], lowering.libs[0]
 
 
-def _links_of(dispatcher: CUDADispatcher) -> list[Any]:
+def _files_of(library: ExternalCodeLibrary) -> list[Link]:
+    """The library keeps its files in a set. Those with a set-up callback are put back in the order that was given."""
+
+    def place(link: Link) -> tuple[object, ...]:
+        callback, file = getattr(link, "setup_callback", None), LinkedFile(link, LINKER)
+        return library._setup_functions.index(callback) if callback else -1, file.name, file.digest
+
+    return sorted(library._linking_files, key=place)
+
+
+def _links_of(dispatcher: CUDADispatcher) -> list[Link]:
     """The files that the user gave in `link`, without the sources that numba-cuda appends to that list."""
     return [link for link in dispatcher.targetoptions.get("link") or () if not is_own(link)]
 

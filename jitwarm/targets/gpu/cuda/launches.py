@@ -18,6 +18,7 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Types
 from jitwarm.targets.gpu import diagnostics
 from jitwarm.targets.gpu.base import AMBIGUOUS, EXPLICIT, NO_MATCH, rejected
+from jitwarm.targets.gpu.cuda import other_gpus
 from jitwarm.targets.gpu.cuda.requests import DeviceRequest, KernelRequest, SpecialisedRequest, copy_of
 
 _EMPTY = Reason("there is nothing to compute, so no kernel is launched", "empty-launch")
@@ -28,7 +29,7 @@ def predict(thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdic
         if isinstance(thing, CUDAUFuncDispatcher):
             return _ufunc(thing, args, kwargs)
         if isinstance(thing, CUDAGeneralizedUFunc):
-            return _gufunc(thing, args, kwargs)
+            return _on_current_gpu(_gufunc(thing, args, kwargs))
         dispatcher = getattr(thing, "dispatcher", thing)
         if dispatcher.targetoptions.get("device"):
             if dispatcher is not thing:
@@ -38,10 +39,20 @@ def predict(thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdic
             raise TypeError("a kernel takes no keyword arguments")
         if isinstance(thing, ForAll):
             return _forall(dispatcher, _types(dispatcher, args)) if thing.ntasks else Verdict("ready", reason=_EMPTY)
-        return _launch(dispatcher if dispatcher is thing else _for_configuration(dispatcher, thing), args)
+        return _on_current_gpu(
+            _launch(dispatcher if dispatcher is thing else _for_configuration(dispatcher, thing), args)
+        )
     except Exception as error:
         faults.expected(error)
         return rejected(error)
+
+
+def _on_current_gpu(verdict: Verdict) -> Verdict:
+    if verdict.outcome == "ready" and verdict.request is not None:
+        dispatcher, args = verdict.request.owner, verdict.chosen or verdict.request.args
+        if other_gpus.lacks_current_gpu(dispatcher.overloads[args]):
+            return Verdict("compile", other_gpus.OtherGpuRequest(dispatcher, args))
+    return verdict
 
 
 def _types(dispatcher: CUDADispatcher, args: tuple[Any, ...]) -> Types:

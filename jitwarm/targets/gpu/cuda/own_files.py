@@ -1,12 +1,17 @@
-"""Tell the files that numba-cuda links by itself from those that the user gave."""
+"""numba-cuda's linker, and how to tell the files that it links by itself from those that the user gave."""
 
 from __future__ import annotations
 
 import os
 
 from numba import cuda
+from numba.core import config
+from numba.cuda.cudadrv import driver
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
+from jitwarm.targets.gpu.links import Linker
+
+LINKER = Linker(driver, config)
 _PACKAGE = os.path.dirname(os.path.abspath(cuda.__file__)) + os.sep
 
 

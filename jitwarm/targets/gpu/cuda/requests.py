@@ -9,7 +9,7 @@ from typing import Any
 
 import numba_cuda
 from numba.core import config
-from numba.cuda.cudadrv.driver import _have_nvjitlink
+from numba.cuda.cudadrv import driver, runtime
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 
@@ -19,6 +19,7 @@ from jitwarm.core.state import Part, process
 from jitwarm.numba_api import hooks
 from jitwarm.targets.gpu import devices, toolkit
 from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.cuda.own_files import LINKER
 
 DEVICE_COPY = "_CUDATypingContext__dispatcher"
 """Where numba-cuda keeps, on a CPU function that a kernel calls, the device function that it made of it."""
@@ -44,18 +45,20 @@ def ufunc_body(function: FunctionType) -> Any:
 def chosen_options(dispatcher: CUDADispatcher) -> dict[str, Any]:
     """The options that differ from the decorator's defaults."""
     options = dispatcher.targetoptions
-    defaults = _DEFAULTS | {"lto": _have_nvjitlink() and not options.get("debug")}
+    defaults = _DEFAULTS | {"lto": driver._have_nvjitlink() and not options.get("debug")}
     return {name: value for name, value in options.items() if (value != defaults[name] if name in defaults else value)}
 
 
 class CudaRequest(GpuRequest):
+    package = "numba.cuda"
+
     @property
     def dispatcher(self) -> CUDADispatcher:
         return self.owner
 
     @property
     def unstorable(self) -> str:  # type: ignore[override]
-        return "" if hooks.store_works("numba.cuda") else "this version of numba-cuda is not supported by the store"
+        return "" if hooks.store_works(self.package) else "this version of numba-cuda is not supported by the store"
 
     def options(self) -> dict[str, Any]:
         return {
@@ -69,8 +72,9 @@ class CudaRequest(GpuRequest):
         return None if self.dispatcher is None else self.dispatcher.overloads.get(self.args)
 
     def run_ahead(self) -> None:
-        devices.require_driver()
-        self.run()
+        devices.require_context()
+        with LINKER.keeping_nothing():
+            self.run()
 
     def settings(self) -> dict[str, str]:
         return toolkit.settings(config) | {"numba-cuda": numba_cuda.__version__}
@@ -98,7 +102,6 @@ class KernelRequest(CudaRequest):
         cache = self.owner._cache
         if not getattr(cache, "_enabled", False) or (capability := devices.capability()) is None:
             return False
-        from numba.cuda.cudadrv import runtime
 
         class Codegen:  # numba-cuda's own would open a context to learn the capability
             def magic_tuple(self) -> tuple[object, ...]:

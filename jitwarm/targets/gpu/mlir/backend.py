@@ -14,12 +14,14 @@ from numba_cuda_mlir.numba_cuda.cudadrv.devicearray import sentry_contiguous
 from numba_cuda_mlir.numba_cuda.cudadrv.devices import _runtime
 
 from jitwarm.core import faults
-from jitwarm.core.backend import Backend, Recipe, Resolve, Verdict
+from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request
+from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA_MLIR
 from jitwarm.targets.gpu import devices, stand_ins, toolkit
-from jitwarm.targets.gpu.base import AMBIGUOUS, NO_MATCH, not_among, rejected
+from jitwarm.targets.gpu.base import AMBIGUOUS, NO_MATCH, GpuBackend, not_among, rejected
+from jitwarm.targets.gpu.mlir import compiling
 from jitwarm.targets.gpu.mlir.requests import FunctionRequest, KernelRequest, MlirRequest, in_memory
 from jitwarm.targets.gpu.mlir.translation import translated
 
@@ -38,31 +40,34 @@ def _kind(dispatcher: MLIRDispatcher) -> type[MlirRequest]:
     return FunctionRequest if dispatcher.targetoptions.get("device") else KernelRequest
 
 
-class Mlir(Backend):
+class Mlir(GpuBackend):
+    inventory = NUMBA_CUDA_MLIR.inventory
+    runtime = stand_ins.Runtime(_runtime, cuda)
+
     def owns(self, thing: object) -> bool:
         return isinstance(thing, MLIRDispatcher | descriptor._ArgMarshaller | descriptor._ForAll)
 
     def hook_events(self, patches: Patches) -> None:
-        from jitwarm.targets.gpu.mlir import compiling
-
         compiling.hook_events(patches)
 
     def hook_store(self, patches: Patches) -> None:
         from jitwarm.targets.gpu.mlir import keying
 
+        super().hook_store(patches)
         keying.hook(patches)
 
-    def wake(self) -> None:
-        if devices.capability() is not None:
-            descriptor.mlir_target.ensure_initialized()
+    def load_compiler(self) -> None:
+        descriptor.mlir_target.ensure_initialized()
 
     def stand_in(self) -> None:
         context.get_context().enable_multithreading(False)  # a fork would wait for ever for its parent's thread pool
-        if devices.builder.declared is not None:
-            stand_ins.replace_context(_runtime, cuda, devices.builder.declared)
-            MLIRDispatcher._apply_shared_memory_carveout = lambda dispatcher, result: None
-        if not devices.can_build():
-            stand_ins.skip_compiles(MLIRDispatcher, types)
+        super().stand_in()
+
+    def skip_loading(self, patches: Patches) -> None:
+        patches.set(MLIRDispatcher, "_apply_shared_memory_carveout", lambda dispatcher, result: None)
+
+    def skip_compiles(self) -> None:
+        stand_ins.skip_compiles(MLIRDispatcher, types)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         from jitwarm.targets.gpu import diagnostics
@@ -152,3 +157,6 @@ def _type_on_device(value: Any) -> Any:
     sentry_contiguous(value)
     host = descriptor.typeof(value)
     return types.Array(host.dtype, host.ndim, "A" if 0 in value.strides and value.size else host.layout)
+
+
+BACKEND = Mlir()

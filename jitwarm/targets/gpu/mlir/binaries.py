@@ -13,7 +13,7 @@ from numba_cuda_mlir.numba_cuda import types, typing
 
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.request import Packer, Request
-from jitwarm.targets.gpu import links
+from jitwarm.targets.gpu import links, portability
 from jitwarm.targets.gpu.mlir import keying
 from jitwarm.targets.gpu.mlir.translation import from_numba
 
@@ -28,11 +28,12 @@ def dump(request: Request, result: Any, packer: Packer) -> dict[str, bytes]:
     if result.library.referenced_objects:
         raise Unstorable("it reads a global device array, which its code holds by address")
     keying.refuse_stale_callees(packer.graph)
+    portability.refuse_to_store(packer.graph)
     linked = [link for link in metadata.get("linked_external_link_items", ()) if not _is_toolkits(link)]
     fields = {name: metadata[name] for name in _KEPT if name in metadata}
     return {
         "cubin": bytes(metadata["cubin"]),
-        "kernel": zlib.compress(marshal.dumps((fields, links.numbers(linked, packer.graph))), 1),
+        "kernel": zlib.compress(marshal.dumps((fields, links.positions(linked, packer.graph))), 1),
     }
 
 
@@ -42,7 +43,7 @@ def _is_toolkits(link: object) -> bool:
 
 def load(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
     metadata, numbers = marshal.loads(zlib.decompress(blobs["kernel"]))
-    linked = [links.in_key(packer.graph)[number] for number in numbers]
+    linked = [links.in_key(packer.graph)[number].link for number in numbers]
     for kind in ("setup", "teardown"):
         metadata[f"{kind}_callbacks"] = list(filter(None, (getattr(link, f"{kind}_callback", None) for link in linked)))
     if metadata.get("needs_nrt"):

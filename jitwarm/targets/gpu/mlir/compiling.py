@@ -16,10 +16,11 @@ from numba_cuda_mlir.numba_cuda.cudadrv.devices import get_context
 from numba_cuda_mlir.numba_cuda.cudadrv.error import CudaSupportError
 
 from jitwarm.cache.attempt import Attempt
-from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Types
 from jitwarm.numba_api import hooks
+from jitwarm.targets.gpu import links
+from jitwarm.targets.gpu.base import open_context
 from jitwarm.targets.gpu.mlir.requests import PACKAGE, FunctionRequest, KernelRequest, in_memory, launch_state
 from jitwarm.targets.gpu.mlir.translation import is_annotated, translated
 from jitwarm.targets.pass_times import time_passes
@@ -60,12 +61,14 @@ def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info:
 def _attempt(request: KernelRequest, signature: Any, original: Callable[[], Any]) -> Any:
     """Load the kernel, or compile and save it. `original` finds a loaded one in memory, and so compiles nothing."""
     dispatcher, own = request.owner, request.own_args
-    with tolerate(CudaSupportError):
-        get_context()  # the compile would open it too; now the store is asked for the right GPU
+    open_context(get_context, CudaSupportError)
     cache = None if isinstance(dispatcher._cache, NullCache) or request.unstorable else dispatcher._cache
     with global_compiler_lock, Attempt(request, cache and _NumbasCache(cache)) as attempt:
         if (result := attempt.fetch(signature, mlir_target.target_context)) is not None:
             wrapped = result if isinstance(result, CompileResult) else CompileResult(result)
+            if attempt.step is not None:
+                links.keep_as_read(attempt.step.packer.graph)
+            dispatcher._resolve_target_options()  # as a compile does: the dispatcher now stays with this architecture
             dispatcher._propagate_compile_callbacks(wrapped.metadata)
             dispatcher._apply_shared_memory_carveout(wrapped)
             dispatcher.overloads[own] = wrapped

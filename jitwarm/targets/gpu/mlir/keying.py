@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
@@ -10,7 +11,7 @@ from numba_cuda_mlir.compiler import ExternFunction
 from numba_cuda_mlir.descriptor import MLIRDispatcher, mlir_target
 from numba_cuda_mlir.models import mlir_data_manager
 from numba_cuda_mlir.numba_cuda import types
-from numba_cuda_mlir.numba_cuda.core import config, imputils
+from numba_cuda_mlir.numba_cuda.core import imputils
 from numba_cuda_mlir.numba_cuda.core.rewrites.registry import rewrite_registry
 from numba_cuda_mlir.numba_cuda.cudadrv.linkable_code import LinkableCode
 from numba_cuda_mlir.numba_cuda.extending import _Intrinsic
@@ -24,6 +25,7 @@ from jitwarm.core.patches import Patches
 from jitwarm.fingerprint import keys
 from jitwarm.targets.gpu import architectures, devices, links
 from jitwarm.targets.gpu.keying import Compiler
+from jitwarm.targets.gpu.mlir.linker import LINKER
 from jitwarm.targets.gpu.mlir.translation import is_annotated
 
 _COMPILER = Compiler(
@@ -31,7 +33,7 @@ _COMPILER = Compiler(
     MLIRDispatcher,
     _Intrinsic,
     LinkableCode,
-    config,
+    LINKER,
     templates,
     imputils,
     mlir_target,
@@ -50,7 +52,7 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
     options = dict(dispatcher.targetoptions)
     if options.get("experimental_ast_transforms"):
         raise Unstorable(f"{node.label} runs Python code of its own as it compiles (experimental_ast_transforms)")
-    links.add_to_key(node, options.pop("link", ()), config)
+    LINKER.add_to_key(node, _in_order(options.pop("link", ())))
     # A compile adds the GPU's chip to the options, and lto=False to a device function's. That must not change the key.
     if options.get("chip") in (None, _chip_of_machine()):
         options.pop("chip", None)
@@ -66,6 +68,11 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
         reader.fact(node, "signatures", list(dispatcher.overloads), False)
 
 
+def _in_order(files: Iterable[links.Link]) -> Iterable[links.Link]:
+    """A set's order differs from one process to the next."""
+    return sorted(files, key=links.name_of) if isinstance(files, set) else files
+
+
 def _chip_of_machine() -> str | None:
     found = devices.capability()
     return found and architectures.name(found) + architectures.suffix(found)
@@ -78,7 +85,7 @@ def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: boo
     if isinstance(value, type) and issubclass(value, types.Type) and not origins.is_toolchain(value):
         return node.refer(value, True, origins.label(value))
     if isinstance(value, ExternFunction):
-        links.add_to_key(node, value.link, config)
+        LINKER.add_to_key(node, _in_order(value.link))
         form = value.name, value.sig.return_type, value.sig.args, value.abi, value.use_cooperative
         return f"declared {reader.text(form, node, False)}"
     return _COMPILER.text(reader, value, node)

@@ -16,6 +16,7 @@ from jitwarm.core.request import Packer, Types
 from jitwarm.numba_api import hooks
 from jitwarm.targets.gpu import devices, toolkit
 from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.mlir.linker import LINKER
 from jitwarm.targets.gpu.mlir.translation import from_numba, to_numba, translated
 
 PACKAGE = "numba_cuda_mlir.cuda"
@@ -23,6 +24,8 @@ launch_state = descriptor._compile_arg_types  # what the launch in progress has 
 
 
 class MlirRequest(GpuRequest):
+    package = PACKAGE
+
     @property
     def own_args(self) -> Types:
         return tuple(map(from_numba, self.args))
@@ -84,12 +87,13 @@ class KernelRequest(MlirRequest):
             vars(launch_state).update(outer)
 
     def run_ahead(self) -> None:
-        devices.require_driver()
+        devices.require_context()
         # The caller holds Numba's lock. Another thread's compile takes this lock first, so waiting could deadlock.
         if not global_compiler_lock._lock.acquire(blocking=False):
             raise devices.NotHere("it cannot be loaded, and another thread is compiling")
         try:
-            self.run()
+            with LINKER.keeping_nothing():
+                self.run()
         finally:
             global_compiler_lock._lock.release()
 

@@ -1,4 +1,4 @@
-"""numba-dpex, for SYCL devices. A kernel is compiled to SPIR-V, and `call_kernel` is compiled to launch it.
+"""numba-dpex's kernels. A kernel is compiled to SPIR-V, and `call_kernel` is compiled to launch it.
 
 Its types name a queue of the running process, so nothing is stored: both are compiled in the process that warms them.
 """
@@ -36,7 +36,7 @@ _ITEMS = {RangeType: ItemType, NdRangeType: NdItemType}
 
 
 class _SyclRequest(NumbaRequest):
-    target = "sycl"
+    target, package = "sycl", "numba_dpex"
     unstorable = "numba-dpex's code belongs to a queue of one process"
     in_place = True
 
