@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING
 
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import cure_for, printable
+from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
 from jitwarm.warmer import session
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
 
-_undo = ExitStack()
+
+class _Extension(Part):
+    def __init__(self) -> None:
+        self.undo = ExitStack()
+
+
+_undo = process.add(_Extension()).undo
 
 
 class _Lines(Subscriber):

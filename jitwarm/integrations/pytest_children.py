@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from jitwarm import activation
 from jitwarm.core import settings
 from jitwarm.core.errors import UnplannedCompileError
 from jitwarm.store.chain import stores
@@ -18,15 +19,17 @@ class Children:
     def __init__(self, refusals: IO[bytes]) -> None:
         self._refusals = refusals
 
-    def take_refusals(self) -> list[UnplannedCompileError]:
-        """The refusals since the last call."""
+    def take_refusals(self, *, own_too: bool) -> list[UnplannedCompileError]:
+        """The refusals since the last call. This process's are there as well."""
         records = [json.loads(line) for line in self._refusals.readlines() if line.endswith(b"\n")]
-        others = [each for each in records if each["pid"] != os.getpid()]
-        return [UnplannedCompileError(f"in a child process: {each['text']}") for each in others]
+        texts = [f"in a child process: {each['text']}" for each in records if each["pid"] != os.getpid()]
+        texts += [each["text"] for each in records if own_too and each["pid"] == os.getpid()]
+        return list(map(UnplannedCompileError, texts))
 
 
 @contextmanager
 def strict_children(manifests: list[str], ignore: tuple[str, ...]) -> Iterator[Children]:
+    activation.state.done = True  # or Numba's first compile would have this process obey the variables too
     with (
         tempfile.TemporaryDirectory(prefix="jitwarm-") as folder,
         open(os.path.join(folder, "refusals"), "w+b") as file,

@@ -23,7 +23,8 @@ class Verdicts:
         found, self._by_marker = self._by_marker, []
         if self.strict is not None:
             found, self.strict.refused = [*self.strict.refused, *found], []
-        return found + (self.children.take_refusals() if self.children else [])
+        # A test that calls `jitwarm.warm` has a strict guard of its own, which may be the first to refuse.
+        return found + (self.children.take_refusals(own_too=not found) if self.children else [])
 
     def pytest_runtest_logstart(self) -> None:
         self.strays += self.take_refusals()

@@ -113,7 +113,8 @@ class _Workers(Subscriber, Part):
     def admit(self, event: Event, request: Request) -> None:
         """Compiles that no call of a jitted function led to, such as a kernel's, wait here and are then loaded."""
         if event.outcome == "compile" and self.applies_to(request) and not self._record(request).obstacle:
-            self.wait(request, "it is compiled for an explicit signature, or is no function that Python can run")
+            is_python = request.target == "cpu" and request.kind != "stencil"
+            self.wait(request, "it is compiled ahead of any call" if is_python else "a kernel cannot run as Python")
         missed = self._missed.get(request.owner, {}).get(request.args)
         if event.outcome != "interpreted" and missed is not None and missed.obstacle:
             event.miss = True

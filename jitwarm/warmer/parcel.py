@@ -44,6 +44,7 @@ class _Callee(NamedTuple):
 
 
 class Parcel(NamedTuple):
+    package: str  # of the compiler
     key: str
     ways: tuple[_Way, ...]
     problem: str  # why there is no other way
@@ -52,6 +53,7 @@ class Parcel(NamedTuple):
 
     def build(self, finder: Finder) -> str:
         """Runs in the worker. Returns what went wrong, if anything did."""
+        finder.import_module(self.package)  # its hooks must be in place before a copy imports the back end
         shared.routine_fastmath.update(self.routine_fastmath)
         cause = self.problem
         with tempfile.TemporaryDirectory(prefix="jitwarm-") as folder:
@@ -99,7 +101,8 @@ def pack(request: Request, found: Lookup) -> Parcel:
     is_library = request.is_numbas_own or libraries.is_installed(origins.home(request.function) or "")
     ways = [*named, *copies] if is_library else [*reversed(copies), *named]
     problem = problems[-1] if problems else "" if ways else "it has no name, and cannot be copied"
-    return Parcel(found.key, tuple(ways), problem, tuple(_callees(request, found)), dict(shared.routine_fastmath))
+    callees = tuple(_callees(request, found))
+    return Parcel(request.package, found.key, tuple(ways), problem, callees, dict(shared.routine_fastmath))
 
 
 def _copies(request: Request) -> Iterator[_Way]:

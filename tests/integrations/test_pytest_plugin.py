@@ -215,7 +215,7 @@ def test_faults_outside_tests_fail_a_strict_run(project):
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_strict_reaches_children_and_only_scopes_it(project, workers):
     tests = """
-        import contextlib, multiprocessing, subprocess, sys, geo
+        import contextlib, multiprocessing, subprocess, sys, geo, jitwarm
         def swallow():
             with contextlib.suppress(Exception): geo.twice(1.5)
         def child(method):
@@ -223,14 +223,15 @@ def test_strict_reaches_children_and_only_scopes_it(project, workers):
             process.start(), process.join()
         def test_spawned(): child("spawn")
         def test_forked(): child("fork")
+        def test_after_warm(): jitwarm.warm({}), swallow()
         def test_out_of_scope(): assert njit(lambda: 1)() == 1
         def test_listed_or_out_of_scope_in_a_child():
             subprocess.check_call([sys.executable, "-c", "import geo; geo.twice(1), geo.njit(lambda: 1)()"])
     """
     project.write(LIBRARY | {"pytest.ini": INI, "src/test_it.py": tests})
     done = run(project, "-rA", "--jitwarm-only=geo", *["-n", workers] * workers, status=1)
-    assert [name for name, word in outcomes(done).items() if word != "PASSED"] == ["spawned", "forked"]
-    assert len(outcomes(done)) == 4 and "in a child process: geo:twice would compile for (float64,)" in done.stdout
+    assert [name for name, word in outcomes(done).items() if word != "PASSED"] == ["spawned", "forked", "after_warm"]
+    assert len(outcomes(done)) == 5 and "in a child process: geo:twice would compile for (float64,)" in done.stdout
 
 
 def test_misses_are_reported_without_strict(project):

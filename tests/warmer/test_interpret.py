@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from gpus import Driver
 
 LIBRARY = """
     import collections
@@ -171,6 +172,22 @@ def test_the_worker_builds_what_fits_this_process(project):
     """
     )
     assert "worker-compile" not in project.python("-c", textwrap.dedent(program)).stderr
+
+
+@pytest.mark.slow
+def test_a_kernel_waits_for_a_worker(project, tmp_path):
+    pytest.importorskip("numba_cuda")
+    done = project.script("""
+        from numba import cuda
+        import gpu_probe, jitwarm
+        jitwarm.enable(on_miss="interpret")
+        @cuda.jit
+        def kernel(x): x[0] += 1
+        with jitwarm.watch() as seen: kernel[1, 1](cuda.device_array(1))
+        assert [(event.outcome, event.miss) for event in seen.events] == [("load", True)]
+        assert gpu_probe.work.passes == 0
+    """, env=Driver(tmp_path).env())  # fmt: skip
+    assert "a kernel cannot run as Python" in done.stderr
 
 
 @pytest.mark.parametrize("options", [["--on-miss", "never"], ["--on-miss", "interpret", "--strict"]])
