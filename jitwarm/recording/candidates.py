@@ -47,6 +47,7 @@ class Candidates:
             importing=importing,
             program=fingerprints.program_digest(request),
             ingredients=fingerprints.program_ingredients(request),
+            stored=event.provenance.identity if event.provenance and event.provenance.entry else None,
             settings=request.settings() if request.target == "cpu" else None,
             named=tuple(named),
             captured=tuple(captured),

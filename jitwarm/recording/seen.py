@@ -13,6 +13,7 @@ class Seen(NamedTuple):
     importing: str = ""  # the module that was being imported, if importing it might be enough to warm this
     program: str = ""  # see `fingerprints.program_digest`
     ingredients: dict[str, dict[str, str]] | None = None  # of `program`
+    stored: tuple[str, str] | None = None  # the `Provenance.identity` of its code, if a store has that
     settings: dict[str, str] | None = None  # the versions and settings that it compiled under
     named: tuple[Entry, ...] = ()  # entries that need no capture, plainest first
     captured: tuple[Entry, ...] = ()  # entries with ever deeper captures, which are in the spool

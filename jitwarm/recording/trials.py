@@ -9,10 +9,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jitwarm.cache import prefetch
+from jitwarm.cache.plan import look_up
 from jitwarm.core import events, faults
+from jitwarm.core.compiling import predecessors
 from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.importing import modules_being_imported
+from jitwarm.core.notes import provenance_of
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint.ingredients import Ingredients, changes
@@ -46,7 +49,7 @@ class _Program(NamedTuple):
 class _Trials(Part, Subscriber):
     def __init__(self) -> None:
         self.at_import = SeenAtImport()
-        self.by_import: set[tuple[str, str]] = set()  # a module, and the digest of a program that its import compiled
+        self.by_import: dict[tuple[str, str], tuple[Request, _Program]] = {}  # by module and program digest
         # A function with explicit signatures compiles as it is defined. After that it no longer looks as it did then.
         self.as_compiled: dict[tuple[object, ...], _Program] = {}
         self.tried: dict[Entry, tuple[Request | None, _Program]] = {}
@@ -54,7 +57,8 @@ class _Trials(Part, Subscriber):
 
     def finished(self, event: Event, request: Request) -> None:
         program = self.as_compiled[request.owner, request.args] = _program_of(request)
-        self.by_import.update((module, program.digest) for module in modules_being_imported()[:1])
+        for module in modules_being_imported()[:1]:
+            self.by_import[module, program.digest] = request, program
 
 
 _trials = process.add(_Trials())
@@ -114,16 +118,16 @@ def _failure(error: BaseException) -> Failure:
 
 def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
     """The first candidate that leads to the same code here. Failing that, the first name that leads to a function."""
-    if (seen.importing, seen.program) in _trials.by_import:
+    by_import = _trials.by_import.get((seen.importing, seen.program))
+    if by_import is not None and not _difference(seen, *by_import):
         return Choice(by_import=True)
     nearest, causes = None, {}
     known = list(_known_captures(seen))
     for entry in [*seen.named, *known, *seen.captured] if names_first else [*known, *seen.named, *seen.captured]:
         try:
             request, program = _try(finder, entry)
-            if request is None or program.digest == seen.program:
+            if request is None or not (cause := _difference(seen, request, program)):
                 return _chosen(entry, request, seen)
-            cause = _difference(seen, program)
             nearest = nearest or (None if entry.capture or entry.closure else entry)
         except Skipped:  # it needs a GPU, so it cannot be compared here; a file's name is then the only clue
             if entry not in known or seen.program[:10] in (entry.capture or ""):
@@ -164,6 +168,31 @@ def _chosen(entry: Entry, request: Request | None, seen: Seen) -> Choice:
     return Choice(entry, advice=f"it ran with {', '.join(changed)}, so warm it with the same" if changed else "")
 
 
-def _difference(seen: Seen, here: _Program) -> str:
-    reasons = changes(seen.function, seen.ingredients or {}, here.ingredients)
+def _difference(seen: Seen, request: Request, here: _Program) -> str:
+    """Why `request` would not give the code that the program ran, or "" if it would."""
+    if here.digest != seen.program:
+        reasons = changes(seen.function, seen.ingredients or {}, here.ingredients)
+    elif _is_same_code(seen, request):
+        return ""
+    else:
+        reasons = [reason for reason in look_up(request).reasons if reason.name != "compile-order"]
     return f"in a new process, {reasons[0]}" if reasons else "in a new process it compiles to other code"
+
+
+def _is_same_code(seen: Seen, request: Request) -> bool:
+    """A compile may read more than its key shows. The entry that the program used lists the rest, so look that up.
+
+    Where the answer depends on settings or on what has compiled before, it cannot be had here and is taken to be yes.
+    """
+    if seen.stored is None or seen.after:
+        return True
+    if (result := request.existing()) is not None:
+        provenance = provenance_of(request, result)
+        identity = provenance.identity if provenance and not predecessors(provenance) else None
+        return identity is None or identity[0] != seen.stored[0] or identity == seen.stored
+    found = look_up(request)
+    if found.key != seen.stored[0]:
+        return True
+    if found.step is not None:
+        return found.step.identity == seen.stored
+    return all(reason.name in ("compile-order", "twin-in-use") for reason in found.reasons)
