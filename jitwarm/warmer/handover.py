@@ -136,13 +136,14 @@ class _Workers(Subscriber, Part):
             parcel = pack(request, found)
             with self._lock:
                 if found.key not in self._jobs:
-                    self._jobs[found.key] = self._submit(Job((Call(parcel.build),), alone=True))
+                    self._jobs[found.key] = self._submit(Job((Call(parcel.build),), alone=True), bool(missed.obstacle))
         elif found.key in missed.jobs and (job := missed.jobs[found.key]).done() and _missing(request) is not None:
             return job.result() or "; ".join(found.reasons) or "the worker's code does not fit this process"
         missed.jobs[found.key] = self._jobs[found.key]
         return ""
 
-    def _submit(self, job: Job) -> Future[str]:
+    def _submit(self, job: Job, is_awaited: bool) -> Future[str]:
+        """A job that a call is waiting for does not queue behind those for calls that have been answered."""
         from jitwarm.warmer.building import order_for
 
         replies: list[Reply] = []
@@ -166,7 +167,7 @@ class _Workers(Subscriber, Part):
         pools.append(pool)
         self._threads = self._threads or ThreadPoolExecutor(default_jobs(), "jitwarm-miss")
         try:
-            return self._threads.submit(run)
+            return (ThreadPoolExecutor(1, "jitwarm-miss") if is_awaited else self._threads).submit(run)
         except RuntimeError as error:  # Python is shutting down
             faults.expected(error)
             failed: Future[str] = Future()

@@ -208,4 +208,4 @@ def test_a_manifest_and_the_variable(project):
     done = project.script(
         "import jitwarm.auto, lib; lib.f(1.5), lib.f(True)", env={"JITWARM_ON_MISS": "raise"}, status=1
     )
-    assert "would compile for (bool,)" in done.stderr
+    assert "would compile for (boolean,)" in done.stderr
