@@ -42,6 +42,12 @@ BUILDERS = {
     "numba-cuda-mlir": "jitwarm.targets.gpu.mlir.backend:rejit",
     "numba-cuda-mlir type": "jitwarm.targets.gpu.mlir.translation:Foreign",
 }
+# A compiler is imported before its builder. Importing it hooks it, which fails while its back end is half imported.
+_COMPILERS = {
+    "numba-cuda": "numba.cuda",
+    "numba-cuda-mlir": "numba_cuda_mlir.cuda",
+    "numba-cuda-mlir type": "numba_cuda_mlir.cuda",
+}
 # Format 1 referred to them by their module paths at that time, which all began with this.
 _FORMAT_1_PACKAGE = "jitwarm.backends."
 _FORMAT_1_NAMES = {
@@ -135,13 +141,19 @@ class _Unpickler(pickle.Unpickler):
 
         kind, text = reference
         if kind == "builder":
-            return import_object(BUILDERS[text])
+            return _builder(text)
         return parse(text, self.resolve).args[0] if kind == "type" else self.resolve(text)
 
     def find_class(self, module: str, name: str) -> Any:
         if module.startswith(_FORMAT_1_PACKAGE):
-            return import_object(BUILDERS[_FORMAT_1_NAMES[f"{module.removeprefix(_FORMAT_1_PACKAGE)}:{name}"]])
+            return _builder(_FORMAT_1_NAMES[f"{module.removeprefix(_FORMAT_1_PACKAGE)}:{name}"])
         return super().find_class(module, name)
+
+
+def _builder(name: str) -> object:
+    if name in _COMPILERS:
+        importlib.import_module(_COMPILERS[name])
+    return import_object(BUILDERS[name])
 
 
 def _staleness(head: _Head, script: str | None) -> str:
