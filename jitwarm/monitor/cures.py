@@ -97,29 +97,51 @@ def _resolves_anew(name: str, entry: Entry, paths: tuple[str, ...]) -> bool:
         return module in sys.builtin_module_names
     if not file.endswith(".py"):
         return True
-    statements = [each for each in ast.parse(Path(file).read_bytes()).body if first in _bound_by(each)]
-    must_be_jitted = registry.backend_for(vars(sys.modules[module]).get(first)) is not None
-    return bool(statements) and _defines(statements[-1], must_be_jitted)
+    body = ast.parse(Path(file).read_bytes()).body
+    definition = next((each for each in reversed(body) if first in _bound_by(each)), None)
+    # Neither a definition under a condition counts, nor a placeholder that the program fills in later.
+    if isinstance(definition, ast.FunctionDef | ast.ClassDef):
+        makers = definition.decorator_list
+    elif isinstance(definition, ast.Assign | ast.AnnAssign) and isinstance(definition.value, ast.Call):
+        makers = [definition.value.func]
+    else:
+        return isinstance(definition, ast.ImportFrom)
+    # A name that is not bound yet belongs to a function that is compiling its explicit signatures.
+    value = vars(sys.modules[module]).get(first)
+    if (value is not None and registry.backend_for(value) is None) or (isinstance(value, type) and not makers):
+        return True
+    # Any decorator but Numba's own may jit only under some condition, such as a variable that the program has set.
+    used = {node.id for maker in makers for node in ast.walk(maker) if isinstance(node, ast.Name)}
+    return not used.isdisjoint(_imported_from_numba(body))
+
+
+def _imported_from_numba(body: list[ast.stmt]) -> set[str]:
+    names: set[str] = set()
+    for statement in body:
+        if isinstance(statement, ast.Try):  # its handlers are for a process that has no Numba
+            names |= _imported_from_numba(statement.body)
+        elif isinstance(statement, ast.ImportFrom) and _is_numba(statement.module or ""):
+            names.update(_bound_by(statement))
+        elif isinstance(statement, ast.Import):
+            names.update(name for each in statement.names if _is_numba(each.name) for name in _bound_by(each))
+        else:
+            names.difference_update(_bound_by(statement))
+    return names
+
+
+def _is_numba(module: str) -> bool:
+    return module.partition(".")[0] in {package.partition(".")[0] for package in registry.PACKAGES}
 
 
 def _bound_by(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         yield node.name
     elif isinstance(node, ast.alias):
-        yield node.asname or node.name
+        yield node.asname or node.name.partition(".")[0]
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         yield node.id
     else:
         yield from (name for child in ast.iter_child_nodes(node) for name in _bound_by(child))
-
-
-def _defines(statement: ast.stmt, must_be_jitted: bool) -> bool:
-    """Not so for what is under a condition, and for a placeholder that the program fills in later."""
-    if isinstance(statement, ast.FunctionDef):
-        return bool(statement.decorator_list) or not must_be_jitted
-    if isinstance(statement, ast.Assign | ast.AnnAssign):
-        return not isinstance(statement.value, ast.Constant | None)
-    return isinstance(statement, ast.ClassDef | ast.ImportFrom)
 
 
 def _is_importable(module: str, file: str, paths: tuple[str, ...]) -> bool:

@@ -31,6 +31,9 @@ FILES = {
         def optional(x): return x + 6
         if os.environ.get("LIB_JIT"):
             optional = njit(optional)
+        maybe = njit if os.environ.get("LIB_JIT") else lambda f: f
+        @maybe
+        def decorated(x): return x + 10
         double = numba.vectorize(lambda x: 2 * x)
         @numba.experimental.jitclass([("n", numba.int64)])
         class Tally:
@@ -62,6 +65,7 @@ FILES = {
             "patched": lambda: lib.patched(1),
             "lazy": lambda: lib.get_lazy()(1),
             "optional": lambda: lib.optional(1),
+            "decorated": lambda: lib.decorated(1),
             "far": lambda: extra.far(1),
             "array": lambda: lib.make_lookup(np.arange(3))(1),
             "generated": lambda: njit(scope["made"])(1),
@@ -86,7 +90,7 @@ def refusals(project, *options, calls=()):
 
 def test_the_lines_of_a_refusal_pass_the_check_and_end_it(project):
     found, _ = refusals(project.write(FILES))
-    assert len(found) == 16
+    assert len(found) == 17
     lines = {name: text.partition("dd to m.yaml:\n")[2] for name, text in found.items()}
     assert {name for name in lines if lines[name]} >= NAMED
     project.write({"m.yaml": "functions:\n" + "".join(f"{each}\n" for each in lines.values() if each)})
