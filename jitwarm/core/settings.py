@@ -91,10 +91,10 @@ def is_off(store: str) -> bool:
     return store.strip().lower() == "off"
 
 
-def sources(given: Iterable[str] = (), of_manifest: Iterable[str] = ()) -> list[str]:
-    """The URLs and absolute paths of the read-only stores, in order. "off" drops all that would follow it."""
+def sources(first: Iterable[str] = (), last: Iterable[str] = ()) -> list[str]:
+    """The URLs and absolute paths in `first`, JITWARM_SOURCES and `last`, up to the word "off"."""
     found = []
-    for each in filter(None, (*given, *_rejoined(urls.split(text("SOURCES")), ","), *of_manifest)):
+    for each in filter(None, (*first, *_rejoined(urls.split(text("SOURCES")), ","), *last)):
         if is_off(each):
             break
         found.append(_absolute(each))

@@ -130,7 +130,7 @@ def _turn_on_for_library(own: tuple[str, ...], store: StoreChoice, sources: list
 
     with state.switching:
         path = locate(store) if store else None
-        libraries = [*state.libraries, _Library(own, path, settings.sources(sources))]
+        libraries = [*state.libraries, _Library(own, path, settings.sources((), sources))]
         if state.on or stores.main is not None:
             main = stores.main
         else:

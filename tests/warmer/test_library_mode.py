@@ -54,6 +54,36 @@ def test_libraries_add_up_and_leave_the_application_alone(project):
     assert not default.exists() and not (project.folder / "others-store").exists()
 
 
+def test_numbas_cache_stays_right_for_the_applications_callers_of_a_library(project):
+    """Numba would keep the library's code inside its caller's, without the names that a load binds."""
+    project.write({
+        "lib.py": """
+            import ctypes, ctypes.util, jitwarm
+            jitwarm.enable(only="lib")
+            floor = ctypes.CDLL(ctypes.util.find_library("m")).floor
+            floor.argtypes, floor.restype = [ctypes.c_double], ctypes.c_double
+            TABLE = np.arange(300_000.0)
+            foreign = njit(lambda x: floor(x))
+            large = njit(lambda x: TABLE[int(x)])
+            @njit
+            def recursive(x): return 1.0 if x < 1 else recursive(x - 1) + 1
+        """,
+        "app.py": """
+            import lib
+            @njit(cache=True)
+            def a(x): return lib.recursive(x)
+            @njit(cache=True)
+            def b(x): return lib.foreign(x)
+            @njit(cache=True)
+            def c(x): return lib.large(x)
+            print(a(2.5), b(2.5), c(2.5), len(a.stats.cache_hits))
+        """,
+    })  # fmt: skip
+    for cache in ("filled from compiles", "filled from loads"):
+        printed = [project.python("app.py", env={"NUMBA_CACHE_DIR": project.root / cache}).stdout for _ in range(2)]
+        assert printed == ["3.0 2.0 2.0 0\n", "3.0 2.0 2.0 1\n"]
+
+
 def test_a_library_neither_lifts_strict_mode_nor_fails_on_a_bad_store(project):
     project.write(FILES).script("""
         import jitwarm, pytest
