@@ -151,7 +151,7 @@ def pull(url: str, path: str | None, as_json: bool, quiet: bool) -> None:
     upkeep.require_writable(local)
     source.warns = False
     records = source.get(None)
-    for record in reversed(records):  # the newest value of a hint goes in last
+    for record in records:
         upkeep.add(local, record)
     count = len({(record.key, record.variant) for record in records if isinstance(record, StoreEntry)})
     problems = list(dict.fromkeys(source.problems))

@@ -24,6 +24,7 @@ from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import make_folder
 from jitwarm.store.remote import pushing
+from jitwarm.warmer import key_lists
 from jitwarm.warmer.matrix import deploy
 from jitwarm.warmer.results import Result, WarmReport
 from jitwarm.warmer.workers.protocol import Mode
@@ -136,6 +137,8 @@ def _deploy(
     try:
         with display(silent=quiet or as_json, verbose=verbose, good=_GOOD[mode]) as progress:
             deploy(manifest, local, mode, report, progress, **options)
+        if mode == "compile" and local is not None:
+            key_lists.remember(local, manifest)
         if push is not None and local is not None:
             # Each build has protected the entries that it used, which are the ones that the manifest needs.
             pushed = pushing.push(scan.records(local, local.protected()), push)

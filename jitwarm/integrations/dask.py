@@ -30,7 +30,7 @@ from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.monitor.strictness import Guard
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
-from jitwarm.warmer import session, transfer
+from jitwarm.warmer import key_lists, session, transfer
 from jitwarm.warmer.in_process import Warmer
 from jitwarm.warmer.items import items_of
 from jitwarm.warmer.results import WarmReport
@@ -132,6 +132,7 @@ class WarmPlugin(WorkerPlugin):
             if not manifests:
                 return WarmReport()
             manifests[0].finder.add_paths()
+            key_lists.fetch(manifests[0].manifest)
             # The workers of one host all warm at once, and the locks of its store share the work out among them.
             warmer = Warmer(manifests[0], compiles=self._compiles, jobs=worker.state.nthreads)
             items = items_of(warmer.manifest)

@@ -12,7 +12,7 @@ from jitwarm.core.request import Request
 from jitwarm.manifest.loader import Source, load
 from jitwarm.manifest.resolve import listing
 from jitwarm.monitor.planned import PlannedCompiles
-from jitwarm.warmer import session
+from jitwarm.warmer import key_lists, session
 from jitwarm.warmer.in_process import Warmer
 from jitwarm.warmer.results import Result, WarmReport
 
@@ -48,6 +48,7 @@ def follow(
     session.turn_on(store, manifest.store, listed=manifest.sources)
     session.assume_stable(manifest.assume_stable)
     session.watch_for_misses(planned, strict=strict, compiles=compiles)
+    key_lists.fetch(manifest)
     warmer = Warmer(planned, compiles=compiles, jobs=jobs)
     # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.
     waiting = {number: needs for number, needs in enumerate(planned.needs) if needs and "__main__" not in needs}

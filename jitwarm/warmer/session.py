@@ -260,6 +260,7 @@ def warm(
     """
     from jitwarm.manifest.loader import load
     from jitwarm.monitor.planned import PlannedCompiles
+    from jitwarm.warmer import key_lists
     from jitwarm.warmer.in_process import Warmer
     from jitwarm.warmer.items import items_of
     from jitwarm.warmer.results import WarmReport
@@ -295,6 +296,7 @@ def warm(
         on_disable(backgrounds.stop_all)
         backgrounds.Background(warmer, report, finish).start()
     else:
+        key_lists.fetch(planned.manifest)
         finish([*warmer.import_modules(), *warmer.warm(items_of(planned.manifest)), *warmer.run_workloads(again=True)])
     return report
 

@@ -272,6 +272,8 @@ def test_the_push_and_pull_commands(tmp_path, remote):
     assert run("pull", remote.as_uri(), store="b").output == f"pulled 1 entry from {remote.as_uri()}\n"
     assert upkeep.entries(Store(tmp_path / "b"))[0].key == entry(1).key
     assert Store(tmp_path / "b").recall("topic") == [2, 1]
+    Store(tmp_path / "a").remember("topic", 1), run("push", remote, store="a")  # back to a value that it once had
+    assert chain(remote).readable()[-1].recall("topic") == [1, 2]
     for arguments, message in [
         (("pull", (tmp_path / "gone").as_uri()), "nothing has been pushed there"),
         (("pull", "nonsense://me:hunter2@host"), "Protocol not known"),

@@ -19,6 +19,7 @@ FILES = {
         def caller(x): return 2 * callee(x)
         @njit("int64(int64)")
         def eager(x): return x
+        unused = njit(lambda x: -x)
         double = numba.vectorize(lambda x: 2 * x)
     """,
     "work.py": "import lib\ndef run(): lib.callee(1j)",
@@ -27,8 +28,10 @@ FILES = {
           - {function: "lib:caller", signatures: ["(int64,)", "(float64,)"]}
           - {function: "lib:double", signatures: "(float64,)"}
           - {function: "lib:eager"}
+          - {function: "lib:unused", signatures: "(int64,)"}
         workloads: ["work:run"]
     """,
+    "unused.yaml": 'functions: [{function: "lib:unused", signatures: "(int64,)"}]',
     "app.py": "import lib; print(lib.caller(1), lib.caller(1.0), lib.eager(3), lib.double(np.ones(1)), lib.callee(1j))",
 }
 PRINTED = "4 4.0 3 [2.] (1+1j)\n"
@@ -57,15 +60,18 @@ def test_one_machine_builds_and_the_others_load_over_http(project):
 
         # With nowhere to write, and with no request under Numba's lock.
         project.script(f"""
-            import lib, jitwarm
+            import jitwarm
             from jitwarm.store.remote.files import RemoteFiles
             from numba.core.compiler_lock import global_compiler_lock
             read, locked = RemoteFiles.read, []
             RemoteFiles.read = lambda *a: (a[1] and locked.append(global_compiler_lock.is_locked()), read(*a))[1]
-            manifest = {{"functions": [{{"function": "lib:caller", "signatures": ["(int64,)", "(float64,)"]}}]}}
-            before = probe.passes.count
-            assert len(jitwarm.warm(manifest, store=False, sources={server.url!r}, compile=False).loaded) == 2
-            assert (lib.caller(1), probe.passes.count, locked) == (4, before, [False, False])
+            assert jitwarm.warm("m.yaml", store=False, sources={server.url!r}, compile=False).ok
+            import app
+            assert (probe.passes.count, locked) == (0, [False] * 3)
+
+            jitwarm.disable(), locked.clear()
+            assert jitwarm.warm("unused.yaml", store=False, sources={server.url!r}, compile=False).ok
+            assert locked == [False] * 2
         """)
 
         project.store = project.root / "unlucky"

@@ -15,7 +15,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitwarm.core.errors import StoreError
-from jitwarm.store.codec import DamageError
+from jitwarm.store import codec
+from jitwarm.store.codec import DamageError, Hint, Record
 
 INDEX = "jitwarm.index"
 CATALOGS = "catalogs"
@@ -26,7 +27,8 @@ _UNSIGNED = b"-"
 class Catalog(NamedTuple):
     pack: str  # the name of its file
     pushed: float  # in seconds since the epoch
-    names: list[str]  # the keys of the pack's entries, and the names of its hints
+    names: list[str]  # the keys of the pack's entries, or the names of its hints
+    has_hints: bool
     is_signed: bool  # with the reader's secret
     file: str
 
@@ -39,8 +41,10 @@ def catalog_name(line: bytes) -> str:
     return f"{CATALOGS}/{hashlib.sha256(line).hexdigest()}.catalog"
 
 
-def encode(pack: str, names: Iterable[str], secret: bytes) -> bytes:
-    data = {"version": _VERSION, "pack": pack, "pushed": time.time(), "names": sorted(names)}
+def encode(pack: str, records: list[Record], secret: bytes) -> bytes:
+    """`records` are all entries or all hints."""
+    kind, names = "hints" if isinstance(records[0], Hint) else "entries", set(map(codec.name_of, records))
+    data = {"version": _VERSION, "pack": pack, "pushed": time.time(), "kind": kind, "names": sorted(names)}
     body = json.dumps(data, separators=(",", ":")).encode()
     return b" ".join((_signature(body, secret) if secret else _UNSIGNED, body))
 
@@ -52,7 +56,9 @@ def decode(line: bytes, secret: bytes) -> Catalog:
         is_signed = hmac.compare_digest(signature, _signature(body, secret))
         if data["version"] == _VERSION and re.fullmatch(r"packs/[0-9a-f]{64}\.bundle", data["pack"]):
             names = [str(name) for name in data["names"]]
-            return Catalog(data["pack"], float(data["pushed"]), names, is_signed, catalog_name(line))
+            return Catalog(
+                data["pack"], float(data["pushed"]), names, data["kind"] == "hints", is_signed, catalog_name(line)
+            )
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
         raise DamageError(f"a line of {INDEX} is damaged") from error
     raise DamageError(f"a line of {INDEX} is damaged, or is from a later release")

@@ -58,7 +58,7 @@ def _push(records: list[Record], remote: RemoteSource) -> Pushed:
     packs, catalogs = {}, {}
     for group in _groups(new):
         name = catalog.pack_name(data := bundle.encode(group))
-        line = catalog.encode(name, set(map(codec.name_of, group)), settings.secret())
+        line = catalog.encode(name, group, settings.secret())
         packs[name], catalogs[catalog.catalog_name(line)] = data, line
     remote.files.write(packs)
     remote.files.write(catalogs)

@@ -54,7 +54,8 @@ class RemoteSource(Source):
         trusted = [each for each in catalogs if each.is_signed or not self._secret]
         if catalogs and not trusted:
             self._complain("it has entries that are not signed with this JITWARM_SECRET; push them again with it")
-        return trusted
+        # Each pack may have other variants of a key, but a newer hint replaces an older one.
+        return trusted[:1] if trusted and trusted[0].has_hints else trusted
 
     def _download(self, catalogs: dict[str, Catalog]) -> None:
         for each, data in zip(catalogs.values(), self.files.read(list(catalogs)), strict=True):
