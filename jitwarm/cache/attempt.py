@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import time
+import warnings
 from collections.abc import Hashable
 from contextlib import ExitStack
 from types import FrameType, TracebackType
@@ -15,18 +16,19 @@ from typing import Any
 from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
-from jitwarm.cache import loading
+from jitwarm.cache import loading, refusing, vouching, warning_log
 from jitwarm.cache.plan import Plan, PlannedLoad, Record, look_up
-from jitwarm.core import compiling, events, faults
+from jitwarm.core import compiling, events, faults, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
 from jitwarm.core.digests import digest
-from jitwarm.core.entry import EntryMeta
+from jitwarm.core.entry import EntryMeta, StoreEntry
 from jitwarm.core.errors import JitwarmError, Unloadable, Unstorable
 from jitwarm.core.events import Event
 from jitwarm.core.notes import Provenance
 from jitwarm.core.protocols import Cache
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
+from jitwarm.fingerprint import watching
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe_type
 from jitwarm.store.chain import stores
@@ -54,21 +56,24 @@ class Attempt(OpenRequest):
         self._callers: list[OpenRequest] = []
         self._linked_callees: dict[Hashable, tuple[PlannedLoad, Any]] = {}
         self._exit = ExitStack()
-        self._compiling = False
+        self._compiling = self._quiet = False
+        self._to_verify: StoreEntry | None = None
         self._served = True  # False where only libraries have turned the store on, and this is no function of theirs
 
     def __enter__(self) -> Attempt:
+        if refusing.would_wait():
+            refusing.refuse_now(self.request)
         with self._exit as undo:
             undo.enter_context(global_compiler_lock)
             self._callers = compiling.open_requests()
-            self._served = stores.scope is None or any(
-                stores.serves(each.request.label) for each in (self, *self._callers)
-            )
+            in_scope = stores.scope is None or any(stores.serves(each.request.label) for each in (self, *self._callers))
+            self._served = in_scope and not thread.ahead_of_time
             undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
             # Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow.
-            sys.setrecursionlimit(sys.getrecursionlimit() + (self._new_frames()))
+            sys.setrecursionlimit(sys.getrecursionlimit() + self._new_frames())
             undo.callback(thread.open.__delitem__, slice(len(thread.open), None))
             thread.open.append(self)
+            undo.enter_context(watching.paused())
             self._exit = undo.pop_all()
         return self
 
@@ -101,7 +106,7 @@ class Attempt(OpenRequest):
             self._admit("store" if plan else "" if self.result is None else "numba-cache")
             if self.result is None and not self._load(plan or self._lock_key()):
                 self._start_compile()
-        except (JitwarmError, errors.ForceLiteralArg):
+        except (JitwarmError, errors.ForceLiteralArg, Warning):
             raise
         except Exception as error:
             hooks.hook_failed("events", self.request.package, faults.contain(error, self.request.label))
@@ -112,6 +117,14 @@ class Attempt(OpenRequest):
         self.result = result
         self._save(result, {})
 
+    def compile_quietly(self) -> None:
+        """In place of `fetch`, for a copy that only serves to be looked at. Nothing is refused, logged or stored."""
+        self._begin()
+        self._quiet = True
+        self._exit.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")  # the load has given them
+        self._exit.enter_context(taking_notes(self.notes if hooks.store_is_on() else None))
+
     def _begin(self) -> None:
         self.event = Event(self.request, next((each.event for each in self._callers if each.event), None))
         self._exit.enter_context(taking_notes(None))
@@ -119,13 +132,14 @@ class Attempt(OpenRequest):
             _drop_inferred_return_type(self.request)
 
     def _look_up(self, cache_arguments: tuple[Any, ...]) -> Plan | None:
-        """Ask the store, then a background worker that has this request, and with the store off Numba's cache."""
+        """Ask the store, then a background worker that has this request, and then Numba's cache if that is in use."""
         plan = self._ask_store() if self._served else None
         waits = plan is None and self.graph is not None and self.event.parent is None
         if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
             plan = self._ask_store()
-        if plan is None and self.numbas_cache is not None and not self._replaces_numbas_cache():
+        if plan is None and self.numbas_cache is not None and (not self._replaces_numbas_cache() or self._defers()):
             self.result = self.numbas_cache.load_overload(*cache_arguments)
+            self.event.assumed = [self.request.label] if self.result and self._replaces_numbas_cache() else []
         return plan
 
     def _ask_store(self) -> Plan | None:
@@ -152,6 +166,10 @@ class Attempt(OpenRequest):
     def _load(self, plan: Plan | None) -> bool:
         if plan is None:
             return False
+        *callees, (slot, own) = plan.steps.items()
+        if settings.flag("VERIFY") and own.entry.blobs.get("bitcode"):
+            self._to_verify = own.entry
+            return False
         try:
             results = loading.link(plan)
         except Unloadable as error:
@@ -160,7 +178,6 @@ class Attempt(OpenRequest):
         except Exception as error:
             self.event.unstored = faults.contain(error, self.request.label)
             return False
-        *callees, (slot, own) = plan.steps.items()
         for callee, step in callees:
             if step.request.existing() is None:
                 # Numba installs the callee in its own way, which opens an attempt that finds the result here.
@@ -176,6 +193,7 @@ class Attempt(OpenRequest):
     def _install(self, step: PlannedLoad, result: Any) -> Any:
         self.provenance = loading.provenance(step, compiling.top_level_label())
         self.event.outcome, self.event.source = "load", "memory" if step.held else "store"
+        self.event.assumed = step.entry.meta["assumed"]
         self.event.saved = step.entry.meta["seconds"]
         if result is None:  # the compiler had asked for the values of some arguments, so ask again
             self.step, self.notes = step, self.provenance.notes
@@ -186,12 +204,16 @@ class Attempt(OpenRequest):
         return result
 
     def _start_compile(self) -> None:
-        if self.event.outcome == "load":  # it was admitted as a load, and could not be linked
+        if (
+            self.event.outcome == "load" and self._to_verify is None
+        ):  # it was admitted as a load, and could not be linked
             self._admit("")
         if self.event.parent is not None and not self.event.helper:
             self.event.reasons.insert(0, Reason(f"needed by {self.event.parent.function}", "callee"))
         self._compiling = True
-        self._exit.enter_context(taking_notes(self.notes if self._served and hooks.store_is_on() else None))
+        if self._served and hooks.store_is_on():
+            self._exit.enter_context(taking_notes(self.notes))
+            self._exit.enter_context(warning_log.listening())
 
     def _save(self, result: Any, meta: EntryMeta) -> None:
         if not self._compiling or not self._served or not hooks.store_is_on():
@@ -201,6 +223,10 @@ class Attempt(OpenRequest):
         try:
             if result is not None:
                 self.request.holder(result).jitwarm_provenance = provenance
+            if self._to_verify is not None and result is not None:
+                from jitwarm.cache import same_code
+
+                same_code.verify(self.request, self._to_verify, result)
             if self.graph is not None:
                 from jitwarm.cache import saving
 
@@ -211,7 +237,7 @@ class Attempt(OpenRequest):
             provenance.unstored = provenance.unstored or str(error)
         except Exception as error:
             provenance.unstored = faults.contain(error, self.request.label)
-        self.event.unstored = provenance.unstored
+        self.event.unstored, self.event.assumed = provenance.unstored, sorted(self.notes.assumed)
 
     def _unfinished_callees(self) -> list[str]:
         """The keys of the callers that this function calls in turn, as in mutual recursion."""
@@ -224,11 +250,13 @@ class Attempt(OpenRequest):
                 callers_notes.absorb(self.notes)
             elif self.result is not None:
                 callers_notes.use(self.request, self.provenance)
+        if self._callers and self.result is not None:
+            self._callers[-1].made.append((self.request.owner, self.result))
         if thread.journal is not None and self.result is not None:
             thread.journal.append(self)
 
     def _announce(self, error: BaseException | None) -> None:
-        if not (event := self.event):  # Numba found the signature in memory, and never asked
+        if not (event := self.event) or self._quiet:  # with no event, Numba found the signature in memory
             return
         event.seconds = time.perf_counter() - event.started
         event.key = self.graph.digest if self.graph else ""
@@ -249,11 +277,32 @@ class Attempt(OpenRequest):
 
     def save_overload(self, signature: Any, result: Any) -> None:
         self.keep(result)
-        if self.numbas_cache is not None and not self._replaces_numbas_cache():
+        if self.numbas_cache is not None and (not self._replaces_numbas_cache() or self._hands_over(result)):
             self.numbas_cache.save_overload(signature, result)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.numbas_cache, name)
+
+    def _hands_over(self, result: Any) -> bool:
+        """What the store cannot keep and `cache=True` can, Numba's cache gets. A hint tells later processes so."""
+        if (
+            self.request.target != "cpu"
+            or not self.event
+            or not self.event.unstored
+            or not vouching.cache_stamp([self.request])
+        ):
+            return False
+        if self.graph is not None and (store := stores.writable()):
+            store.remember(f"in Numba's cache: {self.graph.digest}", True)
+        return not result.library.has_dynamic_globals and not result.lifted
+
+    def _defers(self) -> bool:
+        """A worker does not, so that `warm` and `check` still say what the store lacks."""
+        if settings.is_worker() or not vouching.cache_stamp([self.request]):
+            return False
+        return self.graph is None or any(
+            each.recall(f"in Numba's cache: {self.graph.digest}") for each in stores.local()
+        )
 
     def _replaces_numbas_cache(self) -> bool:
         return self._served and stores.main is not None and hooks.store_works(self.request.package)

@@ -7,12 +7,13 @@ from typing import Any
 
 from numba.np.ufunc.parallel import _launch_threads
 
+from jitwarm.cache import warning_log
 from jitwarm.cache.plan import Plan, PlannedLoad, prefetched
 from jitwarm.core import notes
 from jitwarm.core.compiling import shared
 from jitwarm.core.notes import Notes, Provenance, RoutineFastmath
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import keys
+from jitwarm.fingerprint import answers
 from jitwarm.linking import references
 from jitwarm.numba_api import flags
 from jitwarm.signature.spell import describe_type
@@ -20,11 +21,12 @@ from jitwarm.store.chain import stores
 
 
 def link(plan: Plan) -> dict[Hashable, Any]:
-    """The result of every step, none of them installed yet. A bare verdict has None."""
+    """The result of every step, none of them installed yet. One that only asks for literals has None."""
     results = {slot: _result(step) for slot, step in plan.steps.items()}
     for step in plan.steps.values():
-        for name, (kind, owner, args) in step.references.items():
-            if kind == "overload":
+        for name, reference in step.references.items():
+            if reference.kind == "overload":
+                owner, args = reference.subject, reference.args
                 references.complete(name, results.get((id(owner), args)) or owner.overloads[args])
     return results
 
@@ -42,16 +44,21 @@ def _result(step: PlannedLoad) -> Any:
 
 def is_invisible(plan: Plan) -> bool:
     """Whether the plan's code can be linked ahead of its call with no effect on the program."""
-    return not any(
-        step.entry.meta["threads"] or any(reference.kind == "box" for reference in step.references.values())
-        for step in plan.steps.values()
-    )
+    if any(step.entry.meta["threads"] or step.entry.meta["exclusive"] for step in plan.steps.values()):
+        return False
+    kinds = {reference.kind for step in plan.steps.values() for reference in step.references.values()}
+    # Making a jitclass's box compiles, and a typing function gives new objects each time that it is asked.
+    return "box" not in kinds and not (kinds and any(step.findings for step in plan.steps.values()))
 
 
 def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     """The record of a step whose callees are installed."""
     entry, taken = step.entry, Notes.of_entry(step.entry)
     taken.references.update(step.references)
+    taken.findings.update(step.findings)
+    if "warnings" in entry.blobs:
+        taken.warnings = warning_log.restored(step.packer.loads(entry.blobs["warnings"]))
+        warning_log.give_again([] if step.held else taken.warnings)
     for use in step.uses:
         if isinstance(use, RoutineFastmath):
             shared.routine_fastmath.setdefault(use.name, (use.actual, first_caller))
@@ -67,7 +74,10 @@ def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     else:
         taken.inherit(step.held.notes)
         made.unstored = "it was compiled ahead, in this process"
-    keys.note_read(step.packer.graph)
+    for finding, node in step.findings.items():
+        if finding.kind == "answer" and finding.subject[-1]:
+            answers.remember(finding.subject[0], node.answer)
+    step.request.loaded()
     return made
 
 

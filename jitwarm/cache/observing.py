@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
-from numba.core import cpu_options, types
+from numba.core import config, cpu_options, types
 from numba.core.base import BaseContext
 from numba.core.codegen import CPUCodeLibrary
 from numba.core.registry import cpu_target
@@ -14,10 +15,10 @@ from numba.np.ufunc import parallel
 from jitwarm.core import origins
 from jitwarm.core.compiling import shared, taking_notes, thread, top_level_label
 from jitwarm.core.digests import digest
-from jitwarm.core.notes import Notes, RoutineFastmath
-from jitwarm.core.patches import Patches
-from jitwarm.fingerprint import extensions
-from jitwarm.fingerprint.keys import ADDRESS
+from jitwarm.core.notes import Finding, Notes, RoutineFastmath
+from jitwarm.core.patches import Original, Patches
+from jitwarm.fingerprint import extensions, findings, watching
+from jitwarm.fingerprint.keys import ADDRESS, Reader
 from jitwarm.linking.pickling import plain_pickle
 
 _ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
@@ -26,6 +27,7 @@ _ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
 def hook(patches: Patches) -> None:
     patches.wrap(types.BaseFunction, "get_call_type", _call_type)
     hook_questions(patches, TypingContext, BaseContext)
+    patches.wrap(TypingContext, "resolve_module_constants", _module_attribute)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
     patches.wrap(CPUCodeLibrary, "add_linking_library", _link)
     patches.wrap(parallel, "_launch_threads", _threads)
@@ -42,44 +44,69 @@ def hook_questions(patches: Patches, typing_context: type, target_context: type)
     patches.wrap(target_context, "get_function", _lowering)
 
 
+def note(kind: str, *subject: object) -> None:
+    """Add a finding, with its present value, to the notes of the compile in progress."""
+    finding = Finding(kind, subject)
+    if thread.notes is not None and finding not in thread.notes.findings:
+        thread.notes.findings[finding] = findings.read(Reader(), finding)
+
+
+def _module_attribute(original: Original, context: Any, module_type: Any, name: str) -> Any:
+    """The walk sees `module.name`, and not `getattr(module, NAME)` or a module that came in a variable."""
+    module, request = module_type.pymod, thread.open[-1] if thread.open else None
+    if thread.notes is not None and request and request.graph and (id(module), name) not in request.graph.attributes:
+        numbas_code = request.request.is_numbas_own or thread.notes is not request.notes
+        if not origins.is_toolchain(module) or module is config or not (numbas_code or _is_code(module, name)):
+            note("attribute", module, (name,), False)
+    return original(context, module_type, name)
+
+
+def _is_code(module: ModuleType, name: str) -> bool:
+    """A function, class or module that the toolchain's version covers."""
+    value = vars(module).get(name)
+    return getattr(value, "__name__", "").rpartition(".")[2] == name and origins.is_toolchain(value)
+
+
 def _ask(key: Any, args: Any, kwargs: Any) -> None:
     if (taken := thread.notes) is not None and (name := extensions.question(key)):
         kwargs = dict(kwargs)
         pickles = tuple(map(plain_pickle, (*args, *kwargs.values())))
+        if key is parallel.set_num_threads:  # it checks its argument against the limit of the process that compiles
+            note("numba state", config.__name__, "NUMBA_NUM_THREADS")
         taken.asked.add(name)
         taken.queries.add((name, None if None in pickles else pickles, tuple(kwargs)))  # type: ignore[arg-type]
 
 
-def _call_type(original: Any, self: Any, context: Any, args: Any, kws: Any) -> Any:
+def _call_type(original: Original, self: Any, context: Any, args: Any, kws: Any) -> Any:
     _ask(self.typing_key, args, kws)
     return original(self, context, args, kws)
 
 
-def _builtin_call_type(original: Any, self: Any, func: Any, args: Any, kws: Any) -> Any:
+def _builtin_call_type(original: Original, self: Any, func: Any, args: Any, kws: Any) -> Any:
     _ask(func, args, kws)
     return original(self, func, args, kws)
 
 
-def _attribute(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+def _attribute(original: Original, self: Any, *args: Any, **kwargs: Any) -> Any:
     if (taken := thread.notes) is not None:
         taken.asked.add(extensions.attribute_question(kwargs.get("attr") or args[1]))
     return original(self, *args, **kwargs)
 
 
-def _lowering(original: Any, self: Any, fn: Any, sig: Any, **kwargs: Any) -> Any:
+def _lowering(original: Original, self: Any, fn: Any, sig: Any, **kwargs: Any) -> Any:
     if (taken := thread.notes) is not None and (name := extensions.question(getattr(fn, "typing_key", fn))):
         taken.asked.add(name)
     return original(self, fn, sig, **kwargs)
 
 
-def _threads(original: Any) -> None:
+def _threads(original: Original) -> None:
     """Not every compile with `parallel=True` starts the thread pool, and a load must do just as the compile did."""
     if (taken := thread.notes) is not None:
         taken.threads = True
     original()
 
 
-def _link(original: Any, self: Any, library: Any) -> Any:
+def _link(original: Original, self: Any, library: Any) -> Any:
     """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
     provenance = getattr(library, "jitwarm_provenance", None)
     if (
@@ -95,7 +122,7 @@ def _link(original: Any, self: Any, library: Any) -> Any:
     return original(self, library)
 
 
-def _subroutine(original: Any, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
+def _subroutine(original: Original, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
     def compile_with(fastmath: tuple[str, ...] | None) -> Any:
         chosen = context if fastmath is None else context.subtarget(fastmath=cpu_options.FastMathOptions(set(fastmath)))
         return original(chosen, builder, impl, sig, *args, **kwargs)
@@ -116,13 +143,17 @@ def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: b
     fixed = shared.routine_fastmath[name][0] if cached and name in shared.routine_fastmath else asked
     known = len(context.cached_internal_func)
     inner = Notes()
-    with taking_notes(inner):
+    with taking_notes(inner), watching.paused():
+        if not origins.is_toolchain(impl):
+            note("globals", *findings.of_compiled_function(impl).subject)
         result = compile_with(None if fixed == asked else fixed)
     if not hasattr(result.library, "jitwarm_notes"):
         inner.unobserved |= cached and len(context.cached_internal_func) == known
         nested = any(isinstance(use, RoutineFastmath) for use in inner.uses.values())
         result.library.jitwarm_notes = inner, nested or _is_sensitive(result)
-    inner, sensitive = result.library.jitwarm_notes
+    now, (inner, sensitive) = inner, result.library.jitwarm_notes
+    if any(inner.findings.get(each, node).digest != node.digest for each, node in now.findings.items()):
+        taken.unstorable = f"what {origins.label(impl)} reads has changed since it was compiled; set that first"
     if cached and sensitive:
         actual = _fastmath(result.target_context)
         shared.routine_fastmath.setdefault(name, (actual, top_level_label()))

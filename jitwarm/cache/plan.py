@@ -11,21 +11,22 @@ import weakref
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
+from jitwarm.cache import completing, vouching
 from jitwarm.core import faults, notes
-from jitwarm.core.compiling import shared
+from jitwarm.core.compiling import open_requests, shared
 from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.graph import Graph
-from jitwarm.core.notes import Notes, RoutineFastmath
+from jitwarm.core.graph import Graph, Node
+from jitwarm.core.notes import Finding, Notes, RoutineFastmath
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Reference, Request, Types
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import keys
+from jitwarm.fingerprint import keys, traces
 from jitwarm.fingerprint.extension_match import with_extensions
 from jitwarm.fingerprint.ingredients import changes, ingredients
 from jitwarm.linking import references
 from jitwarm.linking.pickling import EntryPacker, with_defaults
-from jitwarm.numba_api import hooks
+from jitwarm.numba_api import hooks, machines
 from jitwarm.store.chain import stores
 
 
@@ -73,6 +74,11 @@ class Lookup(NamedTuple):
     def key(self) -> str:
         return self.graph.digest if self.graph else ""
 
+    @property
+    def assumed(self) -> list[str]:
+        """The names whose state the plan's entries take on the author's word."""
+        return self.step.entry.meta["assumed"] if self.step else []
+
 
 def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset[Hashable] = frozenset()) -> Lookup:
     """Make the request's key, and plan a load. Changes nothing.
@@ -83,8 +89,8 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
         return Lookup()
     graph = None
     try:
-        if request.unstorable:
-            raise Unstorable(request.unstorable)
+        if cause := request.unstorable or machines.wants_every_compile():
+            raise Unstorable(cause)
         with process.collector_paused():
             plan = Plan(busy, reader)
             graph = plan.reader.graph_of(request)
@@ -105,6 +111,9 @@ def history_topic(request: Request) -> str:
     return f"entries of {request.label}{request.signature}"
 
 
+_IN_USE = Reason("its stored code is in use by an identical function with other objects or state", "twin-in-use")
+
+
 class Miss(Exception):
     def __init__(self, *reasons: Reason) -> None:
         self.reasons = reasons
@@ -118,6 +127,7 @@ class PlannedLoad(NamedTuple):
     packer: EntryPacker
     uses: list[Request | RoutineFastmath]
     references: dict[str, Reference]
+    findings: dict[Finding, Node]
     held: Held | None
 
     @property
@@ -133,7 +143,7 @@ class Plan:
         self.steps: dict[Hashable, PlannedLoad] = {}
         self.routines: dict[str, tuple[str, ...]] = {}
         self._busy = busy  # being compiled right now
-        self._open: list[str] = []
+        self._open: list[tuple[str, Request]] = []  # those being checked, outermost first, with their keys
 
     def add(self, request: Request, graph: Graph | None = None, state: str | None = None) -> PlannedLoad:
         """Plan `request` after all that is planned already. Raises `Miss` or `Unstorable`."""
@@ -145,7 +155,7 @@ class Plan:
             if state not in (None, entry.meta["state"]):
                 continue
             steps, routines = len(self.steps), len(self.routines)
-            self._open.append(entry.key)
+            self._open.append((entry.key, request))
             try:
                 step = self.steps[request.slot] = self._check(request, graph, entry, kept)
                 return step
@@ -159,33 +169,41 @@ class Plan:
 
     def _check(self, request: Request, graph: Graph, entry: StoreEntry, kept: Held | None) -> PlannedLoad:
         meta = entry.meta
-        if not set(meta["within"]) <= set(self._open):
+        if not set(meta["within"]) <= {key for key, _ in self._open}:
             raise Miss()
-        graph = self._extended(graph, entry)
+        callers = [each for _, each in reversed(self._open)] + [each.request for each in open_requests()]
+        if refusal := vouching.refusal(meta, callers):
+            raise Miss(refusal)
+        if meta["exclusive"] and kept is None and self._is_taken(entry):
+            raise Miss(_IN_USE)
+        graph, found = completing.for_load(self.reader, request, graph, entry)
         if graph.digest != meta["graph"]:
             raise Miss(
                 *_changes(request, entry, graph) or [Reason("the extensions in use changed", "extension-changed")]
             )
+        if changed := traces.changed_since_first_read(found):
+            raise Miss(Reason(f"what {changed} reads has changed since an earlier compile", "value-changed"))
         if kept is not None and not _same_objects(kept.record.graph, graph):
             raise Miss()
         if refusal := request.refusal(entry, graph):
             raise Miss(refusal)
-        keys.refuse_drift(graph)
         packer = EntryPacker(graph, request)
         uses, named = packer.loads(entry.blobs["notes"])
-        if any(references.conflicts(*item) for item in named.items()):
-            raise Miss(
-                Reason(
-                    "its stored code is in use by an identical function with other classes or functions", "twin-in-use"
-                )
-            )
-        return PlannedLoad(request, entry, packer, [self._use(use) for use in uses], named, kept)
+        planned = [self._use(use) for use in uses]
+        if self._conflicts(named):
+            raise Miss(_IN_USE)
+        return PlannedLoad(request, entry, packer, planned, named, found, kept)
 
-    def _extended(self, graph: Graph, entry: StoreEntry) -> Graph:
-        known = Notes()
-        known.packed_queries.add(entry.blobs["queries"])
-        asked = None if entry.meta["asked"] is None else set(entry.meta["asked"])
-        return with_extensions(self.reader, graph, asked, known.all_queries, dict(entry.meta["declined"]))
+    def _is_taken(self, entry: StoreEntry) -> bool:
+        planned = ((step.entry.key, step.entry.variant) for step in self.steps.values())
+        return (entry.key, entry.variant) in stores.touched or (entry.key, entry.variant) in planned
+
+    def _conflicts(self, named: dict[str, Reference]) -> bool:
+        """Whether a name in the code already stands for another object, in this process or in this plan."""
+        tables = [references.bindings.by_name, *(step.references for step in self.steps.values())] if named else []
+        return any(
+            references.conflicts(table[name], named[name]) for table in tables for name in named.keys() & table.keys()
+        )
 
     def _use(self, use: tuple[Any, ...]) -> Request | RoutineFastmath:
         if isinstance(use[0], str):
@@ -236,10 +254,7 @@ class Plan:
         entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(history_topic(request))]
         found = []
         for entry in filter(None, entries):
-            try:
-                now = self._extended(graph, entry)
-            except Unstorable:
-                now = graph
+            now = with_extensions(self.reader, graph, Notes.of_entry(entry), []) if "findings" in entry.blobs else graph
             if reasons := _changes(request, entry, now):
                 found.append(reasons)
         if not found and None in entries:
@@ -279,7 +294,7 @@ def _variants(key: str) -> Iterator[StoreEntry]:
 
 
 def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Provenance | None:
-    from jitwarm.cache.adopting import adopt
+    from jitwarm.cache.same_code import adopt
 
     return adopt(request, result, identity)
 

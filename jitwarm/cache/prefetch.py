@@ -107,15 +107,6 @@ def make_ready(request: Request) -> Any:
     return request.existing()
 
 
-def is_same_program(request: Request, digest: str) -> bool:
-    """A function with explicit signatures has compiled by now, and is no longer as the recorder saw it."""
-    with tolerate(Unstorable):
-        if digest and keys.Reader().program_of(request).digest == digest:
-            return True
-    lazy = request.kind == "jit" and request.owner._can_compile
-    return not digest or (request.existing() is not None and not lazy)
-
-
 def choices_of_result(provenance: notes.Provenance) -> dict[str, list[str]]:
     """For all that takes its flags from its first caller: the flags that were asked of it, and those that it got."""
     found = {_choice(provenance.label, provenance.args): [repr(provenance.flags)]}
@@ -130,7 +121,9 @@ def choices_of_result(provenance: notes.Provenance) -> dict[str, list[str]]:
 def choices_of_plan(found: Lookup) -> dict[str, list[str]]:
     assert found.plan is not None
     choices = {name: [repr(flags)] for name, flags in found.plan.routines.items()}
-    requests = [step.request for step in found.plan.steps.values()]
+    requests = [
+        step.request for step in found.plan.steps.values() if step is found.step or "<" not in step.request.label
+    ]
     return choices | {_choice(request.label, request.args): [repr(request.flags)] for request in requests}
 
 

@@ -4,81 +4,118 @@ from __future__ import annotations
 
 import json
 import marshal
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from numba.core import types
 
+from jitwarm.cache import vouching, warning_log
+from jitwarm.cache.completing import Completion
 from jitwarm.cache.loading import returned
 from jitwarm.cache.plan import Record, history_topic
 from jitwarm.core import origins
+from jitwarm.core.compiling import open_requests
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.graph import Graph
-from jitwarm.core.notes import Notes, Provenance, RoutineFastmath, Use
+from jitwarm.core.graph import Doubt, Graph
+from jitwarm.core.notes import Finding, Notes, Provenance, RoutineFastmath, Use
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import keys, volatile
-from jitwarm.fingerprint.extension_match import with_extensions
+from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.ingredients import ingredients
 from jitwarm.linking.pickling import EntryPacker, stable_name, without_defaults
 from jitwarm.linking.references import is_inner
+from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.store.chain import stores
+
+# An entry whose code one function has taken gets a copy for each further function like it, up to this many.
+_MOST_COPIES = 16
 
 
 def save(request: Request, result: Any, provenance: Provenance, before: Graph, meta: EntryMeta) -> Record:
     """Give `provenance` its identity, and an entry if it can have one. No `result` means that literals are wanted."""
-    notes = provenance.notes
-    reader = keys.Reader()
-    graph = _unchanged(reader, request, before)
-    declined: dict[str, bool] = {}
-    list(_dependencies(notes, graph, set()))  # finds out whether any helper went unobserved
-    asked = None if notes.unobserved else notes.asked
-    graph = with_extensions(reader, graph, asked, notes.all_queries, declined)
-    keys.refuse_drift(graph)
-    keys.note_read(graph)
-    uses = list(dict.fromkeys(_dependencies(notes, graph, set())))
-    builds = [use.provenance for use in uses if isinstance(use, Use) and use.provenance is not None]
+    notes, reader = provenance.notes, keys.Reader()
+    _refuse_if_changed(reader, request, before)
+    notes.unobserved |= any(isinstance(use, Use) and use.provenance is None for use in notes.uses.values())
+    completion = Completion(reader, request, before, notes)
+    uses = list(dict.fromkeys(_dependencies(notes, completion.graph, set())))
+    callees = [use.provenance for use in uses if isinstance(use, Use) and use.provenance is not None]
+    try:
+        meta = meta | _take_the_authors_word(notes, completion, callees)
+    except Unstorable as error:
+        notes.unstorable = notes.unstorable or str(error)
+    graph, notes.findings = completion.graph, completion.findings
     routines = sorted({(use.name, use.actual) for use in uses if isinstance(use, RoutineFastmath)})
-    state = digest(graph.digest, sorted({each.identity or () for each in builds}), routines, meta["within"])
+    identities = sorted({each.identity or () for each in callees})
+    state = digest(graph.digest, identities, routines, meta["within"], meta.get("cache_stamp"))
     provenance.identity = before.digest, state
 
     packer = EntryPacker(graph, request)
-    packer.references = notes.references
     try:
-        if notes.unstorable:
-            raise Unstorable(notes.unstorable)
-        blobs = {} if result is None else request.dump(result, packer)
-        notes.references, notes.threads = packer.references, notes.threads or packer.starts_threads
-        volatile.refuse(graph, blobs.get("object", b""))
-        if lacking := next((each for each in builds if each.entry is None), None):
-            raise Unstorable(f"its callee {lacking.label} is not stored: {lacking.unstored}")
+        blobs = _code(request, result, packer, notes, callees)
     except Unstorable as error:
         blobs, provenance.unstored = {}, str(error)
     blobs["notes"] = packer.dumps(([_portable(use) for use in uses], {} if provenance.unstored else notes.references))
     blobs["queries"] = marshal.dumps(sorted(notes.all_queries(), key=repr))
+    blobs["findings"] = completion.blob
+    if said := warning_log.portable(notes, callees, graph):
+        blobs["warnings"] = packer.dumps(said)
+    if not request.is_numbas_own:
+        blobs["ingredients"] = json.dumps(ingredients(graph.nodes)).encode()
     machine = request.machine()
     meta = meta | {
         "function": request.label,
         "signature": request.signature,
+        "returns": "" if result is None or request.is_numbas_own else returned(request, result),
         "target": request.target,
         "machine": machine.name,
         "machine_identity": machine.identity,
         "helper": request.is_numbas_own,
-        "needs": [each.entry for each in builds if each.entry],
+        "needs": [each.entry for each in callees if each.entry],
         "state": state,
         "graph": graph.digest,
-        "asked": None if asked is None else sorted(asked),
-        "declined": declined,
+        "asked": None if notes.unobserved else sorted(notes.asked),
+        "declined": completion.declined,
+        "assumed": sorted(notes.assumed),
+        "exclusive": packer.exclusive,
         "threads": notes.threads,
-        "returns": "" if result is None or request.is_numbas_own else returned(request, result),
     }
-    if not request.is_numbas_own:
-        blobs["ingredients"] = json.dumps(ingredients(graph.nodes)).encode()
-    entry = StoreEntry(before.digest, digest(state, machine.identity), meta, blobs)
+    variants = [
+        digest(state, machine.identity, copy)
+        for copy in range(_MOST_COPIES if packer.exclusive or notes.references else 1)
+    ]
+    unused = next((each for each in variants if (before.digest, each) not in stores.touched), variants[-1])
+    entry = StoreEntry(before.digest, unused, meta, blobs)
     if not provenance.unstored:
         _write(request, provenance, entry)
     return Record(entry, graph)
+
+
+def _take_the_authors_word(notes: Notes, completion: Completion, callees: list[Provenance]) -> EntryMeta:
+    """A callee's own entry answers for what was assumed of it."""
+    of_callees = {name for each in callees for name in each.notes.assumed}
+    doubts = [*completion.doubts, *(Doubt(name, f"the state of {name} is not known") for name in sorted(notes.assumed))]
+    if not (doubts := [each for each in doubts if each.culprit not in of_callees]):
+        return {}
+    meta = vouching.vouch(doubts, [each.request for each in open_requests()])
+    notes.assumed |= {each.culprit for each in doubts}
+    for module in sorted({each.culprit.partition(":")[0] for each in doubts} & sys.modules.keys() - set(MAIN_MODULES)):
+        completion.add(Finding("source", (module,)))
+    return meta
+
+
+def _code(
+    request: Request, result: Any, packer: EntryPacker, notes: Notes, callees: list[Provenance]
+) -> dict[str, bytes]:
+    if lacking := next((each for each in callees if each.entry is None), None):
+        raise Unstorable(f"its callee {lacking.label} is not stored: {lacking.unstored}")
+    if notes.unstorable:
+        raise Unstorable(notes.unstorable)
+    packer.references = notes.references
+    blobs = {} if result is None else request.dump(result, packer)
+    notes.references, notes.threads = packer.references, notes.threads or packer.starts_threads
+    return blobs
 
 
 def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
@@ -87,7 +124,7 @@ def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
         provenance.entry = entry.key, entry.variant  # it could be stored, which is what a check wants to know
         return
     if store is None or not store.write(entry):
-        provenance.unstored = "the store cannot be written to"
+        provenance.unstored = "the store cannot be written to; name another with JITWARM_STORE"
         return
     provenance.entry = entry.key, entry.variant
     stores.touched.add(provenance.entry)
@@ -95,27 +132,28 @@ def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
         store.remember(history_topic(request), provenance.entry)
 
 
-def _unchanged(reader: keys.Reader, request: Request, before: Graph) -> Graph:
+def _refuse_if_changed(reader: keys.Reader, request: Request, before: Graph) -> None:
     """Another thread, or extension code, may have changed a global between the key and the compiler's reading it."""
+
+    def reads(graph: Graph) -> dict[int, dict[str, str]]:
+        """Without the options, as Numba itself empties a dict of `parallel` options."""
+        compiled = (node for node in graph.nodes if node.function is not None and not node.runs_at_compile_time)
+        return {id(node.subject): node.facts | {"options": ""} for node in compiled}
+
     if not request.is_numbas_own:
-        now = {
-            id(node.subject): node.digest for node in reader.graph_of(request).nodes if not node.runs_at_compile_time
-        }
-        for node in before.nodes:
-            if node.function is not None and not node.runs_at_compile_time and now.get(id(node.subject)) != node.digest:
-                raise Unstorable(f"what {node.label} reads changed while it was being compiled")
-    return before
+        now = reads(reader.graph_of(request))
+        for subject, facts in reads(before).items():
+            if now.get(subject) != facts:
+                label = before.nodes[before.position[subject]].label
+                raise Unstorable(f"what {label} reads changed while it was being compiled; set that before the call")
 
 
-def _dependencies(
-    notes: Notes, graph: Graph, seen: set[int], top: Notes | None = None, fresh: bool = True
-) -> Iterator[Use | RoutineFastmath]:
+def _dependencies(notes: Notes, graph: Graph, seen: set[int], fresh: bool = True) -> Iterator[Use | RoutineFastmath]:
     """The callees that outlive this compile. A helper that Numba made for it is looked through, to its own callees.
 
     So is a signature that takes one of its inner functions, as no other compile can ask for that. `fresh` says that
     `notes` were taken in this very compile, and so with the globals that are in `graph`.
     """
-    top = top or notes
     for use in notes.uses.values():
         if isinstance(use, RoutineFastmath):
             yield use
@@ -126,15 +164,16 @@ def _dependencies(
         lasting = not private and (named or (owner is not None and id(owner) in graph.position))
         if use.provenance is None:
             if not own:
-                raise Unstorable(f"its callee {use.label} was compiled before the store was turned on")
-            top.unobserved = True
+                raise Unstorable(
+                    f"its callee {use.label} was compiled before the store was turned on; turn it on first"
+                )
         elif lasting:
             if use.provenance.identity is None:
                 raise Unstorable(f"its callee {use.label} is not stored: {use.provenance.unstored}")
             yield use
         elif id(use.provenance) not in seen:
             seen.add(id(use.provenance))
-            yield from _dependencies(use.provenance.notes, graph, seen, top, fresh and private)
+            yield from _dependencies(use.provenance.notes, graph, seen, fresh and private)
 
 
 def _holds_inner_function(numba_type: Any, graph: Graph) -> bool:

@@ -24,7 +24,11 @@ class EntryMeta(TypedDict, total=False):
     graph: str  # digest of the key's graph, extended by what the compile turned out to use
     state: str  # digest of that graph and of the callees that it got
     asked: list[str] | None  # the names that it looked up in Numba's registries; None if they are not known
-    declined: dict[str, bool]  # by an overload's digest: whether that turns down every call in this code
+    declined: list[str]  # the extensions' templates that turned down every call in this code
+    assumed: list[str]  # the names whose state was taken on the author's word
+    assumed_by_pattern: list[str]  # those of them that `assume_stable` answered for
+    cache_stamp: str  # if `cache=True` answered for others: a digest of what Numba's cache knows of the source
+    exclusive: bool  # the code has state of its own, so only one function in a process can use it
     within: list[str]  # the keys of the unfinished compiles that it calls back into
     threads: bool  # compiling it starts Numba's thread pool
     literals: list[int]  # there is no code: the compiler asked for the values of these arguments

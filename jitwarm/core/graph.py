@@ -4,9 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from types import FunctionType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from jitwarm.core.digests import digest
+
+
+class Doubt(NamedTuple):
+    """Something that could shape machine code, and that a key cannot cover."""
+
+    culprit: str  # the name of the function or class
+    text: str
 
 
 class Node:
@@ -26,7 +33,12 @@ class Node:
         self.names: frozenset[str] = frozenset()  # attributes that its code may read from any open node
         self.open = False  # it has attributes that are read only if some code names them
         self.probing = False  # its code makes up attribute names
-        self.frozen = False  # the compiler keeps what it made of this node for the rest of the process
+        self.attributes: set[tuple[int, str]] = set()  # of modules, by id, that its facts cover
+        self.lazy_reads: list[tuple[Any, tuple[str, ...]]] = []  # attributes that a lazy module would have to make
+        self.doubts: list[Doubt] = []
+        self.unwatched = False  # the functions among its children run where no watch is on
+        self.has_own_pipeline = False  # so the compiler may read any value, not just those that Numba can type
+        self.answer: Any = None  # of an overload's typing function
         self.opaque: list[Any] = []  # values that the code would hold by address
         self.arrays: list[Any] = []  # those that Python reads, and could take the address of
         self.links: list[Any] = []  # files and objects that a GPU kernel would be linked with
@@ -35,6 +47,11 @@ class Node:
     def refer(self, subject: Any, at_compile_time: bool, name: str) -> str:
         self.children.append((subject, at_compile_time))
         return name
+
+    def doubt(self, text: str) -> str:
+        """Returns what stands in the key for the value in doubt."""
+        self.doubts.append(Doubt(self.label, text))
+        return "unknown"
 
 
 class Fingerprinter(Protocol):
@@ -59,7 +76,8 @@ class Graph:
         self.nodes: list[Node] = []
         self.position: dict[int, int] = {}  # by the identity of a node's subject
         self._numbers: dict[int, int] = {}
-        self._names: set[str] = set()
+        self.names: set[str] = set()
+        self.attributes: set[tuple[int, str]] = set()
         self._probing = False
         self.digest = ""
 
@@ -67,7 +85,8 @@ class Graph:
         """A graph that holds this one, at the same positions, and all that `roots` reach."""
         new = Graph(self._reader)
         new.nodes, new.position, new._numbers = self.nodes.copy(), self.position.copy(), self._numbers.copy()
-        new._names, new._probing = self._names.copy(), self._probing
+        new.names, new._probing = self.names.copy(), self._probing
+        new.attributes = self.attributes.copy()
         trace: list[object] = [self.digest, [new._add(root) for root in roots]]
         done = len(self.nodes)
         while done < len(new.nodes):
@@ -76,7 +95,7 @@ class Graph:
                 trace.append((node.digest, [new._add(self._reader.node(*child)) for child in node.children]))
                 done += 1
             for node in [node for node in new.nodes if node.open]:
-                trace.append([new._add(member) for member in self._reader.members(node, new._names, new._probing)])
+                trace.append([new._add(member) for member in self._reader.members(node, new.names, new._probing)])
         new.digest = digest(trace)
         return new
 
@@ -86,6 +105,7 @@ class Graph:
             number = self._numbers[id(node)] = len(self.nodes)
             self.position.setdefault(id(node.subject), number)
             self.nodes.append(node)
-            self._names |= node.names
+            self.names |= node.names
+            self.attributes |= node.attributes
             self._probing |= node.probing
         return number

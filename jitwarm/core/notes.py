@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from jitwarm.core.entry import Pair, StoreEntry
+from jitwarm.core.graph import Node
 from jitwarm.core.request import Flags, Reference, Request, Types
 
 TypingQuery = tuple[str, tuple[bytes, ...] | None, tuple[str, ...]]
@@ -27,6 +28,7 @@ class Provenance:
         self.identity: tuple[str, str] | None = None  # the key, and a digest of the notes
         self.entry: Pair | None = None  # where a store has it
         self.unstored = ""  # or why none has
+        self.has_own_globals = False  # among its findings, for callers whose walk does not reach it
 
     def request(self, flags: Flags | None = None) -> Request | None:
         owner = self.owner()
@@ -52,6 +54,23 @@ class RoutineFastmath(NamedTuple):
     actual: tuple[str, ...]
 
 
+class Finding(NamedTuple):
+    """Something that a compile read, and that a load can read again. `fingerprint.findings` has the kinds."""
+
+    kind: str
+    subject: tuple[Any, ...]
+
+
+class Said(NamedTuple):
+    """A warning that the compiler gave."""
+
+    category: type[Warning]
+    text: str
+    file: str
+    line: int
+    module: str
+
+
 class Notes:
     def __init__(self) -> None:
         self.uses: dict[Hashable, Use | RoutineFastmath] = {}  # in the order of first need
@@ -59,6 +78,9 @@ class Notes:
         self.queries: set[TypingQuery] = set()
         self.packed_queries: set[bytes] = set()  # those of stored entries, unpacked only when needed
         self.references: dict[str, Reference] = {}
+        self.findings: dict[Finding, Node] = {}  # each with the value that it had
+        self.warnings: list[Said] = []
+        self.assumed: set[str] = set()  # the names whose state was taken on the author's word
         self.threads = False  # it starts Numba's thread pool
         self.unobserved = False  # it holds a helper that was compiled before the store was on
         self.unstorable = ""
@@ -70,6 +92,7 @@ class Notes:
         notes.asked.update(entry.meta["asked"] or ())
         notes.unobserved = entry.meta["asked"] is None
         notes.packed_queries.add(entry.blobs["queries"])
+        notes.assumed.update(entry.meta["assumed"])
         notes.threads = entry.meta["threads"]
         return notes
 
@@ -79,6 +102,7 @@ class Notes:
         self.queries |= other.queries
         self.packed_queries |= other.packed_queries
         self.references.update(other.references)
+        self.assumed |= other.assumed
         self.threads |= other.threads
         self.unobserved |= other.unobserved
         self.unstorable = self.unstorable or other.unstorable
@@ -86,6 +110,9 @@ class Notes:
     def absorb(self, other: Notes) -> None:
         """Take on `other`'s work as one's own."""
         self.inherit(other)
+        for finding, node in other.findings.items():
+            if self.findings.setdefault(finding, node).digest != node.digest:
+                self.unstorable = f"what {node.label} reads has changed since an earlier compile; set that first"
         for key, use in other.uses.items():
             self.uses.setdefault(key, use)
 

@@ -7,47 +7,35 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
-_TOOLCHAIN = frozenset({"numba", "numpy", "llvmlite", "numba_cuda_mlir", "jitwarm"})
+TOOLCHAIN = frozenset({"numba", "numpy", "llvmlite", "numba_cuda_mlir", "jitwarm"})
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 
-# Standard modules whose functions give the same result for the same arguments, or give none that matters.
-_PURE = frozenset(
-    """abc ast bisect builtins cmath collections contextlib copy copyreg dataclasses decimal enum fractions functools
-    future hashlib heapq itertools json keyword logging math numbers operator pickle pprint random re statistics string
-    struct textwrap thread threading types typing warnings weakref weakrefset collections_abc sre""".split()  # noqa: SIM905
-)
-_IMPURE_NAMES = frozenset(
-    {f"builtins.{name}" for name in ("__import__", "eval", "globals", "id", "input")}
-    | {f"numpy.{name}" for name in ("fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "memmap")}
-    | {"llvmlite.address_of_symbol", "numba.get_cython_function_address"}
-)
-_PURE_NAMES = frozenset({"inspect.signature", "inspect.isclass", "inspect.isfunction", "ctypes.sizeof"})
 
 late_modules: set[str] = set()
 """Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
 
-_versioned: dict[str, bool] = {}
+_is_standard: dict[str, bool] = {}
 
 
 def is_toolchain_module(name: object) -> bool:
     if not isinstance(name, str):
         return False
     root = name.partition(".")[0]
-    if root not in _versioned:
+    if root not in _is_standard:
         if root not in sys.stdlib_module_names:
-            return root in _TOOLCHAIN
+            return root in TOOLCHAIN
         if root not in sys.modules:
             return True
         # A user's statistics.py is not the standard one.
         file = getattr(sys.modules[root], "__file__", None)
-        _versioned[root] = not file or file.startswith(_STANDARD_FOLDER) or not file.endswith((".py", ".pyc"))
-    return _versioned[root]
+        _is_standard[root] = not file or file.startswith(_STANDARD_FOLDER) or not file.endswith((".py", ".pyc"))
+    return _is_standard[root]
 
 
 def home(thing: Any) -> str | None:
     """The module that a function, class or module comes from."""
-    if isinstance(thing, ModuleType):
-        return thing.__name__
+    if issubclass(type(thing), ModuleType):
+        return namespace(thing).get("__name__")
     if isinstance(thing, FunctionType):
         # Not `__module__`, which decorators copy. Code made by `exec` has no home.
         name = thing.__globals__.get("__name__")
@@ -71,7 +59,21 @@ def _is_attribute(cls: type, module: str) -> bool:
 
 
 def is_toolchain(thing: Any) -> bool:
-    return is_toolchain_module(home(thing))
+    name = home(thing)
+    if issubclass(type(thing), ModuleType) and sys.modules.get(name or "") is not thing:
+        return False  # a file that was loaded under a borrowed name
+    return is_toolchain_module(name)
+
+
+def is_numbas_object(thing: object) -> bool:
+    """Such as a type or a jitted function."""
+    return any(cls.__module__.startswith("numba.") for cls in type(thing).__mro__)
+
+
+def namespace(module: object) -> dict[str, Any]:
+    """A module's attributes, read past `__getattribute__`, with which a lazy module would load itself."""
+    names: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return names
 
 
 def module_name(name: str | None) -> str:
@@ -81,13 +83,7 @@ def module_name(name: str | None) -> str:
 
 def label(thing: Any) -> str:
     """The name by which people know a function or class."""
+    if issubclass(type(thing), ModuleType):
+        return module_name(home(thing))
     name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None) or type(thing).__qualname__
     return f"{module_name(getattr(thing, '__module__', None) or home(thing))}:{name}"
-
-
-def sees_outside(module: str, name: str = "") -> bool:
-    """Whether a versioned function or class can bring in the environment, files, the time or an address."""
-    root = module.partition(".")[0].strip("_")
-    if (full := f"{root}.{name}") in _IMPURE_NAMES:
-        return True
-    return root not in _PURE and root not in _TOOLCHAIN and full not in _PURE_NAMES

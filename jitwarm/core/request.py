@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 from jitwarm.core import origins
@@ -33,12 +34,25 @@ class Machine(NamedTuple):
         return order.index(identity) if identity in order else None
 
 
-class Reference(NamedTuple):
-    """A place in machine code that each process fills with an object or an address of its own."""
+class Reference:
+    """A place in machine code that each process fills with an object or an address of its own.
 
-    kind: str  # see `linking.references.bind`
-    subject: Any
-    args: Types = ()
+    Plain Numba writes the address of a function or an array into code without keeping that alive, and so does this.
+    """
+
+    WEAK_KINDS = frozenset({"identity", "overload", "callback", "array data", "function pointer", "wrapper address"})
+
+    def __init__(self, kind: str, subject: Any, args: Types = ()) -> None:
+        self.kind, self.args = kind, args  # `linking.references.bind` has the kinds
+        weak = kind in self.WEAK_KINDS and type(subject).__weakrefoffset__
+        self._subject: Callable[[], Any] = weakref.ref(subject) if weak else lambda: subject
+
+    @property
+    def subject(self) -> Any:
+        return self._subject()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reference, (self.kind, self.subject, self.args)
 
 
 class Packer(Protocol):
@@ -47,6 +61,7 @@ class Packer(Protocol):
     graph: Graph
     references: dict[str, Reference]  # by symbol; `Request.dump` drops those that the code does not hold
     starts_threads: bool  # `Request.dump` sets it if the code needs Numba's thread pool
+    exclusive: bool  # and this if the code has state of its own
 
     def dumps(self, value: object) -> bytes: ...
 
@@ -134,6 +149,9 @@ class Request(ABC):
         """The type that a result returns, or None if it does not say."""
         return getattr(getattr(result, "signature", None), "return_type", None)
 
+    def own_cache(self) -> Any:  # noqa: B027
+        """Numba's cache for this callable, if it has `cache=True`."""
+
     def in_numbas_cache(self) -> bool:
         return False
 
@@ -153,6 +171,9 @@ class Request(ABC):
 
     def offer(self, result: Any) -> None:  # noqa: B027
         """Show a prefetched result among the callable's signatures, if that cannot change what any call does."""
+
+    def loaded(self) -> None:  # noqa: B027
+        """Its result has come from the store. Do to the callable whatever compiling would have done."""
 
     def withdraw(self) -> bool:
         """Take the result out of memory as if it had never been asked for, and say whether that was possible."""

@@ -28,16 +28,14 @@ Chain = tuple[str, ...]  # a name and the attributes read from it straight away:
 class Reads(NamedTuple):
     """A code object together with the code nested in it."""
 
-    digest: str  # holds no file name and no line number
+    digest: str  # holds no file name and no line number. Users' captures hold it, so it must never change
     globals: tuple[Chain, ...]
     cells: tuple[Chain, ...]
     imports: tuple[tuple[str, int], ...]  # module and level
     names: frozenset[str]  # every attribute that the code could be asking for
-    strings: tuple[str, ...]
 
 
 _known: dict[int, tuple[weakref.ref[CodeType], Reads]] = {}
-code_by_digest: weakref.WeakValueDictionary[str, CodeType] = weakref.WeakValueDictionary()
 
 
 def number_text(value: float | complex) -> str:
@@ -53,13 +51,13 @@ def reads(code: CodeType) -> Reads:
     if key not in _known:
         found = _analyse(code)
         _known[key] = weakref.ref(code, lambda _, forget=_known.pop: forget(key, None)), found  # type: ignore[misc]
-        code_by_digest[found.digest] = code
     return _known[key][1]
 
 
-def own_globals(code: CodeType) -> list[Chain]:
-    """Without those that only the code nested in it reads."""
-    return _scan(code)[0]
+def own_reads(code: CodeType) -> Reads:
+    """Without the globals and imports of the code that is nested in it."""
+    globals_, _, imports = _scan(code)
+    return reads(code)._replace(globals=tuple(dict.fromkeys(globals_)), imports=tuple(dict.fromkeys(imports)))
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -71,13 +69,11 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 def _analyse(code: CodeType) -> Reads:
     globals_, cells, imports = _scan(code)
-    strings = list(_strings(code.co_consts))
-    names = {*code.co_names, *strings}
+    names = {*code.co_names, *_strings(code.co_consts)}
     for inner in (reads(constant) for constant in code.co_consts if isinstance(constant, CodeType)):
         globals_ += inner.globals
         cells += inner.cells
         imports += inner.imports
-        strings += inner.strings
         names |= inner.names
     shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & _CALLING_FLAGS
     variables = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
@@ -88,7 +84,6 @@ def _analyse(code: CodeType) -> Reads:
         tuple(chain for chain in dict.fromkeys(cells) if chain[0] in code.co_freevars),
         tuple(dict.fromkeys(imports)),
         frozenset(names),
-        tuple(strings),
     )
 
 

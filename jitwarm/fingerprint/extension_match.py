@@ -1,47 +1,44 @@
-"""Add to a graph the extension code that could answer what a compile asked."""
+"""Add to a graph the extension code that could answer what a compile asked.
+
+An overload of `len` for a library's own type counts only for the functions that use that type. So importing the library
+changes no other function's entry.
+"""
 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable
 
 from jitwarm.core.compiling import taking_notes
-from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
-from jitwarm.core.notes import TypingQuery
+from jitwarm.core.notes import Notes, TypingQuery
+from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.keys import Reader
 
-_accepted: dict[tuple[str, TypingQuery], bool] = {}
+
+class _Accepted(Part):
+    def __init__(self) -> None:
+        self.calls: dict[tuple[Registration, TypingQuery], bool] = {}  # Numba, too, asks only once
+
+
+_accepted = process.add(_Accepted()).calls
 
 
 def with_extensions(
-    reader: Reader,
-    graph: Graph,
-    asked: set[str] | None,
-    questions: Callable[[], set[TypingQuery]],
-    declined: dict[str, bool],
+    reader: Reader, graph: Graph, notes: Notes, declined: list[str], *, declining: bool = False
 ) -> Graph:
-    """`declined` says, by its digest, whether an overload turns down all the calls. Missing ones are asked and added.
-
-    So an overload of `len` for a library's own type counts for the functions that use that type, and importing the
-    library changes no other function's entry.
-    """
+    """`declined` names the templates that turned down every call when the code was compiled. `declining` adds to it."""
 
     def declines(registration: Registration) -> bool:
-        try:
-            digest = reader.graph(reader.node(registration, True)).digest
-        except Unstorable:
-            digest = ""
-        if digest not in declined:
-            calls = [question for question in questions() if question[0] in registration.asked]
-            answer = not any(_accepts(registration, digest, call) for call in calls)
-            if not digest:
-                return answer
-            declined[digest] = answer
-        return declined[digest]
+        name = registration.identity
+        queries = [query for query in notes.all_queries() if query[0] in registration.asked]
+        answer = not any(_accepts(registration, query, known=name in declined) for query in queries)
+        if answer and declining and name not in declined:
+            declined.append(name)
+        return answer
 
+    asked = None if notes.unobserved else notes.asked
     while True:
         found = [each for each in extensions.applicable(asked, graph, declines) if id(each) not in graph.position]
         if not found:
@@ -49,16 +46,15 @@ def with_extensions(
         graph = graph.extended([reader.node(each, True) for each in found])
 
 
-def _accepts(registration: Registration, digest: str, question: TypingQuery) -> bool:
-    _, pickles, keywords = question
+def _accepts(registration: Registration, query: TypingQuery, *, known: bool) -> bool:
+    """A template that the compile never met is asked with all of Numba loaded, in case it relies on that."""
+    _, pickles, keywords = query
     if pickles is None:
         return True
-    if not digest or (digest, question) not in _accepted:
+    if (registration, query) not in _accepted:
         values = [pickle.loads(each) for each in pickles]
         count = len(values) - len(keywords)
+        args, named = tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
         with taking_notes(None):
-            answer = extensions.accepts(
-                registration.template, tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
-            )
-        _accepted[digest, question] = answer
-    return _accepted[digest, question]
+            _accepted[registration, query] = extensions.accepts(registration.template, args, named, wake=not known)
+    return _accepted[registration, query]

@@ -6,8 +6,11 @@ so each compile notes what it asked of the registries, and `applicable` picks th
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
+import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import FunctionType
@@ -20,13 +23,17 @@ from numba.core.typing import templates
 from numba.core.typing.typeof import typeof_impl
 
 from jitwarm.core import faults, origins
+from jitwarm.core.digests import digest
 from jitwarm.core.graph import Graph
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint.bytecode import reads
 
 _CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl", "key"})
 _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
 # Where Numba declares the types of Python's and NumPy's functions. Only `templates` there makes classes for others.
 _DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
 _UNKNOWN = object()
+_runs_foreign_code: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -37,6 +44,13 @@ class Registration:
     classes: tuple[type, ...] = ()  # and that reaches all of these
     template: Any = None  # and whose calls it accepts
     jitable: bool = False  # `register_jitable`: the function is its own implementation
+    unwatched: bool = False  # Numba runs its code where no watch is on
+
+    @property
+    def identity(self) -> str:
+        """Names a template in any process."""
+        code = [reads(part.__code__).digest if type(part) is FunctionType else "" for part in self.parts.values()]
+        return digest(self.label, code, self.parts.get("typing code"))
 
 
 def question(key: Any) -> str | None:
@@ -52,7 +66,7 @@ def attribute_question(name: str) -> str:
     return f".{name}"
 
 
-class Index:
+class Index(Part):
     """Follows registries as they grow. Other targets add theirs with `follow`."""
 
     def __init__(self) -> None:
@@ -71,8 +85,9 @@ class Index:
         self._listed: list[Registration] = []
         self._tabled: dict[str, tuple[list[Any], list[Registration]]] = {}
         self._read: dict[tuple[int, str], int] = {}
-        self._templates: set[type] = set()
+        self._templates: dict[type, Registration | None] = {}  # None for Numba's own
         self._modules = 0
+        self._updating = threading.RLock()
 
     def follow(
         self,
@@ -95,7 +110,24 @@ class Index:
     def general(self) -> list[Registration]:
         return [*self._listed, *(found for _, table in self._tabled.values() for found in table)]
 
+    def of_template(self, template: type) -> Registration | None:
+        """None if the template is Numba's own."""
+        if template not in self._templates:
+            self.update()
+        return self._templates.setdefault(template, None)
+
+    def has_typeof(self, kind: type) -> bool:
+        tables = (table() for name, table in self.tables.items() if name.endswith("typeof"))
+        return any(cls is not object and issubclass(kind, cls) for table in tables for cls in table)
+
     def update(self) -> None:
+        with self._updating:  # a prediction may ask while another thread compiles
+            self._update()
+
+    def after_fork(self) -> None:
+        self._updating = threading.RLock()
+
+    def _update(self) -> None:
         for registry in self._all_registries():
             for name in _LOWERINGS if hasattr(registry, "casts") else ("functions", "attributes", "globals"):
                 items = getattr(registry, name)
@@ -131,24 +163,26 @@ class Index:
     def _add_template(self, key: Any, template: type) -> None:
         if template in self._templates:
             return
-        self._templates.add(template)
+        self._templates[template] = None
         # Nearly all are Numba's own, and every start has to get past them.
         if _is_numbas_own(key, template):
             return
         parts = _template_parts(template)
         jitable = "register_jitable" in getattr(parts.get("_overload_func"), "__qualname__", "")
         code = list(parts.values())
-        if jitable:
-            del parts["_overload_func"]
+        if is_overload(template):  # it is known by its answers, so what it closes over is of no account
+            typing_code = getattr(parts.pop("_overload_func"), "__code__", None)
+            parts["typing code"] = None if jitable else typing_code and reads(typing_code).digest
         found = Registration(
             f"typing of {question(key) or origins.label(key)}", parts, template=template, jitable=jitable
         )
+        self._templates[template] = found
         self._add(key, found, code)
 
     def _add_attributes(self, template: Any) -> None:
         parts = _template_parts(template)
         classes = _foreign_classes([template.key])
-        if not classes and not any(map(_is_foreign_code, parts.values())):
+        if not classes and not any(map(is_foreign_code, parts.values())):
             return
         if "_attr" in parts:
             names = [parts["_attr"]]
@@ -169,14 +203,14 @@ class Index:
         if section == "functions":
             if key is not function:  # an intrinsic's generator, which its definition holds
                 self._add(key, found, [function])
-        elif found.classes or _is_foreign_code(function):
+        elif found.classes or is_foreign_code(function):
             found.asked = frozenset([attribute_question(key)] if key else [])
             self._listed.append(found)
 
     def _add(self, key: Any, found: Registration, code: Iterable[Any]) -> None:
         if (name := question(key)) is None and callable(key) and not isinstance(key, types.Type):
             self._attached.setdefault(id(key), (key, []))[1].append(found)
-        elif found.classes or any(map(_is_foreign_code, code)):
+        elif found.classes or any(map(is_foreign_code, code)):
             found.asked = frozenset([name] if name else [])
             self._listed.append(found)
 
@@ -193,9 +227,10 @@ def applicable(asked: set[str] | None, graph: Graph, declines: Callable[[Registr
     return sorted(found, key=lambda each: each.label)
 
 
-def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, wake: bool) -> bool:
     """Ask a template about a call, as type inference would. When in doubt, it accepts."""
-    cpu_target.target_context.refresh()
+    if wake:
+        cpu_target.target_context.refresh()
     plain = tuple(map(types.unliteral, args)), {name: types.unliteral(value) for name, value in kwargs.items()}
     for positional, named in ((args, kwargs), plain):
         try:
@@ -220,8 +255,23 @@ def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
 def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:
     for cls, code in table.items():
         classes = () if kind.endswith("rewrite") else _foreign_classes([cls])
-        if classes or _is_foreign_code(code):
-            yield Registration(f"{kind} of {origins.label(cls)}", {"code": code}, classes=classes)
+        if classes or is_foreign_code(code):
+            unwatched = not kind.endswith(("boxing", "reflection"))
+            yield Registration(f"{kind} of {origins.label(cls)}", {"code": code}, classes=classes, unwatched=unwatched)
+
+
+def is_overload(template: type | None) -> bool:
+    """Each compiler has its own copy of the base class."""
+    return any(cls.__name__ == "_OverloadFunctionTemplate" for cls in getattr(template, "__mro__", ()))
+
+
+def runs_foreign_code(template: type) -> bool:
+    """Whether typing a call or an attribute with it runs an extension's code, other than an overload's."""
+    if template not in _runs_foreign_code:
+        definition = getattr(template, "_definition_func", None)
+        code = [definition] if definition else [] if hasattr(template, "_overload_func") else _code_of(template)
+        _runs_foreign_code[template] = any(map(is_foreign_code, code))
+    return _runs_foreign_code[template]
 
 
 def _is_numbas_own(key: Any, template: type) -> bool:
@@ -230,7 +280,7 @@ def _is_numbas_own(key: Any, template: type) -> bool:
     if definition := getattr(template, "_definition_func", None):
         return origins.is_toolchain(definition)
     overload = getattr(template, "_overload_func", None)
-    return origins.is_toolchain(key) and not any(map(_is_foreign_code, [overload] if overload else _code_of(template)))
+    return origins.is_toolchain(key) and not any(map(is_foreign_code, [overload] if overload else _code_of(template)))
 
 
 def _code_of(template: type) -> Iterator[Any]:
@@ -255,16 +305,21 @@ def _template_parts(template: type) -> dict[str, Any]:
     return parts
 
 
-def _is_foreign_code(value: Any, depth: int = 2) -> bool:
+def is_foreign_code(value: Any, depth: int = 2) -> bool:
     """Numba's decorators wrap a user's function in closures of their own."""
     if isinstance(value, type):
         return not origins.is_toolchain(value)
-    if not isinstance(value, FunctionType):
-        return False
+    if not isinstance(value, FunctionType):  # perhaps a `functools.partial`, or an object that can be called
+        inner = value.func if isinstance(value, functools.partial) else type(value) if callable(value) else None
+        return inner is not None and is_foreign_code(inner, depth)
     if not origins.is_toolchain(value):
         return origins.home(value) is not None or not origins.is_toolchain_module(value.__module__)
-    cells = value.__closure__ or () if depth and str(origins.home(value)).endswith("extending") else ()
-    return any(_is_foreign_code(getattr(cell, "cell_contents", _UNKNOWN), depth - 1) for cell in cells)
+    cells = (
+        value.__closure__ or ()
+        if depth and str(origins.home(value)).endswith(("extending", "imputils", "templates"))
+        else ()
+    )
+    return any(is_foreign_code(getattr(cell, "cell_contents", _UNKNOWN), depth - 1) for cell in cells)
 
 
 def _as_class(pattern: Any) -> type:
@@ -283,4 +338,4 @@ def _foreign_classes(patterns: Iterable[Any]) -> tuple[type, ...]:
     return tuple(cls for cls in map(_as_class, patterns) if not origins.is_toolchain(cls))
 
 
-index = Index()
+index = process.add(Index())

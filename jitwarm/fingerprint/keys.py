@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import re
-import weakref
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from numba.core import entrypoints, types
@@ -15,14 +14,16 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.experimental.jitclass.base import JitClassType
 
 from jitwarm.core import origins, registry
+from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
+from jitwarm.core.protocols import CompileResult, Dispatcher
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import extensions
+from jitwarm.fingerprint import extensions, instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.ingredients import SETTINGS
-from jitwarm.fingerprint.walk import Fingerprints
+from jitwarm.fingerprint.walk import Walker
 
 ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 """Where the name of a type holds the `id` of an object."""
@@ -38,18 +39,26 @@ _NUMBAS_STATE = frozenset(
     targetctx targetoptions typingctx""".split()  # noqa: SIM905
 )
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
-_first_read: weakref.WeakKeyDictionary[Any, dict[bool, str]] = weakref.WeakKeyDictionary()
+# Numba calls these on a type or a model, but their results are in the key, or are of no account to the code.
+_HARMLESS_METHODS = frozenset({"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "run_pass"})
+# Numba looks for these on a type whether or not a base class has them.
+_ASKED_OF_ANY_TYPE = frozenset({"dtype", "ndim", "layout", "iterator_type", "yield_type", "types", "count", "copy"})
+_SIGNATURE_ATTRIBUTES = frozenset({"signatures", "nopython_signatures", "overloads"})
 
 
-class Reader(Fingerprints):
+class Reader(Walker):
     def __init__(self) -> None:
         super().__init__()
         entrypoints.init_all()  # Numba would, before it compiles
         extensions.index.update()
         self._settings: dict[str, Node] = {}
+        self.answers: dict[Any, Any] = thread.open[0].answers if thread.open else {}  # of typing functions, by call
 
     def graph_of(self, request: Request) -> Graph:
-        """All that is known before compiling. Its digest is the key."""
+        """The key is this graph's digest: the callable and all that it reaches, the signature, the flags, the settings.
+
+        What shows only during the compile is checked at each load. `cache.completing` adds that.
+        """
         if request.target not in self._settings:
             node = self._settings[request.target] = Node(None, False)
             node.label, node.facts = SETTINGS, request.settings()
@@ -68,8 +77,11 @@ class Reader(Fingerprints):
         return self.node(request.owner, False), self.sealed(call)
 
     def special(self, value: Any, node: Node, at_compile_time: bool) -> str | None:
-        if isinstance(value, types.Type):
+        kind = type(value)
+        if issubclass(kind, types.Type):
             return self._type(value, node)
+        if instances.intercepts_attributes(kind) and not origins.is_numbas_object(value):
+            return node.refer(value, False, origins.label(kind)) if extensions.index.attached(value) else None
         for special in specials.values():
             if (text := special(self, value, node, at_compile_time)) is not None:
                 return text
@@ -78,38 +90,51 @@ class Reader(Fingerprints):
             return self._with_python_side(self._type(value.class_type, node), value, node, at_compile_time)
         if isinstance(value, type):
             return node.refer(value, True, origins.label(value)) if self._is_extension_class(value) else None
-        if type(value).__name__ in _REGISTRIES and origins.is_toolchain(type(value)):
-            return origins.label(type(value))
+        if kind.__name__ in _REGISTRIES and origins.is_toolchain(kind):
+            return origins.label(kind)
         if isinstance(value, _Intrinsic):
             plain = origins.is_toolchain(value._defn) and not value._defn.__closure__
             return origins.label(value._defn) if plain else node.refer(value, True, origins.label(value._defn))
-        if isinstance(value, ctypes._CFuncPtr) or type(value).__module__ == "_cffi_backend":  # type: ignore[attr-defined]
-            if at_compile_time:
-                raise Unstorable("it is a pointer into this process")
+        if (signature := _foreign_signature(value)) is not None:
+            if at_compile_time and "argtypes" not in node.names and "cast" not in node.names:
+                node.doubt("it is a C function, whose calls cannot be seen")
             node.opaque.append(value)
-            return "foreign function"
+            return node.refer(value, False, f"C function {self.text(signature, node, False)}")
         if not isinstance(value, FunctionType | tuple) and registry.backend_for(value):
             text = node.refer(value, False, origins.label(value))
             return self._with_python_side(text, value, node, at_compile_time and isinstance(value, CPUDispatcher))
         if callable(value) and extensions.index.attached(value):
-            name = origins.label(value)
-            return node.refer(value, at_compile_time and isinstance(value, FunctionType), name)
+            text = node.refer(value, at_compile_time and kind is FunctionType, origins.label(value))
+            has_state = at_compile_time and not origins.is_toolchain(kind)
+            return f"{text} {self.text(instances.attributes(value), node, True)}" if has_state else text
         return None
+
+    def can_be_typed(self, kind: type) -> bool:
+        return any("_numba_type_" in vars(cls) for cls in kind.__mro__) or extensions.index.has_typeof(kind)
+
+    def called_results(self, dispatcher: Dispatcher) -> list[CompileResult]:
+        """The signatures that the program had used before this top-level compile began."""
+        new = [result for _, result in thread.open[0].made] if thread.open else []
+        results = (each for each in dispatcher.overloads.values() if not hasattr(each.library, "jitwarm_offered"))
+        return [result for result in results if not any(result is each for each in new)]
 
     def _with_python_side(self, text: str, value: Any, node: Node, at_compile_time: bool) -> str:
         """Extension code can also read `py_func`, and whatever the program has set on a jitted function or class."""
         if not at_compile_time:
             return text
-        named = reads(node.function.__code__).names if node.function is not None else frozenset()
+        named = reads(node.function.__code__).names if node.function is not None else node.names
         attributes = {
             name: attribute
             for name, attribute in vars(value).items()
             if name not in _NUMBAS_STATE and (name in named or not name.startswith(("_", "py_func")))
         }
+        if named & _SIGNATURE_ATTRIBUTES and getattr(value, "_can_compile", False):
+            signatures = [each.signature for each in self.called_results(value)]
+            attributes["signatures"] = [(each.return_type, each.args) for each in signatures]
         return f"{text} with {self.text(attributes, node, True)}" if attributes else text
 
     def members(self, node: Node, names: set[str], probing: bool) -> Iterator[Node]:
-        if not isinstance(node.subject, CPUDispatcher):
+        if not issubclass(type(node.subject), CPUDispatcher):
             yield from super().members(node, names, probing)
         elif "dispatcher" in names:  # the way from the type of a jitted function to the function
             for name, value in vars(node.subject).items():
@@ -119,17 +144,25 @@ class Reader(Fingerprints):
     def _is_extension_class(self, cls: type) -> bool:
         return not origins.is_toolchain(cls) and issubclass(cls, types.Type)
 
-    def reads_whole(self, cls: type) -> bool:
-        bases = [base for base in cls.__mro__ if base.__module__.startswith("numba")]
-        return any(base.__name__ != "StructRefProxy" for base in bases)
+    def is_called_by_the_compiler(self, cls: type, name: str) -> bool:
+        bases = [base for base in cls.__mro__ if base.__module__.startswith("numba") and origins.is_toolchain(base)]
+        if not bases or any(base.__name__ == "StructRefProxy" for base in bases) or name in _HARMLESS_METHODS:
+            return False
+        if name in ("__init__", "__new__", "preprocess_fields") and any(base.__name__ == "Type" for base in bases):
+            return False  # what a type's constructor makes is in the key
+        is_method = hasattr(type(vars(cls)[name]), "__get__")
+        return not is_method or any(hasattr(base, name) for base in bases) or name in _ASKED_OF_ANY_TYPE
 
     def fill(self, node: Node) -> None:
         subject = node.subject
         registrations = extensions.index.attached(subject)
-        if isinstance(subject, Registration):
+        if instances.intercepts_attributes(type(subject)) and not origins.is_numbas_object(subject):
+            super().fill(node)
+        elif isinstance(subject, Registration):
             node.label = subject.label
             for name, part in subject.parts.items():
                 self.fact(node, name.strip("_").replace("code", "implementation"), part, True)
+            node.unwatched = subject.unwatched
         elif isinstance(subject, types.ClassType):
             node.label = f"jitclass {subject.class_name}"
             self.fact(node, "fields", list(subject.struct.items()), False)
@@ -139,6 +172,8 @@ class Reader(Fingerprints):
             self.fact(node, "definition", subject._define, False)
         elif isinstance(subject, types.BaseFunction | JitClassType):
             node.label = "function type" if isinstance(subject, types.Type) else node.label
+        elif not registrations and _foreign_signature(subject) is not None:
+            node.label = "C function"  # only its type shapes the code, and a capture's stand-in has no name
         elif isinstance(subject, _Intrinsic):
             self.fact(node, "definition", (subject._defn, subject._ctor_kwargs), True)
         elif not isinstance(subject, type | FunctionType) and (backend := registry.backend_for(subject)):
@@ -152,7 +187,6 @@ class Reader(Fingerprints):
         ):
             # In compiled code, a function with an overload is only a name for that overload.
             super().fill(node)
-            node.frozen = isinstance(subject, FunctionType) and not origins.is_toolchain(subject)
             self._refuse_unlisted_typing(subject, registrations)
         for number, registration in enumerate(registrations):
             node.facts[f"registration {number}"] = node.refer(registration, True, registration.label)
@@ -161,19 +195,24 @@ class Reader(Fingerprints):
         if registrations or not callable(subject) or origins.is_toolchain(subject):
             return
         if cpu_target.typing_context._lookup_global(subject) is not None:
-            raise Unstorable(f"{origins.label(subject)} was put straight into Numba's typing context")
+            raise Unstorable(f"{origins.label(subject)} was put straight into Numba's typing context; use @overload")
 
     def _type(self, numba_type: Any, node: Node) -> str:
         if (text := _plain_types.get(numba_type._code)) is not None:
             return text
-        children = len(node.children)
+        before = len(node.children), len(node.doubts)
         text = self._spell_type(numba_type, node)
         # Only a text that names no object stays true, and one cut short by a cycle is not the whole type.
-        if len(node.children) == children and "<enclosing" not in text and not isinstance(numba_type, types.Omitted):
+        if (
+            (len(node.children), len(node.doubts)) == before
+            and "<enclosing" not in text
+            and not isinstance(numba_type, types.Omitted)
+        ):
             _plain_types[numba_type._code] = text
         return text
 
     def _spell_type(self, t: Any, node: Node) -> str:
+        state: object
         if isinstance(t, types.ClassType | types.DeferredType):
             return node.refer(t, False, ADDRESS.sub("", t.name))
         if isinstance(t, types.BaseFunction):
@@ -185,9 +224,9 @@ class Reader(Fingerprints):
         elif isinstance(t, types.Dispatcher):
             state = t.dispatcher
         elif isinstance(t, types.Omitted):
-            state = t.value
+            state = _exactly(t.value)
         elif isinstance(t, types.Literal):
-            state = t.literal_value
+            state = _exactly(t.literal_value)
         elif isinstance(t, types.ClassInstanceType):
             state = t.class_type
         elif origins.is_toolchain(type(t)) and isinstance(t, types.Number):
@@ -202,14 +241,23 @@ class Reader(Fingerprints):
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_toolchain(type(t)))})"
 
 
-def refuse_drift(graph: Graph) -> None:
-    """Numba compiles an overload once for each process, so what it read then counts, not what it would read now."""
-    for node in graph.nodes:
-        if node.frozen and _first_read.get(node.subject, {}).get(node.runs_at_compile_time, node.digest) != node.digest:
-            raise Unstorable(f"what {node.label} reads has changed since it was first compiled in this process")
+def _exactly(value: object) -> object:
+    """A literal is folded into the code, so it counts by its value even if that is an address."""
+    return hex(value) if type(value) is int else value
 
 
-def note_read(graph: Graph) -> None:
-    for node in graph.nodes:
-        if node.frozen:
-            _first_read.setdefault(node.subject, {}).setdefault(node.runs_at_compile_time, node.digest)
+def _foreign_signature(value: Any) -> object:
+    """What types a call of a ctypes or cffi function, or of any object that Numba calls through its address."""
+    kind = type(value)
+    if isinstance(value, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        kinds = value.restype, *(value.argtypes or ())
+        return value.argtypes is None, kind._flags_, [getattr(each, "__name__", None) for each in kinds]
+    if isinstance(value, types.WrapperAddressProtocol):
+        return origins.label(kind), value.signature().return_type, value.signature().args
+    if kind.__module__ == "_cffi_backend" or (
+        kind is BuiltinFunctionType and type(value.__self__).__module__ == "_cffi_backend"
+    ):
+        from numba.core.typing import cffi_utils
+
+        return str(cffi_utils.ffi.typeof(value)) if cffi_utils.is_cffi_func(value) else kind.__name__
+    return None

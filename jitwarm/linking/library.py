@@ -15,7 +15,7 @@ from numba.core.runtime import _nrt_python, rtsys
 from numba.np.ufunc import parallel
 
 from jitwarm.core.errors import Unloadable, Unstorable
-from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.patches import Original, Patches
 from jitwarm.core.protocols import CodeLibrary
 from jitwarm.core.state import Part, process
 from jitwarm.linking import references
@@ -28,17 +28,16 @@ class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
     """Parses its bitcode only when a caller being compiled links it, or someone inspects it."""
 
     bitcode: bytes
+    object_code: bytes
+    environments: list[object]  # the code points at these without counting as a reference
 
     def _get_module_for_linking(self) -> Any:
         if self._shared_module is None:  # type: ignore[has-type]
             self._shared_module = llvm.parse_bitcode(self.bitcode)
         return self._shared_module
 
-    def _finalize_specific(self) -> None:
-        engine = self._codegen._engine
-        # llvmlite looks for the new module among all of them, one by one, which would make many loads quadratic.
-        with swapped(engine._ee, "_modules", [self._final_module, *engine._ee._modules]):
-            engine.finalize_object()
+    def _get_compiled_object(self) -> bytes:
+        return self.object_code
 
     def get_defined_functions(self) -> Any:
         return (function for function in self._get_module_for_linking().functions if not function.is_declaration)
@@ -71,17 +70,23 @@ class Symbols:
                 self.needed += [] if name.startswith("llvm.") else [name]
             elif not name.startswith(".const."):
                 self.defined.append(name)
+        self.has_state = any(map(_is_state, module.global_variables))
         self.threads = not _THREAD_SYMBOLS.isdisjoint(self.needed)
+
+
+def _is_state(variable: Any) -> bool:
+    """A variable that lasts from one call to the next, other than those that Numba and jitwarm fill as they link."""
+    filled = ".const.", ENVIRONMENT, references.PREFIX, references.RECURSION, "llvm."
+    return not (variable.is_declaration or variable.name.startswith(filled)) and " constant " not in str(variable)
 
 
 def dump(library: CodeLibrary, symbols: Symbols) -> dict[str, bytes]:
     if symbols.holds_address:
         raise Unstorable(
-            "its code holds an address of this process: a ctypes or cffi function, or a global array that is "
-            "strided or larger than 1 MB"
+            "extension code put an address of this process into it; pass the address or the array as an argument"
         )
     if not library._object_caching_enabled or library._compiled_object is None:
-        raise Unstorable("its pipeline keeps no object code")
+        raise Unstorable("its pipeline keeps no object code; have it call enable_object_caching() on its library")
     return {
         "symbols": marshal.dumps((library.name, symbols.defined, symbols.needed, symbols.threads)),
         "object": library._get_compiled_object(),
@@ -93,8 +98,7 @@ class _Linked(Part):
     """Machine code is never unloaded, so none of this is ever reset."""
 
     def __init__(self) -> None:
-        self.libraries: dict[bytes, StoredLibrary] = {}  # by their symbols
-        self.environments: list[object] = []  # the code points at these without counting as a reference
+        self.code: set[bytes] = set()  # by its symbols
         self.runtime = False  # whether the functions of Numba's runtime have their symbols
 
 
@@ -102,30 +106,34 @@ linked = process.add(_Linked())
 
 
 def load(blobs: dict[str, bytes]) -> Any:
-    """Link stored code, once: its symbols are its own, so a second copy would only be the same code again."""
-    if blobs["symbols"] in linked.libraries:
-        return linked.libraries[blobs["symbols"]]
+    """A library for stored code. The code is linked only once, as a second copy would have the same symbols.
+
+    Each step can be taken again, so an interrupt at any point leaves the entry usable.
+    """
     name, defined, needed, threads = marshal.loads(blobs["symbols"])
-    context = cpu_target.target_context
-    codegen = context.codegen()
+    codegen = cpu_target.target_context.codegen()
+    if blobs["symbols"] not in linked.code:
+        _provide(needed, threads)
+        codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(blobs["object"]))
+        linked.code.add(blobs["symbols"])
+    codegen._engine.finalize_object()
+    codegen._engine._defined_symbols.update(defined)
+    codegen._rtlinker._defined.update(defined)
+    codegen._rtlinker.resolve(codegen._engine)
+    library = StoredLibrary(codegen, name)
+    library.bitcode, library.object_code, library._finalized = blobs["bitcode"], blobs["object"], True
+    library._dynamic_globals = [symbol for symbol in (*defined, *needed) if symbol.startswith(references.PREFIX)]
+    return library
+
+
+def _provide(needed: list[str], threads: bool) -> None:
     _link_runtime()
     if threads:
         parallel._launch_threads()
     if _missing(needed):
-        context.refresh()  # some of Numba's modules add symbols as they are imported
+        cpu_target.target_context.refresh()  # some of Numba's modules add symbols as they are imported
         if missing := _missing(needed):
             raise Unloadable(f"it calls {missing[0]}, which this process has not loaded")
-    library = StoredLibrary(codegen, name)
-    library.bitcode = blobs["bitcode"]
-    library.enable_object_caching()
-    library._set_compiled_object(blobs["object"])
-    library._finalize_final_module()
-    library._dynamic_globals = [symbol for symbol in (*defined, *needed) if symbol.startswith(references.PREFIX)]
-    codegen._engine._defined_symbols.update(defined)
-    codegen._rtlinker._defined.update(defined)
-    codegen._rtlinker.resolve(codegen._engine)
-    linked.libraries[blobs["symbols"]] = library
-    return library
 
 
 def _missing(names: list[str]) -> list[str]:
@@ -147,7 +155,7 @@ def hook(patches: Patches) -> None:
     """After a load, the program and Numba may count on all the set-up that a compile would have done."""
     context = cpu_target.target_context
 
-    def find(original: Any, selector: Any, *args: Any) -> Any:
+    def find(original: Original, selector: Any, *args: Any) -> Any:
         if builtin_registry not in context._registries:  # such as for the loop around a loaded kernel
             context.refresh()
         return original(selector, *args)
@@ -156,7 +164,7 @@ def hook(patches: Patches) -> None:
         if linked.runtime:
             rtsys.initialize(cpu_target.target_context)
 
-    def guard(original: Any, runtime: Any) -> None:
+    def guard(original: Original, runtime: Any) -> None:
         if not runtime._init:
             finish_runtime()
         original(runtime)
@@ -164,4 +172,4 @@ def hook(patches: Patches) -> None:
     patches.wrap(type(rtsys), "_init_guard", guard)
     patches.wrap(OverloadSelector, "find", find)
     patches.on_restore(finish_runtime)
-    patches.on_restore(lambda: context.refresh() if linked.libraries else None)
+    patches.on_restore(lambda: context.refresh() if linked.code else None)

@@ -6,10 +6,13 @@ each such object is replaced by a handle, which the loading process turns into i
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import io
 import pickle
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -22,10 +25,19 @@ from jitwarm.core import faults, origins, registry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Reference, Request, Types
+from jitwarm.fingerprint.addresses import Address
+from jitwarm.fingerprint.bytecode import nested_code, reads
+from jitwarm.fingerprint.extensions import Registration
+from jitwarm.fingerprint.findings import Namespace
 from jitwarm.fingerprint.keys import ADDRESS
+from jitwarm.fingerprint.values import CachedFunction
+from jitwarm.fingerprint.walk import cell_contents, global_value
 from jitwarm.signature.names import import_object, importable_name
 
 Reduction = tuple[Any, ...]
+
+_KEEP_IN_A_GLOBAL = "keep that in a global of a module, or pass it as an argument"
+_STRING_LITERAL = re.compile(r"Literal\[str\]\(.*?\)", re.DOTALL)
 
 
 def stable_name(thing: Any) -> str | None:
@@ -48,7 +60,7 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             return type(thing), (thing.dispatcher,)
         if _holds_its_iterator(thing):
             return type(thing), (thing.parent,)
-        if isinstance(thing, types.Type) and ADDRESS.search(thing.name):
+        if isinstance(thing, types.Type) and ADDRESS.search(_STRING_LITERAL.sub("", thing.name)):
             _, (*construction, state) = thing.__reduce__()
             owners = [self._owner(text) for text in ADDRESS.findall(thing.name)]
             return _renamed_type, (*construction, {**state, "name": ADDRESS.split(thing.name)}, owners)
@@ -60,7 +72,7 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
         for base in (10, 16) if text.isdecimal() else (16,):
             if (owner := self._find(int(text, base))) is not None:
                 return owner
-        raise Unstorable("the name of one of its types holds an address")
+        raise Unstorable("the name of one of its types holds an address; give the type a name without it")
 
 
 def _holds_its_iterator(thing: Any) -> bool:
@@ -88,83 +100,123 @@ def dumps(value: Any, handle: Callable[[Any], Reduction | None], find: Callable[
     return file.getvalue()
 
 
-class EntryPacker:
-    """Pickles for one entry. A handle is a position in the entry's graph, which equal keys make equal."""
+class Live:
+    """A value of the program's that object mode uses as it is, so that a copy would not do."""
 
-    def __init__(self, graph: Graph, request: Request) -> None:
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+class EntryPacker:
+    """Pickles for one entry. The program's objects are named by their places in the graph, as the key fixes those."""
+
+    def __init__(self, graph: Graph, request: Request, *, namespaces_by_name: bool = False) -> None:
         self.graph = graph
         self.references: dict[str, Reference] = {}
-        self.starts_threads = False
-        self._args = request.args
+        self.starts_threads = self.exclusive = False
+        self.args = request.args
+        self.namespaces_by_name = namespaces_by_name
 
-    def reaches(self, thing: Any) -> bool:
-        return id(thing) in self.graph.position
+    def reaches(self, thing: object) -> bool:
+        return thing is not None and id(thing) in self.graph.position
 
     def find(self, address: int) -> Any:
         if address in self.graph.position:
             return self.graph.nodes[self.graph.position[address]].subject
         return next((node.function for node in self.graph.nodes if id(node.function) == address), None)
 
-    def dumps(self, value: Any) -> bytes:
+    def functions(self) -> Iterator[tuple[int, FunctionType]]:
+        return ((number, node.function) for number, node in enumerate(self.graph.nodes) if node.function is not None)
+
+    def dumps(self, value: object) -> bytes:
         file = io.BytesIO()
-        pickler = _EntryPickler(file, self._handle, self.find)
-        pickler.args = {id(arg): number for number, arg in enumerate(self._args)}
         try:
-            pickler.dump(value)
+            _EntryPickler(file, self).dump(value)
         except Unstorable:
             raise
         except Exception as error:
             faults.expected(error)
-            raise Unstorable(f"a part of it cannot be pickled ({error})") from None
+            raise Unstorable(f"a part of it cannot be pickled ({error}); {_KEEP_IN_A_GLOBAL}") from None
         return file.getvalue()
 
     def loads(self, data: bytes) -> Any:
-        return _EntryUnpickler(data, self.graph, self._args).load()
-
-    def _handle(self, thing: Any) -> Reduction | None:
-        if self.reaches(thing):
-            return _subject_at, (self.graph.position[id(thing)],)
-        if isinstance(thing, types.BaseFunction):
-            return _function_type, (thing.typing_key,)
-        for number, node in enumerate(self.graph.nodes):
-            if node.function is thing:
-                return _function_at, (number,)
-        if name := stable_name(thing):
-            return import_object, (name,)
-        if origins.is_toolchain(thing) and isinstance(thing, FunctionType | ModuleType):
-            return None
-        raise Unstorable(f"it holds {origins.label(thing)}, which another process could not find")
+        return _EntryUnpickler(data, self).load()
 
 
 class _EntryPickler(IdentityPickler):
-    args: dict[int, int]
+    def __init__(self, file: io.BytesIO, packer: EntryPacker) -> None:
+        super().__init__(file, _by_name, packer.find)
+        self._packer = packer
+        self._args = {id(arg): number for number, arg in enumerate(packer.args)}
 
-    def persistent_id(self, thing: Any) -> int | None:
-        return self.args.get(id(thing))
+    def persistent_id(self, thing: Any) -> tuple[Any, ...] | None:
+        kind = type(thing)
+        if id(thing) in self._args:
+            return "argument", self._args[id(thing)]
+        if kind is not tuple and self._packer.reaches(thing):
+            return "subject", self._packer.graph.position[id(thing)]
+        if kind is FunctionType:
+            return next((("function", n) for n, function in self._packer.functions() if function is thing), None)
+        if kind is Namespace:
+            return self._namespace(thing.names, thing.code)
+        if kind is Live:
+            return self._live(thing.value)
+        if kind is Registration or kind is Address or kind is CachedFunction:
+            raise Unstorable(f"it holds an object that another process could not find; {_KEEP_IN_A_GLOBAL}")
+        return None
+
+    def _namespace(self, names: dict[str, Any], code: object) -> tuple[Any, ...]:
+        sharing = {n: function.__code__ for n, function in self._packer.functions() if function.__globals__ is names}
+        if sharing:
+            return "globals", max(sharing, key=lambda n: any(each is code for each in nested_code(sharing[n])))
+        module = sys.modules.get(names.get("__name__", ""))
+        if self._packer.namespaces_by_name and module is not None and origins.namespace(module) is names:
+            return "module's globals", origins.module_name(names["__name__"])
+        raise Unstorable("it reads the globals of generated code")
+
+    def _live(self, value: object) -> tuple[Any, ...]:
+        for number, function in self._packer.functions():
+            for position, cell in enumerate(function.__closure__ or ()):
+                if cell_contents(cell) is value:
+                    return "cell", number, position
+            for name, *_ in reads(function.__code__).globals:
+                if global_value(function.__globals__, name) is value:
+                    return "global", number, name
+        raise Unstorable(f"its object-mode code holds a {type(value).__name__}; {_KEEP_IN_A_GLOBAL}")
+
+
+def _by_name(thing: Any) -> Reduction | None:
+    """For an object with an identity that has no place in the graph."""
+    if isinstance(thing, types.BaseFunction):
+        return _function_type, (thing.typing_key,)
+    if name := stable_name(thing):
+        return import_object, (name,)
+    if origins.is_toolchain(thing) and isinstance(thing, FunctionType | ModuleType):
+        return None
+    raise Unstorable(f"it holds {origins.label(thing)}, which another process could not find; {_KEEP_IN_A_GLOBAL}")
 
 
 class _EntryUnpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, graph: Graph, args: Types) -> None:
+    def __init__(self, data: bytes, packer: EntryPacker) -> None:
         super().__init__(io.BytesIO(data))
-        self._nodes, self._args = graph.nodes, args
+        self._nodes, self._args = packer.graph.nodes, packer.args
 
-    def persistent_load(self, number: int) -> Any:
-        return self._args[number]
-
-    def find_class(self, module: str, name: str) -> Any:
-        if module == __name__ and name == "_subject_at":
-            return lambda number: self._nodes[number].subject
-        if module == __name__ and name == "_function_at":
-            return lambda number: self._nodes[number].function
-        return super().find_class(module, name)
-
-
-def _subject_at(number: int) -> Any:
-    raise pickle.UnpicklingError("only the entry's own graph can resolve this")
-
-
-def _function_at(number: int) -> Any:
-    raise pickle.UnpicklingError("only the entry's own graph can resolve this")
+    def persistent_load(self, place: tuple[Any, ...]) -> Any:
+        match place:
+            case "argument", number:
+                return self._args[number]
+            case "subject", number:
+                return self._nodes[number].subject
+            case "function", number:
+                return self._nodes[number].function
+            case "globals", number:
+                return Namespace(self._nodes[number].function.__globals__, self._nodes[number].function.__code__)
+            case "module's globals", name:
+                return Namespace(vars(importlib.import_module(name)))
+            case "cell", number, position:
+                return self._nodes[number].function.__closure__[position].cell_contents
+        _, number, name = place
+        return global_value(self._nodes[number].function.__globals__, name)
 
 
 def _function_type(function: Any) -> Any:

@@ -10,27 +10,30 @@ import ctypes
 import itertools
 import os
 import re
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from collections.abc import Callable
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 from llvmlite import ir
 from numba.core import bytecode, callconv, codegen, generators, pythonapi, serialize, types
 from numba.core.base import BaseContext
 from numba.core.ccallback import CFunc
-from numba.core.dispatcher import Dispatcher, LiftedCode
+from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
+from numba.core.typing.typeof import typeof
 from numba.experimental.jitclass import boxing
 from numba.np.ufunc import parallel
 
 from jitwarm.core import notes, origins
 from jitwarm.core.compiling import nodes_in_sight, open_requests, thread
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint.bytecode import code_by_digest, nested_code, reads
-from jitwarm.linking import pickling
+from jitwarm.fingerprint import addresses
+from jitwarm.linking import pickling, places
 
 # Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
 PREFIX = "numba.dynamic.globals.jitwarm."
@@ -51,6 +54,7 @@ class _Bindings(Part):
         self.by_name: dict[str, Reference] = {}
         self.names: dict[tuple[str, int], str] = {}  # by a reference's kind and the id of its subject
         self.cells: dict[str, ctypes.c_void_p] = {}  # through which recursive calls find their targets
+        self.constant: object = None  # the value that is being lowered
         self.numbering_apart = False
 
     def after_fork(self) -> None:
@@ -64,6 +68,9 @@ bindings = process.add(_Bindings())
 def hook(patches: Patches) -> None:
     _number_apart()
     patches.wrap(BaseContext, "add_dynamic_addr", _address)
+    patches.wrap(BaseContext, "get_constant_generic", _constant)
+    patches.wrap(BaseContext, "make_constant_array", _constant)
+    patches.wrap(types, "maybe_literal", _literal)
     patches.wrap(BaseContext, "call_unresolved", _recursive_call)
     patches.wrap(pythonapi.PythonAPI, "serialize_object", _pickle)
     patches.wrap(pythonapi.PythonAPI, "serialize_uncached", _pickle)
@@ -91,32 +98,47 @@ def unique_number() -> int:
 # Binding
 
 
-def conflicts(name: str, reference: Reference) -> bool:
-    """Whether this process already gives the name to another object, as when a factory makes a class twice."""
-    if reference.kind in ("overload", "threads", "unread"):
+def conflicts(bound: Reference, wanted: Reference) -> bool:
+    """Whether two meanings of one name differ, as when a factory makes a class twice."""
+    if wanted.kind in ("overload", "threads", "unread") or bound.kind == "unread":
         return False
-    return bindings.by_name.get(name, reference).subject is not reference.subject
+    if wanted.kind == "block":
+        return bound.subject.function is not wanted.subject.function
+    return bound.subject is not wanted.subject
 
 
 def bind(name: str, reference: Reference) -> None:
     """Give a name its meaning, before the code that holds it is linked."""
     if name in bindings.by_name:
         return
-    kind, subject, _ = reference
-    if kind == "overload":
+    if reference.kind == "overload":
         engine = cpu_target.target_context.codegen()._engine
         if not engine.is_symbol_defined(name):
             bindings.cells[name] = ctypes.c_void_p()
             llvm.add_symbol(name, ctypes.addressof(bindings.cells[name]))
             engine._defined_symbols.add(name)
-    elif kind == "threads":
-        parallel._launch_threads()
-        llvm.add_symbol(name, llvm.address_of_symbol(subject))
-    elif kind == "box":
-        llvm.add_symbol(name, id(boxing._specialize_box(subject.instance_type)))
-    elif kind != "object":
-        llvm.add_symbol(name, subject.address if kind == "callback" else id(subject))
+    elif reference.kind != "object":  # only pickles hold those, and they call `bound_object`
+        llvm.add_symbol(name, _ADDRESS_OF[reference.kind](reference.subject))
     bindings.by_name[name] = reference
+
+
+def _thread_function(name: str) -> int:
+    parallel._launch_threads()
+    return int(llvm.address_of_symbol(name))
+
+
+_ADDRESS_OF: dict[str, Callable[[Any], int]] = {
+    "identity": id,
+    "unread": id,  # an inner function, whose address nothing looks at
+    "threads": _thread_function,
+    "box": lambda class_type: id(boxing._specialize_box(class_type.instance_type)),
+    "callback": lambda cfunc: cfunc.address,
+    "array data": lambda array: array.ctypes.data,
+    "function pointer": lambda function: typeof(function).get_pointer(function),
+    "wrapper address": lambda wrapper: wrapper.__wrapper_address__(),
+    "address": lambda address: address.value,
+    "block": lambda block: id(block.entry_point()),
+}
 
 
 def complete(name: str, result: Any) -> None:
@@ -127,7 +149,7 @@ def complete(name: str, result: Any) -> None:
 
 def _name(reference: Reference) -> str:
     key = reference.kind, id(reference.subject)
-    if key not in bindings.names:
+    if key not in bindings.names or bindings.by_name[bindings.names[key]].subject is not reference.subject:
         bindings.names[key] = f"{PREFIX}{unique_number():x}"
         bind(bindings.names[key], reference)
     assert thread.notes is not None
@@ -143,30 +165,67 @@ def bound_object(name: str) -> Any:
 # Addresses
 
 
-def _address(original: Any, context: Any, builder: Any, address: int, info: str) -> Any:
-    own = thread.notes is not None and context.codegen() is cpu_target.target_context.codegen()
-    if not own or (reference := _reference_at(address, info)) is None:
+def symbol(builder: Any, reference: Reference) -> Any:
+    """A pointer that each process binds. Its type has no size, so that LLVM assumes nothing about what is there."""
+    name, nothing = _name(reference), ir.ArrayType(ir.IntType(8), 0)
+    return builder.module.globals.get(name) or ir.GlobalVariable(builder.module, nothing, name)
+
+
+def _is_observed(context: Any) -> bool:
+    return thread.notes is not None and context.codegen() is cpu_target.target_context.codegen()
+
+
+def _constant(original: Original, context: Any, builder: Any, numba_type: Any, value: object) -> Any:
+    if not _is_observed(context):
+        return original(context, builder, numba_type, value)
+    if type(value) is int and isinstance(numba_type, types.Integer) and (address := addresses.of_code(value)):
+        return builder.ptrtoint(symbol(builder, Reference("address", address)), context.get_value_type(numba_type))
+    with swapped(bindings, "constant", value):
+        return original(context, builder, numba_type, value)
+
+
+def _literal(original: Original, value: object) -> Any:
+    """As a literal, an address would be folded into the code."""
+    return None if type(value) is int and thread.notes is not None and addresses.of_code(value) else original(value)
+
+
+def _address(original: Original, context: Any, builder: Any, address: int, info: str) -> Any:
+    if not _is_observed(context) or (reference := _reference_at(address, info)) is None:
         return original(context, builder, address, info)
-    name = _name(reference)
-    symbol = builder.module.globals.get(name) or ir.GlobalVariable(builder.module, ir.IntType(8), name)
-    return builder.bitcast(symbol, context.get_value_type(types.voidptr))
+    return builder.bitcast(symbol(builder, reference), context.get_value_type(types.voidptr))
 
 
 def _reference_at(address: int, info: str) -> Reference | None:
+    """Two objects may share an address here and not in another process, so the constant being lowered decides."""
     if info == "box_class_instance":
         box = next(t for t, box in boxing._cache_specialized_box.items() if id(box) == address)
         return Reference("box", box.class_type)
     if info == "CPUDispatcher":
         return Reference("identity", ctypes.cast(address, ctypes.py_object).value)
+    if (constant := bindings.constant) is not None:
+        kind = "identity" if id(constant) == address else _kind_of_address(constant)
+        if _ADDRESS_OF[kind](constant) == address:
+            return Reference(kind, constant)
     for name in _THREAD_FUNCTIONS:
         if llvm.address_of_symbol(name) == address:
             return Reference("threads", name)
     for subject in (node.subject for node in nodes_in_sight()):
-        if isinstance(subject, CFunc | Dispatcher) and id(subject) == address:
+        if issubclass(type(subject), CFunc | Dispatcher) and id(subject) == address:
             return Reference("identity", subject)
-        if isinstance(subject, CFunc) and subject.address == address:
+        if type(subject) is CFunc and subject.address == address:
             return Reference("callback", subject)
-    return None
+    known = addresses.of_code(address)
+    return Reference("address", known) if known else None
+
+
+def _kind_of_address(constant: object) -> str:
+    if isinstance(constant, np.ndarray):
+        return "array data"
+    if isinstance(constant, CFunc):
+        return "callback"
+    if isinstance(constant, types.WrapperAddressProtocol):
+        return "wrapper address"
+    return "function pointer" if callable(constant) and hasattr(typeof(constant), "get_pointer") else "identity"
 
 
 # Inner functions
@@ -183,13 +242,13 @@ def _escapes(dispatcher: Any) -> None:
         _name(Reference("object", dispatcher))
 
 
-def _boxed(original: Any, api: Any, numba_type: Any, *args: Any, **kwargs: Any) -> Any:
+def _boxed(original: Original, api: Any, numba_type: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(numba_type, types.Dispatcher):
         _escapes(numba_type._wr())
     return original(api, numba_type, *args, **kwargs)
 
 
-def _first_class(original: Any, dispatcher: Any, signature: Any) -> Any:
+def _first_class(original: Original, dispatcher: Any, signature: Any) -> Any:
     _escapes(dispatcher)
     return original(dispatcher, signature)
 
@@ -197,11 +256,13 @@ def _first_class(original: Any, dispatcher: Any, signature: Any) -> Any:
 # Recursion
 
 
-def _recursive_call(original: Any, context: Any, builder: Any, name: str, signature: Any, args: Any) -> Any:
+def _recursive_call(original: Original, context: Any, builder: Any, name: str, signature: Any, args: Any) -> Any:
     if (taken := thread.notes) is not None:
         target = _recursion_target(int(found[1])) if (found := _UID.search(name)) else None
         if target is None:
-            taken.unstorable = "it calls itself through a signature that jitwarm cannot find"
+            taken.unstorable = (
+                "it calls itself through a signature that jitwarm cannot find; give it explicit signatures"
+            )
         else:
             if (result := target.existing()) is not None:
                 name = result.fndesc.mangled_name  # a loaded one has the type names of the process that built it
@@ -223,7 +284,7 @@ def _recursion_target(uid: int) -> Request | None:
     return None
 
 
-def _generator(original: Any, func_ir: Any, fndesc: Any, gentype: Any, mangler: Any) -> Any:
+def _generator(original: Original, func_ir: Any, fndesc: Any, gentype: Any, mangler: Any) -> Any:
     """Numba tells generators apart by the address of their function, which another process may reuse."""
 
     def unique_mangler(name: str, argtypes: Any, *, abi_tags: Any = (), uid: Any = None) -> Any:
@@ -235,7 +296,7 @@ def _generator(original: Any, func_ir: Any, fndesc: Any, gentype: Any, mangler: 
 # Pickles
 
 
-def _pickle(original: Any, api: Any, value: Any) -> Any:
+def _pickle(original: Original, api: Any, value: Any) -> Any:
     taken = thread.notes
     if taken is None or api.context.aot_mode:
         return original(api, value)
@@ -259,8 +320,6 @@ def _pickle(original: Any, api: Any, value: Any) -> Any:
 
     def dumps(thing: Any) -> bytes:
         try:
-            if isinstance(thing, LiftedCode):
-                raise Unstorable("it has a block that runs in object mode")
             return pickling.dumps(thing, handle, find)
         except Unstorable as error:
             taken.unstorable = str(error)
@@ -271,35 +330,13 @@ def _pickle(original: Any, api: Any, value: Any) -> Any:
         return original(api, value)
 
 
-class _Place:
-    """Where a `raise` is. Files move and lines shift without changing a key, so it is looked up when it is raised."""
-
-    def __init__(self, place: tuple[str, str, int], code: CodeType, offset: int) -> None:
-        name, file, line = place
-        self._reduction = name, os.path.basename(file), line, reads(code).digest, offset
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return place_of_raise, self._reduction
-
-
-def place_of_raise(name: str, file: str, line: int, digest: str, offset: int) -> tuple[str, str, int]:
-    if (code := code_by_digest.get(digest)) is None:
-        return name, file, line
-    return (
-        name,
-        code.co_filename,
-        next((now for start, end, now in code.co_lines() if start <= offset < end), 0) or line,
-    )
-
-
-def _exception(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _exception(original: Original, *args: Any, **kwargs: Any) -> Any:
     error, error_args, place = original(*args, **kwargs)
-    if place is not None and thread.notes is not None:
-        functions = [node.function for node in nodes_in_sight() if node.function is not None]
-        for function in functions:
-            if function.__code__.co_filename == place[1] and not origins.is_toolchain(function):
-                for code in nested_code(function.__code__):
-                    for start, _, line in code.co_lines():
-                        if line == place[2]:
-                            return error, error_args, _Place(place, code, start)
+    if thread.notes is None:
+        return error, error_args, place
+    if error_args and all(type(each) is str for each in error_args):  # Numba's own checks put places into messages
+        error_args = tuple(places.late_text(each, nodes_in_sight()) for each in error_args)
+    if place is not None:
+        name, file, line = place
+        place = places.late_place(name, file, line, nodes_in_sight())
     return error, error_args, place

@@ -3,71 +3,103 @@
 from __future__ import annotations
 
 import copy
-import zlib
-from typing import Any
+import functools
+from collections import UserDict
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import compiler, types
+from numba.core.dispatcher import LiftedLoop
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import _reload_parfors
 from numba.core.typing import signature
 
-from jitwarm.core.errors import Unloadable, Unstorable
+from jitwarm.core import origins
+from jitwarm.core.errors import Unstorable
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Packer, Reference, Request
-from jitwarm.linking import library
+from jitwarm.fingerprint import volatile
+from jitwarm.linking import library, loops
+from jitwarm.linking.pickling import Live
 from jitwarm.linking.references import is_inner
 from jitwarm.numba_api import compat
+
+Recompile = Callable[[], CompileResult]
+# These are named in pickles or in other code than the function's own, so its symbols do not show them.
+_UNSEEN_KINDS = "object", "overload", "box"
+
+
+class Parts(NamedTuple):
+    """All of a result but its machine code."""
+
+    descriptor: Any
+    types: tuple[Any, ...]  # the return type, and then those of the arguments
+    constants: dict[str, list[Any]]  # by the name of the environment that holds them
+    objectmode: bool
+    callable: bool
+    parallel: bool
+    generator: Any
 
 
 def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, bytes]:
     symbols = library.Symbols(result.library)
-    packer.starts_threads = symbols.threads
     # Optimisation drops many a function that was only passed along.
     packer.references = {
         name: _portable(reference, packer)
         for name, reference in packer.references.items()
-        if reference.kind in ("object", "overload", "box") or name in symbols.needed
+        if reference.kind in _UNSEEN_KINDS or name in symbols.needed
     }
-    if result.lifted:
-        raise Unstorable("it has a block or a loop that Numba compiles apart, in object mode")
-    if any(step is not _reload_parfors for step in result.reload_init or ()):
-        raise Unstorable("its pipeline has steps of its own to take before it is loaded")
+    has_blocks = any(each.kind == "block" for each in packer.references.values())
+    packer.starts_threads, packer.exclusive = symbols.threads, symbols.has_state or result.objectmode or has_blocks
     blobs = library.dump(result.library, symbols)
+    volatile.refuse_addresses(packer.graph, result.library, blobs["object"])
+    return blobs | {"result": packer.dumps(parts_of(request.function, result, symbols))}
+
+
+def parts_of(function: FunctionType, result: CompileResult, symbols: library.Symbols) -> Parts:
+    if any(step is not _reload_parfors for step in result.reload_init or ()):
+        raise Unstorable("its pipeline has steps of its own in `reload_init`; take them when the module is imported")
     environments = [lookup_environment(name) for name in symbols.defined if name.startswith(library.ENVIRONMENT)]
-    constants = {each.env_name: list(each.consts) for each in (result.environment, *environments) if each is not None}
-    if not all(_is_constant(value) for values in constants.values() for value in values):
-        raise Unstorable("it holds a Python object that a copy could not stand in for")
-    generator = result.signature.return_type
-    own_generator = isinstance(generator, types.Generator) and generator.gen_func is request.function
-    blobs["result"] = packer.dumps(
-        (
-            _bare(result.fndesc),
-            (result.signature.return_type, *result.signature.args),
-            constants,
-            result.objectmode,
-            result.entry_point is not None,
-            bool(result.reload_init),
-            _bare(result.target_context.get_generator_desc(generator))
-            if own_generator and not result.objectmode
-            else None,
-        )
+    returned = result.signature.return_type
+    own_generator = isinstance(returned, types.Generator) and returned.gen_func is function and not result.objectmode
+    return Parts(
+        _bare(result.fndesc),
+        (returned, *result.signature.args),
+        {each.env_name: list(map(portable_value, each.consts)) for each in (result.environment, *environments) if each},
+        result.objectmode,
+        result.entry_point is not None,
+        bool(result.reload_init),
+        _bare(result.target_context.get_generator_desc(returned)) if own_generator else None,
     )
-    if not request.is_numbas_own:
-        blobs["types"] = zlib.compress(str(result.type_annotation).encode(errors="replace"), 1)
-    return blobs
 
 
 def _portable(reference: Reference, packer: Packer) -> Reference:
-    own = reference.kind == "identity" and is_inner(reference.subject) and not packer.reaches(reference.subject)
-    return Reference("unread", None) if own else reference
+    subject = reference.subject
+    if packer.reaches(subject) or reference.kind not in Reference.WEAK_KINDS - {"overload"}:
+        return reference
+    if reference.kind == "identity" and (subject is None or is_inner(subject)):
+        return Reference("unread", None)
+    if origins.is_numbas_object(subject):  # the packer may find it by name
+        return reference
+    raise Unstorable(f"extension code holds a {type(subject).__name__} by its address; keep that in a global")
 
 
-def _is_constant(value: Any) -> bool:
-    if isinstance(value, tuple | frozenset):
-        return all(map(_is_constant, value))
-    return value is None or isinstance(value, str | bytes | int | float | complex | type | np.dtype | types.Type)
+def portable_value(value: object) -> object:
+    """What object mode holds, in a form that unpickles as the program's own object wherever that matters."""
+    if isinstance(value, LiftedLoop):
+        return loops.Portable(value, portable_value)
+    return value if _is_constant(value) else Live(value)
+
+
+def _is_constant(value: object) -> bool:
+    if type(value) in (tuple, frozenset):
+        return all(map(_is_constant, value))  # type: ignore[call-overload]
+    if isinstance(value, ModuleType) or callable(value):
+        return isinstance(value, type | types.Type) or origins.is_toolchain(value)
+    return value is None or value is ... or isinstance(value, str | bytes | int | float | complex | np.dtype)
 
 
 def _bare(descriptor: Any) -> Any:
@@ -78,43 +110,66 @@ def _bare(descriptor: Any) -> Any:
 
 
 class _Annotation:
-    def __init__(self, packed: bytes | None) -> None:
-        self._packed = packed
+    """The inferred types, which an entry does not keep. They are worked out when someone looks."""
+
+    def __init__(self, recompile: Recompile) -> None:
+        self._recompile = recompile
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._recompile().type_annotation, name)
 
     def __str__(self) -> str:
-        return zlib.decompress(self._packed).decode() if self._packed else ""
+        return str(self._recompile().type_annotation)
 
 
-def load(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
-    descriptor, kinds, constants, objectmode, callable_, parallel, generator = packer.loads(blobs["result"])
+class _Metadata(UserDict[str, Any]):
+    """The same for what the compiler's passes leave. Numba adds its timers at each load, which must not compile."""
+
+    def __init__(self, recompile: Recompile) -> None:
+        self._recompile = recompile
+        self._timers: dict[str, float] = {}
+
+    @functools.cached_property
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
+        return {**(self._recompile().metadata or {}), "timers": self._timers}
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        return self._timers if key == "timers" else super().setdefault(key, default)
+
+
+def link(function: FunctionType, blobs: dict[str, bytes], parts: Parts, recompile: Recompile | None = None) -> Any:
     context = cpu_target.target_context
     code = library.load(blobs)
-    compat.pass_on_reload_steps(code, [_reload_parfors] if parallel else [])
-    known = lookup_environment(descriptor.env_name) if objectmode else None
-    if known and (known.globals is not request.function.__globals__ or known.consts != constants[descriptor.env_name]):
-        raise Unloadable("its code is in use by another function of the same name")
-    for name, values in constants.items():
-        environment = lookup_environment(name)
-        if environment is None:
-            environment = Environment._memo[name] = Environment(request.function.__globals__)
-            environment.env_name, environment.consts[:] = name, values
-        library.linked.environments.append(environment)
-        if context.codegen()._engine.is_symbol_defined(name):
-            context.codegen().set_env(name, environment)
-    environment = lookup_environment(descriptor.env_name)
-    entry_point = context.get_executable(code, descriptor, environment) if callable_ else None
-    if generator is not None:
-        context.insert_generator(kinds[0], generator, [code])
+    reload_steps = [_reload_parfors] if parts.parallel else []
+    compat.pass_on_reload_steps(code, reload_steps)
+    code.environments = [_environment(name, values, function) for name, values in parts.constants.items()]
+    environment = lookup_environment(parts.descriptor.env_name)
+    if parts.generator is not None:
+        context.insert_generator(parts.types[0], parts.generator, [code])
+    recompile = recompile and functools.cache(recompile)
     return compiler.compile_result(
         typing_context=context.typing_context,
         target_context=context,
         library=code,
         environment=environment,
-        entry_point=entry_point,
-        fndesc=descriptor,
-        type_annotation=_Annotation(blobs.get("types")),
-        signature=signature(*kinds),
-        objectmode=objectmode,
-        lifted=(),
-        reload_init=[_reload_parfors] if parallel else [],
+        entry_point=context.get_executable(code, parts.descriptor, environment) if parts.callable else None,
+        fndesc=parts.descriptor,
+        type_annotation=recompile and _Annotation(recompile),
+        metadata=recompile and _Metadata(recompile),
+        signature=signature(*parts.types),
+        objectmode=parts.objectmode,
+        lifted=tuple(each for each in parts.constants[parts.descriptor.env_name] if isinstance(each, LiftedLoop)),
+        reload_init=reload_steps,
     )
+
+
+def _environment(name: str, constants: list[Any], function: FunctionType) -> Any:
+    if (environment := lookup_environment(name)) is None:
+        environment = Environment._memo[name] = Environment(function.__globals__)
+        environment.env_name, environment.consts[:] = name, constants
+    codegen = cpu_target.target_context.codegen()
+    if codegen._engine.is_symbol_defined(name):
+        codegen.set_env(name, environment)
+    return environment

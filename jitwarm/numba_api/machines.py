@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.machinery
 import importlib.util
 import sys
 
@@ -17,13 +18,27 @@ from jitwarm.core.request import Machine
 from jitwarm.numba_api import engine
 from jitwarm.store.cpus import LEVELS
 
-# Any setting that is not named here counts, so that a new one is never overlooked.
-_IRRELEVANT = frozenset(
-    """CACHE_DIR CACHE_LOCATOR_CLASSES CHROME_TRACE COLOR_SCHEME CPU_FEATURES CPU_NAME DEBUG_CACHE DEVELOPER_MODE
-    DISABLE_CUDA DISABLE_PERFORMANCE_WARNINGS ENABLE_AVX ENABLE_CUDASIM ENABLE_SYS_MONITORING FORCE_CUDA_CC
-    FULL_TRACEBACKS FUNCTION_CACHE_SIZE GDB_BINARY NUMBA_DEFAULT_NUM_THREADS NUMBA_NUM_THREADS SHOW_HELP THREADING_LAYER
-    THREADING_LAYER_PRIORITY""".split()  # noqa: SIM905
+# Each of these has a test which shows that it leaves the code alone. The CPU's are covered by `cpu`. Any setting that
+# is not named here is in the key, so that a new one is never overlooked.
+LEFT_OUT_OF_THE_KEY = frozenset(
+    """CACHE_DIR CACHE_LOCATOR_CLASSES CHROME_TRACE COLOR_SCHEME DEBUG_CACHE DISABLE_CUDA ENABLE_CUDASIM
+    ENABLE_SYS_MONITORING FORCE_CUDA_CC FUNCTION_CACHE_SIZE NUMBA_DEFAULT_NUM_THREADS NUMBA_NUM_THREADS SHOW_HELP
+    THREADING_LAYER THREADING_LAYER_PRIORITY""".split()  # noqa: SIM905
 )
+_OF_THE_CPU = frozenset({"CPU_FEATURES", "CPU_NAME", "ENABLE_AVX"})
+# These ask for something that only a compile gives: a dump, a report or coverage data.
+_OUTPUTS = (
+    *("ANNOTATE", "HTML", "TRACE", "JIT_COVERAGE", "PARALLEL_DIAGNOSTICS", "LLVM_PASS_TIMINGS"),
+    *(f"DUMP_{name}" for name in ("ASSEMBLY", "BYTECODE", "CFG", "FUNC_OPT", "IR", "LLVM", "OPTIMIZED", "SSA")),
+    *(f"DEBUG{name}" for name in ("", "_ARRAY_OPT", "_ARRAY_OPT_STATS", "_FRONTEND", "_INLINE_CLOSURE", "_TYPEINFER")),
+    *(f"DEBUG_PRINT_{name}" for name in ("AFTER", "BEFORE", "WRAP")),
+)
+# Switches that are variables of Numba's modules, with the value that each has until a program sets it.
+_SWITCHES = {
+    ("numba.core.inline_closurecall", "enable_inline_arraycall"): True,
+    ("numba.core.runtime.nrtdynmod", "_disable_atomicity"): 0,
+    ("numba.cpython.setobj", "DEBUG_ALLOCS"): False,
+}
 
 
 def cpu() -> Machine:
@@ -47,19 +62,35 @@ def _cpu(codegen: object) -> Machine:
 
 def settings() -> dict[str, str]:
     config.reload_config()  # as the compiler does
-    return {**_versions(), **{f"setting {name}": repr(getattr(config, name, None)) for name in _setting_names()}}
+    values = {name: getattr(config, name, None) for name in _setting_names()}
+    values |= {name: getattr(sys.modules.get(module), name, usual) for (module, name), usual in _SWITCHES.items()}
+    return _versions() | {f"setting {name}": repr(value) for name, value in values.items()}
+
+
+def wants_every_compile() -> str:
+    """Why nothing may be loaded, if a setting asks for what only a compile gives."""
+    config.reload_config()
+    asked = next((name for name in _OUTPUTS if getattr(config, name, None) not in (None, 0, "", "none")), None)
+    return f"Numba's setting {asked} needs the compiler to run; unset it" if asked else ""
 
 
 @functools.cache
 def _setting_names() -> list[str]:
     names = {"USING_SVML", *config._EnvReloader.process_environ.__code__.co_varnames}
-    return sorted(name for name in names - _IRRELEVANT if name.isupper() and not name.startswith(("CUDA_", "_")))
+    return sorted(
+        name
+        for name in names - LEFT_OUT_OF_THE_KEY - _OF_THE_CPU
+        if name.isupper() and not name.startswith(("CUDA_", "_"))
+    )
 
 
 @functools.cache
 def _versions() -> dict[str, str]:
     return {
         "Python": f"{'.'.join(map(str, sys.version_info[:3]))}{getattr(sys, 'abiflags', '')}",
+        "Python's extension modules": importlib.machinery.EXTENSION_SUFFIXES[
+            0
+        ],  # tells free-threaded builds, on Windows too
         "Python's -O": "on" if sys.flags.optimize else "off",  # it takes the assertions out of Numba's own routines
         "Numba": numba.__version__,
         "llvmlite": llvmlite.__version__,

@@ -1,15 +1,24 @@
-"""Programs on which a compile cache goes wrong.
+"""Programs on which a compile cache goes wrong, from the files in tests/data/cases.
 
-A case has `files` and `steps`. A step may `write` files, `move` the project, `damage` the store and set `env`. It then
-runs main.py with `args`, which must print `prints`; with `warm`, no compiler pass may run.
+A case has `files` and `steps`, and may say what it `needs`. A step may `write` files, `move` the project, `damage` the
+store and set `env`. It then runs main.py with `args`, which must print `prints`; with `warm`, no compiler pass may run.
+With `cycle` it first records a manifest, empties the store and warms, and then runs strictly. A `shell` step runs that
+line instead, and may give the exit `status`, and words that its output `says` or `never_says`.
 """
 
+import os
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-CASES = yaml.safe_load((Path(__file__).parents[1] / "data" / "store-cases.yaml").read_text())
+FILES = sorted((Path(__file__).parents[1] / "data" / "cases").glob("*.yaml"))
+CASES = {f"{file.stem}-{name}": case for file in FILES for name, case in yaml.safe_load(file.read_text()).items()}
+PRELUDE = "import probe\nimport numpy as np\nimport numba\nfrom numba import njit, prange\n"
 
 
 def damage(store, how):
@@ -22,15 +31,47 @@ def damage(store, how):
         path.write_bytes(data)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case(project, name):
-    project.write(CASES[name]["files"])
-    for number, step in enumerate(CASES[name]["steps"], 1):
-        project.write(step.get("write", {}))
+def run_step(project, step, env):
+    if "shell" in step:
+        path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+        # Some of these break Numba on purpose, and look at what a user would get.
+        env = project.environment(env | {"PATH": path, "JITWARM_DEBUG": None})
+        return subprocess.run(["sh", "-c", step["shell"]], cwd=project.folder, env=env, capture_output=True, text=True)
+    program, options = ["main.py", *shlex.split(step.get("args", ""))], []
+    if step.get("cycle"):
+        project.jitwarm("record", "-o", "m.yaml", *program, env=env)
+        shutil.rmtree(project.store)
+        project.jitwarm("warm", "m.yaml", "-j", 1, env=env)
+        options = ["--manifest", "m.yaml", "--strict"]
+    return project.jitwarm("run", *options, *program, env=env, status=None)
+
+
+def play(project, case, *, verify):
+    for module in case.get("needs", ()):
+        pytest.importorskip(module)
+    project.write(case["files"], PRELUDE)
+    for number, step in enumerate(case["steps"], 1):
+        project.write(step.get("write", {}), PRELUDE)
         if step.get("move"):
             project.folder = project.folder.rename(project.root / f"moved{number}")
         if "damage" in step:
             damage(project.store, step["damage"])
-        done = project.jitwarm("run", "main.py", *step.get("args", "").split(), env=step.get("env"))
-        assert (number, done.stdout.strip(), done.stderr) == (number, step["prints"], "")
-        assert not step.get("warm") or done.passes == 0, f"step {number} compiled"
+        done = run_step(project, step, step.get("env", {}) | {"JITWARM_VERIFY": int(verify)})
+        said = done.stdout + done.stderr
+        assert done.returncode == step.get("status", 0), f"step {number}: {said}"
+        assert done.stdout.strip() == step.get("prints", done.stdout.strip()), f"step {number}: {said}"
+        assert all(word in said for word in step.get("says", ())), f"step {number}: {said}"
+        assert not any(word in said for word in step.get("never_says", ())), f"step {number}: {said}"
+        if (step.get("warm") or step.get("cycle")) and not verify:
+            assert (done.passes, done.stderr) == (0, ""), f"step {number}"
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(project, name):
+    play(project, CASES[name], verify=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("gates")])
+def test_case_under_verify(project, name):
+    play(project, CASES[name], verify=True)

@@ -63,7 +63,7 @@ global-function: |
   @njit
   def f(x): return G(x)
   run = lambda: f(0.0)
-large-array!: |
+large-array: |
   G = np.full(200_000, @1|2@)
   @njit
   def f(i): return G[i]
@@ -177,7 +177,7 @@ locals-option: |
       if x > 0: y = x + 1
       return y
   run = lambda: f(200)
-parallel-options!: |
+parallel-options: |
   @njit(parallel={"prange": @True|False@})
   def f(n):
       highest = 0
@@ -277,7 +277,7 @@ overload-reads-an-object: |
       return lambda x: x * k
   f = njit(lambda x: g(x))
   run = lambda: f(5)
-overload-reads-the-environment!: |
+overload-reads-the-environment: |
   import os
   os.environ["WAYS_IN_K"] = "@2|3@"
   def g(x): pass
@@ -376,14 +376,14 @@ stencil: |
   K = @2|3@
   g = numba.stencil(lambda a: a[-1] * K)
   run = lambda: g(np.arange(3)).tolist()
-object-mode-block!: |
+object-mode-block: |
   def host(x): return x * @2|3@
   @njit
   def f(x):
       with numba.objmode(y="int64"): y = host(x)
       return y
   run = lambda: f(5)
-ctypes-function!: |
+ctypes-function: |
   import ctypes, ctypes.util
   g = ctypes.CDLL(ctypes.util.find_library("m")).@floor|ceil@
   g.argtypes, g.restype = [ctypes.c_double], ctypes.c_double
@@ -448,7 +448,7 @@ intrinsic-takes-an-address!: |
           return builder.load(builder.inttoptr(word(address), word.as_pointer()))
       return numba.int64(), generate
   run = njit(lambda: g())
-overload-draws-a-number!: |
+overload-draws-a-number: |
   np.random.seed(@2|3@)
   def g(): pass
   @numba.extending.overload(g)

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import weakref
+from typing import Any
+
+import numba
+
+from jitwarm.cache.attempt import Attempt
 from jitwarm.core.backend import Backend
 from jitwarm.core.protocols import CompileResult
-from jitwarm.core.request import Packer, Request
+from jitwarm.core.request import Flags, Packer, Request, Types
 from jitwarm.linking import results
+from jitwarm.numba_api import flags
 from jitwarm.targets.base import NumbaRequest
+from jitwarm.targets.cpu import listings
 
 
 class CpuRequest(NumbaRequest):
@@ -14,11 +23,28 @@ class CpuRequest(NumbaRequest):
         return results.dump(self, result, packer)
 
     def load(self, blobs: dict[str, bytes], packer: Packer) -> object:
-        return results.load(self, blobs, packer)
+        # A result must not keep its callable alive.
+        again = type(self), weakref.ref(self.owner), self.args, self.return_type, self.flags
+        return results.link(self.function, blobs, packer.loads(blobs["result"]), functools.partial(_recompile, *again))
+
+    def compile_copy(self) -> Any:
+        """A result that is installed nowhere. A loaded one gets its inferred types and its metadata from this."""
+        copy = numba.jit(**listings.jit_options(self))(self.function)
+        return copy._compiler._compile_core(self.args, self.return_type)
+
+
+def _recompile(kind: type[CpuRequest], owner: weakref.ref[Any], args: Types, return_type: Any, inherited: Flags) -> Any:
+    request = kind(owner(), args, return_type, inherited)
+    with Attempt(request) as attempt, flags.inheriting(inherited):
+        attempt.compile_quietly()
+        return request.compile_copy()
+
+
+def enabled(cache: Any) -> Any:
+    """A callable's cache if `cache=True` made it, and otherwise None."""
+    return cache if getattr(cache, "_enabled", False) else None
 
 
 class CpuBackend(Backend):
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
-        from jitwarm.targets.cpu import listings
-
         return listings.of(request, show, debug)

@@ -12,11 +12,12 @@ from jitwarm.cache.attempt import Attempt
 from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.errors import SignatureError
 from jitwarm.core.graph import Fingerprinter
-from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
+from jitwarm.fingerprint import addresses
 from jitwarm.numba_api import flags
-from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest, enabled
 from jitwarm.targets.cpu.jit import enable_caching
 
 if TYPE_CHECKING:
@@ -42,6 +43,12 @@ class CFuncRequest(CpuRequest):
     def existing(self) -> Any:
         return _Linked(self.owner._library) if self.owner.address else None
 
+    def own_cache(self) -> Any:
+        return enabled(self.owner._cache)
+
+    def compile_copy(self) -> Any:
+        return self.owner._compiler._compile_core(self.args, self.return_type)
+
     def run(self) -> None:
         self.owner.compile()
 
@@ -57,10 +64,11 @@ def _request(callback: Any) -> CFuncRequest:
     return CFuncRequest(callback, callback._sig.args, callback._sig.return_type)
 
 
-def _compile(original: Any, callback: Any) -> None:
+def _compile(original: Original, callback: Any) -> None:
     attempt = Attempt(_request(callback), callback._cache)
     with attempt, swapped(callback, "_cache", attempt):
         original(callback)
+    addresses.add(callback.address)
 
 
 def uncompiled(function: FunctionType, *, signature: Any, locals: Any, options: Any, pipeline_class: Any) -> Any:
@@ -96,10 +104,11 @@ class CFuncs(CpuBackend):
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         callback, how = node.subject, node.subject._compiler
+        node.has_own_pipeline = how.pipeline_class is not compiler.Compiler
         reader.function(node, callback._pyfunc)
         reader.fact(node, "options", (sorted(how.targetoptions.items()), flags.declared_locals(how.locals)), True)
         reader.fact(node, "signatures", (callback._sig.return_type, callback._sig.args), False)
-        if how.pipeline_class is not compiler.Compiler:
+        if node.has_own_pipeline:
             reader.fact(node, "pipeline", how.pipeline_class, True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:

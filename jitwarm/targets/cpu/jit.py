@@ -12,15 +12,17 @@ from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
+from jitwarm.cache import observing
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core import faults, notes, origins
 from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.compiling import shared, thread
 from jitwarm.core.graph import Fingerprinter
-from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.patches import Original, Patches, swapped
+from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
-from jitwarm.numba_api import unpickling
+from jitwarm.numba_api import flags, unpickling
 from jitwarm.store.chain import stores
 from jitwarm.targets.cpu.base import CpuBackend
 from jitwarm.targets.cpu.jit_request import (
@@ -38,11 +40,11 @@ if TYPE_CHECKING:
     from jitwarm.core.graph import Node
 
 
-def _compile(original: Any, dispatcher: Any, signature: Any) -> Any:
+def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     args, return_type = sigutils.normalize_signature(signature)
     args = tuple(args)
     if (wait := shared.wait_for_worker) and not global_compiler_lock.is_locked():
-        wait(JitRequest(dispatcher, args, return_type))  # the seam would too, but holding up every other thread
+        wait(JitRequest(dispatcher, args, return_type))  # the attempt would too, but holding up every other thread
     with global_compiler_lock:
         if is_offered(dispatcher, args):
             del dispatcher.overloads[args], offered[dispatcher][args]
@@ -57,7 +59,7 @@ def _compile(original: Any, dispatcher: Any, signature: Any) -> Any:
             return original(dispatcher, signature)
 
 
-def _note_use(dispatcher: Any, args: Types) -> None:
+def _note_use(dispatcher: Dispatcher, args: Types) -> None:
     taken = thread.notes
     if taken is not None and (id(dispatcher), args) not in taken.uses and args in dispatcher.overloads:
         request = JitRequest(dispatcher, args)
@@ -67,23 +69,41 @@ def _note_use(dispatcher: Any, args: Types) -> None:
         taken.use(request, provenance)
 
 
-def _chosen(original: Any, dispatcher: Any, signature: Any) -> Any:
+def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     """Numba has picked one of a function's signatures, for a jitted caller or as a first-class function."""
     args = tuple(sigutils.normalize_signature(signature)[0])
     if is_offered(dispatcher, args):
         dispatcher.compile(args)
+    if (
+        thread.ahead_of_time
+        and (result := dispatcher.overloads.get(args))
+        and hasattr(result.library, "jitwarm_provenance")
+    ):
+        return _for_pycc(original, dispatcher, signature, result)
     found = original(dispatcher, signature)
     _note_use(dispatcher, args)
     return found
 
 
-def _settle(dispatcher: Any) -> None:
+def _for_pycc(original: Original, dispatcher: Dispatcher, signature: Any, result: CompileResult) -> Any:
+    """Code from the store's time holds names that only jitwarm can bind, so a module built ahead gets a plain copy."""
+    args = tuple(result.signature.args)
+    if not hasattr(result.library, "jitwarm_plain_copy"):
+        with flags.inheriting(result.library.jitwarm_provenance.flags):  # type: ignore[attr-defined]
+            vars(result.library)["jitwarm_plain_copy"] = dispatcher._compiler._compile_core(
+                args, result.signature.return_type
+            )
+    with swapped(dispatcher, "overloads", {args: vars(result.library)["jitwarm_plain_copy"]}):
+        return original(dispatcher, signature)
+
+
+def _settle(dispatcher: Dispatcher) -> None:
     for args in list(offered.get(dispatcher, ())):
         if is_offered(dispatcher, args):
             dispatcher.compile(args)
 
 
-def _disable_compile(original: Any, dispatcher: Any, *args: Any, **kwargs: Any) -> None:
+def _disable_compile(original: Original, dispatcher: Dispatcher, *args: Any, **kwargs: Any) -> None:
     # From here on Numba converts arguments to fit any signature, so one that the program never asked for must go.
     if installed(dispatcher):
         drop_offers(dispatcher)
@@ -92,19 +112,21 @@ def _disable_compile(original: Any, dispatcher: Any, *args: Any, **kwargs: Any) 
     original(dispatcher, *args, **kwargs)
 
 
-def _recompile(original: Any, dispatcher: Any) -> None:
+def _recompile(original: Original, dispatcher: Dispatcher) -> None:
     drop_offers(dispatcher)  # or they would be compiled now, with the globals of this moment
     original(dispatcher)
 
 
-def _precise(original: Any, function_type: Any) -> Any:
+def _precise(original: Original, function_type: Any) -> Any:
     # A variable that may hold either of two lazy functions gets the type of the first signature that they have.
     for dispatcher in function_type.dispatchers:
         drop_offers(dispatcher)
+    for dispatcher in sorted(function_type.dispatchers, key=origins.label):
+        observing.note("first signature", types.Dispatcher(dispatcher))
     return original(function_type)
 
 
-def enable_caching(original: Any, owner: Any) -> None:
+def enable_caching(original: Original, owner: Any) -> None:
     """Numba raises where it has no folder to cache in. With the store on it needs none."""
     try:
         original(owner)
@@ -177,11 +199,16 @@ class Jit(CpuBackend):
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         dispatcher = node.subject
-        reader.function(node, dispatcher.py_func)
+        function, how = dispatcher._compiler.py_func, dispatcher._compiler
+        node.has_own_pipeline = how.pipeline_class is not compiler.Compiler
+        reader.function(node, function)
+        if dispatcher.py_func is not function:  # Numba inlines the one, and compiles the other
+            reader.fact(node, "wrapped function", dispatcher.py_func, False)
         reader.fact(node, "options", sorted(options_of(dispatcher).items()), True)
-        if dispatcher.targetoptions.get("debug", numba.config.DEBUGINFO_DEFAULT):
-            reader.lines(node, dispatcher.py_func)
-        if dispatcher._compiler.pipeline_class is not compiler.Compiler or type(dispatcher).__name__ != "CPUDispatcher":
+        lifts_loops = how.targetoptions.get("forceobj") and how.targetoptions.get("looplift", True)
+        if lifts_loops or how.targetoptions.get("debug", numba.config.DEBUGINFO_DEFAULT):
+            reader.lines(node, function)
+        if node.has_own_pipeline or type(dispatcher).__name__ != "CPUDispatcher":
             reader.fact(node, "pipeline", (type(dispatcher), dispatcher._compiler.pipeline_class), True)
         if not dispatcher._can_compile:
             reader.fact(
@@ -200,7 +227,7 @@ class Jit(CpuBackend):
         return thing.py_func, Recipe(rejit, options)
 
 
-def _has_return_type(dispatcher: Any, result: Any) -> bool:
+def _has_return_type(dispatcher: Dispatcher, result: Any) -> bool:
     provenance = getattr(result.library, "jitwarm_provenance", None)
     return provenance is None or provenance.return_type is not None
 
@@ -223,7 +250,7 @@ def _converted(request: JitRequest) -> Verdict:
     return Verdict("error", request, Reason("none of its explicit signatures takes these arguments", "no-match"))
 
 
-def _conversions(dispatcher: Any, given: Types, wanted: Types) -> tuple[int, ...] | None:
+def _conversions(dispatcher: Dispatcher, given: Types, wanted: Types) -> tuple[int, ...] | None:
     """Numba prefers fewer unsafe conversions, then fewer safe ones, then fewer promotions."""
     names = []
     for actual, formal in zip(given, wanted, strict=True):

@@ -6,6 +6,7 @@ import functools
 import weakref
 from typing import Any
 
+from numba.core import cpu_options
 from numba.core.registry import cpu_target
 
 from jitwarm.core import origins, registry
@@ -14,7 +15,7 @@ from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Flags, Types
 from jitwarm.core.state import Part, process
 from jitwarm.numba_api import flags
-from jitwarm.targets.cpu.base import CpuRequest
+from jitwarm.targets.cpu.base import CpuRequest, enabled
 from jitwarm.targets.cpu.class_members import member_of_class
 
 
@@ -43,6 +44,11 @@ def installed(dispatcher: Any) -> dict[Types, Any]:
 class JitRequest(CpuRequest):
     kind = "jit"
 
+    @property
+    def function(self) -> Any:
+        """Not `py_func`, which `functools.wraps` of another jitted function replaces with that one's."""
+        return self.owner._compiler.py_func
+
     @functools.cached_property
     def _member(self) -> tuple[str, Types] | None:
         return member_of_class(self.function, self.args)
@@ -57,10 +63,14 @@ class JitRequest(CpuRequest):
 
     @property
     def unstorable(self) -> str:  # type: ignore[override]
-        return "" if self.owner.targetdescr is cpu_target else "it is compiled for a target that jitwarm does not know"
+        return (
+            ""
+            if self.owner.targetdescr is cpu_target
+            else "it is compiled for a target that jitwarm does not know; use Numba's CPU target, or `ignore` it"
+        )
 
     def current_flags(self) -> Flags:
-        return flags.effective(self.owner.targetdescr, self.owner.targetoptions)
+        return flags.effective(self.owner.targetdescr, self.owner._compiler.targetoptions)
 
     def options(self) -> dict[str, Any]:
         return options_of(self.owner)
@@ -70,6 +80,16 @@ class JitRequest(CpuRequest):
 
     def existing(self) -> Any:
         return None if is_offered(self.owner, self.args) else self.owner.overloads.get(self.args)
+
+    def own_cache(self) -> Any:
+        return enabled(self.owner._cache)
+
+    def compile_copy(self) -> Any:
+        return self.owner._compiler._compile_core(self.args, self.return_type)
+
+    def loaded(self) -> None:
+        if isinstance(parallel := self.owner._compiler.targetoptions.get("parallel"), dict):
+            cpu_options.ParallelOptions(parallel)  # it empties the dict, so later signatures get the defaults
 
     def in_numbas_cache(self) -> bool:
         return in_cache(self.owner._cache, self.args)
@@ -82,6 +102,7 @@ class JitRequest(CpuRequest):
 
     def offer(self, result: Any) -> None:
         if self.owner._can_compile and not result.objectmode and self.args not in self.owner.overloads:
+            result.library.jitwarm_offered = True
             offered.setdefault(self.owner, {})[self.args] = self.owner.overloads[self.args] = result
 
     def withdraw(self) -> bool:
@@ -97,7 +118,7 @@ class JitRequest(CpuRequest):
 
 def in_cache(cache: Any, signature: Any) -> bool:
     """Whether Numba's own cache would serve this signature. Loads no code."""
-    if not getattr(cache, "_enabled", False):
+    if not enabled(cache):
         return False
     with tolerate(Exception):
         name = cache._cache_file._load_index().get(cache._index_key(signature, cpu_target.target_context.codegen()))
@@ -107,8 +128,8 @@ def in_cache(cache: Any, signature: Any) -> bool:
 
 
 def options_of(dispatcher: Any) -> dict[str, Any]:
-    options = {name: value for name, value in dispatcher.targetoptions.items() if value is not None}
-    return options | ({"locals": flags.declared_locals(dispatcher.locals)} if dispatcher.locals else {})
+    options = {name: value for name, value in dispatcher._compiler.targetoptions.items() if value is not None}
+    return options | ({"locals": flags.declared_locals(declared)} if (declared := dispatcher._compiler.locals) else {})
 
 
 def drop_offers(dispatcher: Any) -> None:

@@ -9,15 +9,20 @@ import numba
 from jitwarm.core.request import Request
 
 # Those of a ufunc or a cfunc that `jit` does not take, and the one that would skip the compile.
-_DROPPED = frozenset({"cache", "identity", "target", "is_dynamic", "writable_args"})
+_DROPPED = frozenset({"cache", "identity", "target", "is_dynamic", "writable_args", "neighborhood"})
+
+
+def jit_options(request: Request) -> dict[str, Any]:
+    """Those with which `numba.jit` compiles the request's function as its own decorator does."""
+    options = {name: value for name, value in request.options().items() if name not in _DROPPED}
+    return {"error_model": dict(request.flags).get("error_model", "python")} | options
 
 
 def of(request: Request, show: str, debug: bool) -> str | bytes | None:
     """The function alone: the wrappers through which Python calls it are many times its size, and always alike."""
     if request.kind == "stencil" or show not in ("types", "llvm", "asm", "object"):
         return None
-    options: dict[str, Any] = {name: value for name, value in request.options().items() if name not in _DROPPED}
-    options.setdefault("error_model", dict(request.flags).get("error_model", "python"))
+    options = jit_options(request)
     if not options.get("forceobj"):
         options |= {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     if debug:

@@ -1,29 +1,36 @@
-"""The compiler pipeline itself: times its passes, and sees any compile that no other back end announced."""
+"""The compiler pipeline itself: times its passes, and sees lifted loops and what no other back end announced."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-from numba.core import compiler, event
+from numba.core import compiler, event, sigutils
+from numba.core.dispatcher import LiftedLoop
 
+from jitwarm.cache import observing, observing_extensions
 from jitwarm.cache.attempt import Attempt
-from jitwarm.core.backend import Hooks
-from jitwarm.core.compiling import open_requests
+from jitwarm.core import origins
+from jitwarm.core.backend import Resolve, Verdict
+from jitwarm.core.compiling import open_requests, taking_notes, thread
 from jitwarm.core.errors import Skipped
-from jitwarm.core.patches import Patches
+from jitwarm.core.graph import Fingerprinter, Node
+from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
+from jitwarm.linking import blocks, library, loops, references
 from jitwarm.numba_api import lazy_modules
-from jitwarm.targets.cpu.base import CpuRequest
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.pass_times import time_passes
+
+_LIFTED = Reason("a part of this function is compiled when it is first reached", "lifted-block")
 
 
 class PipelineRequest(CpuRequest):
-    """A loop or `objmode` block lifted out of a function, or a direct call of the compiler."""
+    """A direct call of the compiler, or an `objmode` block that came from Numba's own cache."""
 
     kind = "block"
-    unstorable = "Numba compiles it apart from any jitted function, or in object mode"
+    unstorable = "Numba compiles it apart from any jitted function; call it through one"
 
     @property
     def function(self) -> Any:
@@ -39,10 +46,10 @@ class PipelineRequest(CpuRequest):
         raise Skipped("it is compiled only when the function that holds it reaches it")
 
     def reasons(self) -> list[Reason]:
-        return [Reason("a part of this function is compiled when it is first reached", "lifted-block")]
+        return [_LIFTED]
 
 
-def compile_unannounced(kind: type[Request], original: Any, pipeline: Any) -> Any:
+def compile_unannounced(kind: type[Request], original: Original, pipeline: Any) -> Any:
     if open_requests():
         return original(pipeline)
     with Attempt(kind(pipeline, pipeline.state.args or ())) as attempt:
@@ -50,16 +57,86 @@ def compile_unannounced(kind: type[Request], original: Any, pipeline: Any) -> An
         return original(pipeline)
 
 
-class Pipelines(Hooks):
+def _run_pipeline(original: Original, pipeline: Any) -> Any:
+    if pipeline.state.targetctx.aot_mode:
+        with swapped(thread, "ahead_of_time", True), taking_notes(None):
+            return original(pipeline)
+    if pipeline.state.flags.auto_parallel.enabled:
+        observing.note("numba state", "numba.parfors.parfor", "sequential_parfor_lowering")
+    return original(pipeline)
+
+
+class LiftedLoopRequest(CpuRequest):
+    """A loop that Numba has lifted out of an object-mode function, with the types of the variables that enter it."""
+
+    kind = "block"
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self.owner.func_ir.arg_names)
+
+    def ready(self) -> list[Types]:
+        return list(self.owner.overloads)
+
+    def existing(self) -> Any:
+        return self.owner.overloads.get(self.args)
+
+    def run(self) -> None:
+        self.owner.compile(self.args)
+
+    def reasons(self) -> list[Reason]:
+        return [_LIFTED]
+
+
+def _compile_loop(original: Original, loop: Any, signature: Any) -> Any:
+    request = LiftedLoopRequest(loop, *sigutils.normalize_signature(signature))
+    with Attempt(request) as attempt:
+        if request.existing() is None and (result := attempt.fetch()) is not None:
+            loop.add_overload(result)
+        elif request.existing() is None:
+            original(loop, signature)
+            attempt.keep(request.existing())
+        return request.existing().entry_point
+
+
+class Pipelines(CpuBackend):
+    """It owns lifted loops. A manifest lists one by a capture, as it has no name of its own."""
+
+    def owns(self, thing: object) -> bool:
+        return isinstance(thing, LiftedLoop)
+
+    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        request = LiftedLoopRequest(thing, tuple(map(thing.typeof_pyval, args)))
+        return Verdict("compile" if request.existing() is None else "ready", request)
+
+    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+        from jitwarm.signature.build import parse
+
+        return [LiftedLoopRequest(thing, parse(text, resolve).args)]
+
+    def present(self, thing: Any) -> list[Request]:
+        return [LiftedLoopRequest(thing, args) for args in list(thing.overloads)]
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        loop = node.subject
+        node.label = origins.label(loop.py_func)
+        reader.function(
+            node, loop.py_func, {each.value.name: each.value.value for each in loops.frozen_reads(loop.func_ir)}
+        )
+        reader.lines(node, loop.py_func)
+        place = sorted({statement.loc.line for block in loop.func_ir.blocks.values() for statement in block.body})
+        reader.fact(
+            node, "options", (place, loop.func_ir.arg_names, loop.flags.get_mangle_string(), loop.locals), False
+        )
+
     def hook_events(self, patches: Patches) -> None:
         patches.wrap(compiler.CompilerBase, "_compile_core", functools.partial(compile_unannounced, PipelineRequest))
+        patches.wrap(LiftedLoop, "compile", _compile_loop)
         time_passes(patches, event, "numba:run_pass")
 
     def hook_store(self, patches: Patches) -> None:
-        from jitwarm.cache import observing
-        from jitwarm.linking import library, references
-
-        for module in (lazy_modules, library, observing, references):
+        patches.wrap(compiler.CompilerBase, "_compile_core", _run_pipeline)
+        for module in (lazy_modules, library, observing, observing_extensions, references, blocks):
             module.hook(patches)
 
 

@@ -30,7 +30,7 @@ from jitwarm.core.patches import Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
 from jitwarm.numba_api import compat, flags
-from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest, enabled
 from jitwarm.targets.cpu.jit import enable_caching
 from jitwarm.targets.cpu.jit_request import in_cache
 
@@ -78,6 +78,9 @@ class LoopRequest(CpuRequest):
 
     def existing(self) -> Any:
         return next((r for signature, r in _kernels(self.owner).overloads.items() if signature.args == self.args), None)
+
+    def own_cache(self) -> Any:
+        return enabled(_kernels(self.owner).cache)
 
     def in_numbas_cache(self) -> bool:
         return in_cache(_kernels(self.owner).cache, self.full_signature)

@@ -1,0 +1,110 @@
+"""Compare compiled code with an entry's, past the names and the order that differ from one compile to the next."""
+
+from __future__ import annotations
+
+import logging
+import pickletools
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import llvmlite.binding as llvm
+
+from jitwarm.core import faults
+from jitwarm.core.entry import StoreEntry
+from jitwarm.core.notes import Notes, Provenance
+from jitwarm.core.protocols import CompileResult
+from jitwarm.core.reasons import printable
+from jitwarm.core.request import Request
+from jitwarm.store.chain import stores
+
+# Counters and addresses in symbols, and so the length of text that has one.
+_COUNTER = re.compile(r'( c"(?![^"]*_ZN)[^"]*")|B\d+v\d+|(?<=_)0x[0-9a-f]{6,}|(?<=\.const\.pickle)(?:data|buf)\.\d+')
+_NOISE = re.compile(r"^(?:; ModuleID|source_filename).*|(?<=\[)\d+(?= x i8\])|(?<=Context object at )\w+", re.MULTILINE)
+
+_NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_LOCAL = re.compile(rf"%{_NAME}|^{_NAME}:.*|[#!]\d+|, !.*")
+_GLOBAL = re.compile(rf"@{_NAME}")
+_TEXT = re.compile(r'\[\d+ x i8\] c"(.*?)"')
+_ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
+_PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/")
+_PICKLE_SIZE = re.compile(r"(?<=ptr @, i32 )\d+(?=, ptr @)")
+_LINES_SHOWN = 4
+
+
+def adopt(request: Request, result: CompileResult, identity: tuple[str, str]) -> Provenance | None:
+    """Recognise a callee that was compiled before the store was on.
+
+    Nothing says what its globals were then. But if its code is that of a stored entry, it can stand for that entry.
+    """
+    if request.target != "cpu" or getattr(result, "objectmode", False):
+        return None
+    key, state = identity
+    entries = (store.read(key, variant) for store in stores.readable() for variant in store.variants(key))
+    for entry in entries:
+        if entry is None or entry.meta["state"] != state or not entry.blobs.get("bitcode"):
+            continue
+        if _renumbered(entry.blobs["bitcode"]) == _renumbered(_bitcode(result)):
+            provenance = Provenance(request, Notes.of_entry(entry), "")
+            provenance.identity, provenance.entry = identity, (entry.key, entry.variant)
+            request.holder(result).jitwarm_provenance = provenance
+            return provenance
+    return None
+
+
+def _bitcode(result: CompileResult) -> bytes:
+    return bytes(result.library._get_module_for_linking().as_bitcode())
+
+
+def _renumbered(bitcode: bytes) -> str:
+    numbers: dict[str, int] = {}
+
+    def numbered(found: re.Match[str]) -> str:
+        return found[1] or f"#{numbers.setdefault(found[0], len(numbers))}"  # the program's own strings stay
+
+    return _COUNTER.sub(numbered, _NOISE.sub("", str(llvm.parse_bitcode(bitcode))))
+
+
+def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
+    """Warn if an entry that would have been loaded is not what a compile has just made."""
+    stored, fresh = _instructions(entry.blobs["bitcode"]), _instructions(_bitcode(result))
+    if stored != fresh:
+        sides = ("stored", stored - fresh), ("fresh ", fresh - stored)
+        lines = [f"\n  {side}: {line[:150]}" for side, only in sides for line in _telling_first(only)[:_LINES_SHOWN]]
+        text = printable(f"the entry for {request.label}{request.signature} differs from a compile:{''.join(lines)}")
+        faults.seen.mismatches.append(text)
+        logging.getLogger("jitwarm").warning("%s [verify-mismatch]", text)
+
+
+def _telling_first(lines: Counter[str]) -> list[str]:
+    return sorted(lines, key=lambda line: (not re.search(r"[ (-]\d", line), line))
+
+
+def _instructions(bitcode: bytes) -> Counter[str]:
+    """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored."""
+    module = llvm.parse_bitcode(bitcode)
+    external = {f"@{each.name}" for each in module.functions if each.is_declaration}
+    found: Counter[str] = Counter()
+    for line in str(module).splitlines():
+        if line.startswith("@") and (text := _TEXT.search(line)):
+            found.update(dict.fromkeys(_contents(line, text[1]), 1).keys() - found.keys())
+        elif line.startswith(("  ", "@")):
+            line = _GLOBAL.sub(lambda name: name[0] if name[0] in external else "@", _LOCAL.sub("%", line)).strip()
+            if " phi " in line:
+                line = " ".join([line.partition("[ ")[0], *sorted(re.findall(r"\[ .*?, % \]", line))])
+            found[_PICKLE_SIZE.sub("", line)] += 1
+    return found
+
+
+def _contents(line: str, escaped: str) -> Iterator[str]:
+    """Of a string, an array or a pickle."""
+    data = _ESCAPE.sub(lambda code: b"\\" if code[1] == b"\\" else bytes.fromhex(code[1].decode()), escaped.encode())
+    if ".const.pickledata" not in line.partition(" = ")[0]:
+        yield _PER_PROCESS.sub("", repr(data))
+    elif ".sha1" not in line.partition(" = ")[0]:
+        # A pickled type holds numbers that belong to its process.
+        kinds = (str, float) if b"_code" in data or b"jitwarm" in data else (str, float, int)
+        values = (
+            value for code, value, _ in pickletools.genops(data) if "GET" not in code.name and code.name != "FRAME"
+        )
+        yield from (_PER_PROCESS.sub("", repr(value)) for value in values if isinstance(value, kinds))

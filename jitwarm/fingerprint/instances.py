@@ -1,0 +1,73 @@
+"""The state of an instance of one of the program's classes, read without running any of that class's code."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from jitwarm.core import origins
+
+_HEAP_TYPE, _NOT_INSTANTIABLE = 1 << 9, 1 << 7  # flags of a class, from CPython's object.h
+
+# How to get at the contents that each of these base classes keeps in C.
+_CONTENTS: dict[type, Callable[[Any], object]] = {
+    defaultdict: lambda value: (dict(dict.items(value)), vars(defaultdict)["default_factory"].__get__(value)),
+    dict: lambda value: dict(dict.items(value)),
+    list: list.copy,
+    deque: lambda value: list(deque.__iter__(value)),
+    set: lambda value: set(set.__iter__(value)),
+    frozenset: lambda value: set(frozenset.__iter__(value)),
+    int: int.__repr__,
+    float: float.hex,
+    complex: complex.__repr__,
+    str: str.__repr__,
+    bytes: bytes.hex,
+    property: lambda value: [vars(property)[name].__get__(value) for name in ("fget", "fset")],
+    BaseException: lambda value: vars(BaseException)["args"].__get__(value),
+    np.ndarray: lambda value: np.ndarray.view(value, np.ndarray),
+}
+
+
+def state(value: object) -> list[object] | None:
+    """None if a part of it lives in C, where it cannot be seen."""
+    kind = type(value)
+    native = next(cls for cls in kind.__mro__ if _is_written_in_c(cls))
+    if native is object:
+        return [attributes(value)]
+    if origins.is_toolchain(native) and (base := next((cls for cls in _CONTENTS if issubclass(native, cls)), None)):
+        return [_CONTENTS[base](value), attributes(value)]
+    return None
+
+
+def attributes(value: object) -> dict[str, object]:
+    """What is in its `__dict__` and its slots."""
+    found: dict[str, object] = {}
+    for cls in type(value).__mro__:
+        for name, member in () if _is_written_in_c(cls) else list(vars(cls).items()):
+            if name == "__dict__" and type(member) is GetSetDescriptorType:
+                found.update(member.__get__(value))
+            elif type(member) is MemberDescriptorType:
+                try:
+                    found[name] = member.__get__(value)
+                except AttributeError:  # an empty slot
+                    continue
+    return found
+
+
+def intercepts_attributes(kind: type) -> bool:
+    """Whether `getattr` or `isinstance` on an instance could run the program's code, as on a lazy proxy."""
+    hooks = "__getattr__", "__getattribute__", "__class__"
+    return any(name in vars(cls) for cls in kind.__mro__ for name in hooks if not origins.is_toolchain(cls))
+
+
+def _is_written_in_c(cls: type) -> bool:
+    flags = cls.__flags__
+    return (
+        not flags & _HEAP_TYPE
+        or bool(flags & _NOT_INSTANTIABLE)
+        or type(vars(cls).get("__new__")) is BuiltinFunctionType
+    )
