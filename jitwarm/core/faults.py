@@ -23,6 +23,7 @@ logger = logging.getLogger("jitwarm")
 class _Faults(Part):
     def __init__(self) -> None:
         self.warned = False
+        self.unhooked_calls = 0  # in progress, past a hook that has just failed
         self.mismatches: list[str] = []  # what JITWARM_VERIFY has found
         self.in_hook = ""  # once a hook has failed, nothing says what later compiles used, so the store stays off
 

@@ -57,7 +57,7 @@ class Patches:
             finally:
                 errors.clear()  # its traceback holds this frame
             # If the original fails too, the call itself was wrong, and the program hears that in Numba's words.
-            result = results[-1] if results else original(*args, **kwargs)
+            result = results[-1] if results else _unhooked(original, *args, **kwargs)
             self._on_fault(faults.contain(fault, f"the hook on {getattr(owner, '__name__', owner)}.{name}"))
             return result
 
@@ -72,6 +72,15 @@ class Patches:
                 self._undo.pop()()
             except Exception as error:
                 faults.contain(error, "removing a hook")
+
+
+def _unhooked(original: Original, *args: Any, **kwargs: Any) -> Any:
+    """What happens in here goes unnoted, so the store is off for as long."""
+    try:
+        faults.seen.unhooked_calls += 1
+        return original(*args, **kwargs)
+    finally:
+        faults.seen.unhooked_calls -= 1
 
 
 def _is_meant_for_the_program(error: Exception) -> bool:

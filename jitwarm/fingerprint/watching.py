@@ -53,12 +53,7 @@ class _Watch:
             else:
                 self._on_library_function(frame)
         except Exception as error:
-            self._fail(error)
-
-    def _fail(self, error: Exception) -> None:
-        text = faults.contain(error, "the watch on extension code")
-        if thread.notes is not None:
-            thread.notes.unstorable = text
+            _give_up(faults.contain(error, "the watch on extension code"))
 
     def _on_function(self, frame: FrameType) -> None:
         if (trace := self._trace_of(frame)) and (
@@ -133,7 +128,12 @@ class _Watch:
             for trace, frame in self._ran:
                 trace.note_imports(Reader(), frame.f_code, frame.f_globals)
         except Exception as error:
-            self._fail(error)
+            _give_up(faults.contain(error, "the watch on extension code"))
+
+
+def _give_up(cause: str) -> None:
+    if thread.notes is not None:
+        thread.notes.unstorable = cause
 
 
 def _whose(frame: FrameType) -> Whose:

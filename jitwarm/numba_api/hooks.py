@@ -70,7 +70,11 @@ def require_events() -> None:
 
 
 def store_works(package: str = "numba") -> bool:
-    return ("store", package) in hooked.installed and package not in hooked.faulty and not faults.seen.in_hook
+    return (
+        ("store", package) in hooked.installed
+        and package not in hooked.faulty
+        and not (faults.seen.in_hook or faults.seen.unhooked_calls)
+    )
 
 
 def store_is_on() -> bool:

@@ -34,7 +34,8 @@ def module(name):
 def answers(project, sources, *, store):
     project.write({"driver.py": DRIVER} | {f"{name}.py": text for name, text in sources.items()})
     done = (project.jitwarm if store else project.python)(*["run"] * store, "driver.py", *sources)
-    assert done.stderr == ""
+    warned = {line.partition(":")[0] for line in done.stderr.splitlines()}
+    assert warned == {name for name in sources if store and name.endswith("_")}, done.stderr
     return json.loads(done.stdout)
 
 

@@ -48,7 +48,7 @@ def private_names():
     theirs = words_of("numba", "llvmlite") - {"_fields", "_replace", "_asdict", "_make", "_getframe", "_exit"}
     # Numba uses these too, but they are Python's or NumPy's, or the start of a symbol.
     theirs -= {"_repr_html_", "_CFuncPtr", "_cffi_backend", "_shutdown", "_abc_impl", "_varname_from_oparg"}
-    theirs -= {"_rand", "_inst", "_ZN08NumbaEnv"}
+    theirs -= {"_rand", "_inst", "_Pointer", "_type_", "_flags_", "_ZN08NumbaEnv"}
     found = set()
     for path in CPU_FILES:
         own = set(defined_in(path))
