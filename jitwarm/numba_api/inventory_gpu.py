@@ -188,7 +188,15 @@ NUMBA_CUDA_MLIR = GpuPackage(
 _SPIRV = "numba_dpex.kernel_api_impl.spirv"
 _SYCL = f"{_SPIRV}.dispatcher:SPIRVKernelDispatcher"
 
+_DPJIT = "numba_dpex.core.dpjit_dispatcher:DpjitDispatcher"
+
+_DPEX_EVENT_PATCHES = (
+    Item(_SYCL, "compile", "Open an attempt for a kernel or a device function."),
+    Item(_DPJIT, "compile", "Open an attempt for `call_kernel`, or another `dpjit` function."),
+)
+
 _DPEX_EVENT_NAMES = (
+    Item(_DPJIT, "_cache", "Its own cache, in whose place an attempt stands."),
     Item(_SYCL, "_can_compile", "Whether it has explicit signatures."),
     Item(_SYCL, "_compilation_mode", "The option that tells a kernel from a device function.", checked=False),
     Item(f"{_SPIRV}.spirv_generator:Module", "_llvm_spirv", "The program that turns SPIR-V into text."),
@@ -197,7 +205,7 @@ _DPEX_EVENT_NAMES = (
 NUMBA_DPEX = GpuPackage(
     "numba-dpex", "0.23.0", "numba_dpex", "numba_dpex", "sycl",
     Inventory(
-        {"events": (Item(_SYCL, "compile", "Open an attempt for a kernel or a device function."),)},
+        {"events": _DPEX_EVENT_PATCHES},
         {"events": _DPEX_EVENT_NAMES},
         {"numba_dpex": "Its dispatchers, and the types of its arrays and ranges.", "numba.core": "Types and locks."},
     ),

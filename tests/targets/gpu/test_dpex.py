@@ -91,6 +91,30 @@ def test_warming_compiles_the_kernel_and_its_launcher(sycl):
     sycl.script(program)
 
 
+def test_a_recorded_launch_warms(sycl):
+    program = """
+        import sys, dpnp, jitwarm, numba_dpex as dpex, kernels
+        a, shared = dpnp.ones(4, dtype="f4"), dpnp.zeros((2, 2), dtype="i4", usm_type="shared")
+        print(probe.compiles(dpex.call_kernel, kernels.add, dpex.Range(4), a, a), a.asnumpy().tolist())
+        print(probe.compiles(dpex.call_kernel, kernels.fill, dpex.NdRange((2, 2), (1, 1)), shared, 7), shared.sum())
+
+        @dpex.kernel
+        def through(item, a, local):
+            local[0] = a[0]
+            a[1] = local[0] + 1
+
+        if sys.argv[1:]:  # `run` cannot warm a kernel of the script's own before the script has defined it
+            jitwarm.warm(sys.argv[1])
+        local = dpex.kernel_api.LocalAccessor(1, dtype=a.dtype)
+        print(probe.compiles(dpex.call_kernel, through, dpex.NdRange((1,), (1,)), a, local), float(a[1]))
+    """
+    recorded = sycl.write({"app.py": program}).jitwarm("record", "-o", "recorded.yaml", "app.py")
+    assert "(ref(kernels:add), ref(jitwarm.sycl:Range1), UniTuple(float32[::1], 2))" in sycl.read("recorded.yaml")
+    warmed = sycl.jitwarm("run", "--manifest", "recorded.yaml", "--strict", "app.py", "recorded.yaml")
+    assert recorded.stdout == "True [3.0, 3.0, 3.0, 3.0]\nTrue 28\nTrue 4.0\n" == warmed.stdout.replace("False", "True")
+    assert "True" not in warmed.stdout
+
+
 def test_a_signature_with_no_item_says_how_to_write_one(sycl):
     sycl.write({"manifest.yaml": MANIFEST.replace("ref(jitwarm.sycl:Item1)", "int64")})
     [failed] = json.loads(sycl.jitwarm("check", "manifest.yaml", "--json", status=1).stdout)["failed"]

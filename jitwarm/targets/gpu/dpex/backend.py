@@ -5,6 +5,8 @@ Its types name a queue of the running process, so nothing is stored: both are co
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import subprocess
 import tempfile
@@ -13,24 +15,25 @@ from typing import Any
 import numba
 from numba.core import sigutils, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 from numba_dpex import call_kernel
 from numba_dpex.core.dpjit_dispatcher import DpjitDispatcher
-from numba_dpex.core.types import DpnpNdArray, NdRangeType, RangeType
+from numba_dpex.core.types import NdRangeType, RangeType
 from numba_dpex.core.types.kernel_api.index_space_ids import ItemType, NdItemType
 from numba_dpex.kernel_api_impl.spirv import spirv_generator
 from numba_dpex.kernel_api_impl.spirv.dispatcher import SPIRVKernelDispatcher
 from numba_dpex.kernel_api_impl.spirv.target import CompilationMode
 
-import jitwarm.sycl  # noqa: F401  # so that an item's type is spelled by its name there
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core.backend import Backend, Resolve, Verdict
-from jitwarm.core.errors import JitwarmError, SignatureError
+from jitwarm.core.errors import JitwarmError, SignatureError, Skipped
 from jitwarm.core.graph import Fingerprinter, Node
-from jitwarm.core.patches import Original, Patches
+from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
 from jitwarm.targets.base import NumbaRequest
 from jitwarm.targets.cpu import jit
+from jitwarm.targets.gpu.dpex.arrays import as_listed, on_device
 
 _ITEMS = {RangeType: ItemType, NdRangeType: NdItemType}
 
@@ -49,23 +52,23 @@ class _SyclRequest(NumbaRequest):
     def current_flags(self) -> Flags:
         return ()
 
+    @property
+    def shown_args(self) -> Types:
+        return tuple(map(as_listed, self.args))
+
+    def run(self) -> None:
+        if self.existing() is None:
+            self.owner.compile(self.args)
+
 
 class KernelRequest(_SyclRequest):
     @property
     def kind(self) -> str:  # type: ignore[override]
         return "kernel" if _is_kernel(self.owner) else "device"
 
-    @property
-    def shown_args(self) -> Types:
-        return tuple(map(_as_listed, self.args))
-
     def options(self) -> dict[str, Any]:
         added = ("_compilation_mode", "nopython", "experimental")
         return {name: value for name, value in self.owner.targetoptions.items() if name not in added}
-
-    def run(self) -> None:
-        if self.existing() is None:
-            self.owner.compile(self.args)
 
 
 class HostRequest(_SyclRequest):
@@ -73,28 +76,15 @@ class HostRequest(_SyclRequest):
 
     kind = "jit"
 
-    def run(self) -> None:
-        if self.existing() is None:
-            self.owner.compile(self.args)
-
 
 def _is_kernel(dispatcher: Any) -> bool:
     return bool(dispatcher.targetoptions["_compilation_mode"] == CompilationMode.KERNEL)
 
 
-def _on_device(arg: Any) -> Any:
-    """In a signature, an array is a dpnp array on the default device."""
-    if type(arg) is types.Array:
-        return DpnpNdArray(ndim=arg.ndim, layout=arg.layout, dtype=arg.dtype, readonly=not arg.mutable)
-    return types.BaseTuple.from_types(list(map(_on_device, arg))) if isinstance(arg, types.BaseAnonymousTuple) else arg
-
-
-def _as_listed(arg: Any) -> Any:
-    """The reverse of `_on_device`."""
-    if type(arg) is DpnpNdArray:
-        plain = types.Array(arg.dtype, arg.ndim, arg.layout, readonly=not arg.mutable)
-        return plain if _on_device(plain) == arg else arg
-    return arg
+def _by_name_only(resolve: Resolve, name: str) -> object:
+    if name.startswith("captured:"):
+        raise Skipped("it was recorded with a copy of a kernel or of a queue, which the program will not use")
+    return resolve(name)
 
 
 def _launcher(kernel: KernelRequest) -> HostRequest:
@@ -113,17 +103,29 @@ def _compile(original: Original, dispatcher: SPIRVKernelDispatcher, signature: A
             return original(dispatcher, signature)
 
 
+def _compile_host(original: Original, dispatcher: DpjitDispatcher, signature: Any) -> Any:
+    with global_compiler_lock:
+        args, return_type = sigutils.normalize_signature(signature)
+        attempt = Attempt(HostRequest(dispatcher, args, return_type), dispatcher._cache)
+        with attempt, swapped(dispatcher, "_cache", attempt):
+            return original(dispatcher, signature)
+
+
 class Dpex(Backend):
     def owns(self, thing: Any) -> bool:
         return isinstance(thing, SPIRVKernelDispatcher | DpjitDispatcher)
 
     def hook_events(self, patches: Patches) -> None:
-        patches.wrap(SPIRVKernelDispatcher, "compile", _compile)  # the CPU's hook sees a `dpjit` function
+        patches.wrap(SPIRVKernelDispatcher, "compile", _compile)
+        # A `dpjit` function inherits the CPU's hook, whose requests would hold this process's queue in their text.
+        patches.set(DpjitDispatcher, "compile", inspect.unwrap(Dispatcher.compile))
+        patches.wrap(DpjitDispatcher, "compile", _compile_host)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         """A kernel is asked about as it is launched: with the range, and then its arguments."""
         if isinstance(thing, DpjitDispatcher):
-            return jit.BACKEND.predict(thing, args, kwargs)
+            call = jit.BACKEND.predict(thing, args, kwargs)
+            return call._replace(request=call.request and HostRequest(thing, call.request.args))
         launch = jit.BACKEND.predict(call_kernel, (thing, *args), kwargs)
         if launch.request is None:
             return launch
@@ -140,9 +142,10 @@ class Dpex(Backend):
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
 
+        resolve = functools.partial(_by_name_only, resolve)
         listed = expand(text, thing.py_func, also_contiguous=thing._can_compile, resolve=resolve)
         kind = HostRequest if isinstance(thing, DpjitDispatcher) else KernelRequest
-        found = [kind(thing, tuple(map(_on_device, args))) for args, _ in listed]
+        found = [kind(thing, tuple(map(on_device, args))) for args, _ in listed]
         if not thing._can_compile and found[0].existing() is None:
             raise SignatureError("it was given explicit signatures and compiles no others")
         return _with_launchers(found)
