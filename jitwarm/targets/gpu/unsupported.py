@@ -41,7 +41,8 @@ def backend_for(package: GpuPackage, module: str) -> Backend:
         return found
     except Exception as error:
         faults.expected(error)
-        lack = f"this version of {package.name} lacks something that jitwarm needs ({error})"
+        cause = str(error).partition(" from ")[0]  # an ImportError goes on to name the file, and to guess at a circle
+        lack = f"this version of {package.name} lacks something that jitwarm needs ({cause})"
         return Unsupported(package, f"{lack}; jitwarm works with {package.versions}", warns=True)
 
 

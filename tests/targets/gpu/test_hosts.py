@@ -4,7 +4,7 @@ import json
 
 import pytest
 from conftest import PRELUDE, Project
-from gpus import NO_GPU, PACKAGES, Driver
+from gpus import NO_GPU, PACKAGES, Driver, real_architecture
 
 HEAD = """
     import importlib, os
@@ -156,6 +156,33 @@ def test_a_second_card_with_no_stored_cubin_is_a_compile(warmed, driver, package
     assert driver.calls("launch") == [80, 75, 75]
 
 
+def test_a_kernel_compiled_ahead_keeps_neither_its_card_nor_its_reading_of_a_file(host, driver):
+    module = """
+    STRIDED = np.arange(4, dtype=np.int32)[::2]  # so that no store can take it
+    add = cuda.declare_device("add", "int32(int32)", link="add.cu")
+
+    @cuda.jit
+    def held(a):
+        a[0] = add(a[0]) + STRIDED[1]
+    """
+    program = """
+        import pathlib
+        pathlib.Path("add.cu").write_text(k.ADD % ("add", 0x711711))
+        cuda.select_device(0)
+        assert jitwarm.warm("manifest.yaml", strict=True, jobs=1).unstored and not jitwarm.will_compile(k.held, a)
+        with cuda.gpus[1]:
+            assert jitwarm.will_compile(k.held, a)
+            pathlib.Path("add.cu").write_text(k.ADD % ("add", 0x722722))
+            assert gpu_probe.compiles(k.held[1, 1], a)
+            [result] = k.held.overloads.values()
+            cubin = result.library.get_cubin().code if k.PACKAGE == "numba" else result.metadata["cubin"]
+        assert (0x722722).to_bytes(4, "little") in cubin
+    """
+    host.write({"kernels.py": HEAD + module, "manifest.yaml": manifest("held")})
+    launch(host, program, "run", env=driver.env("8.0,9.0"))
+    assert driver.calls("launch") == [90]
+
+
 def test_older_code_serves_only_where_nothing_can_tell(warmed, driver):
     program = f"""
         import json
@@ -189,6 +216,29 @@ def test_a_load_calls_back_in_the_order_of_a_compile(warmed, driver):
     assert plain[1].index("setup z") < plain[1].index("setup b") and plain[1].index("setup y") < plain[1].index(
         "setup a"
     )
+
+
+@pytest.mark.gpu
+def test_every_real_card_gives_the_results_of_plain_numba(host):
+    real_architecture()
+    program = f"""
+        import sys
+        cuda.select_device(int(sys.argv[1]))
+        for name in {NAMES}:
+            getattr(k, name)[1, 1](a)
+            print(name, a[0])
+        print(k.calls)
+        print(len(cuda.gpus), gpu_probe.work.passes > 0, sep="\\n")
+    """
+    host.write({"kernels.py": KERNELS, "manifest.yaml": manifest(*NAMES)}).write(
+        {"main.py": program}, PRELUDE + LAUNCHING
+    )
+    warm(host, "-j", 2, env={})
+    first = host.python("main.py", 0).stdout.splitlines()
+    for card in range(int(first[-2])):
+        *plain, compiled = host.python("main.py", card).stdout.splitlines() if card else first
+        assert host.jitwarm(*STRICTLY, "main.py", card).stdout.splitlines() == [*plain, "False"]
+        assert (plain[0], compiled) == ("plain 1", "True")
 
 
 def test_a_key_has_the_bytes_that_the_linker_would_take(host, driver):
