@@ -131,6 +131,8 @@ def _encode(value: Any, name: NameOf, depth: int) -> Any:
         raise ValueError("a string with a lone surrogate has no form in a manifest")
     if cls is int and value.bit_length() > 3000:
         raise ValueError("an integer of over 3,000 bits has no form in a manifest")
+    if cls is int and _is_address(value):
+        raise ValueError("the address of a function has no form in a manifest")
     if value is None or cls in (bool, int, float, str):
         return value
     if cls is list:
@@ -156,6 +158,12 @@ def _encode(value: Any, name: NameOf, depth: int) -> Any:
     if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
         return {"module": value.__name__}
     return _numeric(value, name) or {"ref": name(value) or _refuse(value)}
+
+
+def _is_address(value: int) -> bool:
+    from jitwarm.fingerprint import addresses  # it imports ctypes, which reading a manifest does not need
+
+    return addresses.of_code(value) is not None
 
 
 def _refuse(value: object) -> Any:

@@ -32,7 +32,7 @@ class Listener(Subscriber):
         if event.outcome not in ("compile", "load") or event.wants_literals or not os.path.isdir(self._spool.folder):
             return
         try:
-            if request.kind == "block":
+            if request.kind == "block" and request.unstorable:
                 seen = Seen(event.function, event.signature, problem=request.unstorable)
             else:
                 seen = self._candidates.describe(event, request)

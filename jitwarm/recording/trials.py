@@ -117,18 +117,19 @@ def _failure(error: BaseException) -> Failure:
 
 
 def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
-    """The first candidate that leads to the same code here. Failing that, the first name that leads to a function."""
+    """The first candidate that leads to the same code here. Failing that, the one that comes nearest."""
     by_import = _trials.by_import.get((seen.importing, seen.program))
     if by_import is not None and not _difference(seen, *by_import):
         return Choice(by_import=True)
-    nearest, causes = None, {}
+    same_key, same_name, causes = None, None, {}
     known = list(_known_captures(seen))
     for entry in [*seen.named, *known, *seen.captured] if names_first else [*known, *seen.named, *seen.captured]:
         try:
             request, program = _try(finder, entry)
             if request is None or not (cause := _difference(seen, request, program)):
                 return _chosen(entry, request, seen)
-            nearest = nearest or (None if entry.capture or entry.closure else entry)
+            same_key = same_key or (entry if program.digest == seen.program and entry not in known else None)
+            same_name = same_name or (None if entry.capture or entry.closure else entry)
         except Skipped:  # it needs a GPU, so it cannot be compared here; a file's name is then the only clue
             if entry not in known or seen.program[:10] in (entry.capture or ""):
                 return Choice(entry)
@@ -138,7 +139,7 @@ def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
         if entry not in known:
             causes["as a capture" if entry.capture else "by name"] = cause
     problem = "; ".join(filter(None, [*(f"{way}: {cause}" for way, cause in causes.items()), seen.problem]))
-    if nearest:
+    if nearest := same_key or same_name:
         return Choice(nearest, problem=f"listed, but it may still compile; {problem}")
     return Choice(problem=problem or "it has no name, and no file to be rebuilt from")
 

@@ -107,3 +107,42 @@ def test_captures_are_recognised_mended_and_pruned(project):
     assert said.count("dropped") == 2 and project.read("m.yaml") == text + kept
     assert set((project.folder / "m.captured").iterdir()) == {good, damaged} and good.stat().st_mtime_ns == written
     assert damaged.read_bytes().partition(b"\n")[2] == content.partition(b"\n")[2]
+
+
+def test_what_holds_an_address_is_captured(project):
+    project.write({"app.py": """
+        import ctypes, ctypes.util, time
+        from llvmlite import ir
+        @numba.extending.intrinsic
+        def call(context, address):
+            def emit(context, builder, signature, args):
+                return builder.call(builder.inttoptr(args[0], ir.FunctionType(ir.DoubleType(), []).as_pointer()), [])
+            return numba.float64(numba.int64), emit
+        def make():
+            floor = ctypes.CDLL(ctypes.util.find_library("m")).floor
+            floor.argtypes, floor.restype = [ctypes.c_double], ctypes.c_double
+            table = np.arange(400_000.0)[::2]
+            @njit
+            def timed(x):
+                with numba.objmode(now="float64"):
+                    now = time.time()
+                return floor(x) + table[3] + (now > 0)
+            return timed
+        def calling(address): return njit(lambda: call(address))
+        @numba.cfunc("float64()")
+        def seven(): return 7.0
+        STEP = 2
+        @numba.jit(forceobj=True)
+        def lifting(a):
+            label, total = object(), 0.0
+            for i in range(a.size):
+                total += a[i] * STEP
+            return total
+        print(make()(2.5), calling(seven.address)(), lifting(np.arange(3.0)))
+    """})  # fmt: skip
+    project.jitwarm("record", "--require-all", "-o", "m.yaml", "app.py")
+    assert "closure" not in project.read("m.yaml")
+    shutil.rmtree(project.store)
+    assert project.jitwarm("warm", "m.yaml", "-j", 1).stderr == ""
+    done = project.jitwarm("run", "--manifest", "m.yaml", "--strict", "app.py")
+    assert (done.stdout, done.stderr, done.passes) == ("9.0 7.0 6.0\n", "", 0)

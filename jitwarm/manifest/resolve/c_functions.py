@@ -1,4 +1,4 @@
-"""ctypes and cffi functions in captures.
+"""ctypes and cffi functions in captures, and addresses of functions that the program keeps as integers.
 
 Stored code takes the address of such a function from the process that loads it, so only the function's type shapes the
 code. A capture therefore holds a stand-in of the same type, which is never called.
@@ -9,9 +9,13 @@ from __future__ import annotations
 import ctypes
 import importlib
 import sys
+from types import BuiltinFunctionType
 from typing import Any
 
+from jitwarm.fingerprint import addresses
+
 _STAND_IN_ADDRESS = 1 << 12
+_FIRST_STAND_IN_INTEGER = (1 << 47) + 1  # large enough to count as an address, and above all real ones on x86-64
 _POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined]
 
 
@@ -22,10 +26,20 @@ def reduce(value: object) -> tuple[object, ...] | None:
     if isinstance(value, type) and issubclass(value, _POINTER):
         return ctypes.POINTER, (value._type_,)
     backend = sys.modules.get("_cffi_backend")
-    if backend is not None and isinstance(value, backend.FFI.CData):
-        kind = backend.typeof(value)
+    is_compiled = isinstance(value, BuiltinFunctionType) and type(value.__self__).__module__ == "_cffi_backend"
+    if backend is not None and (is_compiled or isinstance(value, backend.FFI.CData)):
+        kind = backend.FFI().typeof(value)
         return (make_cffi_function, (kind.cname,)) if kind.kind == "function" else None
     return None
+
+
+def is_address(value: object) -> bool:
+    return type(value) is int and addresses.of_code(value) is not None
+
+
+def stand_in_address(number: int) -> int:
+    """An integer that the key takes for a function's address. Each `number` gives another."""
+    return addresses.add(_FIRST_STAND_IN_INTEGER + number).value
 
 
 def make_ctypes_function(restype: object, argtypes: tuple[Any, ...] | None, flags: int) -> object:

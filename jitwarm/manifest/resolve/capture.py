@@ -19,6 +19,7 @@ from typing import Any, TypedDict
 from jitwarm.core import faults
 from jitwarm.core.errors import ResolveError
 from jitwarm.fingerprint.bytecode import nested_code, reads
+from jitwarm.manifest.resolve import c_functions
 from jitwarm.signature.names import Resolve, import_object
 
 VERSION = 2
@@ -34,6 +35,7 @@ BUILDERS = {
     "array": "jitwarm.manifest.resolve.arrays:make_array",
     "ctypes function": "jitwarm.manifest.resolve.c_functions:make_ctypes_function",
     "cffi function": "jitwarm.manifest.resolve.c_functions:make_cffi_function",
+    "lifted loop": "jitwarm.linking.loops:_rebuild",
     "jit": "jitwarm.targets.cpu.jit:rejit",
     "cfunc": "jitwarm.targets.cpu.cfunc:uncompiled",
     "stencil": "jitwarm.targets.cpu.stencil:restencil",
@@ -140,6 +142,8 @@ class _Unpickler(pickle.Unpickler):
         from jitwarm.signature.build import parse
 
         kind, text = reference
+        if kind == "address":
+            return c_functions.stand_in_address(int(text))
         if kind == "builder":
             return _builder(text)
         return parse(text, self.resolve).args[0] if kind == "type" else self.resolve(text)

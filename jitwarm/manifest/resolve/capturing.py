@@ -58,6 +58,8 @@ def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Itera
     script = naming.main_script() if needs_script else None
     if script or not needs_script:
         sources = set(_sources(copy.functions)) - set(MAIN_MODULES)
+        if request.kind == "block":  # a lifted loop is Numba's IR, whose classes may change with its version
+            sources.add("numba.core.ir")
         content = capture.encode(copy.data, sources, script_code, named - {"__main__"})
         path = keep(f"{digest(content)[:32]}.capture", content)
         yield Entry(request.label, (Signature(text),), capture=path, script=script)

@@ -11,6 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from numba.core import types
+from numba.core.dispatcher import LiftedLoop
 from numba.core.extending import _Intrinsic
 from numba.core.serialize import NumbaPickler
 
@@ -20,6 +21,7 @@ from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
 from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.bytecode import reads
+from jitwarm.linking import loops
 from jitwarm.manifest import libraries
 from jitwarm.manifest.resolve import arrays, c_functions, capture
 from jitwarm.manifest.resolve.builders import fill_function, make_function, make_module, remake
@@ -80,6 +82,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         self.names: set[str] = set()
         self.deeper: set[Depth] = set()
         self._jitted: set[FunctionType] = set()
+        self._addresses: dict[object, int] = {}
         self._arrays = arrays.ShapesOnly()
 
     def _reaches(self, depth: Depth) -> bool:
@@ -95,6 +98,8 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
     def persistent_id(self, thing: object) -> tuple[str, str] | None:
         if isinstance(thing, type | FunctionType) and (builder := capture.builder_name(thing)):
             return "builder", builder
+        if c_functions.is_address(thing):
+            return "address", str(self._addresses.setdefault(thing, len(self._addresses)))
         if isinstance(thing, types.Type):
             if not isinstance(thing, types.Dispatcher | types.Omitted):
                 with tolerate(SignatureError):
@@ -120,6 +125,9 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
     def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
+        if isinstance(thing, LiftedLoop):
+            self._jitted.add(thing.py_func)
+            return loops.Portable(thing, self._as_compiled).__reduce__()
         if isinstance(thing, _Attributes):
             return make_module, (thing.name, thing.values)
         if isinstance(thing, FunctionType) and not origins.is_toolchain(thing):

@@ -54,6 +54,8 @@ def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
 
 
 def _entries(request: Request) -> Iterator[Entry]:
+    if request.kind == "block":  # it has the name of the function that it was lifted out of
+        return
     if name := importable_name(request.owner):
         yield Entry(name)
         return
