@@ -14,9 +14,10 @@ from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.targets.gpu import architectures, gpus
 from jitwarm.warmer.building import Build, order_for
+from jitwarm.warmer.items import Item, items_of
 from jitwarm.warmer.results import Result, WarmReport
 from jitwarm.warmer.together import Together
-from jitwarm.warmer.workers.protocol import Item, Mode, Order, items_of
+from jitwarm.warmer.workers.protocol import Mode, Order
 from jitwarm.warmer.workers.resources import default_jobs
 
 

@@ -8,8 +8,9 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 from jitwarm.warmer.building import Build
+from jitwarm.warmer.items import Item
 from jitwarm.warmer.results import Result
-from jitwarm.warmer.workers.protocol import Item, Order
+from jitwarm.warmer.workers.protocol import Order
 
 
 class _Share(threading.Semaphore):

@@ -163,7 +163,7 @@ def test_a_kernel_compiled_ahead_keeps_neither_its_card_nor_its_reading_of_a_fil
 
     @cuda.jit
     def held(a):
-        a[0] = add(a[0]) + STRIDED[1]
+        a[0] = add(a[0]) + STRIDED[0]
     """
     program = """
         import pathlib
