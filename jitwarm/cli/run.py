@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from jitwarm.cli import program
-from jitwarm.core import settings
+from jitwarm.core import faults, settings
 from jitwarm.core.errors import JitwarmError
-from jitwarm.core.faults import TRACE
+
+if TYPE_CHECKING:
+    from jitwarm.monitor.strictness import Guard
 
 USAGE = """\
 Usage: jitwarm run [OPTIONS] SCRIPT|-m MODULE [ARGS]...
@@ -68,14 +71,23 @@ def run(arguments: list[str]) -> None:
     except BaseException as error:
         program.show(error)
         sys.exit(1)
-    if guard is not None and os.getpid() == owner and not getattr(ending, "code", None):
-        _join_threads()
-        try:
-            guard.raise_swallowed(None)
-        except JitwarmError as error:
-            program.fail(JitwarmError(f"{type(error).__name__}: {error}"))
+    if os.getpid() == owner and not getattr(ending, "code", None):
+        _check_ending(guard)
     if ending is not None:
         raise ending
+
+
+def _check_ending(guard: Guard | None) -> None:
+    """Fail a program that ended well if it caught a refusal, or if a stored entry differed from a fresh compile."""
+    if guard is not None or settings.flag("VERIFY"):
+        _join_threads()
+    try:
+        if guard is not None:
+            guard.raise_swallowed(None)
+    except JitwarmError as error:
+        program.fail(JitwarmError(f"{type(error).__name__}: {error}"))
+    if count := len(faults.seen.mismatches):
+        program.fail(JitwarmError(f"--verify found other code in the store for {count} of the signatures"))
 
 
 def _join_threads() -> None:
@@ -98,7 +110,7 @@ def _set_verbosity(level: int) -> None:
         import logging
 
         logger = logging.getLogger("jitwarm")
-        logger.setLevel({-1: logging.ERROR, 1: logging.INFO, 2: logging.DEBUG}.get(level, TRACE))
+        logger.setLevel({-1: logging.ERROR, 1: logging.INFO, 2: logging.DEBUG}.get(level, faults.TRACE))
         if level > 0:
             handler = logging.StreamHandler()
             handler.setFormatter(logging.Formatter("jitwarm: %(message)s"))

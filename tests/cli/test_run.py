@@ -94,6 +94,20 @@ def test_ignore_and_verify_reach_the_program_and_its_children(project):
     assert done.stdout == "a,*:b 1 1 2\n" and "__main__:c" in done.stderr
 
 
+def test_verify_fails_a_run_whose_entry_differs(project):
+    # No key covers a program's own patch to Numba's lowering.
+    project.write({"app.py": """
+        import sys
+        from numba.core.base import BaseContext
+        original, shift = BaseContext.get_constant_generic, int(sys.argv[1])
+        BaseContext.get_constant_generic = lambda c, b, t, v: original(c, b, t, v + shift if v == 41 else v)
+        print(njit(lambda: 41)())
+    """})  # fmt: skip
+    project.jitwarm("run", "app.py", 0)
+    done = project.jitwarm("run", "--verify", "app.py", 1, status=1)
+    assert done.stdout == "42\n" and "verify-mismatch" in done.stderr
+
+
 def test_the_environment_imports_nothing_early(project):
     project.write({"lib.py": "f = njit(lambda x: x)", "other.py": "raise SystemExit('imported')"})
     project.write({
