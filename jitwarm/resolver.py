@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import html
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from jitwarm.core import faults, registry
+from jitwarm.core import faults, notes, registry
 from jitwarm.core.backend import Predicted, Verdict
 from jitwarm.core.origins import label
 from jitwarm.core.reasons import Reason, assumption, cure_for, printable
 from jitwarm.core.registry import quick_tests as _quick
 from jitwarm.core.request import Request, Types
-from jitwarm.numba_api import hooks
 from jitwarm.store.chain import stores
 
 _HEADLINES: dict[Predicted, str] = {
@@ -66,7 +66,7 @@ def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
             return False
     except Exception as error:
         faults.expected(error)  # the slow path says why
-    return _outcome(_verdict(f, args, kwargs)[0])[0] == "compile"
+    return _outcome(_verdict(f, args, kwargs)[0]).name == "compile"
 
 
 def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
@@ -74,14 +74,16 @@ def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
     from jitwarm.signature.spell import describe
 
     verdict, function = _verdict(f, args, kwargs)
-    outcome, request, reasons = _outcome(verdict)
+    outcome, request, reasons, assumed = _outcome(verdict)
     if request is None:
         return Prediction(outcome, label(function), reasons=tuple(reasons))
     nearest = verdict.chosen or (request.args if outcome == "ready" and not reasons else request.nearest())
     if outcome in ("compile", "load") or (outcome == "error" and nearest is not None):
         reasons = [*request.reasons(), *reasons]
     shown = None if nearest is None else request.signature if nearest == request.args else describe(nearest)
-    return Prediction(outcome, request.label, request.signature, shown, tuple(dict.fromkeys(reasons)), request.args)
+    assumed = tuple(assumed or _assumed_in_memory(request))
+    reasons = list(dict.fromkeys(reasons))
+    return Prediction(outcome, request.label, request.signature, shown, tuple(reasons), request.args, assumed)
 
 
 def _verdict(f: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, Any]:
@@ -100,25 +102,35 @@ def _verdict(f: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[
     return verdict, function
 
 
-def _outcome(verdict: Verdict) -> tuple[Predicted, Request | None, list[Reason]]:
+class _Outcome(NamedTuple):
+    name: Predicted
+    request: Request | None
+    reasons: list[Reason]
+    assumed: Sequence[str] = ()
+
+
+def _outcome(verdict: Verdict) -> _Outcome:
+    """Where nothing in memory serves, ask the store and Numba's cache."""
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
-        return verdict.outcome, request, reasons
-    if hooks.store_is_on() and stores.serves(request.label):
-        from jitwarm.cache import prefetch
-        from jitwarm.cache.plan import look_up
+        return _Outcome(verdict.outcome, request, reasons)
+    from jitwarm.cache import numbas_cache, prefetch
+    from jitwarm.cache.plan import Lookup, look_up
 
-        found = look_up(request)
-        if found.step is not None and "literals" in found.step.entry.meta:
-            return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
-        if found.step is not None:
-            return "ready" if prefetch.is_warmed(request) else "load", request, reasons
-        reasons += found.reasons
-        if found.unstorable:
-            reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))
-        if stores.main is not None:
-            return "compile", request, reasons
-    return "load" if request.in_numbas_cache() else "compile", request, reasons
+    found = look_up(request) if stores.serves(request.label) else Lookup()
+    if found.step is not None and "literals" in found.step.entry.meta:
+        return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
+    if found.step is not None:
+        return _Outcome("ready" if prefetch.is_warmed(request) else "load", request, reasons, found.assumed)
+    reasons += found.reasons
+    if found.unstorable:
+        reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))
+    return _Outcome("load" if numbas_cache.would_serve(request, found.graph) else "compile", request, reasons)
+
+
+def _assumed_in_memory(request: Request) -> list[str]:
+    provenance = None if (result := request.existing()) is None else notes.provenance_of(request, result)
+    return sorted(provenance.notes.assumed) if provenance else []
 
 
 def _with_literals(verdict: Verdict, plain: Request, positions: list[int]) -> Verdict:

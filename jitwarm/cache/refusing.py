@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from numba.core.compiler_lock import global_compiler_lock
 
+from jitwarm.cache import numbas_cache
 from jitwarm.cache.plan import Lookup, look_up
 from jitwarm.core import events
 from jitwarm.core.compiling import shared, thread
@@ -31,7 +32,7 @@ def refuse_now(request: Request) -> None:
     source: Source = ""
     if found.plan is not None or shared.wait_for_worker:  # a background warm-up may be about to store it
         source = "store"
-    elif not (served and stores.main) and request.in_numbas_cache():
+    elif numbas_cache.would_serve(request, found.graph):
         source = "numba-cache"
     event.outcome, event.source, event.unstored = "load" if source else "compile", source, found.unstorable
     event.reasons[:] = dict.fromkeys([*request.reasons(), *found.reasons])

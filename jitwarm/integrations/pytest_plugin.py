@@ -24,6 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, text in (
         ("jitwarm", "turn the store on, and show the slowest compiles"),
         ("jitwarm_strict", "fail each test that causes an unplanned compile"),
+        ("jitwarm_verify", "compile at every hit, and fail the run if the stored code differs"),
     ):
         group.addoption(f"--{name.replace('_', '-')}", action="store_true", help=text)
         parser.addini(name, text, type="bool", default=False)
@@ -46,7 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, options: object) -> None:
-    switches = "jitwarm", "jitwarm_record", "jitwarm_manifest", "jitwarm_strict"
+    switches = "jitwarm", "jitwarm_record", "jitwarm_manifest", "jitwarm_strict", "jitwarm_verify"
     try:
         asked = any(getattr(options, name, None) or config.getini(name) for name in switches)
     except (ValueError, TypeError) as error:

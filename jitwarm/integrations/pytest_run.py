@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
+from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import printable, root_cause
 from jitwarm.core.settings import is_off
 from jitwarm.core.urls import is_url
-from jitwarm.integrations.pytest_children import strict_children
+from jitwarm.integrations.pytest_children import strict_children, variables
 from jitwarm.integrations.pytest_verdicts import Verdicts
 from jitwarm.manifest.loader import load
 from jitwarm.monitor import hub, messages
@@ -37,6 +38,7 @@ class Settings(NamedTuple):
     ignore: list[str]
     only: list[str]
     durations: int
+    verify: bool
 
     @property
     def ignored(self) -> tuple[str, ...]:
@@ -65,7 +67,8 @@ def read_settings(config: pytest.Config, options: object) -> Settings:
     store = store if is_off(store) or is_url(store) else path("store", store)
     if not (durations := str(value("durations") or 10)).isdecimal():
         raise pytest.UsageError(f"jitwarm: --jitwarm-durations (jitwarm_durations) is a count, not {durations!r}")
-    return Settings(manifests, record, strict, store, value("ignore"), value("only"), int(durations))
+    verify = bool(value("verify"))
+    return Settings(manifests, record, strict, store, value("ignore"), value("only"), int(durations), verify)
 
 
 class Run(Subscriber):
@@ -79,6 +82,7 @@ class Run(Subscriber):
         self._misses: list[str] = []
         self._unstored: list[str] = []  # the causes; pytest hides their warnings unless a test fails
         self._faults: list[str] = []  # problems outside any test, which fail a strict run
+        self._mismatches: list[str] = []  # what verifying found, which fails any run
         self._notes: list[str] = []
         self._recording = recorder.Recording(os.path.abspath(settings.record))
         self._spool: Spool | None = None
@@ -92,6 +96,8 @@ class Run(Subscriber):
     def _start(self) -> None:
         settings = self._settings
         manifest = load(settings.manifests)
+        if settings.verify:
+            self._undo.enter_context(variables(VERIFY="1"))
         if not session.is_on():
             self._undo.callback(session.disable)
         recorded = [settings.record] if os.path.isfile(settings.record) and os.path.getsize(settings.record) else []
@@ -143,7 +149,7 @@ class Run(Subscriber):
         settings = self._settings
         parts = [f"store {stores.main.path if stores.main else 'off'}"]
         parts += [f"manifest {each}" for each in settings.manifests]
-        parts += ["strict"] * settings.strict
+        parts += ["strict"] * settings.strict + ["verifying"] * settings.verify
         parts += [f"recording to {settings.record}"] * bool(settings.record)
         return printable(f"jitwarm: {', '.join(parts)}")
 
@@ -158,17 +164,18 @@ class Run(Subscriber):
             self._misses += sent["misses"]
             self._unstored += sent["unstored"]
             self._faults += sent["faults"]
+            self._mismatches += sent["mismatches"]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         strays = [*self._verdicts.strays, *self._verdicts.take_refusals()]
         self._faults += [f"outside any test, and caught: UnplannedCompileError: {error}" for error in strays]
+        self._mismatches += faults.seen.mismatches
         if hasattr(session.config, "workeroutput"):
             found = {"compiles": self._compiles, "loads": self._loads, "misses": self._misses, "faults": self._faults}
-            session.config.workeroutput["jitwarm"] = found | {
-                "unstored": self._unstored,
-            }
+            found |= {"unstored": self._unstored, "mismatches": self._mismatches}
+            session.config.workeroutput["jitwarm"] = found
             return
-        failed = self._settings.strict and bool(self._faults)
+        failed = bool(self._mismatches or (self._settings.strict and self._faults))
         try:
             self._write_recording()
         except JitwarmError as error:
@@ -203,7 +210,7 @@ class Run(Subscriber):
             write(miss, yellow=True)
         for cause in dict.fromkeys(self._unstored):
             write(f"cannot be stored: {cause}", yellow=True)
-        for fault in dict.fromkeys(self._faults):  # every xdist worker finds the same
+        for fault in dict.fromkeys([*self._faults, *self._mismatches]):  # every xdist worker finds the same
             write(fault, red=True)
         for note in self._notes:
             write(note)

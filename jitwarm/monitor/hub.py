@@ -47,8 +47,7 @@ class _Announcer(Subscriber, Part):
             if event.unstored and event.outcome == "compile" and (event is top or not event.helper):
                 cause = root_cause(event.unstored)
                 if not cause.startswith("jitwarm failed on it") and self._is_new("unstored", cause):
-                    text = f"{event.function} cannot be stored, so every process compiles it: {event.unstored}"
-                    _log(logging.WARNING, f"{text} [not-stored]", top)
+                    _log(logging.WARNING, f"{event.function} cannot be stored: {event.unstored} [not-stored]", top)
 
     def _is_new(self, *subject: str) -> bool:
         known = subject in self._said

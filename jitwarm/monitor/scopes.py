@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from contextvars import Token
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from jitwarm.monitor import patterns
+from jitwarm.core import patterns
 from jitwarm.monitor.strictness import Guard, since_allow
 
 if TYPE_CHECKING:

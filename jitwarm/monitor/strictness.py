@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from jitwarm.core import events, settings
+from jitwarm.core import events, patterns, settings
 from jitwarm.core.errors import JitwarmError, UnplannedCompileError, UnsupportedNumbaError
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import Reason, printable
@@ -52,7 +52,7 @@ class Guard(Subscriber):
     def admit(self, event: Event, request: Request) -> None:
         loads, in_force = event.outcome == "load", since_allow.get()
         raises = self.raises and (in_force is None or self in in_force)
-        if self._ignores(event.function) or (_warming.get() and (self.compiles or loads)):
+        if patterns.matches(event.function, self.ignore) or (_warming.get() and (self.compiles or loads)):
             return
         if not self.manifests and (loads or not raises):
             return
@@ -89,13 +89,6 @@ class Guard(Subscriber):
         if self.reports_to_pytest and (path := settings.text("REFUSALS")):
             logfile.LogFile(path).write({"pid": os.getpid(), "text": text})
         raise error
-
-    def _ignores(self, function: str) -> bool:
-        if not self.ignore:
-            return False
-        from jitwarm.monitor import patterns
-
-        return patterns.matches(function, self.ignore)
 
     def raise_swallowed(self, error: BaseException | None) -> None:
         """Raise the first refusal again, unless a refusal is already on its way out."""

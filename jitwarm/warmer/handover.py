@@ -9,14 +9,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, cast
 
-from jitwarm.core import events, faults, registry, settings
+from jitwarm.core import events, faults, patterns, registry, settings
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.on_miss import interpreting
 from jitwarm.core.patches import Patches
 from jitwarm.core.reasons import Reason, printable
 from jitwarm.core.state import Part, process
 from jitwarm.manifest.model import Manifest
-from jitwarm.monitor import hub, patterns
+from jitwarm.monitor import hub
 from jitwarm.monitor.strictness import compiles_on_purpose
 from jitwarm.numba_api import hooks
 from jitwarm.store.chain import stores
@@ -191,10 +191,11 @@ _workers = process.add(_Workers())
 
 def _missing(request: Request) -> Lookup | None:
     """The look-up that failed, or None if the code can be loaded."""
+    from jitwarm.cache import numbas_cache
     from jitwarm.cache.plan import look_up
 
     found = look_up(request)
-    return None if found.step is not None or (stores.main is None and request.in_numbas_cache()) else found
+    return None if found.step is not None or numbas_cache.would_serve(request, found.graph) else found
 
 
 def start() -> Callable[[], None]:

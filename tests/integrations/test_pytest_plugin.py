@@ -234,6 +234,23 @@ def test_strict_reaches_children_and_only_scopes_it(project, workers):
     assert len(outcomes(done)) == 5 and "in a child process: geo:twice would compile for (float64,)" in done.stdout
 
 
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_verify_fails_a_run_whose_tests_pass(project, workers):
+    project.write({"test_it.py": """
+        import time
+        @numba.extending.intrinsic
+        def stamp(context):
+            return numba.int64(), lambda context, *_: context.get_constant(numba.int64, time.time_ns())
+        def test_sound(): assert njit(lambda: 1)()
+        def test_falsely_vouched_for(): assert njit(lambda: stamp())()
+    """})  # fmt: skip
+    project.env["JITWARM_ASSUME_STABLE"] = "test_it"
+    options = "--jitwarm-verify", *["-n", workers] * workers
+    run(project, *options)
+    said = run(project, *options, status=1).stdout
+    assert "2 passed" in said and said.count("differs from a compile") == 1
+
+
 def test_misses_are_reported_without_strict(project):
     project.write(
         LIBRARY | {"src/test_it.py": "import geo\ndef test_it(): geo.twice(1), geo.twice(1.5), geo.twice(1j)"}

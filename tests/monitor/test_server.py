@@ -1,5 +1,7 @@
 """Strict mode and warnings, as a server meets them."""
 
+import re
+
 
 def test_no_refusal_waits_for_the_compiler_lock(project):
     project.write({"lib.py": "stored = njit(lambda x: x)\nmake = lambda: njit(lambda x: -x)"}).script("""
@@ -78,3 +80,13 @@ def test_what_cannot_be_stored_has_one_warning_for_each_cause(project):
     """}).jitwarm("run", "app.py")  # fmt: skip
     (warning,) = done.stderr.splitlines()
     assert "time" in warning and warning.endswith("[not-stored]")
+
+    # Its way out works, and what rests on it is marked wherever it is shown.
+    project.env["JITWARM_ASSUME_STABLE"] = re.search(r"list (\S+) under assume_stable", warning)[1]
+    shown = "import jitwarm; print(jitwarm.explain(inner, 1)); print(jitwarm.stats(outer))"
+    project.write({"app.py": project.read("app.py") + shown}, prelude="")
+    for passes in (True, False):
+        done = project.jitwarm("run", "--log", "log.jsonl", "app.py")
+        assert (done.stderr, bool(done.passes), done.stdout.count("assumed stable: ")) == ("", passes, 3)
+    assert [bool(event["assumed"]) for event in project.log()] == [True, True, True, False] * 2
+    assert "Assumed stable" in project.jitwarm("report", "log.jsonl").stdout
