@@ -254,7 +254,7 @@ class Warmer:
                 self.planned.add_callees(request, found)
                 self._choices.setdefault(item, {}).update(prefetch.choices_of_plan(found))
                 if found.step.held is None:
-                    statistics.note_warmed(request, time.perf_counter() - started)
+                    statistics.note_warmed(request, time.perf_counter() - started, found.assumed)
             if request is requests[0]:
                 listing.check_return_type(self.planned.finder, entry, item[1], returned)
         return missing

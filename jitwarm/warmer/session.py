@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from jitwarm.core import settings
+from jitwarm.core import patterns, settings
 from jitwarm.core.compiling import shared
 from jitwarm.core.errors import StoreError, WarmError
 from jitwarm.core.events import Subscriber
@@ -98,8 +98,6 @@ def enable(
         return
     if on_miss is not None:
         raise ValueError("on_miss is for the whole process, and so for the application: it cannot go with only")
-    from jitwarm.monitor import patterns
-
     own = patterns.checked(only, "only"), _checked_store(store), _checked_sources(sources)
     if not settings.is_worker():
         try:
@@ -126,8 +124,6 @@ def turn_on(store: StoreChoice, of_manifest: str | None, *, sources: Sources = (
 
 
 def _turn_on_for_library(own: tuple[str, ...], store: StoreChoice, sources: list[str]) -> None:
-    from jitwarm.monitor import patterns
-
     with state.switching:
         path = locate(store) if store else None
         libraries = [*state.libraries, _Library(own, path, settings.sources((), sources))]

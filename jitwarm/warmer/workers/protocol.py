@@ -18,9 +18,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve.find import Finder
 from jitwarm.warmer.causes import Lack
-from jitwarm.warmer.items import Choices
-from jitwarm.warmer.items import Item as Item
-from jitwarm.warmer.items import items_of as items_of
+from jitwarm.warmer.items import Choices, Item
 from jitwarm.warmer.results import Outcome
 
 Mode = Literal["compile", "stored", "resolve"]
