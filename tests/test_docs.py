@@ -26,9 +26,11 @@ def blocks(page, *languages):
     return [(language, text) for language, text in found if language in languages]
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "why.md", "api.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "why.md", "api.md", "interpret.md", "metrics.md"])
 def test_the_examples_run_in_the_quickstart_folder(project, page):
     """In an expected line, times vary and "..." stands for anything."""
+    if page == "metrics.md":
+        pytest.importorskip("prometheus_client")
     shutil.copytree(ROOT / "examples" / "quickstart", project.folder, dirs_exist_ok=True)
     project.write({"manifest.yaml": blocks(DOCS / "tutorial.md", "yaml")[0][1]} if page != "tutorial.md" else {})
     for language, text in blocks(DOCS / page, "console", "python", "yaml"):

@@ -19,7 +19,11 @@ class ImportWatch:
     It waits for the outermost because a package that is half imported has half of its globals.
     """
 
-    def __init__(self, names: Iterable[str], callback: Callable[[], None]) -> None:
+    def __init__(
+        self, names: Iterable[str], callback: Callable[[], None], also: Callable[[str], bool] = lambda name: False
+    ) -> None:
+        """`also` picks further modules to watch."""
+        self._also = also
         self._names = frozenset(names)
         self._callback = callback
         self._thread = threading.local()
@@ -39,7 +43,7 @@ class ImportWatch:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         finders = list(sys.meta_path)
-        if name not in self._names or self not in finders:
+        if not (name in self._names or self._also(name)) or self not in finders:
             return None
         for finder in finders[finders.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):

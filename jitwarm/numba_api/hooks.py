@@ -35,7 +35,7 @@ def acquire(layer: Layer) -> None:
     with process.lock:
         hooked.users[layer] += 1
         if hooked.watch is None:
-            hooked.watch = ImportWatch(registry.PACKAGES, _install)
+            hooked.watch = ImportWatch(registry.PACKAGES, _install, also=_may_import_numba)
             hooked.watch.start()
     _install()
 
@@ -93,6 +93,11 @@ def hook_failed(layer: Layer, package: str, fault: str) -> None:
     if layer == "events":
         hooked.unsupported[layer, package] = f"strict mode cannot see every compile of {_name(package)}: {fault}"
         require_events()
+
+
+def _may_import_numba(module: str) -> bool:
+    """If one of jitwarm's modules is the first to import Numba, the hooks wait for it, as they may import it in turn."""
+    return module.startswith("jitwarm.") and "numba" not in sys.modules
 
 
 def _install() -> None:

@@ -107,6 +107,13 @@ _STORE_PATCHES = (
     Item("numba.core.base:OverloadSelector", "find", "Watch an extension's lowering, and load Numba's own late."),
 )
 
+# These are made only while `on_miss` is "interpret".
+INTERPRETING_PATCHES = (
+    Item("numba.core.registry:CPUDispatcher", "_compile_for_args", "Give a missed call the Python function to run."),
+    Item(_DUFUNC, "__call__", "The same for a lazy ufunc."),
+    Item(_GUFUNC, "__call__", "The same for a dynamic gufunc."),
+)
+
 _EVENT_NAMES = (
     Item(_DISPATCHER, "_cache", "An attempt takes its place for the length of a compile."),
     Item(_DISPATCHER, "_can_compile", "Tell a function with explicit signatures from a lazy one."),

@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 from support import source
 
-from jitwarm.numba_api.inventory import NUMBA
+from jitwarm.numba_api.inventory import INTERPRETING_PATCHES, NUMBA
 
 ITEMS = [item for table in (NUMBA.patches, NUMBA.private_names) for items in table.values() for item in items]
-PATCHED = {name for items in NUMBA.patches.values() for item in items for name in item.names.split()}
+PATCHED = {
+    name for items in (*NUMBA.patches.values(), INTERPRETING_PATCHES) for item in items for name in item.names.split()
+}
 
 
 def test_it_lists_what_the_source_uses_and_nothing_else():
