@@ -16,7 +16,7 @@ from typing import Any
 from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
-from jitwarm.cache import loading, refusing, vouching, warning_log
+from jitwarm.cache import loading, numbas_cache, refusing, vouching, warning_log
 from jitwarm.cache.plan import Plan, PlannedLoad, Record, look_up
 from jitwarm.core import compiling, events, faults, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
@@ -137,7 +137,7 @@ class Attempt(OpenRequest):
         waits = plan is None and self.graph is not None and self.event.parent is None
         if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
             plan = self._ask_store()
-        if plan is None and self.numbas_cache is not None and (not self._replaces_numbas_cache() or self._defers()):
+        if plan is None and self.numbas_cache is not None and self._asks_numbas_cache():
             self.result = self.numbas_cache.load_overload(*cache_arguments)
             self.event.assumed = [self.request.label] if self.result and self._replaces_numbas_cache() else []
         return plan
@@ -293,16 +293,11 @@ class Attempt(OpenRequest):
         ):
             return False
         if self.graph is not None and (store := stores.writable()):
-            store.remember(f"in Numba's cache: {self.graph.digest}", True)
+            store.remember(numbas_cache.topic(self.graph), True)
         return not result.library.has_dynamic_globals and not result.lifted
 
-    def _defers(self) -> bool:
-        """A worker does not, so that `warm` and `check` still say what the store lacks."""
-        if settings.is_worker() or not vouching.cache_stamp([self.request]):
-            return False
-        return self.graph is None or any(
-            each.recall(f"in Numba's cache: {self.graph.digest}") for each in stores.local()
-        )
+    def _asks_numbas_cache(self) -> bool:
+        return not self._replaces_numbas_cache() or numbas_cache.is_left_to_it(self.request, self.graph)
 
     def _replaces_numbas_cache(self) -> bool:
         return self._served and stores.main is not None and hooks.store_works(self.request.package)

@@ -27,8 +27,10 @@ _LOCAL = re.compile(rf"%{_NAME}|^{_NAME}:.*|[#!]\d+|, !.*")
 _GLOBAL = re.compile(rf"@{_NAME}")
 _TEXT = re.compile(r'\[\d+ x i8\] c"(.*?)"')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
-_PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/")
+_PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/|__v\d{6,}|(?<=\))\d+(?=\])")
 _PICKLE_SIZE = re.compile(r"(?<=ptr @, i32 )\d+(?=, ptr @)")
+# How many of these remain depends on the order in which Numba lets go of variables.
+_HOUSEKEEPING = re.compile(r"^  br label | phi ptr |call void @(?:Py_DecRef|NRT_decref|NRT_incref)\(|= common .* null")
 _LINES_SHOWN = 4
 
 
@@ -88,7 +90,7 @@ def _instructions(bitcode: bytes) -> Counter[str]:
     for line in str(module).splitlines():
         if line.startswith("@") and (text := _TEXT.search(line)):
             found.update(dict.fromkeys(_contents(line, text[1]), 1).keys() - found.keys())
-        elif line.startswith(("  ", "@")):
+        elif line.startswith(("  ", "@")) and not _HOUSEKEEPING.search(line):
             line = _GLOBAL.sub(lambda name: name[0] if name[0] in external else "@", _LOCAL.sub("%", line)).strip()
             if " phi " in line:
                 line = " ".join([line.partition("[ ")[0], *sorted(re.findall(r"\[ .*?, % \]", line))])

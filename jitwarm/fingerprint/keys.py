@@ -80,6 +80,11 @@ class Reader(Walker):
         kind = type(value)
         if issubclass(kind, types.Type):
             return self._type(value, node)
+        if (signature := _foreign_signature(value)) is not None:
+            if at_compile_time and "argtypes" not in node.names and "cast" not in node.names:
+                node.doubt("it is a C function, whose calls cannot be seen")
+            node.opaque.append(value)
+            return node.refer(value, False, f"C function {self.text(signature, node, False)}")
         if instances.intercepts_attributes(kind) and not origins.is_numbas_object(value):
             return node.refer(value, False, origins.label(kind)) if extensions.index.attached(value) else None
         for special in specials.values():
@@ -95,11 +100,6 @@ class Reader(Walker):
         if isinstance(value, _Intrinsic):
             plain = origins.is_toolchain(value._defn) and not value._defn.__closure__
             return origins.label(value._defn) if plain else node.refer(value, True, origins.label(value._defn))
-        if (signature := _foreign_signature(value)) is not None:
-            if at_compile_time and "argtypes" not in node.names and "cast" not in node.names:
-                node.doubt("it is a C function, whose calls cannot be seen")
-            node.opaque.append(value)
-            return node.refer(value, False, f"C function {self.text(signature, node, False)}")
         if not isinstance(value, FunctionType | tuple) and registry.backend_for(value):
             text = node.refer(value, False, origins.label(value))
             return self._with_python_side(text, value, node, at_compile_time and isinstance(value, CPUDispatcher))
@@ -156,7 +156,9 @@ class Reader(Walker):
     def fill(self, node: Node) -> None:
         subject = node.subject
         registrations = extensions.index.attached(subject)
-        if instances.intercepts_attributes(type(subject)) and not origins.is_numbas_object(subject):
+        if not registrations and _foreign_signature(subject) is not None:
+            node.label = "C function"  # only its type shapes the code, and a capture's stand-in has no name
+        elif instances.intercepts_attributes(type(subject)) and not origins.is_numbas_object(subject):
             super().fill(node)
         elif isinstance(subject, Registration):
             node.label = subject.label
@@ -172,8 +174,6 @@ class Reader(Walker):
             self.fact(node, "definition", subject._define, False)
         elif isinstance(subject, types.BaseFunction | JitClassType):
             node.label = "function type" if isinstance(subject, types.Type) else node.label
-        elif not registrations and _foreign_signature(subject) is not None:
-            node.label = "C function"  # only its type shapes the code, and a capture's stand-in has no name
         elif isinstance(subject, _Intrinsic):
             self.fact(node, "definition", (subject._defn, subject._ctor_kwargs), True)
         elif not isinstance(subject, type | FunctionType) and (backend := registry.backend_for(subject)):
@@ -249,10 +249,10 @@ def _exactly(value: object) -> object:
 def _foreign_signature(value: Any) -> object:
     """What types a call of a ctypes or cffi function, or of any object that Numba calls through its address."""
     kind = type(value)
-    if isinstance(value, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+    if issubclass(kind, ctypes._CFuncPtr):  # type: ignore[attr-defined]
         kinds = value.restype, *(value.argtypes or ())
         return value.argtypes is None, kind._flags_, [getattr(each, "__name__", None) for each in kinds]
-    if isinstance(value, types.WrapperAddressProtocol):
+    if issubclass(kind, types.WrapperAddressProtocol):
         return origins.label(kind), value.signature().return_type, value.signature().args
     if kind.__module__ == "_cffi_backend" or (
         kind is BuiltinFunctionType and type(value.__self__).__module__ == "_cffi_backend"

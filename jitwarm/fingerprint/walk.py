@@ -182,7 +182,7 @@ class Walker(Values):
             self.fact(node, "metaclass", type(cls), True)
             if issubclass(cls, enum.Enum):
                 self.fact(node, "members' attributes", list(map(_enum_attributes, cls.__members__.values())), True)
-            node.names |= {"_numba_type_"}
+            node.names |= {"_numba_type_", "run_pass"}  # Numba asks for these itself
 
     def _native(self, node: Node, function: object) -> None:
         """A function of an extension module, which Python may call during the compile."""

@@ -28,7 +28,7 @@ from numba.np.ufunc import parallel
 
 from jitwarm.core import notes, origins
 from jitwarm.core.compiling import nodes_in_sight, open_requests, thread
-from jitwarm.core.errors import Unstorable
+from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
@@ -118,7 +118,9 @@ def bind(name: str, reference: Reference) -> None:
             llvm.add_symbol(name, ctypes.addressof(bindings.cells[name]))
             engine._defined_symbols.add(name)
     elif reference.kind != "object":  # only pickles hold those, and they call `bound_object`
-        llvm.add_symbol(name, _ADDRESS_OF[reference.kind](reference.subject))
+        if not (address := _ADDRESS_OF[reference.kind](reference.subject)):
+            raise Unloadable("a C function that it calls has a null address here")  # LLVM would end the process
+        llvm.add_symbol(name, address)
     bindings.by_name[name] = reference
 
 
@@ -190,7 +192,7 @@ def _literal(original: Original, value: object) -> Any:
 
 
 def _address(original: Original, context: Any, builder: Any, address: int, info: str) -> Any:
-    if not _is_observed(context) or (reference := _reference_at(address, info)) is None:
+    if not address or not _is_observed(context) or (reference := _reference_at(address, info)) is None:
         return original(context, builder, address, info)
     return builder.bitcast(symbol(builder, reference), context.get_value_type(types.voidptr))
 
@@ -202,13 +204,13 @@ def _reference_at(address: int, info: str) -> Reference | None:
         return Reference("box", box.class_type)
     if info == "CPUDispatcher":
         return Reference("identity", ctypes.cast(address, ctypes.py_object).value)
+    for name in _THREAD_FUNCTIONS:
+        if llvm.address_of_symbol(name) == address:
+            return Reference("threads", name)
     if (constant := bindings.constant) is not None:
         kind = "identity" if id(constant) == address else _kind_of_address(constant)
         if _ADDRESS_OF[kind](constant) == address:
             return Reference(kind, constant)
-    for name in _THREAD_FUNCTIONS:
-        if llvm.address_of_symbol(name) == address:
-            return Reference("threads", name)
     for subject in (node.subject for node in nodes_in_sight()):
         if issubclass(type(subject), CFunc | Dispatcher) and id(subject) == address:
             return Reference("identity", subject)

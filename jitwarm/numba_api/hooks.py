@@ -96,7 +96,7 @@ def hook_failed(layer: Layer, package: str, fault: str) -> None:
 
 
 def _may_import_numba(module: str) -> bool:
-    """If one of jitwarm's modules is the first to import Numba, the hooks wait for it, as they may import it in turn."""
+    """If a module of jitwarm's is the first to import Numba, the hooks wait for it: they may import it in turn."""
     return module.startswith("jitwarm.") and "numba" not in sys.modules
 
 

@@ -93,7 +93,8 @@ def test_an_interrupt_at_any_step_of_a_load_leaves_the_function_usable(project):
         def interrupted_at(step):
             def count(frame, event, argument):
                 nonlocal step
-                if frame.f_globals["__name__"].startswith(("jitwarm.linking", "jitwarm.cache.loading", "llvmlite.binding.exec")):
+                linkers = "jitwarm.linking", "jitwarm.cache.loading", "llvmlite.binding.exec"
+                if frame.f_globals["__name__"].startswith(linkers):
                     step -= 1
                     if not step: raise KeyboardInterrupt
             sys.settrace(count)

@@ -31,7 +31,7 @@ def test_assume_stable(project):
     assert caught.stdout != first.stdout and "[verify-mismatch]" in caught.stderr
     assert first.stdout.strip() in caught.stderr and caught.stdout.strip() in caught.stderr
 
-    project.write({"clock.py": CLOCK["clock.py"] + "# edited"})
+    project.write({"clock.py": CLOCK["clock.py"] + "    # edited"})
     assert project.jitwarm("run", "main.py", env=word).passes, "the culprit's source is in the key"
 
 
@@ -39,7 +39,7 @@ def test_the_word_of_cache_true(project):
     first, second = (project.write(CLOCK).jitwarm("run", "main.py", "cache") for _ in range(2))
     assert (second.stdout, second.passes, first.stderr) == (first.stdout, 0, "")
     assert project.jitwarm("run", "main.py", "cache", env={"JITWARM_ASSUME_STABLE": "none"}).passes
-    project.write({"main.py": CLOCK["main.py"] + "# edited"})
+    project.write({"main.py": CLOCK["main.py"] + "    # edited"})
     assert project.jitwarm("run", "main.py", "cache").passes, "Numba's stamp of the file is in the key"
 
 

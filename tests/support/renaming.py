@@ -99,7 +99,8 @@ def in_a_fork(name, task):
     return json.loads(text) if not os.waitpid(child, 0)[1] else {"raised": "the process died"}
 
 
-assert "jitwarm" not in sys.modules
-work()  # so that no fork has to wake the compiler
-tasks = with_the_store, with_the_store, under_strict
-print(json.dumps({name: [in_a_fork(name, task) for task in tasks] for name in sys.argv[1:]}))
+if __name__ == "__main__":
+    assert "jitwarm" not in sys.modules
+    work()  # so that no fork has to wake the compiler
+    tasks = with_the_store, with_the_store, under_strict
+    print(json.dumps({name: [in_a_fork(name, task) for task in tasks] for name in sys.argv[1:]}))

@@ -1,10 +1,19 @@
+# Each module of numba.tests that is run, with the tests that cannot pass with the store on, and why.
 test_closure:
 test_func_lifetime:
 test_event:
+  TestEvent.test_global_register: counts compile events, and a load has none
+  TestEvent.test_lifted_dispatcher: counts compile events, and a load has none
+  TestEvent.test_recording_listener: counts compile events, and a load has none
+  TestEvent.test_run_pass_event: counts compiler passes, and a load has none
 test_warnings:
 test_fastmath:
 test_struct_ref:
+  TestStructRefCaching.test_structref_caching: counts the hits and misses of Numba's cache
 test_withlifting:
+  TestLiftObjCaching.test_objmode_caching_basic: counts the hits of Numba's cache
+  TestLiftObjCaching.test_objmode_caching_call_closure_bad: counts the hits of Numba's cache
+  TestLiftObjCaching.test_objmode_caching_call_closure_good: counts the hits of Numba's cache
 test_function_type:
 test_dispatcher:
 test_extending:
