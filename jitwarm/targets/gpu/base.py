@@ -18,6 +18,9 @@ from jitwarm.numba_api.inventory import Inventory
 from jitwarm.targets.base import NumbaRequest
 from jitwarm.targets.gpu import devices, portability, stand_ins
 
+# It starts as the text of `faults.contain` does, so that the monitor adds no second warning.
+UNSUPPORTED = "jitwarm failed on its compiler, whose version it may not support"
+
 NO_MATCH = Reason("none of its explicit signatures takes these arguments", "no-match")
 AMBIGUOUS = Reason("two of its explicit signatures fit equally well", "ambiguous")
 EXPLICIT = Reason("it was given explicit signatures and compiles no others", "eager")

@@ -23,6 +23,7 @@ from jitwarm.numba_api.inventory_gpu import GpuPackage
 from jitwarm.targets.cpu import jit, pipelines
 from jitwarm.targets.gpu import devices, stand_ins
 from jitwarm.targets.gpu.architectures import DeviceError, name
+from jitwarm.targets.gpu.base import UNSUPPORTED
 
 _DISPATCHERS = ("CUDADispatcher", "MLIRDispatcher")
 _CLASSES = frozenset(
@@ -48,10 +49,10 @@ def backend_for(package: GpuPackage, module: str) -> Backend:
 
 class _UnsupportedRequest(pipelines.PipelineRequest):
     target = "cuda"
-    unstorable = "jitwarm does not support this version of its compiler"
+    unstorable = UNSUPPORTED
 
     def reasons(self) -> list[Reason]:
-        return [Reason(self.unstorable, "unstorable")]
+        return []
 
 
 class Unsupported(Backend):
@@ -65,8 +66,8 @@ class Unsupported(Backend):
         return kind.__name__ in _CLASSES and kind.__module__.startswith(f"{self._package.module}.")
 
     def hook_events(self, patches: Patches) -> None:
-        """Strict mode must still see its compiles. The CPU's hook sees those that go through Numba's own pipeline."""
-        if not (found := set(self._classes("CompilerBase"))):
+        """Strict mode must still see its compiles. Where it uses Numba's own pipeline as it is, the CPU's hook does."""
+        if not (found := set(self._classes("CompilerBase", "CUDACompiler"))):
             raise AttributeError(f"{self._package.module} has no CompilerBase")
         for pipeline in found - {CompilerBase}:
             hook = functools.partial(pipelines.compile_unannounced, _UnsupportedRequest)

@@ -366,5 +366,6 @@ def test_a_package_that_cannot_be_served_costs_only_its_own_target(host, driver,
     if how == "hook" and package != "numba":
         pytest.skip("the fault is in a hook on numba-cuda")
     done = host.write({"main.py": BROKEN}).python("main.py", how, env=driver.env() | {"JITWARM_DEBUG": None})
-    [line] = done.stderr.splitlines()
-    assert f"[{warning}]" in line and len(driver.calls("launch")) == 2
+    warnings = [line for line in done.stderr.splitlines() if not line.startswith(("refused: ", "  "))]
+    assert len(warnings) == 1 and f"[{warning}]" in warnings[0], done.stderr
+    assert len(driver.calls("launch")) == 2

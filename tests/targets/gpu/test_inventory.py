@@ -2,9 +2,10 @@
 
 import ast
 import importlib.util
+import json
 
 import pytest
-from gpus import NO_GPU
+from gpus import NO_GPU, PACKAGES, Driver
 from support import source
 
 from jitwarm.numba_api import inventory_gpu
@@ -66,3 +67,24 @@ def test_its_names_exist_and_it_lists_the_patches_that_are_made(project, name, i
         assert set(devices.builder.patches.replaced) <= places(package.stand_ins)
     """
     project.script(program, env=NO_GPU)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_renamed_name_costs_only_the_kernels_store_and_one_warning(project, tmp_path, package):
+    files = [*(GPU / {"numba": "cuda"}.get(package, "mlir")).glob("*.py"), *GPU.glob("*.py")]
+    names = {
+        word for path in files for word in {word for _, word in source.mentions(path)} - set(source.defined_in(path))
+    }
+    # The CPU's code uses some of the same names, and the renaming would break that too.
+    names = sorted(set(filter(source.PRIVATE.fullmatch, names)) - NOT_THEIRS - source.private_names())
+    env = Driver(tmp_path).env() | {"JITWARM_DEBUG": None}
+    found = json.loads(project.python("-m", "gpu_renaming", package, *names, env=env, timeout=3600).stdout)
+    wrong = {
+        name: run
+        for name, runs in found.items()
+        for run in runs
+        if set(run) != {"warnings", "cpu is stored"} or len(run["warnings"]) > 1 or not run["cpu is stored"]
+    }
+    assert not wrong, json.dumps(wrong, indent=1)
+    assert sum(bool(runs[0]["warnings"]) for runs in found.values()) > 5

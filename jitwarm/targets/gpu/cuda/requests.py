@@ -18,7 +18,7 @@ from jitwarm.core.request import Packer, Types
 from jitwarm.core.state import Part, process
 from jitwarm.numba_api import hooks
 from jitwarm.targets.gpu import devices, toolkit
-from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.base import UNSUPPORTED, GpuRequest
 from jitwarm.targets.gpu.cuda.own_files import LINKER
 
 DEVICE_COPY = "_CUDATypingContext__dispatcher"
@@ -58,7 +58,7 @@ class CudaRequest(GpuRequest):
 
     @property
     def unstorable(self) -> str:  # type: ignore[override]
-        return "" if hooks.store_works(self.package) else "this version of numba-cuda is not supported by the store"
+        return "" if hooks.store_works(self.package) else UNSUPPORTED
 
     def options(self) -> dict[str, Any]:
         return {

@@ -15,7 +15,7 @@ from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
 from jitwarm.core.request import Packer, Types
 from jitwarm.numba_api import hooks
 from jitwarm.targets.gpu import devices, toolkit
-from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.base import UNSUPPORTED, GpuRequest
 from jitwarm.targets.gpu.mlir.linker import LINKER
 from jitwarm.targets.gpu.mlir.translation import from_numba, to_numba, translated
 
@@ -66,7 +66,7 @@ class KernelRequest(MlirRequest):
     @property
     def unstorable(self) -> str:  # type: ignore[override]
         if not hooks.store_works(PACKAGE):
-            return "this version of numba-cuda-mlir is not supported by the store"
+            return UNSUPPORTED
         if _planner_registry._planners:
             return "a whole-function planner is registered, and may rewrite it"
         if self.owner._launch_config_enabled or self.owner._literal_arg_positions:
