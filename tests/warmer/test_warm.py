@@ -4,16 +4,22 @@ import json
 import os
 import pty
 import subprocess
+import textwrap
 
 import pytest
 
 from jitwarm.store.disk import Store
 from jitwarm.warmer.workers.resources import default_jobs
 
-LIBRARY = """
-    import ctypes, ctypes.util
-    floor = ctypes.CDLL(ctypes.util.find_library("m")).floor
-    floor.argtypes, floor.restype = [ctypes.c_double], ctypes.c_double
+# No code that calls `zero` can be stored, as it reads the clock while it is compiled.
+UNSTORABLE = """
+    import time
+    @numba.extending.intrinsic
+    def zero(_): return numba.int64(), lambda context, *_: context.get_constant(numba.int64, int(time.time() < 0))
+"""
+LIBRARY = (
+    UNSTORABLE
+    + """
     @njit
     def shared(x): return x + 1
     @njit
@@ -21,7 +27,7 @@ LIBRARY = """
     @njit
     def second(a): return shared(a[0])
     @njit
-    def foreign(x): return floor(x)
+    def timely(x): return x // 1 + zero()
     @njit
     def broken(x): return x.no_such_thing
     @njit("float64(float64)")
@@ -29,6 +35,7 @@ LIBRARY = """
     def make(k): return njit(lambda x: x * k)
     def plain(x): return x
 """
+)
 GOOD = """
     functions:
       - function: lib:first
@@ -48,7 +55,7 @@ BAD = """
       - {function: "lib:shared", signatures: "float32(int64)"}
       - {function: "lib:shared", signatures: "(int64, int64)"}
       - {function: "lib:eager", signatures: "(int64,)"}
-      - {function: "lib:foreign", signatures: "(float64,)"}
+      - {function: "lib:timely", signatures: "(float64,)"}
       - {function: "lib:second", signatures: "(int64[::1],)"}
 """
 CAUSES = {1: "no module no_such_module", 3: "no_such_thing", 4: "did you mean first?", 5: "is not jitted"}
@@ -92,7 +99,7 @@ def test_each_failure_has_its_line_and_the_rest_is_warmed(project):
     assert len(done.stderr.splitlines()) == len(failures) + 1 == len(CAUSES) + 1, done.stderr
     for failure, (line, cause) in zip(failures, CAUSES.items(), strict=True):
         assert failure.startswith(f"failed: bad.yaml:{line}: ") and cause in failure
-    assert "lib:foreign (float64,): cannot be stored: its code holds an address" in done.stderr
+    assert "lib:timely (float64,): cannot be stored: " in done.stderr and "time.time" in done.stderr
     assert "compiled lib:second (int64[::1],)" in done.stdout
 
 
@@ -110,7 +117,7 @@ def test_warm_in_a_program(project, store):
         for result, (line, cause) in zip(caught.value.report.failed, {CAUSES}.items(), strict=True):
             assert result.where == f"bad.yaml:{{line}}" and cause in result.reason, result
         before = probe.passes.count
-        assert (lib.first(np.ones(2)), lib.foreign(2.5), lib.second(np.ones(1, "i8")), local(1)) == (2, 2, 2, 1)
+        assert (lib.first(np.ones(2)), lib.timely(2.5), lib.second(np.ones(1, "i8")), local(1)) == (2, 2, 2, 1)
         assert probe.passes.count == before
         with pytest.raises(jitwarm.UnplannedCompileError): lib.first(np.ones(2), 2)
         jitwarm.disable()
@@ -175,10 +182,9 @@ def test_warming_is_invisible(project):
 
 
 def test_warming_what_cannot_be_stored_is_invisible_too(project):
-    text = INVISIBLE["lib.py"].replace("x != x", "x != x or TABLE[0] > 0").replace("2 * x", "2 * x + TABLE[0]")
+    text = INVISIBLE["lib.py"].replace("x != x", "x != x or zero() > 0").replace("2 * x", "2 * x + zero()")
     project.write(
-        INVISIBLE
-        | {"lib.py": "\n        TABLE = np.zeros(200_000, 'i8')" + text.replace("s += i", "s += i + TABLE[0]")}
+        INVISIBLE | {"lib.py": textwrap.indent(UNSTORABLE, "    ") + text.replace("s += i", "s += i + zero()")}
     )
     project.write({"app.py": INVISIBLE["app.py"].replace(", probe.passes.count == 0 or not sys.argv[2:]", "")})
     for order in (1, -1):
