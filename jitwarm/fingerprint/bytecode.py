@@ -1,4 +1,7 @@
-"""What a code object is, and which names it reads, taken from its bytecode."""
+"""What a code object is, and which names it reads, taken from its bytecode.
+
+This is right for the Pythons in `numba_api.compat.CHECKED_PYTHONS`. On any other, the store stays off.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +15,24 @@ from typing import Any, NamedTuple
 
 from jitwarm.core.digests import digest
 
-_GLOBAL, _NAME, _ATTRIBUTE, _CELL, _CONSTANT, _IMPORT, _EXTENDED = (
-    opmap[name]
-    for name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_DEREF", "LOAD_CONST", "IMPORT_NAME", "EXTENDED_ARG")
+
+def _operations(names: str) -> frozenset[int]:
+    """Each Python has only some of them."""
+    return frozenset(opmap[name] for name in names.split() if name in opmap)
+
+
+_GLOBAL, _CONSTANT, _SMALL_INT, _IMPORT, _EXTENDED, _CACHE = (
+    opmap.get(name, -1)
+    for name in ("LOAD_GLOBAL", "LOAD_CONST", "LOAD_SMALL_INT", "IMPORT_NAME", "EXTENDED_ARG", "CACHE")
 )
-_METHOD, _CACHE, _SMALL_INT = (opmap.get(name, -1) for name in ("LOAD_METHOD", "CACHE", "LOAD_SMALL_INT"))
-# These two instructions keep a flag in the low bit of their argument (see the `dis` manual).
+_COMMON_CONSTANT = opmap.get("LOAD_COMMON_CONSTANT", -1)
+_ATTRIBUTES = _operations("LOAD_ATTR LOAD_METHOD")
+_GLOBALS = _operations("LOAD_GLOBAL LOAD_NAME LOAD_FROM_DICT_OR_GLOBALS")
+_CELLS = _operations("LOAD_DEREF LOAD_CLASSDEREF LOAD_FROM_DICT_OR_DEREF")
+# How many low bits of the argument hold flags, as the `dis` manual gives them.
 _GLOBAL_SHIFT = int(sys.version_info >= (3, 11))
 _ATTRIBUTE_SHIFT = int(sys.version_info >= (3, 12))
+_IMPORT_SHIFT = 2 if sys.version_info >= (3, 15) else 0
 _CALLING_FLAGS = 0x2AC  # *args, **kwargs, generator, coroutine, asynchronous generator
 
 Chain = tuple[str, ...]  # a name and the attributes read from it straight away: ("np", "linalg", "norm")
@@ -95,7 +108,7 @@ def _scan(code: CodeType) -> tuple[list[Chain], list[Chain], list[tuple[str, int
     names, raw = code.co_names, code.co_code
     variable = getattr(code, "_varname_from_oparg", (code.co_cellvars + code.co_freevars).__getitem__)
     chain: list[str] | None = None
-    constants: tuple[Any, Any] = (0, 0)
+    constants: tuple[Any, Any] = (0, 0)  # the last two: before an import, its level and the names that it takes
     extension = 0
     for operation, low in zip(raw[::2], raw[1::2], strict=True):
         if operation == _CACHE:
@@ -103,12 +116,12 @@ def _scan(code: CodeType) -> tuple[list[Chain], list[Chain], list[tuple[str, int
         argument, extension = extension | low, 0
         if operation == _EXTENDED:
             extension = argument << 8
-        elif operation in (_ATTRIBUTE, _METHOD):
+        elif operation in _ATTRIBUTES:
             if chain is not None:
                 chain.append(names[argument >> _ATTRIBUTE_SHIFT])
-        elif operation in (_GLOBAL, _NAME):
+        elif operation in _GLOBALS:
             globals_.append(chain := [names[argument >> _GLOBAL_SHIFT if operation == _GLOBAL else argument]])
-        elif operation == _CELL:
+        elif operation in _CELLS:
             cells.append(chain := [variable(argument)])
         else:
             chain = None
@@ -116,8 +129,10 @@ def _scan(code: CodeType) -> tuple[list[Chain], list[Chain], list[tuple[str, int
                 constants = constants[1], code.co_consts[argument]
             elif operation == _SMALL_INT:
                 constants = constants[1], argument
+            elif operation == _COMMON_CONSTANT:
+                constants = constants[1], None
             elif operation == _IMPORT:
-                imports.append((names[argument], constants[0]))
+                imports.append((names[argument >> _IMPORT_SHIFT], constants[0]))
     return list(map(tuple, globals_)), list(map(tuple, cells)), imports
 
 

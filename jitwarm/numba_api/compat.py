@@ -1,8 +1,24 @@
-"""How Numba's private API differs between 0.59 and the newest release."""
+"""Which Pythons are supported, and how Numba's private API differs between 0.59 and the newest release."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
+
+CHECKED_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
+"""Add one when tests/fingerprint passes on it. A key that misreads bytecode would leave out what a function reads."""
+
+
+def unchecked_python() -> str:
+    """Why the store cannot be used on this Python, if it cannot. Bytecode is final from the first release candidate."""
+    major, minor, _, level, _ = sys.version_info
+    version = f"{major}.{minor}" + (f" {level}" if level in ("alpha", "beta") else "")
+    if sys.implementation.name == "cpython" and version in CHECKED_PYTHONS:
+        return ""
+    return (
+        f"jitwarm knows the bytecode of CPython {CHECKED_PYTHONS[0]} to {CHECKED_PYTHONS[-1]}, and this is "
+        f"{sys.implementation.name} {version}, so it runs without the store; look for a newer jitwarm"
+    )
 
 
 def gufunc_signature(gufunc: Any, args: tuple[Any, ...]) -> Any:
