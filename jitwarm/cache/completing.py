@@ -177,7 +177,7 @@ class Completion:
         if type(subject) is Registration:
             self._examine_template(subject)
         if type(subject) is CachedFunction and node.runs_at_compile_time:
-            self._take_trace(traces.of_cached_function(self._reader, subject))
+            self._take_trace(traces.of_cached_function(self._reader, subject, unwatched=unseen))
         if node.unwatched:
             self._predict_children(node)
         for module, chain in node.lazy_reads:

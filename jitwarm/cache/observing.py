@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from types import ModuleType
 from typing import Any
 
-from numba.core import config, cpu_options, types
+from numba.core import config, cpu_options, sigutils, types
 from numba.core.base import BaseContext
 from numba.core.codegen import CPUCodeLibrary
 from numba.core.registry import cpu_target
@@ -28,6 +29,7 @@ def hook(patches: Patches) -> None:
     patches.wrap(types.BaseFunction, "get_call_type", _call_type)
     hook_questions(patches, TypingContext, BaseContext)
     patches.wrap(TypingContext, "resolve_module_constants", _module_attribute)
+    patches.wrap(sigutils, "_parse_signature_string", _type_by_name)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
     patches.wrap(CPUCodeLibrary, "add_linking_library", _link)
     patches.wrap(parallel, "_launch_threads", _threads)
@@ -59,6 +61,15 @@ def _module_attribute(original: Original, context: Any, module_type: Any, name: 
         if not origins.is_toolchain(module) or module is config or not (numbas_code or _is_code(module, name)):
             note("attribute", module, (name,), False)
     return original(context, module_type, name)
+
+
+def _type_by_name(original: Original, text: str) -> Any:
+    """`objmode(y="name")` looks the name up in `numba.types`, where a program may put types of its own."""
+    parsed = original(text)
+    for name in re.findall(r"[^\W\d]\w*", text) if thread.notes is not None else ():
+        if isinstance(vars(types).get(name), types.Type):
+            note("attribute", types, (name,), False)
+    return parsed
 
 
 def _is_code(module: ModuleType, name: str) -> bool:

@@ -12,7 +12,7 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
 
 from jitwarm.core import origins
-from jitwarm.core.compiling import thread
+from jitwarm.core.compiling import taking_notes, thread
 from jitwarm.core.graph import Node
 from jitwarm.core.notes import Finding
 from jitwarm.core.patches import Original, Patches
@@ -46,7 +46,8 @@ def _overload(original: Original, template: Any, args: Types, keywords: dict[str
         """A lookup that missed may have asked already. To ask again could give another answer."""
         earlier = thread.open[0].answers.pop(call, None)
         try:
-            heard.append(earlier if earlier and not earlier.error else Answer(typing_function(*args, **kwargs)))
+            with taking_notes(None):  # a load calls it too, so its warnings need not be kept
+                heard.append(earlier if earlier and not earlier.error else Answer(typing_function(*args, **kwargs)))
         except BaseException as error:
             heard.append(Answer(error=type(error).__name__))
             raise

@@ -31,6 +31,9 @@ _PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/|__v\d{6,
 _PICKLE_SIZE = re.compile(r"(?<=ptr @, i32 )\d+(?=, ptr @)")
 # How many of these remain depends on the order in which Numba lets go of variables.
 _HOUSEKEEPING = re.compile(r"^  br label | phi ptr |call void @(?:Py_DecRef|NRT_decref|NRT_incref)\(|= common .* null")
+_VALUE = re.compile(rf"%{_NAME}")
+_DEFINITION = re.compile(rf"  (%{_NAME}) = (?:tail )?(\w+)")
+_ORDERED = frozenset({"sub", "fsub", "sdiv", "udiv", "fdiv", "srem", "urem", "frem", "shl", "ashr", "lshr"})
 _LINES_SHOWN = 4
 
 
@@ -83,11 +86,21 @@ def _telling_first(lines: Counter[str]) -> list[str]:
 
 
 def _instructions(bitcode: bytes) -> Counter[str]:
-    """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored."""
+    """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored.
+
+    Where the order of the operands matters, each is known by the kind of instruction that made it.
+    """
     module = llvm.parse_bitcode(bitcode)
     external = {f"@{each.name}" for each in module.functions if each.is_declaration}
     found: Counter[str] = Counter()
+    sources: dict[str, str] = {}  # where each local of the present function comes from
     for line in str(module).splitlines():
+        if line.startswith("define "):
+            sources = {name: f"argument {number}" for number, name in enumerate(_VALUE.findall(line))}
+        elif made := _DEFINITION.match(line):
+            sources[made[1]] = made[2]
+            if made[2] in _ORDERED:
+                line = _VALUE.sub(lambda name: f"({sources.get(name[0], 'phi')})", line)  # noqa: B023
         if line.startswith("@") and (text := _TEXT.search(line)):
             found.update(dict.fromkeys(_contents(line, text[1]), 1).keys() - found.keys())
         elif line.startswith(("  ", "@")) and not _HOUSEKEEPING.search(line):

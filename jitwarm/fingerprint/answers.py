@@ -6,7 +6,9 @@ where a later compile will find it.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import functools
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -60,13 +62,35 @@ def remember(call: Call, answer: Answer) -> None:
 
 def ask(call: Call, *, expect_implementation: bool) -> Answer:
     """Call the typing function as Numba would. Its implementation is jitted, and not compiled."""
-    with global_compiler_lock, taking_notes(None), ConfigStack().enter(call.flags):
+    with global_compiler_lock, taking_notes(None), ConfigStack().enter(call.flags), _waking_on_demand():
         answer = _run(call)
         if expect_implementation and answer.value is None:
-            cpu_target.target_context.refresh()  # it may itself have asked Numba, which a load leaves asleep
+            cpu_target.target_context.refresh()  # it may need what Numba registers as it wakes
             answer = _run(call)
     extensions.index.update()  # it may have registered more
     return jitted(call, answer)
+
+
+@contextmanager
+def _waking_on_demand() -> Iterator[None]:
+    """A load leaves Numba's own overloads unregistered, to save time. A typing function may ask Numba about them."""
+    context = cpu_target.typing_context
+    questions = [name for name in dir(context) if name.startswith("resolve_")]
+
+    def stop_listening() -> None:
+        for name in questions:
+            vars(context).pop(name, None)
+
+    def wake(name: str, *args: Any, **kwargs: Any) -> Any:
+        stop_listening()
+        cpu_target.target_context.refresh()
+        return getattr(context, name)(*args, **kwargs)
+
+    try:
+        vars(context).update({name: functools.partial(wake, name) for name in questions})
+        yield
+    finally:
+        stop_listening()
 
 
 def _run(call: Call) -> Answer:

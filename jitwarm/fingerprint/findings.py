@@ -6,13 +6,14 @@ value into a node. The compile and the load both use it, so equal values give eq
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import importlib
 import importlib.util
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -151,10 +152,20 @@ def _logger(reader: Reader, node: Node, name: str) -> None:
     node.facts[f"level of logger {name}"] = repr((logger.getEffectiveLevel(), logger.disabled, logger.manager.disable))
 
 
-def _cached_call(reader: Reader, node: Node, function: Callable[..., object], args: tuple[Any, ...]) -> None:
+def _cached_call(reader: Reader, node: Node, function: Any, args: tuple[Any, ...], may_run: bool) -> None:
     """An object that `functools.lru_cache` hands out, and that the program may have changed since it was made."""
     node.label, node.runs_at_compile_time = origins.label(function), True
-    reader.fact(node, "result", function(*args), True)
+    reader.fact(node, "result", function(*args) if may_run or args in cached_arguments(function) else ABSENT, True)
+
+
+def cached_arguments(function: Any) -> Iterator[tuple[Any, ...] | None]:
+    """The cache is a dict by arguments, which only the garbage collector can list. A bare `object` marks keywords."""
+    tables = [each for each in gc.get_referents(function) if type(each) is dict and each is not vars(function)]
+    for key in list(tables[-1]) if tables else ():
+        args = key if type(key) is tuple else (key,)
+        if function.cache_parameters()["typed"]:  # the types follow the arguments
+            args = args[: len(args) // 2]
+        yield None if any(type(each) is object for each in args) else args
 
 
 def _answer(reader: Reader, node: Node, call: Call, implemented: bool, kept: bool) -> None:

@@ -21,7 +21,7 @@ _COMPUTING = frozenset(
 # These tell one process or thread from another. The standard library uses them for its own bookkeeping.
 IDENTIFYING = frozenset({"id", "hash", "get_ident", "get_native_id"})
 # Members of the modules above, and of NumPy and Numba, that do more than compute.
-_READING = frozenset({"open", "open_code", "input", "globals", "fromfile"})
+_READING = frozenset({"open", "open_code", "input", "globals", "fromfile", "load", "loadtxt", "genfromtxt"})
 _ASKING_THE_THREAD_POOL = frozenset({"get_num_threads", "get_thread_id", "get_parallel_chunksize", "threading_layer"})
 
 

@@ -9,11 +9,9 @@ no watch is possible: it has to take every branch for one that runs.
 
 from __future__ import annotations
 
-import gc
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -25,7 +23,7 @@ from jitwarm.core.notes import Finding
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import findings, outside
 from jitwarm.fingerprint.bytecode import Chain, nested_code, own_reads, reads
-from jitwarm.fingerprint.findings import Namespace
+from jitwarm.fingerprint.findings import Namespace, cached_arguments
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.walk import global_value
 
@@ -43,8 +41,7 @@ class Trace:
         node = findings.read(reader, finding)
         first = traces.first_values.setdefault(finding, node)
         self.findings.setdefault(finding, first)
-        if first.digest != node.digest:
-            name = next((name for name in node.facts if node.facts[name] != first.facts.get(name)), "a value")
+        if name := _first_difference(first, node):
             self.doubt(culprit, f"{name}, which {culprit} reads, has changed since an earlier compile in this process")
 
     def doubt(self, culprit: str, text: str) -> None:
@@ -53,10 +50,13 @@ class Trace:
     def note_code(self, reader: Reader, code: CodeType, namespace: dict[str, Any], *, nested: bool) -> None:
         """The globals that `code` names, and with `nested` those of the functions that are defined in it."""
         self.functions[id(code)] = code, namespace
-        label, found = code_label(code, namespace), reads(code) if nested else own_reads(code)
-        self.note(
-            reader, Finding("globals", (label, Namespace(namespace, code), found.globals, found.names, True)), label
-        )
+        self.note(reader, _globals_of(code, namespace, nested=nested), code_label(code, namespace))
+
+    def note_writes(self, reader: Reader, code: CodeType, namespace: dict[str, Any]) -> None:
+        """Once the code has run. A load would not fill a table or step a counter as the code has."""
+        finding, label = _globals_of(code, namespace, nested=False), code_label(code, namespace)
+        if name := _first_difference(traces.first_values[finding], findings.read(reader, finding)):
+            self.doubt(label, f"{label} changes {name}, and a load would not")
 
     def note_imports(self, reader: Reader, code: CodeType, namespace: dict[str, Any]) -> None:
         """Once the code has run. Which of its imports happened shows in `sys.modules`."""
@@ -80,6 +80,18 @@ class _Traces(Part):
 
 
 traces = process.add(_Traces())
+
+
+def _globals_of(code: CodeType, namespace: dict[str, Any], *, nested: bool) -> Finding:
+    found = reads(code) if nested else own_reads(code)
+    return Finding(
+        "globals", (code_label(code, namespace), Namespace(namespace, code), found.globals, found.names, True)
+    )
+
+
+def _first_difference(before: Node, after: Node) -> str:
+    changed = (name for name in after.facts if after.facts[name] != before.facts.get(name))
+    return "" if before.digest == after.digest else next(changed, "a value")
 
 
 def code_label(code: CodeType, namespace: dict[str, Any]) -> str:
@@ -143,25 +155,20 @@ def _needs_a_watch(chain: Chain, namespace: dict[str, Any]) -> bool:
     return chain[0] not in namespace and chain[0] in outside.IDENTIFYING | _RUNS_TEXT
 
 
-def of_cached_function(reader: Reader, function: Any) -> Trace:
-    """What `functools.lru_cache` keeps, where the program could have changed it."""
+def of_cached_function(reader: Reader, function: Any, *, unwatched: bool) -> Trace:
+    """What `functools.lru_cache` keeps, where no watch saw it made or the program could have changed it since.
+
+    A load may call the function only if compiles do. Otherwise the call would be one that the program never made.
+    """
     trace, label = Trace(), origins.label(function)
-    for args in _cached_arguments(function):
+    code = id(getattr(function.__wrapped__, "__code__", None))
+    called_by_compiles = unwatched or any(code in each.functions for each in traces.by_entry_point.values())
+    for args in cached_arguments(function):
         if args is None:
             trace.doubt(label, f"{label} keeps results for keyword arguments, which cannot be read")
-        elif _is_mutable(function(*args)):  # a hit, which runs none of the function
-            trace.note(reader, Finding("cached call", (function, args)), label)
+        elif not called_by_compiles or _is_mutable(function(*args)):  # a hit, which runs none of the function
+            trace.note(reader, Finding("cached call", (function, args, called_by_compiles)), label)
     return trace
-
-
-def _cached_arguments(function: Any) -> Iterator[tuple[Any, ...] | None]:
-    """The cache is a dict by arguments, which only the garbage collector can list. A bare `object` marks keywords."""
-    tables = [each for each in gc.get_referents(function) if type(each) is dict and each is not vars(function)]
-    for key in list(tables[-1]) if tables else ():
-        args = key if type(key) is tuple else (key,)
-        if function.cache_parameters()["typed"]:  # the types follow the arguments
-            args = args[: len(args) // 2]
-        yield None if any(type(each) is object for each in args) else args
 
 
 def _is_mutable(value: object) -> bool:

@@ -153,7 +153,7 @@ class Values:
             return f"{kind.__name__} {spell(value.__func__)}"
         if isinstance(value, CachedFunction):
             return node.refer(value, at_compile_time, origins.label(value))
-        if callable(value) and origins.is_toolchain(value) and _is_global(value):
+        if callable(value) and origins.is_toolchain(value) and is_global(value):
             return self._named(value, node, at_compile_time)
         return self._library_state(value, node, at_compile_time)
 
@@ -184,7 +184,7 @@ class Values:
 
     def _programs_object(self, value: object, node: Node, at_compile_time: bool) -> str:
         kind = type(value)
-        if not self._is_read(kind, node, at_compile_time):
+        if not self._is_read(kind, node, at_compile_time) and "_numba_type_" not in instances.attributes(value):
             return origins.label(kind)
         if issubclass(kind, logging.Logger):
             return self._library_state(value, node, at_compile_time)
@@ -223,6 +223,7 @@ def _contents(array: Any) -> Iterator[bytes]:
         yield from _contents(array[name])
 
 
-def _is_global(value: object) -> bool:
+def is_global(value: object) -> bool:
+    """Whether its own name finds it in its module, as it does not a bound method or a `partial`."""
     module = sys.modules.get(origins.home(value) or "")
     return getattr(module, "__dict__", {}).get(getattr(value, "__name__", "")) is value

@@ -115,10 +115,11 @@ class Walker(Values):
             defaults = [(p.name, p.kind.value, p.default) for p in parameters if p.default is not p.empty]
             self.fact(node, "parameters", defaults, at_compile_time)
             node.facts["parameter names"] = " ".join(p.name for p in parameters)
-        if at_compile_time:
-            node.open = True
+        if at_compile_time or node.has_own_pipeline:  # a pass is handed the function
             for name, value in vars(function).items():
                 self.fact(node, f"attribute {name}", value, True)
+        if at_compile_time:
+            node.open = True
         else:
             self.globals(node, function.__globals__, found.globals, found.names, values)
 

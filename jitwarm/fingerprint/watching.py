@@ -8,6 +8,7 @@ The clock, an `id()` or a random number becomes a doubt, and the code is not sto
 from __future__ import annotations
 
 import builtins
+import importlib.util
 import io
 import logging
 import os
@@ -70,6 +71,10 @@ class _Watch:
                 self.note(frame, Finding("variable", (os.fsdecode(frame.f_locals["key"]),)))
             elif name in ("__iter__", "__len__"):
                 self._doubt(frame, "reads the whole environment")
+        elif frame.f_code is importlib.import_module.__code__:
+            module = importlib.util.resolve_name(frame.f_locals["name"], frame.f_locals["package"])
+            if not origins.is_toolchain_module(module):
+                self.note(frame, Finding("import", (module, ())))
         elif frame.f_globals is vars(logging) and name in ("isEnabledFor", "getEffectiveLevel"):
             self.note(frame, Finding("logger", (frame.f_locals["self"].name,)))
 
@@ -87,6 +92,8 @@ class _Watch:
                 self.note(frame, Finding("source", (home.partition(".")[0],)), inclusive=True)
             else:
                 self._doubt(frame, f"calls {home}.{name}, from a library that has no installed version")
+        elif name == "__import__" and whose == "program":
+            self._doubt(frame, "calls __import__(), which cannot be followed as importlib.import_module() can")
         elif name in outside.IDENTIFYING:
             if whose == "program" and frame.f_code.co_name not in ("__hash__", "__eq__"):
                 self._doubt(frame, f"calls {name}(), whose result differs from one process to the next")
@@ -127,6 +134,7 @@ class _Watch:
         try:
             for trace, frame in self._ran:
                 trace.note_imports(Reader(), frame.f_code, frame.f_globals)
+                trace.note_writes(Reader(), frame.f_code, frame.f_globals)
         except Exception as error:
             _give_up(faults.contain(error, "the watch on extension code"))
 

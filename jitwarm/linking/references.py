@@ -178,7 +178,7 @@ def _is_observed(context: Any) -> bool:
 
 
 def _constant(original: Original, context: Any, builder: Any, numba_type: Any, value: object) -> Any:
-    if not _is_observed(context):
+    if builder is None or not _is_observed(context):  # with no builder there is no module to hold a name
         return original(context, builder, numba_type, value)
     if type(value) is int and isinstance(numba_type, types.Integer) and (address := addresses.of_code(value)):
         return builder.ptrtoint(symbol(builder, Reference("address", address)), context.get_value_type(numba_type))

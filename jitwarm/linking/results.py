@@ -21,7 +21,8 @@ from jitwarm.core import origins
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Packer, Reference, Request
-from jitwarm.fingerprint import volatile
+from jitwarm.fingerprint import addresses, volatile
+from jitwarm.fingerprint.values import is_global
 from jitwarm.linking import library, loops
 from jitwarm.linking.pickling import Live
 from jitwarm.linking.references import is_inner
@@ -97,8 +98,13 @@ def portable_value(value: object) -> object:
 def _is_constant(value: object) -> bool:
     if type(value) in (tuple, frozenset):
         return all(map(_is_constant, value))  # type: ignore[call-overload]
+    if type(value) is int:
+        return addresses.of_code(value) is None
+    if isinstance(value, type | types.Type):
+        return True
     if isinstance(value, ModuleType) or callable(value):
-        return isinstance(value, type | types.Type) or origins.is_toolchain(value)
+        has_no_state = isinstance(value, ModuleType | FunctionType | np.ufunc) or is_global(value)
+        return has_no_state and origins.is_toolchain(value)
     return value is None or value is ... or isinstance(value, str | bytes | int | float | complex | np.dtype)
 
 

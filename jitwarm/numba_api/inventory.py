@@ -94,6 +94,7 @@ _STORE_PATCHES = (
     Item("numba.core.generators:GeneratorDescriptor", "from_generator_fndesc", "Make a generator's symbols unique."),
     Item("numba.core.runtime.nrt:rtsys.__class__", "_init_guard", "Finish the set-up that a load leaves out."),
     Item(_TYPING, "resolve_module_constants", "Note the attributes of modules that type inference reads."),
+    Item("numba.core.sigutils", "_parse_signature_string", "Note the types that `objmode` names in a string."),
     Item(f"{_TEMPLATES}:_OverloadFunctionTemplate", "_get_impl", "Note what an `@overload` answers."),
     Item(f"{_TEMPLATES}:AbstractTemplate", "apply", "Watch an intrinsic's or a template's typing."),
     Item(f"{_TEMPLATES}:CallableTemplate", "apply", "The same for `@type_callable`."),

@@ -16,6 +16,7 @@ test_withlifting:
   TestLiftObjCaching.test_objmode_caching_call_closure_good: counts the hits of Numba's cache
 test_function_type:
 test_dispatcher:
+  TestNoRetryFailedSignature.test_error_count: counts the calls of a typing function, which the key calls too
 test_extending:
 test_looplifting:
 test_ctypes:

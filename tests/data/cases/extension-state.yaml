@@ -1,0 +1,215 @@
+# Extension code and object mode that depend on state in less obvious ways.
+address-through-get-constant:
+  files:
+    main.py: |
+      import ctypes
+      from llvmlite import ir
+      ADDR = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+      @numba.extending.intrinsic
+      def cbrt(t, x):
+          def gen(c, b, s, a):
+              kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()]).as_pointer()
+              return b.call(b.inttoptr(c.get_constant(numba.uintp, ADDR), kind), a)
+          return x(x), gen
+      print(njit(lambda x: cbrt(x))(8.0))
+  steps:
+  - {prints: '2.0'}
+  - {prints: '2.0'}
+overload-asks-the-typing-context:
+  files:
+    main.py: |
+      from numba.core.registry import cpu_target
+      def size(x): pass
+      @numba.extending.overload(size)
+      def _(x):
+          try: sized = cpu_target.typing_context.resolve_function_type(len, (x,), {})
+          except numba.TypingError: sized = None
+          return (lambda x: len(x)) if sized else (lambda x: 1)
+      print(njit(lambda x: size(x))((1, 2, 3)))
+  steps:
+  - {prints: '3'}
+  - {prints: '3', warm: true}
+objmode-closes-over-a-bound-method:
+  files:
+    main.py: |
+      def make(report):
+          @njit
+          def f(x):
+              with numba.objmode(): report(x)
+          return f
+      seen = []
+      make(seen.append)(7)
+      print(seen)
+  steps:
+  - {prints: '[7]'}
+  - {prints: '[7]'}
+intrinsic-imports-settings-by-name:
+  files:
+    settings.py: |
+      GAIN = 2
+    main.py: |
+      import importlib
+      @numba.extending.intrinsic
+      def gain(t):
+          k = importlib.import_module("settings").GAIN
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: gain())())
+  steps:
+  - {prints: '2'}
+  - {write: {settings.py: "GAIN = 3\n"}, prints: '3'}
+intrinsic-fills-a-table:
+  files:
+    main.py: |
+      NAMES = []
+      @numba.extending.intrinsic(prefer_literal=True)
+      def tag(t, name):
+          def gen(c, b, s, a):
+              NAMES.append(name.literal_value)
+              return c.get_constant(numba.intp, len(NAMES) - 1)
+          return numba.intp(name), gen
+      print(njit(lambda: tag("start"))(), NAMES)
+  steps:
+  - {prints: "0 ['start']"}
+  - {prints: "0 ['start']"}
+intrinsic-with-a-memo-dict:
+  files:
+    main.py: |
+      from llvmlite import ir
+      KINDS = {}
+      def kind(bits):
+          if bits not in KINDS: KINDS[bits] = ir.IntType(bits)
+          return KINDS[bits]
+      @numba.extending.intrinsic
+      def one(t): return numba.int64(), lambda c, b, s, a: kind(64)(1)
+      print(njit(lambda: one())(), njit(lambda: one() + 1)())
+  steps:
+  - {prints: '1 2'}
+  - {prints: '1 2'}
+address-in-a-cell-of-object-mode:
+  files:
+    main.py: |
+      import ctypes
+      def make(address):
+          @numba.jit(forceobj=True)
+          def f(): return address
+          return f
+      A = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+      print(make(A)() == A)
+  steps:
+  - {prints: 'True'}
+  - {prints: 'True'}
+objmode-type-named-by-a-string:
+  files:
+    main.py: |
+      import sys
+      numba.types.result_type = getattr(numba, sys.argv[1])
+      @njit
+      def f():
+          with numba.objmode(y="result_type"): y = int("3")
+          return y
+      print(f())
+  steps:
+  - {args: int64, prints: '3'}
+  - {args: float64, prints: '3.0'}
+instance-has-its-own-numba-type:
+  files:
+    main.py: |
+      import sys
+      from numba.extending import models, register_model, make_attribute_wrapper
+      from numba.core.imputils import lower_constant
+      class T(numba.types.Type): pass
+      @register_model(T)
+      class M(models.StructModel):
+          def __init__(self, d, t): super().__init__(d, t, [("k", numba.intp)])
+      make_attribute_wrapper(T, "k", "k")
+      @lower_constant(T)
+      def _(c, b, t, v): return c.get_value_type(t)([v.k])
+      class Unit:
+          def __init__(self, k): self.k, self._numba_type_ = k, T("unit")
+      U = Unit(int(sys.argv[1]))
+      print(njit(lambda: U.k)())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+pass-reads-an-attribute-of-the-function:
+  files:
+    main.py: |
+      import sys
+      from numba.core import compiler, compiler_machinery as m, ir, untyped_passes
+      @m.register_pass(mutates_CFG=False, analysis_only=False)
+      class Scale(m.FunctionPass):
+          _name = "scale"
+          def __init__(self): m.FunctionPass.__init__(self)
+          def run_pass(self, state):
+              for block in state.func_ir.blocks.values():
+                  for s in block.find_insts(ir.Assign):
+                      if isinstance(s.value, ir.Const): s.value.value *= state.func_id.func.gain
+              return True
+      class P(compiler.CompilerBase):
+          def define_pipelines(self):
+              pm = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+              pm.add_pass_after(Scale, untyped_passes.IRProcessing); pm.finalize()
+              return [pm]
+      def f(): return 10
+      f.gain = int(sys.argv[1])
+      print(njit(pipeline_class=P)(f)())
+  steps:
+  - {args: '2', prints: '20'}
+  - {args: '3', prints: '30'}
+lru-cache-holds-a-number-from-a-file:
+  files:
+    gain.txt: "2"
+    main.py: |
+      import functools
+      @functools.cache
+      def gain(): return int(np.loadtxt("gain.txt"))
+      gain()
+      @numba.extending.intrinsic
+      def g(t): return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, gain())
+      print(njit(lambda: g())())
+  steps:
+  - {prints: '2'}
+  - {write: {gain.txt: "3"}, prints: '3'}
+lru-cache-is-called-with-old-arguments:
+  files:
+    main.py: |
+      import functools, sys
+      @functools.cache
+      def table(name):
+          print("making", name)
+          return [len(name)]
+      table(sys.argv[1]); table("base")
+      @numba.extending.intrinsic
+      def g(t): return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, table("base")[0])
+      print(njit(lambda: g())())
+  steps:
+  - {args: a, prints: "making a\nmaking base\n4"}
+  - {args: b, prints: "making b\nmaking base\n4"}
+verify-misses-swapped-operands:
+  files:
+    main.py: |
+      import os
+      @numba.extending.intrinsic
+      def diff(t, x, y):
+          swap = os.path.exists("swap")
+          return x(x, y), lambda c, b, s, a: b.sub(*(a[::-1] if swap else a))
+      print(njit(lambda x, y: diff(x, y))(5, 3))
+  steps:
+  - {env: {JITWARM_ASSUME_STABLE: __main__}, prints: '2'}
+  - {write: {swap: x}, env: {JITWARM_ASSUME_STABLE: __main__}, shell: jitwarm run --verify main.py, status: 1, says: [verify-mismatch]}
+overload-gives-a-numba-warning:
+  files:
+    main.py: |
+      import warnings
+      def slow(x): pass
+      @numba.extending.overload(slow)
+      def _(x):
+          warnings.warn("slow path", numba.NumbaPerformanceWarning)
+          return lambda x: x
+      with warnings.catch_warnings(record=True) as seen:
+          warnings.simplefilter("always")
+          njit(lambda x: slow(x))(1)
+      print(len(seen))
+  steps:
+  - {prints: '1'}
+  - {prints: '1'}
