@@ -12,6 +12,7 @@ import statistics
 from collections.abc import Callable, Iterator
 
 from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
+from large_log import report
 
 from jitwarm.core.entry import StoreEntry
 from jitwarm.store.disk import Store
@@ -228,6 +229,6 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{name: functools.partial(workload, name) for name in WORKLOADS},
     **{
         each.__name__.replace("_", "-"): each
-        for each in (first_call, first_kernel, ready_call, parallel_warm, cold, start, growth)
+        for each in (first_call, first_kernel, ready_call, parallel_warm, cold, start, growth, report)
     },
 }

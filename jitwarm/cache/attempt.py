@@ -204,10 +204,8 @@ class Attempt(OpenRequest):
         return result
 
     def _start_compile(self) -> None:
-        if (
-            self.event.outcome == "load" and self._to_verify is None
-        ):  # it was admitted as a load, and could not be linked
-            self._admit("")
+        if self.event.outcome == "load" and self._to_verify is None:
+            self._admit("")  # it was admitted as a load, and could not be linked
         if self.event.parent is not None and not self.event.helper:
             self.event.reasons.insert(0, Reason(f"needed by {self.event.parent.function}", "callee"))
         self._compiling = True

@@ -18,7 +18,7 @@ from jitwarm.core.notes import Finding
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.request import Types
 from jitwarm.fingerprint import answers, extensions, findings, watching
-from jitwarm.fingerprint.answers import Answer, Call
+from jitwarm.fingerprint.answers import Answer, OverloadCall
 from jitwarm.fingerprint.keys import Reader
 
 
@@ -37,7 +37,7 @@ def _overload(original: Original, template: Any, args: Types, keywords: dict[str
         return original(template, args, keywords)
     if (registration := extensions.index.of_template(type(template))) is None:
         return original(template, args, keywords)
-    call = Call(registration, tuple(args), tuple(keywords.items()), ConfigStack.top_or_none())
+    call = OverloadCall(registration, tuple(args), tuple(keywords.items()), ConfigStack.top_or_none())
     heard: list[Answer] = []
     typing_function = template._overload_func
 

@@ -25,6 +25,7 @@ from jitwarm.fingerprint import keys
 from jitwarm.linking.pickling import stable_name
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe
+from jitwarm.signature.words import closest
 from jitwarm.store.chain import stores
 
 
@@ -48,7 +49,7 @@ def fetch(request: Request, found: Lookup, *, copy: bool) -> str:
     The call itself checks them again, and installs them.
     """
     assert found.plan is not None and found.step is not None
-    _refuse_verdict(request, "literals" in found.step.entry.meta)
+    _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
     for step in found.plan.steps.values():
         if step.held is None:
             prefetched.entries.setdefault(step.entry.key, {})[step.entry.variant] = step.entry
@@ -65,7 +66,7 @@ def fetch(request: Request, found: Lookup, *, copy: bool) -> str:
     return str(found.step.entry.meta["returns"])
 
 
-def _refuse_verdict(request: Request, wants_literals: bool) -> None:
+def _refuse_if_literals_are_wanted(request: Request, wants_literals: bool) -> None:
     if wants_literals and not request.optional:
         raise SignatureError("it takes some of its arguments by value: list each value, as in literal(3)")
 
@@ -78,8 +79,6 @@ def check_open(request: Request) -> None:
     if request.kind == "jit" and request.target == "cpu":
         known = request.owner.targetdescr.options
         if unknown := next((name for name in request.owner.targetoptions if not hasattr(known, name)), None):
-            from jitwarm.signature.words import closest
-
             guess = closest(unknown, dir(known))
             raise SignatureError(f"Numba has no option {unknown}" + (f": did you mean {guess}?" if guess else ""))
 
@@ -101,7 +100,7 @@ def make_ready(request: Request) -> Any:
             request.run_fully()
     except Exception as error:
         faults.expected(error)
-        _refuse_verdict(request, isinstance(error, errors.ForceLiteralArg))
+        _refuse_if_literals_are_wanted(request, isinstance(error, errors.ForceLiteralArg))
         if not request.optional:
             raise
     return request.existing()
@@ -147,7 +146,7 @@ def compile_missing(requests: list[Request]) -> str:
                     store.remember(_topic(found.key), why)  # so that the next start spares a worker the same compile
         except Exception as error:
             faults.expected(error)
-            _refuse_verdict(request, isinstance(error, errors.ForceLiteralArg))
+            _refuse_if_literals_are_wanted(request, isinstance(error, errors.ForceLiteralArg))
             if not request.optional:
                 raise
     return unstored
@@ -189,15 +188,15 @@ def _subjects(request: Request, graph: Graph | None) -> list[Any]:
 
 @contextmanager
 def _journal() -> Iterator[list[OpenRequest]]:
-    """Also takes back the `fastmath` that the compile gave to Numba's internal routines."""
+    """List the attempts that end in this block. Afterwards, undo the `fastmath` that Numba's own routines inherited."""
     routines = cpu_target.target_context.cached_internal_func
-    known, flavours = set(routines), set(shared.routine_fastmath)
+    known, known_fastmath = set(routines), set(shared.routine_fastmath)
     outer, thread.journal = thread.journal, []
     try:
         yield thread.journal
     finally:
         thread.journal = outer
-        for name in shared.routine_fastmath.keys() - flavours:
+        for name in shared.routine_fastmath.keys() - known_fastmath:
             del shared.routine_fastmath[name]
         for key in routines.keys() - known:
             if getattr(routines[key].library, "jitwarm_notes", (None, False))[1]:
@@ -205,23 +204,23 @@ def _journal() -> Iterator[list[OpenRequest]]:
 
 
 def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) -> None:
+    """Take what an early compile installed out of its dispatchers, and hold it until the program calls it."""
     reached = set(map(id, _subjects(root, graph)))
-    # The others were made for an overload, and Numba finds them again only in its own tables.
+    # Any other function was made for an overload. It stays, as Numba finds it again only in its own tables.
     lasting = [
-        a
-        for a in journal
-        if isinstance(a, Attempt) and (id(a.request.owner) in reached or stable_name(a.request.owner))
+        each
+        for each in journal
+        if isinstance(each, Attempt) and (id(each.request.owner) in reached or stable_name(each.request.owner))
     ]
-    # Without a record nothing could check it again at its call. It may stay if it has fixed no callee's flags.
+    # A result with no record cannot be checked at its call. It may stay installed if it has fixed no callee's flags.
     unchecked = any(attempt.record is None and attempt.step is None for attempt in lasting[-1:])
     if unchecked and (len(lasting) == 1 or not _flags_vary(lasting)):
         return
     for attempt in lasting:
         stored = attempt.provenance is not None and attempt.provenance.entry is not None
         if attempt.request.withdraw() and attempt.record is not None and not stored:
-            (getattr(attempt.result, "metadata", None) or {}).pop(
-                "timers", None
-            )  # Numba times it again as it installs it
+            metadata = getattr(attempt.result, "metadata", None) or {}
+            metadata.pop("timers", None)  # Numba times it again as it installs it
             held = Held(attempt.record, attempt.result, attempt.notes)
             prefetched.held.setdefault(attempt.record.entry.key, []).append(held)
     if unchecked:

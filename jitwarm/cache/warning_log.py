@@ -57,8 +57,8 @@ def portable(notes: Notes, callees: Iterable[Provenance], graph: Graph) -> list[
     return [
         (
             said.category,
-            places.late_text(said.text, graph.nodes),
-            places.late_place(said.module, *said[2:4], graph.nodes),
+            places.portable_text(said.text, graph.nodes),
+            places.portable_place(said.module, *said[2:4], graph.nodes),
         )
         for said in own
     ]

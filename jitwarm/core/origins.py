@@ -11,7 +11,7 @@ TOOLCHAIN = frozenset({"numba", "numpy", "llvmlite", "numba_cuda_mlir", "jitwarm
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 
 
-late_modules: set[str] = set()
+lazy_modules: set[str] = set()
 """Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
 
 _is_standard: dict[str, bool] = {}

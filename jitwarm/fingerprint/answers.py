@@ -24,7 +24,7 @@ from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.extensions import Registration
 
 
-class Call(NamedTuple):
+class OverloadCall(NamedTuple):
     """A call that type inference put to an overload."""
 
     registration: Registration
@@ -49,19 +49,19 @@ class Answer(NamedTuple):
         return self.value[0] if isinstance(self.value, tuple) else None
 
 
-def remembered(call: Call) -> Answer | None:
+def remembered(call: OverloadCall) -> Answer | None:
     """The answer that Numba has kept for this call."""
     if (kept := call.registration.template._impl_cache.get(call.cache_key)) is None:
         return None
     return Answer() if kept[0] is None else Answer(kept[0].py_func, "", kept[0])
 
 
-def remember(call: Call, answer: Answer) -> None:
+def remember(call: OverloadCall, answer: Answer) -> None:
     call.registration.template._impl_cache.setdefault(call.cache_key, (answer.dispatcher, answer.value and call.args))
 
 
-def ask(call: Call, *, expect_implementation: bool) -> Answer:
-    """Call the typing function as Numba would. Its implementation is jitted, and not compiled."""
+def ask(call: OverloadCall, *, expect_implementation: bool) -> Answer:
+    """OverloadCall the typing function as Numba would. Its implementation is jitted, and not compiled."""
     with global_compiler_lock, taking_notes(None), ConfigStack().enter(call.flags), _waking_on_demand():
         answer = _run(call)
         if expect_implementation and answer.value is None:
@@ -93,7 +93,7 @@ def _waking_on_demand() -> Iterator[None]:
         stop_listening()
 
 
-def _run(call: Call) -> Answer:
+def _run(call: OverloadCall) -> Answer:
     try:
         return Answer(call.registration.template._overload_func(*call.args, **dict(call.keywords)))
     except Exception as error:
@@ -101,7 +101,7 @@ def _run(call: Call) -> Answer:
         return Answer(error=type(error).__name__)
 
 
-def jitted(call: Call, answer: Answer) -> Answer:
+def jitted(call: OverloadCall, answer: Answer) -> Answer:
     implementation = answer.value[1] if isinstance(answer.value, tuple) else answer.value
     if answer.dispatcher is not None or not isinstance(implementation, FunctionType):
         return answer

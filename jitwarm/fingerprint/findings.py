@@ -24,7 +24,7 @@ from jitwarm.core.digests import digest
 from jitwarm.core.graph import Node
 from jitwarm.core.notes import Finding
 from jitwarm.fingerprint import answers
-from jitwarm.fingerprint.answers import Answer, Call
+from jitwarm.fingerprint.answers import Answer, OverloadCall
 from jitwarm.fingerprint.bytecode import Chain, reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.ingredients import SETTINGS
@@ -168,14 +168,14 @@ def cached_arguments(function: Any) -> Iterator[tuple[Any, ...] | None]:
         yield None if any(type(each) is object for each in args) else args
 
 
-def _answer(reader: Reader, node: Node, call: Call, implemented: bool, kept: bool) -> None:
+def _answer(reader: Reader, node: Node, call: OverloadCall, implemented: bool, kept: bool) -> None:
     """`kept` says that Numba remembers this answer for the rest of the process."""
     if (answer := answers.remembered(call) or reader.answers.get(call)) is None:
         answer = reader.answers[call] = answers.ask(call, expect_implementation=implemented)
     describe_answer(reader, node, call, answer)
 
 
-def describe_answer(reader: Reader, node: Node, call: Call, answer: Answer) -> None:
+def describe_answer(reader: Reader, node: Node, call: OverloadCall, answer: Answer) -> None:
     node.label, node.answer = call.registration.label, answer
     signature = answer.signature and (answer.signature.return_type, answer.signature.args)
     reader.fact(node, "answer", answer.error or (signature, answer.dispatcher), False)

@@ -150,8 +150,8 @@ class Walker(Values):
                 node.lazy_reads.append((value, chain[used:]))
                 break
             node.attributes.add((id(value), chain[used]))
-            late = f"{origins.home(value)}.{chain[used]}" in origins.late_modules
-            value = "a module of the compiler" if late else getattr(value, chain[used], ABSENT)
+            is_lazy = f"{origins.home(value)}.{chain[used]}" in origins.lazy_modules
+            value = "a module of the compiler" if is_lazy else getattr(value, chain[used], ABSENT)
             used += 1
         name = f"{scope} {'.'.join(chain[:used])}"
         if name not in node.facts:

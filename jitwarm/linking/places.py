@@ -19,7 +19,7 @@ from jitwarm.fingerprint.walk import code_by_name
 _IN_TEXT = re.compile(r'(?<=File ")(?P<file>[^"\n]+)", line (?P<line>\d+)|(?<= on )(?P<path>.+?) \((?P<number>\d+)')
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     """An instruction of a function, and the file and line that it had when it was compiled."""
 
     function: str
@@ -37,7 +37,7 @@ class Place(NamedTuple):
         return code.co_filename, next(lines, code.co_firstlineno) or self.line
 
 
-def find(file: str, line: int, nodes: Iterable[Node]) -> Place | None:
+def find(file: str, line: int, nodes: Iterable[Node]) -> SourceLine | None:
     """None if no function in `nodes` has this line."""
     for function in (node.function for node in nodes if node.function is not None):
         if _is_in(function, file) and not origins.is_toolchain(function):
@@ -45,7 +45,7 @@ def find(file: str, line: int, nodes: Iterable[Node]) -> Place | None:
             for number, code in enumerate(nested_code(function.__code__)):
                 starts = [start for start, _, its_line in code.co_lines() if its_line == line]
                 if starts or line == code.co_firstlineno:
-                    return Place(*name, number, next(iter(starts), -1), os.path.basename(file), line)
+                    return SourceLine(*name, number, next(iter(starts), -1), os.path.basename(file), line)
     return None
 
 
@@ -64,17 +64,17 @@ class _Late:
         return self._reduction
 
 
-def late_place(name: str, file: str, line: int, nodes: Iterable[Node]) -> object:
+def portable_place(name: str, file: str, line: int, nodes: Iterable[Node]) -> object:
     """The function's name, file and line that Numba puts into a traceback."""
     place = find(file, line, nodes)
     return (name, file, line) if place is None else _Late(place_in_traceback, name, tuple(place))
 
 
 def place_in_traceback(name: str, place: tuple[Any, ...]) -> tuple[str, str, int]:
-    return name, *Place(*place).now()
+    return name, *SourceLine(*place).now()
 
 
-def late_text(text: str, nodes: Iterable[Node]) -> object:
+def portable_text(text: str, nodes: Iterable[Node]) -> object:
     """A message of Numba's, which may name places."""
     nodes, done = list(nodes), 0
     pieces: list[str | tuple[Any, ...]] = []
@@ -86,9 +86,9 @@ def late_text(text: str, nodes: Iterable[Node]) -> object:
 
 
 def text_with_places(pieces: tuple[str | tuple[Any, ...], ...]) -> str:
-    return "".join(piece if isinstance(piece, str) else _spelled(piece[0], Place(*piece[1:])) for piece in pieces)
+    return "".join(piece if isinstance(piece, str) else _spelled(piece[0], SourceLine(*piece[1:])) for piece in pieces)
 
 
-def _spelled(quoted: bool, place: Place) -> str:
+def _spelled(quoted: bool, place: SourceLine) -> str:
     file, line = place.now()
     return f'{Loc(file, line)._get_path()}", line {line}' if quoted else f"{file} ({line}"

@@ -337,8 +337,8 @@ def _exception(original: Original, *args: Any, **kwargs: Any) -> Any:
     if thread.notes is None:
         return error, error_args, place
     if error_args and all(type(each) is str for each in error_args):  # Numba's own checks put places into messages
-        error_args = tuple(places.late_text(each, nodes_in_sight()) for each in error_args)
+        error_args = tuple(places.portable_text(each, nodes_in_sight()) for each in error_args)
     if place is not None:
         name, file, line = place
-        place = places.late_place(name, file, line, nodes_in_sight())
+        place = places.portable_place(name, file, line, nodes_in_sight())
     return error, error_args, place

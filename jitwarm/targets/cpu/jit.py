@@ -161,11 +161,11 @@ class Jit(CpuBackend):
         return Predictor(thing, list(installed(thing)))
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
-        twin = Predictor(thing, list(installed(thing)))
+        predictor = Predictor(thing, list(installed(thing)))
         try:
-            found = twin(*args, **kwargs)
+            found = predictor(*args, **kwargs)
             if found:
-                return Verdict("ready", JitRequest(thing, twin.signatures[int(found)]))
+                return Verdict("ready", JitRequest(thing, predictor.signatures[int(found)]))
             request = JitRequest(thing, tuple(map(type_of, found)))
         except Exception as error:
             faults.expected(error)

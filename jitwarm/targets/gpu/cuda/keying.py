@@ -69,7 +69,7 @@ def hook(patches: Patches) -> None:
     patches.wrap(CompilerBase, "__init__", _renumber_symbols)
     observing.hook_questions(patches, TypingContext, BaseContext)
     _COMPILER.hook(patches, _special)  # last, as CPU keys go through it too, and it cannot be taken back
-    origins.late_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
+    origins.lazy_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
 
 
 # Known beforehand
