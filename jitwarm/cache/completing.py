@@ -32,13 +32,13 @@ def for_load(reader: Reader, request: Request, graph: Graph, entry: StoreEntry) 
     """The entry's graph as it would be in this process, and its findings as they are here."""
     known = Notes.of_entry(entry)
     found: dict[Finding, Node] = {}
-    for pickles in marshal.loads(entry.blobs["findings"]):
+    for expected, *pickles in marshal.loads(entry.blobs["findings"]):
         graph = with_extensions(reader, graph, known, entry.meta["declined"])
-        packer = EntryPacker(graph, request)
-        nodes = {finding: findings.read(reader, finding) for finding in map(packer.loads, pickles[1:])}
-        graph, found = graph.extended(nodes.values()), found | nodes
-        if graph.digest != pickles[0]:  # the next round's places would mean other objects
+        if graph.digest != expected:  # this round's places would mean other objects
             return graph, found
+        packer = EntryPacker(graph, request)
+        nodes = {finding: findings.read(reader, finding) for finding in map(packer.loads, pickles)}
+        graph, found = graph.extended(nodes.values()), found | nodes
     return with_extensions(reader, graph, known, entry.meta["declined"]), found
 
 
@@ -51,7 +51,7 @@ class Completion:
         self.declined: list[str] = []
         self.doubts: dict[Doubt, None] = {}
         self._reader, self._request, self._notes = reader, request, notes
-        self._rounds: list[list[str | bytes]] = []  # the digest that each leads to, and its findings
+        self._rounds: list[list[str | bytes]] = []  # the digest that each starts from, and its findings
         self._pending: dict[Finding, Node] = {}
         self._uses: list[Use] = []
         self._traces: list[Trace] = []
@@ -110,8 +110,8 @@ class Completion:
             return False
         nodes = {finding: self._pending.pop(finding) for finding in pickles}
         self.findings |= nodes
-        self.graph = self.graph.extended(nodes.values())
         self._rounds.append([self.graph.digest, *pickles.values()])
+        self.graph = self.graph.extended(nodes.values())
         return True
 
     # Callees

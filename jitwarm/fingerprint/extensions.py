@@ -176,6 +176,7 @@ class Index(Part):
         found = Registration(
             f"typing of {question(key) or origins.label(key)}", parts, template=template, jitable=jitable
         )
+        found.unwatched = getattr(parts.get("_inline"), "has_cost_model", False)
         self._templates[template] = found
         self._add(key, found, code)
 
@@ -193,7 +194,11 @@ class Index(Part):
 
     def _add_lowering(self, section: str, item: Any) -> None:
         function, pattern = item[0], item[-1]
-        if origins.home(function) in ("numba.core.typing.templates", "numba.cuda.typing.templates"):
+        is_wrapped = section.endswith("attrs") and "real_impl" in function.__code__.co_freevars
+        if origins.home(function.__closure__[0].cell_contents if is_wrapped else function) in (
+            "numba.core.typing.templates",
+            "numba.cuda.typing.templates",
+        ):
             return  # made from an attribute template at a moment that depends on what has compiled
         key = item[1] if len(item) == 3 else None
         parts = {"code": function, "types": pattern}

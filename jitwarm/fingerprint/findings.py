@@ -15,7 +15,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import config
 
@@ -152,20 +152,33 @@ def _logger(reader: Reader, node: Node, name: str) -> None:
     node.facts[f"level of logger {name}"] = repr((logger.getEffectiveLevel(), logger.disabled, logger.manager.disable))
 
 
-def _cached_call(reader: Reader, node: Node, function: Any, args: tuple[Any, ...], may_run: bool) -> None:
+class CachedCall(NamedTuple):
+    args: tuple[Any, ...]
+    keywords: tuple[tuple[str, Any], ...]
+
+    def result(self, function: Callable[..., object]) -> object:
+        return function(*self.args, **dict(self.keywords))
+
+
+def cached_calls(function: Any) -> Iterator[CachedCall]:
+    """The cache is a dict by arguments, which only the garbage collector can list.
+
+    A key has the arguments; then a bare `object` and each keyword with its value; then, if `typed`, a type for each.
+    """
+    tables = [each for each in gc.get_referents(function) if type(each) is dict and each is not vars(function)]
+    typed = int(function.cache_parameters()["typed"])
+    for key in list(tables[-1]) if tables else ():
+        parts = key if type(key) is tuple else (key,)
+        count = next((n for n, each in enumerate(parts) if type(each) is object), len(parts) // (1 + typed))
+        keywords = max(len(parts) - count * (1 + typed) - 1, 0) // (2 + typed)
+        pairs = parts[count + 1 :][: 2 * keywords]
+        yield CachedCall(parts[:count], tuple(zip(pairs[::2], pairs[1::2], strict=True)))
+
+
+def _cached_call(reader: Reader, node: Node, function: Any, call: CachedCall, may_run: bool) -> None:
     """An object that `functools.lru_cache` hands out, and that the program may have changed since it was made."""
     node.label, node.runs_at_compile_time = origins.label(function), True
-    reader.fact(node, "result", function(*args) if may_run or args in cached_arguments(function) else ABSENT, True)
-
-
-def cached_arguments(function: Any) -> Iterator[tuple[Any, ...] | None]:
-    """The cache is a dict by arguments, which only the garbage collector can list. A bare `object` marks keywords."""
-    tables = [each for each in gc.get_referents(function) if type(each) is dict and each is not vars(function)]
-    for key in list(tables[-1]) if tables else ():
-        args = key if type(key) is tuple else (key,)
-        if function.cache_parameters()["typed"]:  # the types follow the arguments
-            args = args[: len(args) // 2]
-        yield None if any(type(each) is object for each in args) else args
+    reader.fact(node, "result", call.result(function) if may_run or call in cached_calls(function) else ABSENT, True)
 
 
 def _answer(reader: Reader, node: Node, call: OverloadCall, implemented: bool, kept: bool) -> None:

@@ -19,7 +19,7 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.protocols import CompileResult, Dispatcher
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import extensions, instances
+from jitwarm.fingerprint import addresses, extensions, instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.ingredients import SETTINGS
@@ -224,9 +224,9 @@ class Reader(Walker):
         elif isinstance(t, types.Dispatcher):
             state = t.dispatcher
         elif isinstance(t, types.Omitted):
-            state = _exactly(t.value)
+            state = _refusing_address(t.value)
         elif isinstance(t, types.Literal):
-            state = _exactly(t.literal_value)
+            state = _refusing_address(t.literal_value)
         elif isinstance(t, types.ClassInstanceType):
             state = t.class_type
         elif origins.is_toolchain(type(t)) and isinstance(t, types.Number):
@@ -241,9 +241,11 @@ class Reader(Walker):
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_toolchain(type(t)))})"
 
 
-def _exactly(value: object) -> object:
-    """A literal is folded into the code, so it counts by its value even if that is an address."""
-    return hex(value) if type(value) is int else value
+def _refusing_address(value: object) -> object:
+    """A literal or a default is folded into the code, where no other process could bind an address."""
+    if type(value) is int and addresses.of_code(value):
+        raise Unstorable("a function's address is part of a type; pass it as an argument, or keep it in a global")
+    return value
 
 
 def _foreign_signature(value: Any) -> object:

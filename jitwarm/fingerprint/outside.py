@@ -22,6 +22,9 @@ _COMPUTING = frozenset(
 IDENTIFYING = frozenset({"id", "hash", "get_ident", "get_native_id"})
 # Members of the modules above, and of NumPy and Numba, that do more than compute.
 _READING = frozenset({"open", "open_code", "input", "globals", "fromfile", "load", "loadtxt", "genfromtxt"})
+# These answer from what they, or the program, have noted earlier, so the watch may see no C function behind them.
+_REMEMBERING_MODULES = frozenset({"locale", "mimetypes", "platform", "sysconfig", "tempfile"})
+_NUMPY_SETTINGS = frozenset({"geterr", "geterrcall", "getbufsize", "get_printoptions"})
 _ASKING_THE_THREAD_POOL = frozenset({"get_num_threads", "get_thread_id", "get_parallel_chunksize", "threading_layer"})
 
 
@@ -29,9 +32,14 @@ def reaches_outside(value: object) -> bool:
     """For a function, class or module of Python's, NumPy's or Numba's."""
     home = origins.home(value) or ""
     root = home.partition(".")[0]
-    if getattr(value, "__name__", "") in _READING or home.startswith("numpy.random"):
+    if getattr(value, "__name__", "") in _READING | _NUMPY_SETTINGS or home.startswith("numpy.random"):
         return True
     return root not in origins.TOOLCHAIN and root.strip("_") not in _COMPUTING
+
+
+def remembers_the_outside(module: str, function: str) -> bool:
+    """For a function of Python's or NumPy's that is written in Python."""
+    return module in _REMEMBERING_MODULES or function in _NUMPY_SETTINGS
 
 
 def acts_unseen(value: object) -> bool:

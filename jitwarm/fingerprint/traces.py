@@ -23,7 +23,7 @@ from jitwarm.core.notes import Finding
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import findings, outside
 from jitwarm.fingerprint.bytecode import Chain, nested_code, own_reads, reads
-from jitwarm.fingerprint.findings import Namespace, cached_arguments
+from jitwarm.fingerprint.findings import Namespace
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.walk import global_value
 
@@ -163,11 +163,9 @@ def of_cached_function(reader: Reader, function: Any, *, unwatched: bool) -> Tra
     trace, label = Trace(), origins.label(function)
     code = id(getattr(function.__wrapped__, "__code__", None))
     called_by_compiles = unwatched or any(code in each.functions for each in traces.by_entry_point.values())
-    for args in cached_arguments(function):
-        if args is None:
-            trace.doubt(label, f"{label} keeps results for keyword arguments, which cannot be read")
-        elif not called_by_compiles or _is_mutable(function(*args)):  # a hit, which runs none of the function
-            trace.note(reader, Finding("cached call", (function, args, called_by_compiles)), label)
+    for call in findings.cached_calls(function):
+        if not called_by_compiles or _is_mutable(call.result(function)):  # a hit, which runs none of the function
+            trace.note(reader, Finding("cached call", (function, call, called_by_compiles)), label)
     return trace
 
 

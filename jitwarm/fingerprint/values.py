@@ -32,6 +32,7 @@ from typing import Any
 import numpy as np
 
 from jitwarm.core import faults, origins
+from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Node
 from jitwarm.fingerprint import addresses, instances, outside
 from jitwarm.fingerprint.bytecode import number_text, reads
@@ -96,6 +97,8 @@ class Values:
             return f"{kind.__name__}({self._each(ordered, node, at_compile_time)})"
         if kind is np.ndarray:
             return self._array(value, node, at_compile_time)
+        if issubclass(kind, np.recarray | np.memmap) and origins.is_toolchain(kind):
+            return f"{kind.__name__} {self._array(value, node, at_compile_time)}"
         if issubclass(kind, ModuleType):
             return node.refer(value, at_compile_time, f"module {origins.module_name(origins.home(value))}")
         if (text := self.special(value, node, at_compile_time)) is not None:
@@ -128,6 +131,8 @@ class Values:
         if isinstance(value, np.dtype):
             text = repr(value) if value.fields or value.subdtype else f"dtype({value.str})"
             return f"{text} {spell(value.metadata)}" if at_compile_time and value.metadata else text
+        if isinstance(value, np.int64 | np.uint64) and addresses.of_code(int(value)):
+            raise Unstorable("it is a function's address; keep that as a plain int")
         if isinstance(value, np.generic):
             exact = "" if value.dtype.kind in "biu" else f" {b''.join(_contents(np.asarray(value))).hex()}"
             return f"{kind.__name__}({value}) {spell(value.dtype)}{exact}"

@@ -7,8 +7,10 @@ compile, such as an intrinsic, is read without its globals: `watching` adds thos
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +28,11 @@ from jitwarm.fingerprint.values import CachedFunction, Values
 
 ABSENT: Any = type("Absent", (), {})()
 
-_MAKES_UP_NAMES = frozenset({"getattr", "attrgetter", "methodcaller", "__dict__", "dir", "vars"})
+_MAKES_UP_NAMES = frozenset(
+    """__dict__ __getattribute__ attrgetter dir getattr getattr_static getmembers getmembers_static methodcaller
+    vars""".split()  # noqa: SIM905
+)
+_FORMATS = frozenset({"format", "format_map"})
 _READS_ANNOTATIONS = frozenset({"__annotations__", "annotation", "get_annotations", "get_type_hints"})
 # Python's own bookkeeping: places, documentation and caches.
 _BOOKKEEPING = frozenset(
@@ -83,7 +89,10 @@ class Walker(Values):
 
     def fill(self, node: Node) -> None:
         subject, kind = node.subject, type(node.subject)
-        if kind is FunctionType:
+        if kind is FunctionType and subject.__globals__ is vars(functools) and "registry" in vars(subject):
+            # `singledispatch`, without the cache in its cells, which a compile fills.
+            self.fact(node, "implementations", subject.registry, node.runs_at_compile_time)
+        elif kind is FunctionType:
             self.function(node, subject)
         elif kind is CachedFunction:
             self.fact(node, "function", subject.__wrapped__, node.runs_at_compile_time)
@@ -133,6 +142,8 @@ class Walker(Values):
     ) -> None:
         """Add the globals that some code reads. `names` has every attribute that this code could be asking for."""
         node.names |= names
+        if node.runs_at_compile_time and not _FORMATS.isdisjoint(names):  # as in "{0.gain}"
+            node.names |= {name for text in names if "{" in text for name in re.findall(r"\.(\w+)", text)}
         node.probing |= node.runs_at_compile_time and not _MAKES_UP_NAMES.isdisjoint(names)
         for chain in chains:
             given = values.get(chain[0], ABSENT) if values else ABSENT
@@ -214,6 +225,10 @@ class Walker(Values):
             as_dataclass = "__dataclass_fields__" in vars(owner) and {"fields", "__dataclass_fields__"} & names
             if as_dataclass or not _READS_ANNOTATIONS.isdisjoint(names):
                 yield self.member(node, "__annotations__", getattr(owner, "__annotations__", ABSENT), True)
+            if "__doc__" in names:
+                yield self.member(node, "__doc__", owner.__doc__, True)
+            if "__name__" in names and not owner.__qualname__.endswith(owner.__name__):
+                yield self.member(node, "__name__", owner.__name__, True)
             if is_class and "__subclasses__" in names:
                 yield self.member(node, "__subclasses__", type.__subclasses__(owner), True)
 

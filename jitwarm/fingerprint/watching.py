@@ -65,18 +65,20 @@ class _Watch:
             self._ran.append((trace, frame))
 
     def _on_library_function(self, frame: FrameType) -> None:
-        name = frame.f_code.co_name
+        module, name = frame.f_globals["__name__"], frame.f_code.co_name
         if frame.f_globals is vars(os) and isinstance(frame.f_locals.get("self"), _ENVIRONMENT):
             if name == "__getitem__":
                 self.note(frame, Finding("variable", (os.fsdecode(frame.f_locals["key"]),)))
             elif name in ("__iter__", "__len__"):
                 self._doubt(frame, "reads the whole environment")
         elif frame.f_code is importlib.import_module.__code__:
-            module = importlib.util.resolve_name(frame.f_locals["name"], frame.f_locals["package"])
-            if not origins.is_toolchain_module(module):
-                self.note(frame, Finding("import", (module, ())))
+            imported = importlib.util.resolve_name(frame.f_locals["name"], frame.f_locals["package"])
+            if not origins.is_toolchain_module(imported):
+                self.note(frame, Finding("import", (imported, ())))
         elif frame.f_globals is vars(logging) and name in ("isEnabledFor", "getEffectiveLevel"):
             self.note(frame, Finding("logger", (frame.f_locals["self"].name,)))
+        elif outside.remembers_the_outside(module, name) and frame.f_back and _whose(frame.f_back) == "program":
+            self._doubt(frame, f"calls {module}.{name}(), whose result can differ from one process to the next")
 
     def _on_builtin(self, frame: FrameType, function: Any, whose: Whose) -> None:
         owner = function.__self__

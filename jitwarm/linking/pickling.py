@@ -25,7 +25,7 @@ from jitwarm.core import faults, origins, registry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Reference, Request, Types
-from jitwarm.fingerprint.addresses import Address
+from jitwarm.fingerprint import addresses
 from jitwarm.fingerprint.bytecode import nested_code, reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.findings import Namespace
@@ -37,6 +37,7 @@ from jitwarm.signature.names import import_object, importable_name
 Reduction = tuple[Any, ...]
 
 _KEEP_IN_A_GLOBAL = "keep that in a global of a module, or pass it as an argument"
+_LARGE_INTEGER = re.compile(rb"\x8a([\x05-\x07])(?=(.{5,7}))", re.DOTALL)  # LONG1, its length and its bytes
 _STRING_LITERAL = re.compile(r"Literal\[str\]\(.*?\)", re.DOTALL)
 
 
@@ -89,15 +90,24 @@ def _has_identity(thing: Any) -> bool:
 
 
 def _renamed_type(constructor: Any, args: Any, state: dict[str, Any], owners: list[Any]) -> Any:
-    addresses = [str(id(owner)) if isinstance(owner, types.DeferredType) else f"{id(owner):x}" for owner in owners]
-    name = "".join(part + address for part, address in zip(state["name"], [*addresses, ""], strict=True))
+    ids = [str(id(owner)) if isinstance(owner, types.DeferredType) else f"{id(owner):x}" for owner in owners]
+    name = "".join(part + address for part, address in zip(state["name"], [*ids, ""], strict=True))
     return _type_reconstructor(constructor, args, {**state, "name": name})
 
 
 def dumps(value: Any, handle: Callable[[Any], Reduction | None], find: Callable[[int], Any]) -> bytes:
     file = io.BytesIO()
     IdentityPickler(file, handle, find).dump(value)
-    return file.getvalue()
+    return _without_addresses(file.getvalue())
+
+
+def _without_addresses(data: bytes) -> bytes:
+    """The key leaves out the number that is a function's address, so no pickle may hold it."""
+    if any(
+        addresses.of_code(int.from_bytes(found[2][: found[1][0]], "little")) for found in _LARGE_INTEGER.finditer(data)
+    ):
+        raise Unstorable("it hands a function's address to Python as a constant; pass the address as an argument")
+    return data
 
 
 class Live:
@@ -137,7 +147,7 @@ class EntryPacker:
         except Exception as error:
             faults.expected(error)
             raise Unstorable(f"a part of it cannot be pickled ({error}); {_KEEP_IN_A_GLOBAL}") from None
-        return file.getvalue()
+        return _without_addresses(file.getvalue())
 
     def loads(self, data: bytes) -> Any:
         return _EntryUnpickler(data, self).load()
@@ -161,7 +171,7 @@ class _EntryPickler(IdentityPickler):
             return self._namespace(thing.names, thing.code)
         if kind is Live:
             return self._live(thing.value)
-        if kind is Registration or kind is Address or kind is CachedFunction:
+        if kind is Registration or kind is addresses.Address or kind is CachedFunction:
             raise Unstorable(f"it holds an object that another process could not find; {_KEEP_IN_A_GLOBAL}")
         return None
 

@@ -205,6 +205,7 @@ class Jit(CpuBackend):
         if dispatcher.py_func is not function:  # Numba inlines the one, and compiles the other
             reader.fact(node, "wrapped function", dispatcher.py_func, False)
         reader.fact(node, "options", sorted(options_of(dispatcher).items()), True)
+        node.unwatched = callable(how.targetoptions.get("inline"))
         lifts_loops = how.targetoptions.get("forceobj") and how.targetoptions.get("looplift", True)
         if lifts_loops or how.targetoptions.get("debug", numba.config.DEBUGINFO_DEFAULT):
             reader.lines(node, function)

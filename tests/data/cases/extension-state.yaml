@@ -213,3 +213,276 @@ overload-gives-a-numba-warning:
   steps:
   - {prints: '1'}
   - {prints: '1'}
+structref-method-reads-state:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      from numba.experimental import structref
+      @structref.register
+      class PT(numba.types.StructRef): pass
+      class Pt(structref.StructRefProxy): pass
+      structref.define_proxy(Pt, PT, ["x"])
+      @numba.extending.overload_attribute(PT, "y")
+      def _(s):
+          k = K
+          return lambda s: s.x * k
+      print(njit(lambda x: Pt(x).y)(2))
+  steps:
+  - {args: '2', prints: '4'}
+  - {args: '3', prints: '6'}
+  - {args: '3', prints: '6', warm: true}
+object-mode-closes-over-rand:
+  files:
+    main.py: |
+      def make(draw): return numba.jit(forceobj=True)(lambda: draw())
+      f = make(np.random.rand); f()
+      np.random.seed(1); print(round(f(), 3))
+  steps:
+  - {args: '2', prints: '0.417'}
+  - {args: '3', prints: '0.417'}
+address-in-an-exception:
+  files:
+    main.py: |
+      import ctypes
+      A = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+
+      @njit
+      def f(): raise ValueError(A)
+      try: f()
+      except ValueError as e: print(e.args[0] == A)
+  steps:
+  - {args: '2', prints: 'True'}
+  - {args: '3', prints: 'True'}
+address-in-a-lifted-loop:
+  files:
+    main.py: |
+      import ctypes
+      A = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+
+      @numba.jit(forceobj=True)
+      def f(n):
+          object(); s = 0
+          for i in range(n): s = A + i
+          return s
+      print(f(1) == A)
+  steps:
+  - {args: '2', prints: 'True'}
+  - {args: '3', prints: 'True'}
+inline-cost-model-reads-a-global:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      def small(expr, caller, callee): return K == 2
+      @njit(inline=small, error_model="numpy")
+      def div(a, b): return a / b
+      try: print(njit(lambda a: div(a, 0.0))(1.0))
+      except ZeroDivisionError: print("raises")
+  steps:
+  - {args: '2', prints: 'raises'}
+  - {args: '3', prints: 'inf'}
+overload-cost-model-reads-a-global:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      def div(a, b): pass
+      @numba.extending.overload(div, inline=lambda *a: K == 2, jit_options={"error_model": "numpy"})
+      def _(a, b): return lambda a, b: a / b
+      try: print(njit(lambda a: div(a, 0.0))(1.0))
+      except ZeroDivisionError: print("raises")
+  steps:
+  - {args: '2', prints: 'raises'}
+  - {args: '3', prints: 'inf'}
+intrinsic-asks-numpy-errstate:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      np.seterr(divide="raise" if K == 2 else "warn")
+      @numba.extending.intrinsic
+      def g(t):
+          k = int(np.geterr()["divide"] == "raise")
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+      np.seterr(divide="warn")
+  steps:
+  - {args: '2', prints: '1'}
+  - {args: '3', prints: '0'}
+intrinsic-reads-temp-folder:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      import tempfile
+      tempfile.tempdir = "/tmp" + "/" * K
+      @numba.extending.intrinsic
+      def g(t):
+          k = len(tempfile.gettempdir())
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+      tempfile.tempdir = None
+  steps:
+  - {args: '2', prints: '6'}
+  - {args: '3', prints: '7'}
+intrinsic-reads-class-docstring:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      class Op: pass
+      Op.__doc__ = f"add {K}"
+      @numba.extending.intrinsic
+      def g(t):
+          k = int(Op.__doc__[-1])
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+intrinsic-reads-name-of-a-function:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      def op(): pass
+      op.__name__ = "x" * K
+      @numba.extending.intrinsic
+      def g(t):
+          k = len(op.__name__)
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+intrinsic-formats-an-attribute:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      class Config: gain = K
+      @numba.extending.intrinsic
+      def g(t):
+          k = int("{0.gain}".format(Config))
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+intrinsic-getmembers:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      import inspect
+      class C: gain = K
+      @numba.extending.intrinsic
+      def g(t):
+          k = sum(v for n, v in inspect.getmembers(C) if type(v) is int)
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+intrinsic-uses-singledispatch:
+  files:
+    main.py: |
+      import functools
+      @functools.singledispatch
+      def width(x): return 1
+      width.register(int, lambda x: 8)
+      @numba.extending.intrinsic
+      def g(t):
+          k = width(1)
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: '8'}
+  - {args: '3', prints: '8', warm: true}
+intrinsic-lru-cache-with-keyword:
+  files:
+    main.py: |
+      import functools
+      @functools.cache
+      def width(bits): return bits // 8
+      @numba.extending.intrinsic
+      def g(t):
+          k = width(bits=64)
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: '8'}
+  - {args: '3', prints: '8', warm: true}
+intrinsic-adds-its-symbol:
+  files:
+    main.py: |
+      import ctypes
+      A = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+
+      from llvmlite import ir, binding
+      @numba.extending.intrinsic
+      def cbrt(t, x):
+          def gen(c, b, s, a):
+              binding.add_symbol("my_cbrt", A)
+              return b.call(ir.Function(b.module, ir.FunctionType(a[0].type, [a[0].type]), "my_cbrt"), a)
+          return x(x), gen
+      print(njit(lambda x: cbrt(x))(8.0))
+  steps:
+  - {args: '2', prints: '2.0'}
+  - {args: '3', prints: '2.0'}
+address-in-a-default:
+  files:
+    main.py: |
+      import ctypes
+      A = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+      print(njit(lambda a=A: a)() == A)
+  steps:
+  - {args: '2', prints: 'True'}
+  - {args: '3', prints: 'True', says: [not-stored]}
+address-as-numpy-integer:
+  files:
+    main.py: |
+      import ctypes
+      A = ctypes.cast(ctypes.CDLL("libm.so.6").cbrt, ctypes.c_void_p).value
+
+      B = np.uintp(A)
+      print(njit(lambda: B)() == B)
+  steps:
+  - {args: '2', prints: 'True'}
+  - {args: '3', prints: 'True', says: [not-stored]}
+objmode-updates-a-stats-dict:
+  files:
+    main.py: |
+      import time
+      STATS = {"started": time.time(), "calls": 0}
+      @njit
+      def f():
+          with numba.objmode(): STATS["calls"] += 1
+      f(); print(STATS["calls"])
+  steps:
+  - {args: '2', prints: '1'}
+  - {args: '3', prints: '1'}
+big-recarray-is-read-live:
+  files:
+    main.py: |
+      T = np.zeros(200_000, [("a", "f8")]).view(np.recarray)
+      f = njit(lambda i: T[i].a)
+      f(0); T.a[0] = 5
+      print(f(0))
+  steps:
+  - {args: '2', prints: '5.0'}
+  - {args: '3', prints: '5.0', warm: true}
+verify-false-alarm-in-object-mode:
+  files:
+    main.py: |
+      @numba.jit(forceobj=True)
+      def obj(n):
+          object(); s = 0; t = 1.0; u = 2
+          for i in range(n): s += i; t *= 2; u += s
+          return s, t, u
+      obj(2)
+  steps:
+  - {env: {PYTHONHASHSEED: '1'}}
+  - {env: {PYTHONHASHSEED: '2'}, shell: jitwarm run --verify main.py, never_says: [verify-mismatch]}
+  - {env: {PYTHONHASHSEED: '3'}, shell: jitwarm run --verify main.py, never_says: [verify-mismatch]}
