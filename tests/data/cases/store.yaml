@@ -161,7 +161,7 @@ addresses-of-this-process:  # may compile each time; must stay right
   files:
     main.py: |
       import ctypes, ctypes.util
-      cbrt = ctypes.CDLL(ctypes.util.find_library("m")).cbrt
+      cbrt = ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase").cbrt
       cbrt.argtypes, cbrt.restype = [ctypes.c_double], ctypes.c_double
       TABLE = np.arange(200_000.0)
       @njit
