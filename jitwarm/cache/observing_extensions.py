@@ -46,7 +46,7 @@ def _overload(original: Original, template: Any, args: Types, keywords: dict[str
         """A lookup that missed may have asked already. To ask again could give another answer."""
         earlier = thread.open[0].answers.pop(call, None)
         try:
-            with taking_notes(None):  # a load calls it too, so its warnings need not be kept
+            with taking_notes(None):  # as at a load, where only the answer counts
                 heard.append(earlier if earlier and not earlier.error else Answer(typing_function(*args, **kwargs)))
         except BaseException as error:
             heard.append(Answer(error=type(error).__name__))

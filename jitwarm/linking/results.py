@@ -103,8 +103,10 @@ def _is_constant(value: object) -> bool:
     if isinstance(value, type | types.Type):
         return True
     if isinstance(value, ModuleType) or callable(value):
-        has_no_state = isinstance(value, ModuleType | FunctionType | np.ufunc) or is_global(value)
-        return has_no_state and origins.is_toolchain(value)
+        if not origins.is_toolchain(value):
+            return False
+        is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | None)  # as `np.random.rand` is
+        return not is_bound and (isinstance(value, ModuleType | FunctionType | np.ufunc) or is_global(value))
     return value is None or value is ... or isinstance(value, str | bytes | int | float | complex | np.dtype)
 
 

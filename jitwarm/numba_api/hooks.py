@@ -12,7 +12,7 @@ from jitwarm.core.errors import UnsupportedNumbaError
 from jitwarm.core.importing import ImportWatch
 from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
-from jitwarm.numba_api import inventory
+from jitwarm.numba_api import compat, inventory
 from jitwarm.numba_api.inventory import Layer
 from jitwarm.store.chain import stores
 
@@ -112,6 +112,10 @@ def _install() -> None:
 
 
 def _install_layer(layer: Layer, package: str) -> None:
+    if layer == "store" and (text := compat.unchecked_python()):
+        hooked.unsupported[layer, "numba"] = text
+        logging.getLogger("jitwarm").warning("%s [unsupported-python]", text)
+        return
     patches = Patches(functools.partial(hook_failed, layer, package))
     try:
         # Imported outside the lock, which would otherwise be taken both before and after Python's import lock.

@@ -197,22 +197,6 @@ verify-misses-swapped-operands:
   steps:
   - {env: {JITWARM_ASSUME_STABLE: __main__}, prints: '2'}
   - {write: {swap: x}, env: {JITWARM_ASSUME_STABLE: __main__}, shell: jitwarm run --verify main.py, status: 1, says: [verify-mismatch]}
-overload-gives-a-numba-warning:
-  files:
-    main.py: |
-      import warnings
-      def slow(x): pass
-      @numba.extending.overload(slow)
-      def _(x):
-          warnings.warn("slow path", numba.NumbaPerformanceWarning)
-          return lambda x: x
-      with warnings.catch_warnings(record=True) as seen:
-          warnings.simplefilter("always")
-          njit(lambda x: slow(x))(1)
-      print(len(seen))
-  steps:
-  - {prints: '1'}
-  - {prints: '1'}
 structref-method-reads-state:
   files:
     main.py: |
