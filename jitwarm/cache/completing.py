@@ -27,6 +27,8 @@ from jitwarm.fingerprint.values import CachedFunction
 from jitwarm.fingerprint.walk import makes_up_attributes
 from jitwarm.linking.pickling import EntryPacker
 
+_NAMES_OF_LINES = frozenset({"firstlineno", "co_firstlineno"})
+
 
 def for_load(reader: Reader, request: Request, graph: Graph, entry: StoreEntry) -> tuple[Graph, dict[Finding, Node]]:
     """The entry's graph as it would be in this process, and its findings as they are here."""
@@ -153,6 +155,8 @@ class Completion:
         nodes, self._examined = self.graph.nodes[self._examined :], len(self.graph.nodes)
         for node in nodes:
             self._examine(node)
+        if any(node.runs_at_compile_time and node.names & _NAMES_OF_LINES for node in nodes):
+            self._propose_as_now(Finding("lines", (self._request.function,)))
         for node in self.graph.nodes:
             if (
                 node.runs_at_compile_time

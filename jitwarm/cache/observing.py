@@ -82,7 +82,7 @@ def _ask(key: Any, args: Any, kwargs: Any) -> None:
     if (taken := thread.notes) is not None and (name := extensions.question(key)):
         kwargs = dict(kwargs)
         pickles = tuple(map(plain_pickle, (*args, *kwargs.values())))
-        if key is parallel.set_num_threads:  # it checks its argument against the limit of the process that compiles
+        if key is parallel.set_num_threads or key is parallel.snt_check:  # they hold this process's thread limit
             note("numba state", config.__name__, "NUMBA_NUM_THREADS")
         taken.asked.add(name)
         taken.queries.add((name, None if None in pickles else pickles, tuple(kwargs)))  # type: ignore[arg-type]

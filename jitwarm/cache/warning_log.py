@@ -21,7 +21,7 @@ from jitwarm.linking import places
 @contextmanager
 def listening() -> Iterator[None]:
     """Hear each warning before the filters do: the process that loads may have other filters than this one."""
-    if len(thread.open) > 1 and hasattr(warnings.warn, "jitwarm_listens"):
+    if len(thread.open) > 1 and hasattr(warnings.warn, "jitwarm_stands_in_for"):
         yield
         return
     plain, plain_explicit = warnings.warn, warnings.warn_explicit
@@ -35,7 +35,7 @@ def listening() -> Iterator[None]:
         _note(message, category, filename, lineno, "")
         plain_explicit(message, category, filename, lineno, *args, **kwargs)
 
-    vars(warn)["jitwarm_listens"] = True
+    vars(warn)["jitwarm_stands_in_for"], vars(warn_explicit)["jitwarm_stands_in_for"] = plain, plain_explicit
     with swapped(warnings, "warn", warn), swapped(warnings, "warn_explicit", warn_explicit):
         yield
 

@@ -41,6 +41,7 @@ CachedFunction = functools._lru_cache_wrapper
 
 _PLAIN = (type(None), bool, str, bytes, range, type(...), type(NotImplemented))
 _STATELESS = type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType
+_LOGGER_HANDLERS = frozenset({"handlers", "hasHandlers"})
 _LOGGER_STATE = frozenset({"level", "disabled"})
 # Numba copies an array up to this size into the code, and holds any other by address.
 _LARGEST_COPIED_ARRAY = 10**6
@@ -63,6 +64,8 @@ class Values:
 
     def text(self, value: Any, node: Node, at_compile_time: bool) -> str:
         kind = type(value)
+        if kind is FunctionType and "jitwarm_stands_in_for" in vars(value):  # `open` or `warnings.warn`, in a compile
+            return self.text(value.jitwarm_stands_in_for, node, at_compile_time)
         if kind in _PLAIN:
             return repr(value)
         if kind is int:
@@ -94,6 +97,8 @@ class Values:
             return f"{{{self._each(list(value.items()), node, at_compile_time)}}}"
         if kind is set or kind is frozenset:
             ordered = sorted(value, key=lambda item: self.text(item, Node(None, at_compile_time), at_compile_time))
+            if at_compile_time and all(type(item) is int for item in value):  # their order is the same in any process
+                ordered = list(value)
             return f"{kind.__name__}({self._each(ordered, node, at_compile_time)})"
         if kind is np.ndarray:
             return self._array(value, node, at_compile_time)
@@ -169,6 +174,8 @@ class Values:
         if not self._is_read(kind, node, at_compile_time) and not kind.__module__.startswith("numba"):
             return origins.label(kind)
         if isinstance(value, logging.Logger):  # most code only writes to it; `watching` sees it ask for the level
+            if at_compile_time and _LOGGER_HANDLERS & node.names:
+                return node.doubt("the handlers of a logger cannot be read")
             return f"logger {value.name}" + (f" {value.level, value.disabled}" if _LOGGER_STATE & node.names else "")
         if value is os.environ:
             return "the environment"  # `watching` notes each variable that is read
@@ -204,6 +211,8 @@ class Values:
     def _array(self, array: Any, node: Node, at_compile_time: bool) -> str:
         dtype = self.text(array.dtype, node, at_compile_time)
         form = f"array of {dtype} {array.shape} {array.strides} {array.flags.aligned}"
+        if at_compile_time and not array.flags.writeable:
+            form += " read-only"
         if array.dtype.hasobject:
             return f"{form} {self.text(array.tolist(), node, at_compile_time)}"
         if not at_compile_time and (array.nbytes > _LARGEST_COPIED_ARRAY or not array.flags.forc):

@@ -173,6 +173,7 @@ def watch(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             watcher.note(sys._getframe(), Finding("file", (os.fsdecode(file),)))
         return plain_open(file, mode, *args, **kwargs)
 
+    vars(noting_open)["jitwarm_stands_in_for"] = plain_open
     with swapped(builtins, "open", noting_open), swapped(io, "open", noting_open):
         try:
             sys.setprofile(watcher)

@@ -470,3 +470,85 @@ verify-false-alarm-in-object-mode:
   - {env: {PYTHONHASHSEED: '1'}}
   - {env: {PYTHONHASHSEED: '2'}, shell: jitwarm run --verify main.py, never_says: [verify-mismatch]}
   - {env: {PYTHONHASHSEED: '3'}, shell: jitwarm run --verify main.py, never_says: [verify-mismatch]}
+intrinsic-opens-a-file:
+  files:
+    gain.txt: "2"
+    main.py: |
+      @numba.extending.intrinsic
+      def gain(t):
+          with open("gain.txt") as file: k = int(file.read())
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: gain())())
+  steps:
+  - {prints: '2'}
+  - {prints: '2', warm: true}
+intrinsic-names-warnings-warn:
+  files:
+    main.py: |
+      import warnings
+      @numba.extending.intrinsic
+      def one(t, x):
+          if x == numba.float32: warnings.warn("imprecise")
+          return numba.intp(x), lambda c, b, s, a: c.get_constant(numba.intp, 1)
+      print(njit(lambda x: one(x))(1))
+  steps:
+  - {prints: '1'}
+  - {prints: '1', warm: true}
+lowering-reads-line-of-call:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      @numba.extending.intrinsic
+      def line(t):
+          n = t.callstack[0].func_id.firstlineno
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, n)
+      exec(compile("\n" * K + "def f(): return line()", __file__, "exec"))
+      print(njit(f)())
+  steps:
+  - {args: '2', prints: "3"}
+  - {args: '3', prints: "4"}
+intrinsic-reads-a-set-in-order:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      S = set([0, 8] if K == 2 else [8, 0])
+      @numba.extending.intrinsic
+      def g(t):
+          k = next(iter(S))
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: "0"}
+  - {args: '3', prints: "8"}
+intrinsic-reads-writeable-flag:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      T = np.zeros(2); T.flags.writeable = K == 2
+      @numba.extending.intrinsic
+      def g(t):
+          k = int(T.flags.writeable)
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: "1"}
+  - {args: '3', prints: "0"}
+intrinsic-reads-logger-handlers:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      import logging
+      log = logging.getLogger("app")
+      if K == 3: log.addHandler(logging.NullHandler())
+      @numba.extending.intrinsic
+      def g(t):
+          k = len(log.handlers)
+          return numba.intp(), lambda c, b, s, a: c.get_constant(numba.intp, k)
+      print(njit(lambda: g())())
+  steps:
+  - {args: '2', prints: "0"}
+  - {args: '3', prints: "1"}
