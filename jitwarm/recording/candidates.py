@@ -1,4 +1,4 @@
-"""Make the entries that might list a compile, in the recorded process, while its globals are still as they were."""
+"""Make the entries that might list a compile, in the recorded process and just before that compile."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import replace
 
-from jitwarm.core.compiling import predecessors
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.events import Event
 from jitwarm.core.faults import tolerate
@@ -47,12 +46,10 @@ class Candidates:
             importing=importing,
             program=fingerprints.program_digest(request),
             ingredients=fingerprints.program_ingredients(request),
-            stored=event.provenance.identity if event.provenance and event.provenance.entry else None,
             settings=request.settings() if request.target == "cpu" else None,
             named=tuple(named),
             captured=tuple(captured),
             problem=problem,
-            after=tuple(predecessors(event.provenance)) if event.provenance else (),
             paths=_folders(modules),
             capture_paths=_folders(name for entry in captured for name in capture.imports_of(entry.capture or "")),
         )

@@ -6,16 +6,19 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from jitwarm.core import faults
+from jitwarm.core import faults, settings
+from jitwarm.core.digests import digest
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest import loader
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import capture, listing
 from jitwarm.recording.seen import Seen
+from jitwarm.store import locks
 
 
 def existing_folder(path: str) -> str:
@@ -31,7 +34,15 @@ def locked(path: str) -> Iterator[None]:
     The lock is on the folder, because the file is replaced by another and a lock file would be left behind.
     """
     with ExitStack() as stack:
-        if sys.platform != "win32":
+        if sys.platform == "win32":  # which cannot lock a folder
+            stack.enter_context(
+                locks.hold(
+                    os.path.join(tempfile.gettempdir(), "jitwarm-record.lock"),
+                    digest(os.path.realpath(path)),
+                    settings.lock_timeout(),
+                )
+            )
+        else:
             import fcntl
 
             with tolerate(OSError):  # some network file systems cannot lock a folder

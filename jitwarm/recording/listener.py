@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import weakref
 from typing import TYPE_CHECKING
 
 from jitwarm.core import faults, settings
+from jitwarm.core.compiling import predecessors
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
 from jitwarm.recording.seen import Seen
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 class Listener(Subscriber):
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
+        self._started: weakref.WeakKeyDictionary[Event, Seen] = weakref.WeakKeyDictionary()
 
     @functools.cached_property
     def _candidates(self) -> Candidates:
@@ -27,18 +30,32 @@ class Listener(Subscriber):
 
         return Candidates(self._spool)
 
+    def admit(self, event: Event, request: Request) -> None:
+        """The key is made before the compile, which may change what it read. So captures are made before it too."""
+        if event not in self._started and self._is_recording():
+            self._started[event] = self._describe(event, request)
+
     def finished(self, event: Event, request: Request) -> None:
-        # A child process may outlive the recording, and with it the spool.
-        if event.outcome not in ("compile", "load") or event.wants_literals or not os.path.isdir(self._spool.folder):
+        seen = self._started.pop(event, None)
+        if event.outcome not in ("compile", "load") or event.wants_literals or not self._is_recording():
             return
+        seen = seen or self._describe(event, request)
+        if provenance := event.provenance:
+            stored = provenance.identity if provenance.entry else None
+            seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)))
+        self._spool.add(seen)
+
+    def _is_recording(self) -> bool:
+        """A child process may outlive the recording, and with it the spool."""
+        return os.path.isdir(self._spool.folder)
+
+    def _describe(self, event: Event, request: Request) -> Seen:
+        if request.kind == "block" and request.unstorable:
+            return Seen(event.function, event.signature, problem=request.unstorable)
         try:
-            if request.kind == "block" and request.unstorable:
-                seen = Seen(event.function, event.signature, problem=request.unstorable)
-            else:
-                seen = self._candidates.describe(event, request)
+            return self._candidates.describe(event, request)
         except Exception as error:
             if faults.is_interrupt(error) or settings.raises_own_faults():
                 raise
             logging.getLogger("jitwarm").warning("cannot record %s: %r [record-fault]", event.function, error)
-            seen = Seen(event.function, event.signature, problem=f"the recorder failed on it ({error!r})")
-        self._spool.add(seen)
+            return Seen(event.function, event.signature, problem=f"the recorder failed on it ({error!r})")

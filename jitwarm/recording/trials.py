@@ -55,7 +55,7 @@ class _Trials(Part, Subscriber):
         self.tried: dict[Entry, tuple[Request | None, _Program]] = {}
         self.captures: dict[str, dict[str | None, Entry]] = {}  # those known to load, by function and then by path
 
-    def finished(self, event: Event, request: Request) -> None:
+    def admit(self, event: Event, request: Request) -> None:
         program = self.as_compiled[request.owner, request.args] = _program_of(request)
         for module in modules_being_imported()[:1]:
             self.by_import[module, program.digest] = request, program
@@ -141,7 +141,7 @@ def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
     problem = "; ".join(filter(None, [*(f"{way}: {cause}" for way, cause in causes.items()), seen.problem]))
     if nearest := same_key or same_name:
         return Choice(nearest, problem=f"listed, but it may still compile; {problem}")
-    return Choice(problem=problem or "it has no name, and no file to be rebuilt from")
+    return Choice(problem=problem or "it has no name, and no code that a capture could hold")
 
 
 def _known_captures(seen: Seen) -> Iterator[Entry]:

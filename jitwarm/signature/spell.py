@@ -14,7 +14,7 @@ from jitwarm.core.errors import SignatureError
 from jitwarm.signature import words
 from jitwarm.signature.names import NameOf, exported_name, importable_name, module_name
 
-__all__ = ["describe", "describe_type", "importable_name", "spell"]
+__all__ = ["describe", "describe_type", "importable_name", "jitclass_of", "spell"]
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+|#[0-9a-f]{6,}|0x[0-9a-fA-F]{6,}")
 _BUFFERS = ("Array", "Buffer", "Bytes", "ByteArray", "MemoryView", "PyArray")
@@ -60,7 +60,7 @@ def _scalar_names() -> dict[Any, str]:
     return {getattr(types, name): name for name in reversed(words.ATTRIBUTES) if hasattr(types, name)}
 
 
-def _jitclass(class_type: Any) -> Any:
+def jitclass_of(class_type: Any) -> Any:
     """Search all classes for the jitclass of this type, since Numba keeps no link from one to the other."""
     pending, seen = [object], set()
     while pending:
@@ -167,9 +167,9 @@ class _Speller:
             case "EnumMember" | "IntEnumMember":
                 return self._ref(t.instance_class, t)
             case "ClassInstanceType":
-                return self._ref(_jitclass(t.class_type), t)
+                return self._ref(jitclass_of(t.class_type), t)
             case "ClassType":
-                return f"class({self._ref(_jitclass(t), t)})"
+                return f"class({self._ref(jitclass_of(t), t)})"
             case "EnumClass" | "IntEnumClass" | "NamedTupleClass":
                 return f"class({self._ref(t.instance_class, t)})"
             case "ExceptionClass":

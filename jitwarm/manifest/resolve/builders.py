@@ -10,7 +10,10 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from numba.experimental import jitclass
 from numba.extending import overload
+
+_UNFILLED = "_jitwarm_unfilled"
 
 
 def remake(make: Callable[..., Any], function: FunctionType, options: dict[str, Any]) -> Any:
@@ -34,6 +37,23 @@ def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
         function.__code__ = function.__code__.replace(co_filename=file)
     for implementation, options in overloads:
         overload(function, **options)(implementation)
+
+
+def make_jitclass(name: str, members: dict[str, object], fields: list[tuple[str, object]]) -> object:
+    return jitclass(fields)(type(name, (), members))
+
+
+def make_type(constructor: Callable[..., Any], args: tuple[object, ...], state: dict[str, object]) -> Any:
+    """A type of an extension's. Numba keeps one instance of equal types, so this may be one that is in use."""
+    made = constructor(*args)
+    vars(made).update(state, **{_UNFILLED: True})
+    return type(made)._intern(made)
+
+
+def fill_type(numba_type: object, attributes: dict[str, object]) -> None:
+    """Give a new type what its own pickling leaves out, such as caches. The key reads those too."""
+    if vars(numba_type).pop(_UNFILLED, False):
+        vars(numba_type).update(attributes)
 
 
 def make_module(name: str, attributes: dict[str, Any]) -> ModuleType:

@@ -31,6 +31,9 @@ BUILDERS = {
     "callable": "jitwarm.manifest.resolve.builders:remake",
     "function": "jitwarm.manifest.resolve.builders:make_function",
     "function state": "jitwarm.manifest.resolve.builders:fill_function",
+    "jitclass": "jitwarm.manifest.resolve.builders:make_jitclass",
+    "type": "jitwarm.manifest.resolve.builders:make_type",
+    "type state": "jitwarm.manifest.resolve.builders:fill_type",
     "module": "jitwarm.manifest.resolve.builders:make_module",
     "array": "jitwarm.manifest.resolve.arrays:make_array",
     "ctypes function": "jitwarm.manifest.resolve.c_functions:make_ctypes_function",
@@ -138,15 +141,18 @@ def load(path: str, script: str | None, resolve: Resolve) -> tuple[object, list[
 class _Unpickler(pickle.Unpickler):
     resolve: Resolve
 
-    def persistent_load(self, reference: tuple[str, str]) -> Any:
+    def persistent_load(self, reference: tuple[Any, ...]) -> object:
         from jitwarm.signature.build import parse
 
-        kind, text = reference
+        kind, text, *classes = reference
         if kind == "address":
             return c_functions.stand_in_address(int(text))
         if kind == "builder":
             return _builder(text)
-        return parse(text, self.resolve).args[0] if kind == "type" else self.resolve(text)
+        if kind == "type":
+            copied = {f"captured:{number}": cls for number, cls in enumerate(classes)}
+            return parse(text, lambda name: copied.get(name) or self.resolve(name)).args[0]
+        return self.resolve(text)
 
     def find_class(self, module: str, name: str) -> Any:
         if module.startswith(_FORMAT_1_PACKAGE):

@@ -15,6 +15,8 @@ from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import capture, copying, naming
 from jitwarm.manifest.resolve.copying import Depth
 from jitwarm.signature.names import MAIN_MODULES, importable_name
+from jitwarm.signature.spell import jitclass_of
+from jitwarm.targets.cpu.class_members import constructed_class, member_of_class
 
 Keep = Callable[[str, bytes], str]
 """Saves a file, given a name for it and its content, and returns its path."""
@@ -22,18 +24,30 @@ Keep = Callable[[str, bytes], str]
 
 def captures_of(request: Request, keep: Keep) -> Iterator[Entry]:
     """Entries with ever deeper copies. Raises `CaptureError` or `SignatureError` at one that cannot be made."""
-    worthwhile = {Depth.NAMELESS}
+    thing, worthwhile = _listed_callable(request), {Depth.NAMELESS}
     for depth in Depth:
         if depth not in worthwhile:
             continue
         text, objects = signature_of(request, depth)
-        if depth is Depth.NAMELESS and not objects and importable_name(request.owner):
+        if depth is Depth.NAMELESS and len(signature_of(request, Depth.EXTENSIONS)[1]) > len(objects):
+            worthwhile |= {Depth.JITTED, Depth.EXTENSIONS}  # they copy functions or classes in the signature
+        if depth is Depth.NAMELESS and not objects and thing is request.owner and importable_name(thing):
             worthwhile.add(Depth.JITTED)  # this copy would hold nothing but the name
             continue
-        copy = copying.copy(request.owner, objects, deep=depth)
+        copy = copying.copy(thing, objects, deep=depth)
         worthwhile |= copy.deeper
         if copy.functions or objects:
             yield from _entry(request, text, copy, keep)
+
+
+def _listed_callable(request: Request) -> object:
+    """What `Finder.find` has to give. For a function that Numba generated, that is a class or `(jitclass, member)`."""
+    if request.kind != "jit" or member_of_class(request.function, request.args) is None:
+        return request.owner
+    return constructed_class(request.function) or (
+        jitclass_of(request.args[0].class_type),
+        request.label.rpartition(".")[2],
+    )
 
 
 def signature_of(request: Request, depth: Depth) -> tuple[str, list[object]]:
@@ -41,11 +55,8 @@ def signature_of(request: Request, depth: Depth) -> tuple[str, list[object]]:
     objects: list[object] = []
 
     def name(thing: object) -> str:
-        if not (depth >= Depth.JITTED and hasattr(thing, "py_func")) and (found := importable_name(thing)):
-            return found
-        if not any(thing is other for other in objects):
-            objects.append(thing)
-        return f"captured:{[id(other) for other in objects].index(id(thing))}"
+        importable = None if copying.is_copied(thing, depth) else importable_name(thing)
+        return importable or copying.captured_name(thing, objects)
 
     return naming.signature_text(request, name, with_return_type=True), objects
 

@@ -14,6 +14,7 @@ from numba.core import types
 from numba.core.dispatcher import LiftedLoop
 from numba.core.extending import _Intrinsic
 from numba.core.serialize import NumbaPickler
+from numba.experimental.jitclass.base import JitClassType
 
 from jitwarm.core import faults, origins, registry
 from jitwarm.core.backend import Recipe
@@ -23,8 +24,7 @@ from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.linking import loops
 from jitwarm.manifest import libraries
-from jitwarm.manifest.resolve import arrays, c_functions, capture
-from jitwarm.manifest.resolve.builders import fill_function, make_function, make_module, remake
+from jitwarm.manifest.resolve import arrays, builders, c_functions, capture
 from jitwarm.signature.names import importable_name
 from jitwarm.signature.spell import spell
 
@@ -38,7 +38,7 @@ class Depth(enum.IntEnum):
 
     NAMELESS = 0  # only what has no importable name
     JITTED = 1  # also every jitted function, with the globals and module attributes that it reads now
-    EXTENSIONS = 2  # also the program's own overloads and intrinsics, and the functions that they call
+    EXTENSIONS = 2  # also the program's own overloads, intrinsics and jitclasses, and the functions that they call
 
 
 class Copy(NamedTuple):
@@ -59,6 +59,20 @@ def copy(thing: object, objects: list[object], *, deep: int) -> Copy:
         culprit = next(_unpicklable(pickler), "it, or a type in its signature,")
         raise CaptureError(f"{culprit} cannot be captured ({type(error).__name__}: {error})") from None
     return Copy(file.getvalue(), pickler.functions, pickler.names, pickler.deeper)
+
+
+def captured_name(thing: object, objects: list[object]) -> str:
+    """The name `captured:N` of `thing`, which is added to `objects` unless it is there."""
+    if not any(thing is other for other in objects):
+        objects.append(thing)
+    return f"captured:{[id(other) for other in objects].index(id(thing))}"
+
+
+def is_copied(thing: object, depth: Depth) -> bool:
+    """Whether a copy of this depth holds a function or class in a signature by value, although it may have a name."""
+    if isinstance(thing, JitClassType):
+        return depth >= Depth.EXTENSIONS and _is_own_extension_code(thing)
+    return depth >= Depth.JITTED and hasattr(thing, "py_func")
 
 
 def _unpicklable(failed: _Pickler) -> Iterator[str]:
@@ -95,7 +109,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             self.names.add(name)
         return name
 
-    def persistent_id(self, thing: object) -> tuple[str, str] | None:
+    def persistent_id(self, thing: object) -> tuple[object, ...] | None:
         if isinstance(thing, type | FunctionType) and (builder := capture.builder_name(thing)):
             return "builder", builder
         if c_functions.is_address(thing):
@@ -103,9 +117,20 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         if isinstance(thing, types.Type):
             if not isinstance(thing, types.Dispatcher | types.Omitted):
                 with tolerate(SignatureError):
-                    return "type", spell([thing], self._name)
+                    return self._type(thing)
             return None
         return ("name", name) if self._may_import(thing) and (name := self._name(thing)) else None
+
+    def _type(self, numba_type: types.Type) -> tuple[object, ...]:
+        """Its text, and the jitclasses in it that are copied. Pickle would keep their addresses in the type's name."""
+        classes: list[object] = []
+
+        def name(thing: object) -> str | None:
+            if isinstance(thing, JitClassType) and not (self._may_import(thing) and importable_name(thing)):
+                return captured_name(thing, classes)
+            return self._name(thing)
+
+        return "type", spell([numba_type], name), *classes
 
     def _may_import(self, thing: object) -> bool:
         """Whether to refer to `thing` by its name, if it has one. Pickle itself does so for Numba's and NumPy's."""
@@ -125,18 +150,34 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
     def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
+        if isinstance(thing, types.Type) and _hides_state(type(thing)):
+            attributes = {name: value for name, value in vars(thing).items() if name != "_code"}
+            return builders.make_type, thing.__reduce__()[1], attributes, None, None, builders.fill_type
+        if isinstance(thing, JitClassType):
+            return self._jitclass(thing)
         if isinstance(thing, LiftedLoop):
             self._jitted.add(thing.py_func)
             return loops.Portable(thing, self._as_compiled).__reduce__()
         if isinstance(thing, _Attributes):
-            return make_module, (thing.name, thing.values)
+            return builders.make_module, (thing.name, thing.values)
         if isinstance(thing, FunctionType) and not origins.is_toolchain(thing):
             return self._function(thing)
         if recipe := _recipe(thing):
             function, (make, options) = recipe
             self._jitted.add(function)
-            return remake, (make, function, options)
+            return builders.remake, (make, function, options)
         return arrays.reduce(thing) or c_functions.reduce(thing) or super().reducer_override(thing)
+
+    def _jitclass(self, cls: Any) -> tuple[object, ...]:
+        original = cls.__base__
+        members: dict[str, object] = {"__module__": origins.module_name(original.__module__)}
+        members["__qualname__"] = original.__qualname__
+        for name, member in (pair for base in original.__mro__[-2::-1] for pair in vars(base).items()):
+            if isinstance(member, FunctionType | property | staticmethod):
+                members[name] = member
+                functions = member, *(getattr(member, part, None) for part in ("fget", "fset", "__func__"))
+                self._jitted.update(each for each in functions if isinstance(each, FunctionType))
+        return builders.make_jitclass, (original.__name__, members, list(cls.class_type.struct.items()))
 
     def _function(self, function: FunctionType) -> tuple[object, ...]:
         self.functions.append(function)
@@ -151,7 +192,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
         state = namespace, cells, attributes | vars(function), overloads
         code = marshal.dumps(_without_folders(function.__code__))
-        return make_function, (code,), state, None, None, fill_function
+        return builders.make_function, (code,), state, None, None, builders.fill_function
 
     def _as_compiled(self, value: object) -> object:
         """A global or closure value of compiled code, without the contents of arrays that Numba does not copy."""
@@ -201,11 +242,19 @@ def _cells(function: FunctionType) -> dict[int, object]:
 
 
 def _is_own_extension_code(thing: object) -> bool:
-    """Whether it is the program's own function or intrinsic, and a copy can bring along all its registrations."""
+    """Whether it is the program's own function, intrinsic or jitclass, and a copy can have all its registrations."""
+    if isinstance(thing, JitClassType):
+        return not libraries.is_installed(thing.__base__.__module__)
     function = thing._defn if isinstance(thing, _Intrinsic) else thing
     if not isinstance(function, FunctionType) or libraries.is_installed(function.__module__ or ""):
         return False
     return all(each.template for each in extensions.index.attached(function))
+
+
+def _hides_state(cls: type[types.Type]) -> bool:
+    """Whether an extension's type chooses, by `__getstate__` alone, what its pickle holds."""
+    chooses = any("__getstate__" in vars(base) for base in cls.__mro__ if not origins.is_toolchain(base))
+    return chooses and cls.__reduce__ is types.Type.__reduce__
 
 
 def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
