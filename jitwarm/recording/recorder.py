@@ -11,14 +11,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from jitwarm.core import settings
+from jitwarm.core import patterns, settings
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.reasons import printable
 from jitwarm.manifest import libraries, loader, pruning, writer
 from jitwarm.manifest.model import VERSION, Entry, Manifest
 from jitwarm.manifest.resolve import at_import, find, listing
-from jitwarm.monitor import hub, patterns
+from jitwarm.monitor import hub
 from jitwarm.recording import choosing, files
 from jitwarm.recording.listener import Listener
 from jitwarm.recording.seen import Seen

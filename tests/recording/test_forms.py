@@ -146,3 +146,28 @@ def test_what_holds_an_address_is_captured(project):
     assert project.jitwarm("warm", "m.yaml", "-j", 1).stderr == ""
     done = project.jitwarm("run", "--manifest", "m.yaml", "--strict", "app.py")
     assert (done.stdout, done.stderr, done.passes) == ("9.0 7.0 6.0\n", "", 0)
+
+
+def test_jitclasses_that_no_name_reaches_are_captured(project):
+    project.write({"app.py": """
+        from numba.experimental import jitclass
+        @jitclass([("n", numba.int64)])
+        class Named:
+            def __init__(self): self.n = START
+        @njit
+        def peek(box): return box.n
+        def main(k):
+            global START
+            START = 5
+            @jitclass([("n", numba.int64)])
+            class Local:
+                def __init__(self, n): self.n = n
+                def scaled(self): return self.n * k
+            print(Local(2).scaled(), peek(Local(1)), peek(Named()))
+        main(3)
+    """})  # fmt: skip
+    project.jitwarm("record", "--require-all", "-o", "m.yaml", "app.py")
+    shutil.rmtree(project.store)
+    assert project.jitwarm("warm", "m.yaml", "-j", 1).stderr == ""
+    done = project.jitwarm("run", "--manifest", "m.yaml", "--strict", "app.py")
+    assert (done.stdout, done.stderr, done.passes) == ("6 1 5\n", "", 0)

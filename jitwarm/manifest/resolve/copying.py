@@ -150,9 +150,11 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
     def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
-        if isinstance(thing, types.Type) and _hides_state(type(thing)):
+        if isinstance(thing, types.Type) and type(thing).__reduce__ is types.Type.__reduce__ and _hides_state(thing):
             attributes = {name: value for name, value in vars(thing).items() if name != "_code"}
-            return builders.make_type, thing.__reduce__()[1], attributes, None, None, builders.fill_type
+            *construction, state = thing.__reduce__()[1]
+            # With a new dict each time, a type that is met again inside its own state is still made whole.
+            return builders.make_type, (*construction, dict(state)), attributes, None, None, builders.fill_type
         if isinstance(thing, JitClassType):
             return self._jitclass(thing)
         if isinstance(thing, LiftedLoop):
@@ -251,10 +253,12 @@ def _is_own_extension_code(thing: object) -> bool:
     return all(each.template for each in extensions.index.attached(function))
 
 
-def _hides_state(cls: type[types.Type]) -> bool:
-    """Whether an extension's type chooses, by `__getstate__` alone, what its pickle holds."""
-    chooses = any("__getstate__" in vars(base) for base in cls.__mro__ if not origins.is_toolchain(base))
-    return chooses and cls.__reduce__ is types.Type.__reduce__
+def _hides_state(part: object) -> bool:
+    """Whether a type, or one that is nested in it, has an extension's `__getstate__`."""
+    if isinstance(part, types.Type):
+        bases = (base for base in type(part).__mro__ if not origins.is_toolchain(base))
+        return any("__getstate__" in vars(base) for base in bases) or (part.key is not part and _hides_state(part.key))
+    return isinstance(part, tuple) and any(map(_hides_state, part))
 
 
 def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
