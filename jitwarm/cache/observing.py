@@ -58,6 +58,7 @@ def _module_attribute(original: Original, context: Any, module_type: Any, name: 
     module, request = module_type.pymod, thread.open[-1] if thread.open else None
     if thread.notes is not None and request and request.graph and (id(module), name) not in request.graph.attributes:
         numbas_code = request.request.is_numbas_own or thread.notes is not request.notes
+        numbas_code = numbas_code and module_type not in request.request.args  # as its `getattr` is handed a module
         if not origins.is_toolchain(module) or module is config or not (numbas_code or _is_code(module, name)):
             note("attribute", module, (name,), False)
     return original(context, module_type, name)

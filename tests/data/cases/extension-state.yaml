@@ -552,3 +552,49 @@ intrinsic-reads-logger-handlers:
   steps:
   - {args: '2', prints: "0"}
   - {args: '3', prints: "1"}
+intrinsic-imports-a-module-by-name:
+  files:
+    params.py: |
+      import sys
+      K = int(sys.argv[1])
+    main.py: |
+      import importlib, params
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, importlib.import_module("params").K)
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+rule-for-inlining-reads-a-global:
+  files:
+    main.py: |
+      import sys
+      S = {"inline": sys.argv[1] == "yes"}
+      def g(x): pass
+      numba.extending.overload(g, inline=lambda *_: S["inline"], jit_options={"error_model": "numpy"})(lambda x: lambda x: 1 / x)
+      try: print(njit(lambda x: g(x))(0.0))
+      except ZeroDivisionError: print("zero")
+  steps:
+  - {args: 'yes', prints: zero}
+  - {args: 'no', prints: inf}
+intrinsic-reads-a-docstring:
+  files:
+    main.py: |
+      import sys
+      def table(): pass
+      table.__doc__ = sys.argv[1]
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, int(table.__doc__))
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+getattr-of-a-value-added-to-math:
+  files:
+    main.py: |
+      import math, sys
+      math.gain, NAME = int(sys.argv[1]), "gain"
+      print(njit(lambda: getattr(math, NAME))())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
