@@ -90,7 +90,18 @@ def _cpus(manifest: Manifest, more: Sequence[str]) -> list[str]:
     if unknown := next((name for name in names if name not in LEVELS), None):
         message = f"cannot build for the CPU {unknown}; choose from {', '.join(LEVELS)}"
         raise _fault(manifest if unknown in manifest.cpu else "--cpu", message)
+    for name in names:
+        if name != "generic" and (host := _host_architecture()) != "x86_64":
+            message = f"cannot build for {name} on {host}; warm on an x86-64 machine, or choose generic"
+            raise _fault(manifest if name in manifest.cpu else "--cpu", message)
     return names
+
+
+def _host_architecture() -> str:
+    """The one that Numba builds for, which under an emulator is not the hardware's."""
+    from llvmlite.binding import get_process_triple
+
+    return str(get_process_triple()).partition("-")[0]
 
 
 def _architectures(manifest: Manifest, more: Sequence[str]) -> list[str]:
