@@ -81,7 +81,7 @@ class Program:
             k = self._pick(f"value {n}", VALUES)
             holder = reader = PARTS["direct"][self._pick(f"reading {n}", PARTS["direct"])]
             extension = ""
-        if "write" in holder:
+        if "write" in holder and not reader.get("no writes"):
             self._later.append((fill(holder["write"], k=11), reader.get("emits", False)))
         inner = self._pick(f"callee {n}", ["x", *(f"f{m}(x)" for m in range(n) for _ in range(3))]) if n else "x"
         body = self._pick(f"body {n}", BODIES).format("a", "b")

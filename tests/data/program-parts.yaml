@@ -225,6 +225,7 @@ extensions:
           return nt.int64(), lambda context, builder, signature, args: context.get_constant(nt.int64, k)
     read: e$n()
     emits: true
+    no writes: true  # one after a load is a difference that docs/limits.md lists
   code of an intrinsic:
     setup: |
       @intrinsic

@@ -78,5 +78,6 @@ def test_the_standard_library(patterns):
 
 
 def test_no_new_instruction_reads_a_name():
-    names = {dis.opname[operation] for operation in (*dis.hasname, *dis.hasfree, *dis.hasconst) if operation < 256}
+    takers = {*dis.hasname, *dis.hasfree, *dis.hasconst}
+    names = {name for name, operation in dis.opmap.items() if operation in takers and operation < 256}
     assert {name for name in names if not name.startswith(("STORE_", "DELETE_", "INSTRUMENTED_"))} <= set(KNOWN.split())
