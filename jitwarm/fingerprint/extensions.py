@@ -194,12 +194,8 @@ class Index(Part):
 
     def _add_lowering(self, section: str, item: Any) -> None:
         function, pattern = item[0], item[-1]
-        is_wrapped = section.endswith("attrs") and "real_impl" in function.__code__.co_freevars
-        if origins.home(function.__closure__[0].cell_contents if is_wrapped else function) in (
-            "numba.core.typing.templates",
-            "numba.cuda.typing.templates",
-        ):
-            return  # made from an attribute template at a moment that depends on what has compiled
+        if _is_made_by_a_template(function):
+            return
         key = item[1] if len(item) == 3 else None
         parts = {"code": function, "types": pattern}
         found = Registration(
@@ -255,6 +251,14 @@ def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, wak
         if answer is not None:
             return True
     return False
+
+
+def _is_made_by_a_template(lowering: Any) -> bool:
+    """A template adds such a lowering at a moment that depends on what has compiled. The key has the template."""
+    if getattr(getattr(lowering, "__code__", None), "co_freevars", ()) == ("real_impl",):  # for an attribute
+        lowering = lowering.__closure__[0].cell_contents
+    in_numba = origins.home(lowering) in ("numba.core.typing.templates", "numba.cuda.typing.templates")
+    return in_numba or "._init_once.<locals>." in getattr(lowering, "__qualname__", "")
 
 
 def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:

@@ -43,7 +43,7 @@ def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
             continue
         for name in {**before, **facts}:
             old, new = before.get(name, "not set"), facts.get(name, "not set")
-            if old == new:
+            if old == new or (name.startswith("global ") and name not in facts):  # a finding that was not read
                 continue
             if owner == SETTINGS:
                 reasons.append(Reason(f"{name} {old}, now {new}", "settings-changed"))
