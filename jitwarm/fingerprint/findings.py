@@ -148,8 +148,8 @@ def _file_digest(path: str) -> str:
 
 def _logger(reader: Reader, node: Node, name: str) -> None:
     logger = logging.getLogger(name)
-    node.label = "logging"
-    node.facts[f"level of logger {name}"] = repr((logger.getEffectiveLevel(), logger.disabled, logger.manager.disable))
+    node.label, levels = "logging", (logger.level, logger.getEffectiveLevel(), logger.disabled, logger.manager.disable)
+    node.facts[f"level of logger {name}"] = repr(levels)
 
 
 class CachedCall(NamedTuple):

@@ -37,6 +37,12 @@ def reaches_outside(value: object) -> bool:
     return root not in origins.TOOLCHAIN and root.strip("_") not in _COMPUTING
 
 
+def reads_pythons_settings(function: object) -> bool:
+    """Such as `sys.getrecursionlimit`. The standard library may use them for its own bookkeeping."""
+    name = getattr(function, "__name__", "")
+    return origins.home(function) == "sys" and name.startswith("get") and name != "getsizeof"
+
+
 def remembers_the_outside(module: str, function: str) -> bool:
     """For a function of Python's or NumPy's that is written in Python."""
     return module in _REMEMBERING_MODULES or function in _NUMPY_SETTINGS

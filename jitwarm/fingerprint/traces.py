@@ -128,7 +128,11 @@ def predicted(reader: Reader, function: FunctionType) -> Trace:
     for chain in found.globals:
         value = _end_of(namespace, chain)
         own_kind = value if callable(value) or isinstance(value, ModuleType) else type(value)
-        if origins.is_toolchain(own_kind) and (outside.reaches_outside(own_kind) or _needs_a_watch(chain, namespace)):
+        if origins.is_toolchain(own_kind) and (
+            outside.reaches_outside(own_kind)
+            or outside.reads_pythons_settings(own_kind)
+            or _needs_a_watch(chain, namespace)
+        ):
             trace.doubt(label, f"{label} uses {'.'.join(chain)}, whose result can differ from one process to the next")
     if _LOGGER_QUESTIONS & found.names:
         trace.doubt(label, f"{label} asks a logger for its level")

@@ -77,6 +77,8 @@ class _Watch:
                 self.note(frame, Finding("import", (imported, ())))
         elif frame.f_globals is vars(logging) and name in ("isEnabledFor", "getEffectiveLevel"):
             self.note(frame, Finding("logger", (frame.f_locals["self"].name,)))
+        elif frame.f_code is logging.getLogger.__code__ and frame.f_back and "level" in frame.f_back.f_code.co_names:
+            self.note(frame, Finding("logger", (frame.f_locals["name"] or "root",)))
         elif outside.remembers_the_outside(module, name) and frame.f_back and _whose(frame.f_back) == "program":
             self._doubt(frame, f"calls {module}.{name}(), whose result can differ from one process to the next")
 
@@ -99,7 +101,9 @@ class _Watch:
         elif name in outside.IDENTIFYING:
             if whose == "program" and frame.f_code.co_name not in ("__hash__", "__eq__"):
                 self._doubt(frame, f"calls {name}(), whose result differs from one process to the next")
-        elif name != "fspath" and outside.reaches_outside(function):
+        elif (name != "fspath" and outside.reaches_outside(function)) or (
+            whose == "program" and outside.reads_pythons_settings(function)
+        ):
             self._doubt(frame, f"calls {home}.{name}(), whose result can differ from one process to the next")
 
     def note(self, frame: FrameType, finding: Finding, *, inclusive: bool = False) -> None:

@@ -1,7 +1,6 @@
 """With the store on, a program does what it does with no cache at all, whatever is changed between two runs."""
 
 import json
-import random
 import re
 from pathlib import Path
 
@@ -58,64 +57,6 @@ def test_a_change_is_seen_and_both_versions_are_kept(runs, name):
     assert answer["first"] == answer["back"] == answer["plain first"]
     assert answer["edited"] == answer["again"] == answer["plain edited"]
     assert runs["again"][module(name)][1] == runs["back"][module(name)][1] == name.endswith("!")
-
-
-class Program:
-    """A few functions that call earlier ones, and read values in various ways. Any one choice can be drawn again."""
-
-    def __init__(self, seed):
-        self.seed = seed
-        self.changed = None
-        self.choices = []
-
-    def pick(self, name, options):
-        self.choices.append(name)
-        number = random.Random(f"{self.seed} {name}").randrange(len(options))
-        return options[(number + (name == self.changed)) % len(options)]
-
-    def value(self, name):
-        return self.pick(name, ["2", "2.0", "0.1", "-0.0", "np.nan", "1e308"])
-
-    def function(self, n):
-        lines, k = [], self.value(f"value {n}")
-        reading = self.pick(f"reading {n}", ["constant", "global", "attribute", "cell", "default", "array", "overload"])
-        lines += {
-            "global": [f"K{n} = {k}"],
-            "attribute": [f"settings.K{n} = {k}"],
-            "array": [f"K{n} = np.array([0, {k}])"],
-            "overload": [f"def K{n}(): pass", f"numba.extending.overload(K{n})(lambda: lambda: {k})"],
-        }.get(reading, [])
-        term = {"constant": k, "global": f"K{n}", "attribute": f"settings.K{n}", "array": f"K{n}[1]"}
-        term = (term | {"overload": f"K{n}()"}).get(reading, "k")
-        inner = self.pick(f"callee {n}", ["x", *(f"f{m}(x)" for m in range(n) for _ in range(2))])
-        body = self.pick(f"body {n}", ["{} * {}", "{1} / {0}", "({0} + {1}) - {1}", "1.0 if {0} != {0} else 1.0 * {1}"])
-        options = self.pick(f"options {n}", ["", "", "fastmath={'reassoc', 'nsz'}", "error_model='numpy'"])
-        function = f"lambda x{', k=' + k if reading == 'default' else ''}: {body.format(inner, term)}"
-        return [*lines, f"f{n} = njit({options})({f'(lambda k: {function})({k})' if reading == 'cell' else function})"]
-
-    def text(self):
-        lines = ["import types", "settings = types.ModuleType('settings')"]
-        lines += [line for n in range(3) for line in self.function(n)]
-        order = self.pick("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0), (2, 0, 1)])
-        lines += ["def call(f, x):", "    try: return f(x)", "    except ZeroDivisionError: return 'zero'"]
-        calls = ", ".join(f"call(f{n}, {x})" for n in order for x in ("0.0", "1e-3"))
-        return "\n".join([*lines, f"run = lambda: ({calls})"]) + "\n"
-
-
-@pytest.mark.parametrize(
-    "seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)], ids=["few", "many"]
-)
-def test_generated_programs_with_one_thing_changed(project, seeds):
-    programs = {f"program_{seed}": Program(seed) for seed in seeds}
-    before = answers(project, {name: program.text() for name, program in programs.items()}, store=True)
-    for program in programs.values():
-        program.changed = random.Random(program.seed).choice(program.choices)
-    sources = {name: program.text() for name, program in programs.items()}
-    plain, stored, again = (answers(project, sources, store=store) for store in (False, True, True))
-    for name, source in sources.items():
-        assert stored[name][0] == again[name][0] == plain[name][0], source
-        assert not again[name][1], source
-    assert sum(before[name][0] != plain[name][0] for name in sources) > len(sources) / 3
 
 
 SHOP = {

@@ -598,3 +598,25 @@ getattr-of-a-value-added-to-math:
   steps:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
+intrinsic-asks-sys-for-a-setting:
+  files:
+    main.py: |
+      import sys
+      sys.set_int_max_str_digits(int(sys.argv[1]))
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, sys.get_int_max_str_digits())
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '5002', prints: '5002'}
+  - {args: '5003', prints: '5003'}
+intrinsic-reads-the-level-of-a-logger-that-it-looks-up:
+  files:
+    main.py: |
+      import logging, sys
+      logging.getLogger("app").setLevel(int(sys.argv[1]))
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, logging.getLogger("app").level)
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
