@@ -37,6 +37,7 @@ def no_pth(project, bare):
     return project
 
 
+@pytest.mark.slow
 def test_the_page_on_pythonpath_folders(no_pth):
     assert howto.follow(howto.copy_quickstart(no_pth), "packaging.md", "## Packages in a PYTHONPATH") == ""
     done = no_pth.script("import jitwarm.auto; njit('()')(lambda: 1)", env={"JITWARM_STRICT": 1}, status=1)

@@ -56,7 +56,7 @@ def test_links_lead_somewhere_and_manifests_load(page):
         assert (page.parent / target).exists(), target
     for _, text in blocks(page, "yaml"):
         if "functions" in (data := yaml.safe_load(text)):
-            assert loader.load({key: value for key, value in data.items() if key != "include"}).entries
+            assert loader.load({key: value for key, value in data.items() if key not in ("include", "paths")}).entries
 
 
 def test_every_reason_and_warning_is_explained():

@@ -75,6 +75,7 @@ def names(info, function):
     return {each["name"]: each["type"] for each in found["variables"]}
 
 
+@pytest.mark.slow
 def test_text_for_the_cpu_is_ready_to_use(inspect, project):
     assert "#   total = const(float, 0.0)  :: float64" in inspect(*MEAN).stdout
     module = llvm.parse_assembly(inspect(*MEAN, "--show", "llvm").stdout)
@@ -119,6 +120,7 @@ def test_bad_input_gets_its_cause(inspect, arguments, status, message):
 
 
 @needs_cuda
+@pytest.mark.slow
 def test_text_for_cuda_is_one_module(inspect):
     module = llvm.parse_assembly(inspect(*SQUARES, "--show", "llvm").stdout)
     assert len([each for each in module.functions if "square" in each.name and not each.is_declaration]) == 2
@@ -129,6 +131,7 @@ def test_text_for_cuda_is_one_module(inspect):
 
 
 @needs_cuda
+@pytest.mark.slow
 def test_dwarf_for_cuda_covers_kernel_and_device_function(inspect, project):
     info = json.loads(inspect(*SQUARES, "--show", "dwarf", "--json").stdout)
     assert names(info, "squares") == {"values": "array(float32, 1d, C)", "index": "int64"}

@@ -150,6 +150,7 @@ _STORE_NAMES = (
     Item(_DISPATCHER, "_clear", "Take a signature out of the C table again."),
     Item("numba.core.types.functions:Dispatcher", "_wr", "The function behind the type of a jitted function."),
     Item("numba.core.types.misc:DeferredType", "_define", "What a deferred type stands for."),
+    Item("numba.core.types.abstract:Type", "_intern", "Rebuild an extension's type from a capture.", checked=False),
     Item("numba.core.types.abstract", "_type_reconstructor", "Rebuild a type whose name holds an address."),
     Item("numba.core.types.abstract:Literal", "_literal_type_cache", "A cache, left out of a key.", checked=False),
     Item("numba.core.typing.typeof", "_numba_type_", "How a class can give the type of its instances.", checked=False),

@@ -1,9 +1,9 @@
 """Programs on which a compile cache goes wrong, from the files in tests/data/cases.
 
-A case has `files` and `steps`, and may say what it `needs`. A step may `write` files, `move` the project, `damage` the
-store and set `env`. It then runs main.py with `args`, which must print `prints`; with `warm`, no compiler pass may run.
-With `cycle` it first records a manifest, empties the store and warms, and then runs strictly. A `shell` step runs that
-line instead, and may give the exit `status`, and words that its output `says` or `never_says`.
+A case has `files` and `steps`, and may say what it `needs` and that it is `slow`. A step may `write` files, `move` the
+project, `damage` the store and set `env`. It then runs main.py with `args`, which must print `prints`; with `warm`, no
+compiler pass may run. With `cycle` it first records a manifest, empties the store and warms, and then runs strictly. A
+`shell` step runs that line instead, and may give the exit `status`, and words that its output `says` or `never_says`.
 """
 
 import os
@@ -66,7 +66,9 @@ def play(project, case, *, verify):
             assert (done.passes, done.stderr) == (0, ""), f"step {number}"
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("slow" in CASES[name])) for name in CASES]
+)
 def test_case(project, name):
     play(project, CASES[name], verify=False)
 

@@ -29,6 +29,7 @@ def walk(events):
         yield from walk(event["children"])
 
 
+@pytest.mark.slow
 def test_sixteen_cold_processes_compile_each_entry_once(project):
     project.write(APP)
     processes = [project.start("-m", "jitwarm", "run", "--log", "log.jsonl", "app.py") for _ in range(16)]
@@ -36,6 +37,7 @@ def test_sixteen_cold_processes_compile_each_entry_once(project):
     assert sum(event["outcome"] == "compile" for event in walk(project.log())) == 5
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment(project):
     """The process dies at its n-th step on the store's files, whichever that is."""
     project.write(APP | {"doomed.py": """
@@ -56,6 +58,7 @@ def test_a_kill_at_any_moment(project):
         assert (done.stdout, done.stderr, upkeep.verify(Store(project.store)).problems) == (ANSWER, "", [])
 
 
+@pytest.mark.slow
 def test_the_loss_of_any_entry(project):
     project.write(APP).jitwarm("run", "app.py")
     store = Store(project.store)
@@ -118,6 +121,7 @@ def manifest(*entries):
     }
 
 
+@pytest.mark.slow
 def test_a_worker_that_crashes_or_hangs_costs_its_own_entry(project):
     entries = ("lib:crashes", "[f8]"), ("fatal:f", "[i8]"), ("lib:hangs", "[i8]"), ("lib:fine", "[i8, f8]")
     done = project.write(TROUBLE | manifest(*entries)).jitwarm("warm", "m.yaml", "--timeout", 10, "-j", 2, status=1)

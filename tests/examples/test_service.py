@@ -149,6 +149,7 @@ def test_from_a_cold_start_no_request_compiles(service):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the Dockerfile builds for x86-64")
+@pytest.mark.slow
 def test_the_steps_of_the_dockerfile(service):
     """Warm on another CPU, make everything read-only, and serve as another user if the tests run as root."""
     warm = [sys.executable, "-m", "jitwarm", *shlex.split(instruction("RUN jitwarm"))]

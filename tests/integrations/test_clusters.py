@@ -65,6 +65,7 @@ def project(project):
 
 
 @needs("distributed")
+@pytest.mark.slow
 def test_the_plugin_readies_every_worker_and_reports_misses(project):
     project.script("""
         import geo, hosts, jitwarm, pytest, tasks, witness
@@ -102,6 +103,7 @@ def test_the_plugin_readies_every_worker_and_reports_misses(project):
 
 
 @needs("distributed")
+@pytest.mark.slow
 def test_a_late_worker_warms_after_the_plugin_that_installs_the_library(project):
     project.write({"wheel/extra.py": "f = njit(lambda x: x + 1)"}).script("""
         import asyncio, os, sys, hosts
@@ -124,6 +126,7 @@ def test_a_late_worker_warms_after_the_plugin_that_installs_the_library(project)
 
 
 @needs("distributed")
+@pytest.mark.slow
 def test_an_executor_brings_entries_home_though_a_worker_is_killed(project):
     done = project.script("""
         import threading, geo, hosts, jitwarm, psutil, witness

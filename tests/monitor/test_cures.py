@@ -110,6 +110,7 @@ def test_recording_ends_what_has_no_lines(project):
     assert refusals(project, calls=unnamed)[0] == {}
 
 
+@pytest.mark.slow
 def test_what_is_listed_is_never_suggested_again(project):
     """The manifest was warmed, and the program changes a global before its call."""
     manifest = "functions:\n  - function: lib:scaled\n    signatures: [(int64)]\n"

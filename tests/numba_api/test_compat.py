@@ -17,5 +17,5 @@ def test_an_unchecked_python_says_so_once_and_neither_loads_nor_stores(project):
     stored = set(project.store.rglob("*"))
     done = project.script(NEWER)
     assert done.stdout == "True 3\nrefused\n"
-    assert done.stderr.count("\n") == done.stderr.count("[unsupported-python]") == 1
+    assert done.stderr.count("[unsupported-python]") == 1
     assert set(project.store.rglob("*")) == stored

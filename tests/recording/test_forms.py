@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pytest
 import yaml
 
 FILES = {
@@ -66,6 +67,7 @@ def test_what_no_name_reaches_is_captured(project):
     assert (done.stdout, done.stderr, done.passes) == ("[2, 2, 2] 8 4 5\n", "", 0)
 
 
+@pytest.mark.slow
 def test_an_import_that_no_longer_compiles_fails_the_check_until_it_is_pruned(project):
     project.write({"app.py": "import lib", "lib.py": """
         import os
@@ -89,6 +91,7 @@ def test_a_variable_that_a_recorded_block_sets_does_not_reach_the_check(project)
     """)
 
 
+@pytest.mark.slow
 def test_captures_are_recognised_mended_and_pruned(project):
     generate = "def generate(k): return njit(eval(f'lambda x: x + {k}'))\n"
     project.write({"lib.py": generate, "app.py": "import lib; lib.generate(1)(1); lib.generate(2)(1)"})
@@ -109,6 +112,7 @@ def test_captures_are_recognised_mended_and_pruned(project):
     assert damaged.read_bytes().partition(b"\n")[2] == content.partition(b"\n")[2]
 
 
+@pytest.mark.slow
 def test_what_holds_an_address_is_captured(project):
     project.write({"app.py": """
         import ctypes, ctypes.util, time
@@ -148,6 +152,7 @@ def test_what_holds_an_address_is_captured(project):
     assert (done.stdout, done.stderr, done.passes) == ("9.0 7.0 6.0\n", "", 0)
 
 
+@pytest.mark.slow
 def test_jitclasses_that_no_name_reaches_are_captured(project):
     project.write({"app.py": """
         from numba.experimental import jitclass

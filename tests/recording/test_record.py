@@ -146,6 +146,7 @@ def test_what_was_seen_is_kept_however_the_program_ends(project, ending):
     assert listed(project) == {"lib:f": ["(int64,)"]}
 
 
+@pytest.mark.slow
 def test_merging_only_replace_and_check(project):
     mine = "# ours\nversion: 1\nfunctions:\n  - function: lib:f  # hot\n    signatures:\n      - (f4,)\n"
     project.write(SMALL | {"m.yaml": mine, "app.py": "import lib; lib.f(1); lib.g(1)"})

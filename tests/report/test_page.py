@@ -154,6 +154,7 @@ def test_a_log_with_no_time_in_it_still_makes_a_page(show, events):
     assert "NaN" not in page.inner_text("body")
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_events_make_a_small_document_in_which_each_can_be_found(show):
     page = show(
         {"function": f"m:f{n % 1000}", "signature": f"(t{n},)", "pid": n % 200, "time": n, "seconds": 0.5}

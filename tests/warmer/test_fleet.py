@@ -37,6 +37,7 @@ FILES = {
 PRINTED = "4 4.0 3 [2.] (1+1j)\n"
 
 
+@pytest.mark.slow
 def test_one_machine_builds_and_the_others_load_over_http(project):
     pytest.importorskip("fsspec")
     remote = project.root / "remote"
@@ -89,6 +90,7 @@ def test_a_source_serves_where_the_local_entry_is_for_another_cpu(project):
     assert project.jitwarm("run", "--from", "right", "--strict", "app.py").passes == 0
 
 
+@pytest.mark.slow
 def test_the_page_on_sources_against_s3(project):
     with s3_server() as variables:
         project.env |= variables

@@ -108,6 +108,7 @@ def test_what_cannot_run_as_python_is_known_beforehand(project):
     """)
 
 
+@pytest.mark.slow
 def test_waiting_failing_and_the_other_modes(project):
     done = project.write({"lib.py": LIBRARY}).script(SETTLE + """
     import lib, pytest

@@ -54,6 +54,7 @@ def test_libraries_add_up_and_leave_the_application_alone(project):
     assert not default.exists() and not (project.folder / "others-store").exists()
 
 
+@pytest.mark.slow
 def test_numbas_cache_stays_right_for_the_applications_callers_of_a_library(project):
     """Numba would keep the library's code inside its caller's, without the names that a load binds."""
     project.write({
@@ -114,6 +115,7 @@ def test_a_bad_package_does_not_hold_up_the_others(project):
     assert "no installed package" in project.jitwarm("warm", "--installed").stderr
 
 
+@pytest.mark.slow
 def test_the_example_is_recorded_shipped_and_used_with_no_compile(project):
     pytest.importorskip("hatchling")
     example, site, elsewhere = howto.ROOT / "examples" / "library", project.root / "site", project.root / "elsewhere"

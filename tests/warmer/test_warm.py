@@ -104,6 +104,7 @@ def test_each_failure_has_its_line_and_the_rest_is_warmed(project):
 
 
 @pytest.mark.parametrize("store", [None, False])
+@pytest.mark.slow
 def test_warm_in_a_program(project, store):
     project.write(FILES).script(f"""
         import jitwarm, lib, pytest
@@ -181,6 +182,7 @@ def test_warming_is_invisible(project):
         assert (done.stdout, done.passes) == (plain[order], 0)
 
 
+@pytest.mark.slow
 def test_warming_what_cannot_be_stored_is_invisible_too(project):
     text = INVISIBLE["lib.py"].replace("x != x", "x != x or zero() > 0").replace("2 * x", "2 * x + zero()")
     project.write(
@@ -191,6 +193,7 @@ def test_warming_what_cannot_be_stored_is_invisible_too(project):
         assert project.python("app.py", order, "warm").stdout == project.python("app.py", order).stdout
 
 
+@pytest.mark.slow
 def test_every_kind_of_callable_by_hand(project):
     project.write({
         "lib.py": """
@@ -236,6 +239,7 @@ def test_every_kind_of_callable_by_hand(project):
     assert (done.stdout, done.passes) == (project.python("app.py").stdout, 0)
 
 
+@pytest.mark.slow
 def test_workloads_run_in_workers_and_their_compiles_are_planned(project):
     project.write(FILES | {
         "exercise.py": "import lib\ndef run(): print('exercise'); lib.shared(1); lib.make(7)(1)",
@@ -251,6 +255,7 @@ def test_workloads_run_in_workers_and_their_compiles_are_planned(project):
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the levels are those of x86-64")
+@pytest.mark.slow
 def test_code_for_another_cpu(project):
     project.write(FILES)
     project.jitwarm("warm", "good.yaml", "--cpu", "x86-64-v2")
@@ -264,6 +269,7 @@ def test_code_for_another_cpu(project):
     assert "x86-64-v3" in project.jitwarm("warm", "good.yaml", "--cpu", "pentium", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_limit_spares_the_manifest_being_warmed(project):
     project.write(FILES | {"other.py": "njit(lambda: 1)()"}).jitwarm("run", "other.py")
     project.jitwarm("warm", "good.yaml", env={"JITWARM_STORE_LIMIT": "1kB"})
@@ -339,6 +345,7 @@ def test_container_limits_bound_the_jobs(tmp_path, files, expected):
     assert default_jobs(str(tmp_path)) == (expected or unlimited)
 
 
+@pytest.mark.slow
 def test_callees_that_were_compiled_before_warming_began(project):
     project.write({
         "lib.py": """

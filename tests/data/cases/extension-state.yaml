@@ -1,5 +1,6 @@
 # Extension code and object mode that depend on state in less obvious ways.
 address-through-get-constant:
+  slow: true
   files:
     main.py: |
       import ctypes
@@ -16,6 +17,7 @@ address-through-get-constant:
   - {prints: '2.0'}
   - {prints: '2.0'}
 overload-asks-the-typing-context:
+  slow: true
   files:
     main.py: |
       from numba.core.registry import cpu_target
@@ -30,6 +32,7 @@ overload-asks-the-typing-context:
   - {prints: '3'}
   - {prints: '3', warm: true}
 objmode-closes-over-a-bound-method:
+  slow: true
   files:
     main.py: |
       def make(report):
@@ -44,6 +47,7 @@ objmode-closes-over-a-bound-method:
   - {prints: '[7]'}
   - {prints: '[7]'}
 intrinsic-imports-settings-by-name:
+  slow: true
   files:
     settings.py: |
       GAIN = 2
@@ -58,6 +62,7 @@ intrinsic-imports-settings-by-name:
   - {prints: '2'}
   - {write: {settings.py: "GAIN = 3\n"}, prints: '3'}
 intrinsic-fills-a-table:
+  slow: true
   files:
     main.py: |
       NAMES = []
@@ -72,6 +77,7 @@ intrinsic-fills-a-table:
   - {prints: "0 ['start']"}
   - {prints: "0 ['start']"}
 intrinsic-with-a-memo-dict:
+  slow: true
   files:
     main.py: |
       from llvmlite import ir
@@ -99,6 +105,7 @@ address-in-a-cell-of-object-mode:
   - {prints: 'True'}
   - {prints: 'True'}
 objmode-type-named-by-a-string:
+  slow: true
   files:
     main.py: |
       import sys
@@ -112,6 +119,7 @@ objmode-type-named-by-a-string:
   - {args: int64, prints: '3'}
   - {args: float64, prints: '3.0'}
 instance-has-its-own-numba-type:
+  slow: true
   files:
     main.py: |
       import sys
@@ -132,6 +140,7 @@ instance-has-its-own-numba-type:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 pass-reads-an-attribute-of-the-function:
+  slow: true
   files:
     main.py: |
       import sys
@@ -157,6 +166,7 @@ pass-reads-an-attribute-of-the-function:
   - {args: '2', prints: '20'}
   - {args: '3', prints: '30'}
 lru-cache-holds-a-number-from-a-file:
+  slow: true
   files:
     gain.txt: "2"
     main.py: |
@@ -171,6 +181,7 @@ lru-cache-holds-a-number-from-a-file:
   - {prints: '2'}
   - {write: {gain.txt: "3"}, prints: '3'}
 lru-cache-is-called-with-old-arguments:
+  slow: true
   files:
     main.py: |
       import functools, sys
@@ -186,6 +197,7 @@ lru-cache-is-called-with-old-arguments:
   - {args: a, prints: "making a\nmaking base\n4"}
   - {args: b, prints: "making b\nmaking base\n4"}
 verify-misses-swapped-operands:
+  slow: true
   files:
     main.py: |
       import os
@@ -198,6 +210,7 @@ verify-misses-swapped-operands:
   - {env: {JITWARM_ASSUME_STABLE: __main__}, prints: '2'}
   - {write: {swap: x}, env: {JITWARM_ASSUME_STABLE: __main__}, shell: jitwarm run --verify main.py, status: 1, says: [verify-mismatch]}
 structref-method-reads-state:
+  slow: true
   files:
     main.py: |
       import sys
@@ -217,6 +230,7 @@ structref-method-reads-state:
   - {args: '3', prints: '6'}
   - {args: '3', prints: '6', warm: true}
 object-mode-closes-over-rand:
+  slow: true
   files:
     main.py: |
       def make(draw): return numba.jit(forceobj=True)(lambda: draw())
@@ -226,6 +240,7 @@ object-mode-closes-over-rand:
   - {args: '2', prints: '0.417'}
   - {args: '3', prints: '0.417'}
 address-in-an-exception:
+  slow: true
   files:
     main.py: |
       import ctypes
@@ -239,6 +254,7 @@ address-in-an-exception:
   - {args: '2', prints: 'True'}
   - {args: '3', prints: 'True'}
 address-in-a-lifted-loop:
+  slow: true
   files:
     main.py: |
       import ctypes
@@ -254,6 +270,7 @@ address-in-a-lifted-loop:
   - {args: '2', prints: 'True'}
   - {args: '3', prints: 'True'}
 inline-cost-model-reads-a-global:
+  slow: true
   files:
     main.py: |
       import sys
@@ -267,6 +284,7 @@ inline-cost-model-reads-a-global:
   - {args: '2', prints: 'raises'}
   - {args: '3', prints: 'inf'}
 overload-cost-model-reads-a-global:
+  slow: true
   files:
     main.py: |
       import sys
@@ -280,6 +298,7 @@ overload-cost-model-reads-a-global:
   - {args: '2', prints: 'raises'}
   - {args: '3', prints: 'inf'}
 intrinsic-asks-numpy-errstate:
+  slow: true
   files:
     main.py: |
       import sys
@@ -295,6 +314,7 @@ intrinsic-asks-numpy-errstate:
   - {args: '2', prints: '1'}
   - {args: '3', prints: '0'}
 intrinsic-reads-temp-folder:
+  slow: true
   files:
     main.py: |
       import sys
@@ -311,6 +331,7 @@ intrinsic-reads-temp-folder:
   - {args: '2', prints: '6'}
   - {args: '3', prints: '7'}
 intrinsic-reads-class-docstring:
+  slow: true
   files:
     main.py: |
       import sys
@@ -326,6 +347,7 @@ intrinsic-reads-class-docstring:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 intrinsic-reads-name-of-a-function:
+  slow: true
   files:
     main.py: |
       import sys
@@ -341,6 +363,7 @@ intrinsic-reads-name-of-a-function:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 intrinsic-formats-an-attribute:
+  slow: true
   files:
     main.py: |
       import sys
@@ -355,6 +378,7 @@ intrinsic-formats-an-attribute:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 intrinsic-getmembers:
+  slow: true
   files:
     main.py: |
       import sys
@@ -370,6 +394,7 @@ intrinsic-getmembers:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 intrinsic-uses-singledispatch:
+  slow: true
   files:
     main.py: |
       import functools
@@ -385,6 +410,7 @@ intrinsic-uses-singledispatch:
   - {args: '2', prints: '8'}
   - {args: '3', prints: '8', warm: true}
 intrinsic-lru-cache-with-keyword:
+  slow: true
   files:
     main.py: |
       import functools
@@ -399,6 +425,7 @@ intrinsic-lru-cache-with-keyword:
   - {args: '2', prints: '8'}
   - {args: '3', prints: '8', warm: true}
 intrinsic-adds-its-symbol:
+  slow: true
   files:
     main.py: |
       import ctypes
@@ -416,6 +443,7 @@ intrinsic-adds-its-symbol:
   - {args: '2', prints: '2.0'}
   - {args: '3', prints: '2.0'}
 address-in-a-default:
+  slow: true
   files:
     main.py: |
       import ctypes
@@ -425,6 +453,7 @@ address-in-a-default:
   - {args: '2', prints: 'True'}
   - {args: '3', prints: 'True', says: [not-stored]}
 address-as-numpy-integer:
+  slow: true
   files:
     main.py: |
       import ctypes
@@ -436,6 +465,7 @@ address-as-numpy-integer:
   - {args: '2', prints: 'True'}
   - {args: '3', prints: 'True', says: [not-stored]}
 objmode-updates-a-stats-dict:
+  slow: true
   files:
     main.py: |
       import time
@@ -448,6 +478,7 @@ objmode-updates-a-stats-dict:
   - {args: '2', prints: '1'}
   - {args: '3', prints: '1'}
 big-recarray-is-read-live:
+  slow: true
   files:
     main.py: |
       T = np.zeros(200_000, [("a", "f8")]).view(np.recarray)
@@ -458,6 +489,7 @@ big-recarray-is-read-live:
   - {args: '2', prints: '5.0'}
   - {args: '3', prints: '5.0', warm: true}
 verify-false-alarm-in-object-mode:
+  slow: true
   files:
     main.py: |
       @numba.jit(forceobj=True)
@@ -495,6 +527,7 @@ intrinsic-names-warnings-warn:
   - {prints: '1'}
   - {prints: '1', warm: true}
 lowering-reads-line-of-call:
+  slow: true
   files:
     main.py: |
       import sys
@@ -509,6 +542,7 @@ lowering-reads-line-of-call:
   - {args: '2', prints: "3"}
   - {args: '3', prints: "4"}
 intrinsic-reads-a-set-in-order:
+  slow: true
   files:
     main.py: |
       import sys
@@ -523,6 +557,7 @@ intrinsic-reads-a-set-in-order:
   - {args: '2', prints: "0"}
   - {args: '3', prints: "8"}
 intrinsic-reads-writeable-flag:
+  slow: true
   files:
     main.py: |
       import sys
@@ -537,6 +572,7 @@ intrinsic-reads-writeable-flag:
   - {args: '2', prints: "1"}
   - {args: '3', prints: "0"}
 intrinsic-reads-logger-handlers:
+  slow: true
   files:
     main.py: |
       import sys
@@ -553,6 +589,7 @@ intrinsic-reads-logger-handlers:
   - {args: '2', prints: "0"}
   - {args: '3', prints: "1"}
 intrinsic-imports-a-module-by-name:
+  slow: true
   files:
     params.py: |
       import sys
@@ -566,6 +603,7 @@ intrinsic-imports-a-module-by-name:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 rule-for-inlining-reads-a-global:
+  slow: true
   files:
     main.py: |
       import sys
@@ -578,6 +616,7 @@ rule-for-inlining-reads-a-global:
   - {args: 'yes', prints: zero}
   - {args: 'no', prints: inf}
 intrinsic-reads-a-docstring:
+  slow: true
   files:
     main.py: |
       import sys
@@ -590,6 +629,7 @@ intrinsic-reads-a-docstring:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 getattr-of-a-value-added-to-math:
+  slow: true
   files:
     main.py: |
       import math, sys
@@ -599,6 +639,7 @@ getattr-of-a-value-added-to-math:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
 intrinsic-asks-sys-for-a-setting:
+  slow: true
   files:
     main.py: |
       import sys
@@ -610,6 +651,7 @@ intrinsic-asks-sys-for-a-setting:
   - {args: '5002', prints: '5002'}
   - {args: '5003', prints: '5003'}
 intrinsic-reads-the-level-of-a-logger-that-it-looks-up:
+  slow: true
   files:
     main.py: |
       import logging, sys

@@ -253,6 +253,7 @@ spawned-worker:
     - {prints: "9", warm: true}
 
 typed-containers:
+  slow: true
   files:
     main.py: |
       from numba.typed import Dict, List

@@ -190,6 +190,7 @@ def test_warming_in_a_program_leaves_the_driver_alone(warmed, driver, gpus):
     assert driver.calls("load") == [90]
 
 
+@pytest.mark.slow
 def test_a_program_has_workers_build_for_the_gpu_that_is_present(project, driver):
     module = """
         from numba import cuda
@@ -451,6 +452,7 @@ def test_an_architecture_that_the_toolkit_lacks_is_named(warmed):
     assert "cannot build for sm_35; it knows sm_" in done.stderr and "on_cpu" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_recorded_gpu_run_warms_with_no_gpu(project, driver):
     script = """
         from numba import cuda, vectorize
@@ -491,6 +493,7 @@ def test_a_recorded_gpu_run_warms_with_no_gpu(project, driver):
 @pytest.mark.parametrize(
     ("name", "result"), [("distances", "mean Wasserstein distance: 0.8518"), ("photons", "transmitted: 0.3734")]
 )
+@pytest.mark.slow
 def test_an_example_serves_every_machine_with_one_manifest(project, driver, name, result):
     shutil.copytree(EXAMPLES / name, project.folder, dirs_exist_ok=True)
     done = project.jitwarm("warm", "manifest.yaml", "--cuda-arch", "sm_90", "-j", 1, env=NO_GPU)

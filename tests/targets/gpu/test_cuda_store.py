@@ -106,6 +106,7 @@ def test_every_way_into_a_cubin_is_in_its_key(built):
     assert "global N was 711, is 712" in changed["attribute"]["why"]
 
 
+@pytest.mark.slow
 def test_loaded_device_functions_serve_new_kernels_as_compiled_ones_would(built):
     program = """
         from builder import *

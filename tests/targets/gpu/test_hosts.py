@@ -241,6 +241,7 @@ def test_every_real_card_gives_the_results_of_plain_numba(host):
         assert (plain[0], compiled) == ("plain 1", "True")
 
 
+@pytest.mark.slow
 def test_a_key_has_the_bytes_that_the_linker_would_take(host, driver):
     program = (
         HEAD
@@ -312,6 +313,7 @@ SMALL = (
 )
 
 
+@pytest.mark.slow
 def test_building_for_the_cards_that_are_present_opens_no_context(host, driver):
     host.write({"kernels.py": SMALL, "manifest.yaml": manifest("eager", "lazy")})
     report = warm(host, "-j", 2, env=driver.env("9.0,8.9,9.0") | {"DRIVER_EXCLUSIVE": 1})
