@@ -18,7 +18,7 @@ NUMBAS = {
     "newest": ("numba", "3.10 3.11 3.12 3.13 3.14 3.14t 3.15 3.15t"),
 }
 EMULATED_PYTHON = "3.12"
-EMULATED_TESTS = "tests/test_platform.py", "tests/cache/test_cases.py", "-k", "test_platform.py or test_case[store-"
+EMULATED_TESTS = "tests/test_platform.py", "tests/cache/test_cases.py", "-m", "", "-k", "platform or test_case[store-"
 ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu")
 
 
