@@ -17,6 +17,7 @@ test_withlifting:
 test_function_type:
 test_dispatcher:
   TestNoRetryFailedSignature.test_error_count: counts the calls of a typing function, which the key calls too
+# These have not yet been run with the present key.
 test_extending:
 test_looplifting:
 test_ctypes:
