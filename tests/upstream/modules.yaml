@@ -17,8 +17,10 @@ test_withlifting:
 test_function_type:
 test_dispatcher:
   TestNoRetryFailedSignature.test_error_count: counts the calls of a typing function, which the key calls too
-# These have not yet been run with the present key.
 test_extending:
+  TestOverloadMethodCaching.test_caching_overload_method: counts the hits and misses of Numba's cache
+  TestCachingOverloadObjmode.test_check_objmode_cache_ndarray: counts the hits of Numba's cache
+# These have not yet been run with the present key.
 test_looplifting:
 test_ctypes:
 test_globals:
