@@ -60,5 +60,5 @@ def imported_from_numba():
     """Each internal module with the names that the source takes from it."""
     nodes = (node for path in CPU_FILES for node in ast.walk(ast.parse(path.read_text())))
     imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("numba."))
-    public = "numba.extending", "numba.typed"
+    public = "numba.experimental", "numba.extending", "numba.typed"
     return {(node.module, alias.name) for node in imports if node.module not in public for alias in node.names}
