@@ -44,6 +44,7 @@ def test_the_page_on_pythonpath_folders(no_pth):
     assert "UnplannedCompileError" in done.stderr and "started-late" not in done.stderr
 
 
+@pytest.mark.slow
 def test_numbas_entry_point_starts_strict_mode_or_says_that_it_could_not(no_pth):
     done = no_pth.write(FILES).python("lazy.py", env=STRICT, status=1)
     assert "lib:<lambda> would compile for (float64,)" in done.stderr and "started-late" not in done.stderr
@@ -52,6 +53,7 @@ def test_numbas_entry_point_starts_strict_mode_or_says_that_it_could_not(no_pth)
     assert "[strict-unused]" in no_pth.python("lazy.py", env={"JITWARM_STRICT": 1}).stderr
 
 
+@pytest.mark.slow
 def test_the_entry_point_undoes_no_choice_and_costs_others_little(project):
     done = project.write(FILES).script("import jitwarm; jitwarm.disable(); import lazy", env=STRICT)
     assert done.stderr == ""

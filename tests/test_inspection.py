@@ -88,6 +88,7 @@ def test_text_for_the_cpu_is_ready_to_use(inspect, project):
     assert not project.store.exists()
 
 
+@pytest.mark.slow
 def test_dwarf_for_the_cpu_shows_python_lines_and_variables(inspect, project):
     text = inspect(*MEAN, "--show", "dwarf").stdout
     assert "function mean at m.py:" in text and "total += value" in text

@@ -35,6 +35,7 @@ def test_assume_stable(project):
     assert project.jitwarm("run", "main.py", env=word).passes, "the culprit's source is in the key"
 
 
+@pytest.mark.slow
 def test_the_word_of_cache_true(project):
     first, second = (project.write(CLOCK).jitwarm("run", "main.py", "cache") for _ in range(2))
     assert (second.stdout, second.passes, first.stderr) == (first.stdout, 0, "")
@@ -61,6 +62,7 @@ OTHER_VALUES = {
 }
 
 
+@pytest.mark.slow
 def test_the_settings_that_are_left_out_of_the_key_leave_the_code_alone(project):
     assert {*OTHER_VALUES, "NUMBA_DEFAULT_NUM_THREADS"} == LEFT_OUT_OF_THE_KEY
     project.write({"main.py": """

@@ -125,6 +125,7 @@ def service():
         yield Service(Path(folder))
 
 
+@pytest.mark.slow
 def test_from_a_cold_start_no_request_compiles(service):
     hold = service.seen / "hold-moving_average"
     hold.touch()

@@ -84,6 +84,7 @@ SHOP = {
 }
 
 
+@pytest.mark.slow
 def test_an_edit_recompiles_only_what_it_affects_and_says_why(project):
     project.write(SHOP).jitwarm("run", "main.py")
     project.write({"rates.py": "\n\n\n        # moved down\n" + SHOP["rates.py"].replace("2 * x", "3 * x")})
@@ -155,6 +156,7 @@ def test_a_reloaded_module_gets_its_new_classes(project):
     assert plain_cold_and_warm(project.write({"shapes.py": shapes}), program).stdout == "True True\n" * 2
 
 
+@pytest.mark.slow
 def test_python_without_assertions_has_entries_of_its_own(project):
     project.write({"main.py": "njit(lambda: 1)()"}).jitwarm("run", "main.py")
     assert "Python's -O off, now on" in project.python("-O", "-m", "jitwarm", "run", "-v", "main.py").stderr

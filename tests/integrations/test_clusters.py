@@ -217,6 +217,7 @@ def test_a_plugin_that_was_made_before_its_client(project, processes):
     assert (project.folder / "workers").is_dir()
 
 
+@pytest.mark.slow
 def test_standard_executors(project):
     done = project.script("""
         import geo, jitwarm, witness
@@ -310,6 +311,7 @@ def recorded(module_project):
         pytest.param("forkserver", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_functions_sent_by_pickle_are_stored_and_planned(recorded, pool):
     done = recorded.jitwarm("run", "--manifest", "sent.yaml", "--strict", "main.py", pool, timeout=120)
     assert done.stdout.splitlines() == [

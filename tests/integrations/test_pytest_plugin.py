@@ -238,6 +238,7 @@ def test_strict_reaches_children_and_only_scopes_it(project, workers):
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_verify_fails_a_run_whose_tests_pass(project, workers):
     project.write({"test_it.py": """
         import time

@@ -88,6 +88,7 @@ def refusals(project, *options, calls=()):
     return json.loads(done.stdout), done
 
 
+@pytest.mark.slow
 def test_the_lines_of_a_refusal_pass_the_check_and_end_it(project):
     found, _ = refusals(project.write(FILES))
     assert len(found) == 17

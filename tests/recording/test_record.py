@@ -119,6 +119,7 @@ def test_record_warm_and_run_strictly(project):
     assert "lib:outer" in [each["function"] for each in report["loaded"]]
 
 
+@pytest.mark.slow
 def test_children_are_followed(project):
     project.write(SMALL | {"app.py": """
         import multiprocessing, subprocess, sys, lib
@@ -161,6 +162,7 @@ def test_merging_only_replace_and_check(project):
     assert done.passes is None and "m.yaml:1" in done.stderr and project.read("m.yaml") == "functions: 3"
 
 
+@pytest.mark.slow
 def test_the_context_manager_notes_loads_from_numbas_cache(project):
     project.write({"lib.py": "@njit(cache=True)\ndef f(x): return x"}).script("import lib; lib.f(1)")
     done = project.script("""

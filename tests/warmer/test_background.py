@@ -38,6 +38,7 @@ def project(project):
     return project.write(FILES)
 
 
+@pytest.mark.slow
 def test_a_call_waits_for_its_own_signature_alone(project):
     done = project.script("""
         import threading, jitwarm, lib, pytest, witness

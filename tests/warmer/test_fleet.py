@@ -130,6 +130,7 @@ ISOLATED_SHELL = """unshare -rn sh -c 'ip link set lo up && exec sh "$@"' sh"""
     not importlib.util.find_spec("mpi4py") or not shutil.which("ompi_info"),
     reason="needs mpi4py and Open MPI",
 )
+@pytest.mark.slow
 def test_two_ranks_start_cold_and_share_one_pool(project):
     if subprocess.run(f"{ISOLATED_SHELL} -c true", shell=True, capture_output=True).returncode:
         pytest.skip("needs a network namespace, and the `ip` command")

@@ -193,6 +193,7 @@ DEBUGGED = """
 """
 
 
+@pytest.mark.slow
 def test_debug_and_plain_builds_are_different_entries_and_only_one_minds_its_lines(built):
     outcomes = [[each["outcome"] for each in built(text)] for text in (DEBUGGED, DEBUGGED, "\n    pass" + DEBUGGED)]
     assert outcomes == [["compile", "compile"], ["load", "load"], ["load", "compile"]]

@@ -199,6 +199,7 @@ def test_older_code_serves_only_where_nothing_can_tell(warmed, driver):
     launch(warmed, program, "run", env=driver.env("8.6,8.9,8.7"))
 
 
+@pytest.mark.slow
 def test_a_load_calls_back_in_the_order_of_a_compile(warmed, driver):
     program = """
         import gc, sys
