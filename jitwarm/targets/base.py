@@ -5,10 +5,18 @@ from __future__ import annotations
 import functools
 
 from jitwarm.cache.plan import prefetched
+from jitwarm.core.backend import Verdict
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Machine, Request, Types
 from jitwarm.numba_api import machines
 from jitwarm.signature.spell import describe
+
+NO_MATCH = Reason("none of its explicit signatures takes these arguments", "no-match")
+AMBIGUOUS = Reason("two of its explicit signatures fit equally well", "ambiguous")
+
+
+def rejected(error: Exception) -> Verdict:
+    return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
 
 
 class NumbaRequest(Request):

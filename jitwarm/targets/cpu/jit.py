@@ -24,6 +24,7 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
 from jitwarm.numba_api import flags, unpickling
 from jitwarm.store.chain import stores
+from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
 from jitwarm.targets.cpu.base import CpuBackend
 from jitwarm.targets.cpu.jit_request import (
     JitRequest,
@@ -169,7 +170,7 @@ class Jit(CpuBackend):
             request = JitRequest(thing, tuple(map(type_of, found)))
         except Exception as error:
             faults.expected(error)
-            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+            return rejected(error)
         if not thing._can_compile:
             return _converted(request)
         if request.existing() is not None:
@@ -244,11 +245,11 @@ def _converted(request: JitRequest) -> Verdict:
     ratings = [(_conversions(dispatcher, request.args, result.signature.args), n) for n, result in enumerate(results)]
     fitting = sorted((rating, number) for rating, number in ratings if rating is not None)
     if len(fitting) > 1 and fitting[0][0] == fitting[1][0]:
-        return Verdict("error", request, Reason("two of its explicit signatures fit equally well", "ambiguous"))
+        return Verdict("error", request, AMBIGUOUS)
     chosen = results[fitting[0][1]] if fitting else next((result for result in results if result.objectmode), None)
     if chosen is not None:
         return Verdict("ready", request, chosen=tuple(chosen.signature.args))
-    return Verdict("error", request, Reason("none of its explicit signatures takes these arguments", "no-match"))
+    return Verdict("error", request, NO_MATCH)
 
 
 def _conversions(dispatcher: Dispatcher, given: Types, wanted: Types) -> tuple[int, ...] | None:

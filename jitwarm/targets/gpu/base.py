@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 
 from jitwarm.core import faults
-from jitwarm.core.backend import Backend, Verdict
+from jitwarm.core.backend import Backend
 from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import SignatureError
 from jitwarm.core.graph import Graph
@@ -21,8 +21,6 @@ from jitwarm.targets.gpu import devices, portability, stand_ins
 # It starts as the text of `faults.contain` does, so that the monitor adds no second warning.
 UNSUPPORTED = "jitwarm failed on its compiler, whose version it may not support"
 
-NO_MATCH = Reason("none of its explicit signatures takes these arguments", "no-match")
-AMBIGUOUS = Reason("two of its explicit signatures fit equally well", "ambiguous")
 EXPLICIT = Reason("it was given explicit signatures and compiles no others", "eager")
 
 
@@ -74,10 +72,6 @@ def open_context(get_context: Callable[[], object], no_gpu: type[Exception]) -> 
     with faults.tolerate(no_gpu):
         get_context()
     portability.note_current_gpu()
-
-
-def rejected(error: Exception) -> Verdict:
-    return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
 
 
 def not_among(explicit: Iterable[Request]) -> SignatureError:

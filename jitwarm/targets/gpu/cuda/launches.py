@@ -16,8 +16,9 @@ from jitwarm.core import faults
 from jitwarm.core.backend import Verdict
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Types
+from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
 from jitwarm.targets.gpu import diagnostics
-from jitwarm.targets.gpu.base import AMBIGUOUS, EXPLICIT, NO_MATCH, rejected
+from jitwarm.targets.gpu.base import EXPLICIT
 from jitwarm.targets.gpu.cuda import other_gpus
 from jitwarm.targets.gpu.cuda.requests import DeviceRequest, KernelRequest, SpecialisedRequest, copy_of
 

@@ -19,8 +19,9 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request
 from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA_MLIR
+from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
 from jitwarm.targets.gpu import devices, stand_ins, toolkit
-from jitwarm.targets.gpu.base import AMBIGUOUS, NO_MATCH, GpuBackend, not_among, rejected
+from jitwarm.targets.gpu.base import GpuBackend, not_among
 from jitwarm.targets.gpu.mlir import compiling
 from jitwarm.targets.gpu.mlir.requests import FunctionRequest, KernelRequest, MlirRequest, in_memory
 from jitwarm.targets.gpu.mlir.translation import translated
