@@ -17,10 +17,11 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Doubt, Graph, Node
 from jitwarm.core.notes import Finding, Notes, Provenance, Use
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import extensions, findings, traces
+from jitwarm.fingerprint import extensions, findings, instances, traces
 from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 from jitwarm.fingerprint.extension_match import with_extensions
 from jitwarm.fingerprint.extensions import Registration
+from jitwarm.fingerprint.findings import Same
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.traces import Trace
 from jitwarm.fingerprint.values import CachedFunction
@@ -28,6 +29,7 @@ from jitwarm.fingerprint.walk import makes_up_attributes
 from jitwarm.linking.pickling import EntryPacker
 
 _NAMES_OF_LINES = frozenset({"firstlineno", "co_firstlineno"})
+_NAMES_OF_PICKLING = frozenset({"dumps", "serialize_object", "serialize_uncached"})  # which reads every attribute
 
 
 def for_load(reader: Reader, request: Request, graph: Graph, entry: StoreEntry) -> tuple[Graph, dict[Finding, Node]]:
@@ -128,7 +130,7 @@ class Completion:
                 continue
             if owner is not None and id(owner) in self.graph.position:
                 for finding in provenance.notes.findings:  # only so that this entry can name what they brought in
-                    if finding.kind in ("globals", "attribute", "import", "answer", "cached call"):
+                    if finding.kind in ("globals", "attribute", "import", "answer", "cached call", "cache"):
                         self._propose_as_now(finding)
             elif own or look_through:
                 self._note_globals_of_helper(provenance, owner, own)
@@ -157,7 +159,11 @@ class Completion:
             self._examine(node)
         if any(node.runs_at_compile_time and node.names & _NAMES_OF_LINES for node in nodes):
             self._propose_as_now(Finding("lines", (self._request.function,)))
+        reads_all = self.graph.probing or not _NAMES_OF_PICKLING.isdisjoint(self.graph.names)
         for node in self.graph.nodes:
+            for owner, name in node.caches:
+                if (reads_all or name in self.graph.names) and self._first_time(("cache", id(owner), name)):
+                    self._propose_as_now(Finding("cache", (Same(owner), name, name in instances.attributes(owner))))
             if (
                 node.runs_at_compile_time
                 and issubclass(type(node.subject), ModuleType)

@@ -35,6 +35,7 @@ class Node:
         self.probing = False  # its code makes up attribute names
         self.attributes: set[tuple[int, str]] = set()  # of modules, by id, that its facts cover
         self.lazy_reads: list[tuple[Any, tuple[str, ...]]] = []  # attributes that a lazy module would have to make
+        self.caches: list[tuple[Any, str]] = []  # attributes that fill as they are used, and so are not in its facts
         self.doubts: list[Doubt] = []
         self.unwatched = False  # the functions among its children run where no watch is on
         self.has_own_pipeline = False  # so the compiler may read any value, not just those that Numba can type
@@ -78,14 +79,14 @@ class Graph:
         self._numbers: dict[int, int] = {}
         self.names: set[str] = set()
         self.attributes: set[tuple[int, str]] = set()
-        self._probing = False
+        self.probing = False
         self.digest = ""
 
     def extended(self, roots: Iterable[Node]) -> Graph:
         """A graph that holds this one, at the same positions, and all that `roots` reach."""
         new = Graph(self._reader)
         new.nodes, new.position, new._numbers = self.nodes.copy(), self.position.copy(), self._numbers.copy()
-        new.names, new._probing = self.names.copy(), self._probing
+        new.names, new.probing = self.names.copy(), self.probing
         new.attributes = self.attributes.copy()
         trace: list[object] = [self.digest, [new._add(root) for root in roots]]
         done = len(self.nodes)
@@ -95,7 +96,7 @@ class Graph:
                 trace.append((node.digest, [new._add(self._reader.node(*child)) for child in node.children]))
                 done += 1
             for node in [node for node in new.nodes if node.open]:
-                trace.append([new._add(member) for member in self._reader.members(node, new.names, new._probing)])
+                trace.append([new._add(member) for member in self._reader.members(node, new.names, new.probing)])
         new.digest = digest(trace)
         return new
 
@@ -107,5 +108,5 @@ class Graph:
             self.nodes.append(node)
             self.names |= node.names
             self.attributes |= node.attributes
-            self._probing |= node.probing
+            self.probing |= node.probing
         return number

@@ -26,7 +26,8 @@ from jitwarm.core import faults, origins
 from jitwarm.core.digests import digest
 from jitwarm.core.graph import Graph
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint.bytecode import reads
+from jitwarm.fingerprint.bytecode import nested_code, reads
+from jitwarm.fingerprint.walk import cell_contents
 
 _CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl", "key"})
 _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
@@ -258,7 +259,18 @@ def _is_made_by_a_template(lowering: Any) -> bool:
     if getattr(getattr(lowering, "__code__", None), "co_freevars", ()) == ("real_impl",):  # for an attribute
         lowering = lowering.__closure__[0].cell_contents
     in_numba = origins.home(lowering) in ("numba.core.typing.templates", "numba.cuda.typing.templates")
-    return in_numba or "._init_once.<locals>." in getattr(lowering, "__qualname__", "")
+    return in_numba or "._init_once.<locals>." in getattr(lowering, "__qualname__", "") or _is_in_a_method(lowering)
+
+
+def _is_in_a_method(lowering: Any) -> bool:
+    """Whether it is defined in a method of the template that it closes over."""
+    if type(lowering) is not FunctionType or not lowering.__closure__ or origins.is_toolchain(lowering):
+        return False
+    held = map(cell_contents, lowering.__closure__)
+    classes = (each if issubclass(type(each), type) else type(each) for each in held)
+    parts = (_template_parts(cls).values() for cls in classes if issubclass(cls, templates.AttributeTemplate))
+    methods = (part for each in parts for part in each if type(part) is FunctionType)
+    return any(code is lowering.__code__ for method in methods for code in nested_code(method.__code__))
 
 
 def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:

@@ -23,7 +23,7 @@ from jitwarm.core import faults, origins
 from jitwarm.core.digests import digest
 from jitwarm.core.graph import Node
 from jitwarm.core.notes import Finding
-from jitwarm.fingerprint import answers
+from jitwarm.fingerprint import answers, instances
 from jitwarm.fingerprint.answers import Answer, OverloadCall
 from jitwarm.fingerprint.bytecode import Chain, reads
 from jitwarm.fingerprint.extensions import Registration
@@ -44,6 +44,19 @@ class Namespace:
 
     def __hash__(self) -> int:
         return id(self.names)
+
+
+class Same:
+    """An object of the program's in a finding. Its own `__eq__` and `__hash__` must not run."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
 
 
 def read(reader: Reader, finding: Finding) -> Node:
@@ -181,6 +194,17 @@ def _cached_call(reader: Reader, node: Node, function: Any, call: CachedCall, ma
     reader.fact(node, "result", call.result(function) if may_run or call in cached_calls(function) else ABSENT, True)
 
 
+def _cache(reader: Reader, node: Node, held: Same, name: str, was_filled: bool) -> None:
+    """An attribute that fills as it is used. If the compile found it or left it filled, so does a load."""
+    owner = held.value
+    node.label, node.runs_at_compile_time = origins.label(type(owner)), True
+    value = instances.attributes(owner).get(name, ABSENT)
+    if value is ABSENT and was_filled:
+        with faults.tolerate(Exception):
+            value = getattr(owner, name)
+    reader.fact(node, f"attribute {name}", value, True)
+
+
 def _answer(reader: Reader, node: Node, call: OverloadCall, implemented: bool, kept: bool) -> None:
     """`kept` says that Numba remembers this answer for the rest of the process."""
     if (answer := answers.remembered(call) or reader.answers.get(call)) is None:
@@ -229,6 +253,7 @@ _KINDS: dict[str, Callable[..., None]] = {
     "file": _file,
     "logger": _logger,
     "cached call": _cached_call,
+    "cache": _cache,
     "answer": _answer,
     "typing function": _typing_function,
     "first signature": _first_signature,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
 from collections.abc import Callable
-from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType
+from types import BuiltinFunctionType, FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,15 @@ _CONTENTS: dict[type, Callable[[Any], object]] = {
 
 
 def state(value: object) -> list[object] | None:
-    """None if a part of it lives in C, where it cannot be seen."""
+    """None if a part of it lives in C, where it cannot be seen. It leaves out the `cached_properties`."""
     kind = type(value)
+    cached = cached_properties(kind)
+    lasting = {name: each for name, each in attributes(value).items() if name not in cached}
     native = next(cls for cls in kind.__mro__ if _is_written_in_c(cls))
     if native is object:
-        return [attributes(value)]
+        return [lasting]
     if origins.is_toolchain(native) and (base := next((cls for cls in _CONTENTS if issubclass(native, cls)), None)):
-        return [_CONTENTS[base](value), attributes(value)]
+        return [_CONTENTS[base](value), lasting]
     return None
 
 
@@ -56,6 +59,18 @@ def attributes(value: object) -> dict[str, object]:
                 except AttributeError:  # an empty slot
                     continue
     return found
+
+
+def cached_properties(kind: type) -> list[str]:
+    """The attributes that an instance may work out at their first use, and then keep."""
+    members = {name: value for cls in reversed(kind.__mro__[:-1]) for name, value in vars(cls).items()}
+    return [name for name, value in members.items() if type(value) is not FunctionType and _may_cache(type(value))]
+
+
+def _may_cache(descriptor: type) -> bool:
+    """Only a descriptor with no `__set__` gives way to what the instance keeps under its name."""
+    gives_way = hasattr(descriptor, "__get__") and not hasattr(descriptor, "__set__")
+    return gives_way and (issubclass(descriptor, functools.cached_property) or not origins.is_toolchain(descriptor))
 
 
 def intercepts_attributes(kind: type) -> bool:

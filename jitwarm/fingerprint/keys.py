@@ -40,7 +40,7 @@ _NUMBAS_STATE = frozenset(
 )
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 # Numba calls these on a type or a model, but their results are in the key, or are of no account to the code.
-_HARMLESS_METHODS = frozenset({"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "run_pass"})
+_HARMLESS_METHODS = frozenset({"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "__getstate__", "run_pass"})
 # Numba looks for these on a type whether or not a base class has them.
 _ASKED_OF_ANY_TYPE = frozenset({"dtype", "ndim", "layout", "iterator_type", "yield_type", "types", "count", "copy"})
 _SIGNATURE_ATTRIBUTES = frozenset({"signatures", "nopython_signatures", "overloads"})
@@ -234,11 +234,16 @@ class Reader(Walker):
         elif origins.is_toolchain(type(t)) and not isinstance(t.key, str):
             state = t.key
         else:
-            state = (
-                ADDRESS.sub("", t.name),
-                {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES},
-            )
+            tables = [] if origins.is_toolchain(type(t)) else _private_tables(t)
+            node.caches += [(t, name) for name in tables]
+            attributes = {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES}
+            state = ADDRESS.sub("", t.name), attributes | dict.fromkeys(tables)
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_toolchain(type(t)))})"
+
+
+def _private_tables(numba_type: object) -> list[str]:
+    """An extension's type may keep in these the types that have been derived from it so far."""
+    return [name for name, value in vars(numba_type).items() if name.startswith("_") and type(value) is dict]
 
 
 def _refusing_address(value: object) -> object:

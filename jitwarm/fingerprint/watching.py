@@ -19,7 +19,7 @@ from types import FrameType
 from typing import Any, Literal
 
 from jitwarm.core import faults, origins
-from jitwarm.core.compiling import thread
+from jitwarm.core.compiling import nodes_in_sight, thread
 from jitwarm.core.notes import Finding
 from jitwarm.core.patches import swapped
 from jitwarm.fingerprint import outside, traces
@@ -32,6 +32,7 @@ Whose = Literal["compiler", "library", "program"]
 _COMPILER = frozenset({"numba", "llvmlite", "numba_cuda_mlir", "jitwarm"})
 # What runs beneath these modules has no say in the code: it imports, prints, listens or cleans up.
 _ASIDE = frozenset({"importlib._bootstrap", "logging", "warnings", "_py_warnings", "numba.core.event", "weakref"})
+_DIFFERS = "whose result differs from one process to the next"
 _ENVIRONMENT = type(os.environ)
 _whose_by_globals: dict[int, Whose] = {}  # of the toolchain's modules, which are never freed
 
@@ -41,6 +42,7 @@ class _Watch:
         self._base = base
         self._seen = thread.open[-1].watched
         self._ran: list[tuple[Trace, FrameType]] = []
+        self.ids: list[FrameType] = []  # one for each `id()` that has not become a name in the code
 
     def __call__(self, frame: FrameType, event: str, function: Any) -> None:
         whose = _whose_by_globals.get(id(frame.f_globals)) or _whose(frame)
@@ -99,8 +101,12 @@ class _Watch:
         elif name == "__import__" and whose == "program":
             self._doubt(frame, "calls __import__(), which cannot be followed as importlib.import_module() can")
         elif name in outside.IDENTIFYING:
-            if whose == "program" and frame.f_code.co_name not in ("__hash__", "__eq__"):
-                self._doubt(frame, f"calls {name}(), whose result differs from one process to the next")
+            if whose != "program" or frame.f_code.co_name in ("__hash__", "__eq__"):
+                return
+            if name == "id" and "add_dynamic_addr" in frame.f_code.co_names:
+                self.ids.append(frame)
+            else:
+                self._doubt(frame, f"calls {name}(), {_DIFFERS}")
         elif (name != "fspath" and outside.reaches_outside(function)) or (
             whose == "program" and outside.reads_pythons_settings(function)
         ):
@@ -138,6 +144,8 @@ class _Watch:
 
     def finish(self) -> None:
         try:
+            for frame in self.ids:
+                self._doubt(frame, f"calls id(), {_DIFFERS}")
             for trace, frame in self._ran:
                 trace.note_imports(Reader(), frame.f_code, frame.f_globals)
                 trace.note_writes(Reader(), frame.f_code, frame.f_globals)
@@ -186,6 +194,19 @@ def watch(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             sys.setprofile(None)
             watcher.finish()
             sys.setprofile(profiler)
+
+
+def object_by_id(address: int) -> object:
+    """The object whose `id()` extension code has just taken, to have Numba hold it by address. None if not known."""
+    if not isinstance(watcher := sys.getprofile(), _Watch) or not watcher.ids:
+        return None
+    frame = watcher.ids[-1]
+    named = (*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names))
+    for each in (*named, *(node.subject for node in nodes_in_sight())):
+        if id(each) == address:
+            watcher.ids.pop()
+            return each
+    return None
 
 
 def is_on() -> bool:

@@ -32,7 +32,7 @@ from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import addresses
+from jitwarm.fingerprint import addresses, watching
 from jitwarm.linking import pickling, places
 
 # Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
@@ -199,6 +199,8 @@ def _address(original: Original, context: Any, builder: Any, address: int, info:
 
 def _reference_at(address: int, info: str) -> Reference | None:
     """Two objects may share an address here and not in another process, so the constant being lowered decides."""
+    if (held := watching.object_by_id(address)) is not None:
+        return Reference("identity", held)
     if info == "box_class_instance":
         box = next(t for t, box in boxing._cache_specialized_box.items() if id(box) == address)
         return Reference("box", box.class_type)
