@@ -57,7 +57,10 @@ _HOMES |= dict.fromkeys(("load_ipython_extension", "unload_ipython_extension"), 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'jitwarm' has no attribute {name!r}")
-    value = globals()[name] = getattr(__import__(f"jitwarm.{_HOMES[name]}", fromlist=[name]), name)
+    from jitwarm.core.state import process
+
+    with process.collector_paused():
+        value = globals()[name] = getattr(__import__(f"jitwarm.{_HOMES[name]}", fromlist=[name]), name)
     return value
 
 

@@ -114,14 +114,14 @@ def _outcome(verdict: Verdict) -> _Outcome:
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
         return _Outcome(verdict.outcome, request, reasons)
-    from jitwarm.cache import numbas_cache, prefetch
-    from jitwarm.cache.plan import Lookup, look_up
+    from jitwarm.cache import numbas_cache
+    from jitwarm.cache.plan import Lookup, is_warmed, look_up
 
     found = look_up(request) if stores.serves(request.label) else Lookup()
     if found.step is not None and "literals" in found.step.entry.meta:
         return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
     if found.step is not None:
-        return _Outcome("ready" if prefetch.is_warmed(request) else "load", request, reasons, found.assumed)
+        return _Outcome("ready" if is_warmed(request) else "load", request, reasons, found.assumed)
     reasons += found.reasons
     if found.unstorable:
         reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))

@@ -17,7 +17,7 @@ from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
 from jitwarm.cache import loading, numbas_cache, refusing, vouching, warning_log
-from jitwarm.cache.plan import Plan, PlannedLoad, Record, look_up
+from jitwarm.cache.plan import Plan, PlannedLoad, Record, is_warmed, look_up
 from jitwarm.core import compiling, events, faults, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
 from jitwarm.core.digests import digest
@@ -153,7 +153,8 @@ class Attempt(OpenRequest):
         self.event.outcome, self.event.source = "load" if source else "compile", source
         if self.event.parent is not None:
             return
-        self.event.reasons[:] = dict.fromkeys([*self.request.reasons(), *self.event.reasons])
+        if source != "store" or not is_warmed(self.request):
+            self.event.reasons[:] = dict.fromkeys([*self.request.reasons(), *self.event.reasons])
         events.admit(self.event, self.request)
 
     def _lock_key(self) -> Plan | None:

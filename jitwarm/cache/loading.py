@@ -42,15 +42,6 @@ def _result(step: PlannedLoad) -> Any:
     return None if "literals" in step.entry.meta else step.request.load(step.entry.blobs, step.packer)
 
 
-def is_invisible(plan: Plan) -> bool:
-    """Whether the plan's code can be linked ahead of its call with no effect on the program."""
-    if any(step.entry.meta["threads"] or step.entry.meta["exclusive"] for step in plan.steps.values()):
-        return False
-    kinds = {reference.kind for step in plan.steps.values() for reference in step.references.values()}
-    # Making a jitclass's box compiles, and a typing function gives new objects each time that it is asked.
-    return "box" not in kinds and not (kinds and any(step.findings for step in plan.steps.values()))
-
-
 def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     """The record of a step whose callees are installed."""
     entry, taken = step.entry, Notes.of_entry(step.entry)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import weakref
+import zlib
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -61,6 +62,10 @@ class _Prefetched(Part):
 prefetched = process.add(_Prefetched())
 
 
+def is_warmed(request: Request) -> bool:
+    return request.args in prefetched.signatures.get(request.owner, ())
+
+
 class Lookup(NamedTuple):
     """What the stores have for a request: a plan that ends in `step`, or the reasons why there is none."""
 
@@ -89,10 +94,13 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
         return Lookup()
     graph = None
     try:
-        if cause := request.unstorable or machines.wants_every_compile():
-            raise Unstorable(cause)
+        if request.unstorable:
+            raise Unstorable(request.unstorable)
         with process.collector_paused():
             plan = Plan(busy, reader)
+            plan.reader.settings_of(request)
+            if cause := machines.wants_every_compile():
+                raise Unstorable(cause)
             graph = plan.reader.graph_of(request)
             try:
                 return Lookup(graph, plan, plan.add(request, graph))
@@ -302,7 +310,7 @@ def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Pr
 def _changes(request: Request, entry: StoreEntry, graph: Graph) -> list[Reason]:
     if "ingredients" not in entry.blobs:
         return []
-    return changes(request.label, json.loads(entry.blobs["ingredients"]), ingredients(graph.nodes))
+    return changes(request.label, json.loads(zlib.decompress(entry.blobs["ingredients"])), ingredients(graph.nodes))
 
 
 def _same_objects(then: Graph, now: Graph) -> bool:

@@ -11,13 +11,11 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.np.ufunc import parallel
 
-from jitwarm.cache import loading
 from jitwarm.cache.attempt import Attempt
 from jitwarm.cache.plan import Held, Lookup, look_up, prefetched
 from jitwarm.core import faults, notes
 from jitwarm.core.compiling import OpenRequest, shared, thread
-from jitwarm.core.errors import SignatureError, Skipped, Unloadable, Unstorable
-from jitwarm.core.faults import tolerate
+from jitwarm.core.errors import SignatureError, Skipped, Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.registry import backend_for, backends
 from jitwarm.core.request import Request, Types
@@ -43,10 +41,10 @@ def _topic(key: str) -> str:
     return f"unstorable {key}"
 
 
-def fetch(request: Request, found: Lookup, *, copy: bool) -> str:
+def fetch(request: Request, found: Lookup) -> str:
     """Keep a plan's entries in memory, out of reach of pruning, and return the text of the return type.
 
-    The call itself checks them again, and installs them.
+    The call itself checks them again, links them and installs them.
     """
     assert found.plan is not None and found.step is not None
     _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
@@ -56,13 +54,7 @@ def fetch(request: Request, found: Lookup, *, copy: bool) -> str:
             if stores.main is not None:
                 stores.main.protect([(step.entry.key, step.entry.variant)])
     prefetched.signatures.setdefault(request.owner, {})[request.args] = None
-    # Linking gives names in the code to this process's objects, and a copy's would not be the program's.
-    has_names = any(step.references for step in found.plan.steps.values())
-    if loading.is_invisible(found.plan) and not (copy and has_names):
-        # By the time of the call, the program may have loaded a library that is missing now.
-        with global_compiler_lock, tolerate(Unloadable):
-            if (result := loading.link(found.plan)[request.slot]) is not None:
-                request.offer(result)
+    request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
     return str(found.step.entry.meta["returns"])
 
 
@@ -128,10 +120,6 @@ def choices_of_plan(found: Lookup) -> dict[str, list[str]]:
 
 def _choice(label: str, args: Types) -> str:
     return keys.ADDRESS.sub("", f"{label}{args}")
-
-
-def is_warmed(request: Request) -> bool:
-    return request.args in prefetched.signatures.get(request.owner, ())
 
 
 def compile_missing(requests: list[Request]) -> str:

@@ -16,6 +16,7 @@ from jitwarm.core.notes import Notes, Provenance
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import printable
 from jitwarm.core.request import Request
+from jitwarm.linking.library import bitcode_of
 from jitwarm.store.chain import stores
 
 # Counters and addresses in symbols, and so the length of text that has one.
@@ -49,7 +50,7 @@ def adopt(request: Request, result: CompileResult, identity: tuple[str, str]) ->
     for entry in entries:
         if entry is None or entry.meta["state"] != state or not entry.blobs.get("bitcode"):
             continue
-        if _renumbered(entry.blobs["bitcode"]) == _renumbered(_bitcode(result)):
+        if _renumbered(bitcode_of(entry.blobs)) == _renumbered(_bitcode(result)):
             provenance = Provenance(request, Notes.of_entry(entry), "")
             provenance.identity, provenance.entry = identity, (entry.key, entry.variant)
             request.holder(result).jitwarm_provenance = provenance
@@ -72,7 +73,7 @@ def _renumbered(bitcode: bytes) -> str:
 
 def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
     """Warn if an entry that would have been loaded is not what a compile has just made."""
-    stored, fresh = _instructions(entry.blobs["bitcode"]), _instructions(_bitcode(result))
+    stored, fresh = _instructions(bitcode_of(entry.blobs)), _instructions(_bitcode(result))
     if stored != fresh:
         sides = ("stored", stored - fresh), ("fresh ", fresh - stored)
         lines = [f"\n  {side}: {line[:150]}" for side, only in sides for line in _telling_first(only)[:_LINES_SHOWN]]

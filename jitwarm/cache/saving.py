@@ -17,7 +17,7 @@ from jitwarm.cache.plan import Record, history_topic
 from jitwarm.core import origins
 from jitwarm.core.compiling import open_requests
 from jitwarm.core.digests import digest
-from jitwarm.core.entry import EntryMeta, StoreEntry
+from jitwarm.core.entry import EntryMeta, StoreEntry, compress
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Doubt, Graph
 from jitwarm.core.notes import Finding, Notes, Provenance, RoutineFastmath, Use
@@ -57,12 +57,12 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
     except Unstorable as error:
         blobs, provenance.unstored = {}, str(error)
     blobs["notes"] = packer.dumps(([_portable(use) for use in uses], {} if provenance.unstored else notes.references))
-    blobs["queries"] = marshal.dumps(sorted(notes.all_queries(), key=repr))
+    blobs["queries"] = compress(marshal.dumps(sorted(notes.all_queries(), key=repr)))
     blobs["findings"] = completion.blob
     if said := warning_log.portable(notes, callees, graph):
         blobs["warnings"] = packer.dumps(said)
     if not request.is_numbas_own:
-        blobs["ingredients"] = json.dumps(ingredients(graph.nodes)).encode()
+        blobs["ingredients"] = compress(json.dumps(ingredients(graph.nodes)).encode())
     machine = request.machine()
     meta = meta | {
         "function": request.label,

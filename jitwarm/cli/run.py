@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from jitwarm.cli import program
 from jitwarm.core import faults, settings
 from jitwarm.core.errors import JitwarmError
+from jitwarm.core.state import process
 
 if TYPE_CHECKING:
     from jitwarm.monitor.strictness import Guard
@@ -57,7 +58,8 @@ def run(arguments: list[str]) -> None:
     program.prepare(command)
     try:
         chosen(options.get("--on-miss", [None])[-1], strict="--strict" in options)
-        activation.activate()
+        with process.collector_paused():
+            activation.activate()
     except JitwarmError as error:
         program.fail(error)
     guard, owner = session.state.guard, os.getpid()

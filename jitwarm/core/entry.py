@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import NamedTuple, TypedDict
 
 Pair = tuple[str, str]
@@ -33,6 +34,11 @@ class EntryMeta(TypedDict, total=False):
     threads: bool  # compiling it starts Numba's thread pool
     literals: list[int]  # there is no code: the compiler asked for the values of these arguments
     symbol: str  # of a ufunc's wrapper
+
+
+def compress(data: bytes) -> bytes:
+    """For the blobs that repeat the long names of all their callees. Each is unpacked only when it is needed."""
+    return zlib.compress(data, 3)
 
 
 class StoreEntry(NamedTuple):

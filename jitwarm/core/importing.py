@@ -42,8 +42,7 @@ class ImportWatch:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        finders = list(sys.meta_path)
-        if not (name in self._names or self._also(name)) or self not in finders:
+        if not (name in self._names or self._also(name)) or self not in (finders := list(sys.meta_path)):
             return None
         for finder in finders[finders.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):

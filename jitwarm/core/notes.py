@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import weakref
+import zlib
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -124,7 +125,7 @@ class Notes:
                 self.inherit(provenance.notes)
 
     def all_queries(self) -> set[TypingQuery]:
-        return self.queries.union(*map(marshal.loads, self.packed_queries))
+        return self.queries.union(*(marshal.loads(zlib.decompress(each)) for each in self.packed_queries))
 
     def walk(self, seen: set[int] | None = None) -> Iterator[Use | RoutineFastmath]:
         """Every use, direct or not."""

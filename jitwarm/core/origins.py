@@ -15,6 +15,7 @@ lazy_modules: set[str] = set()
 """Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
 
 _is_standard: dict[str, bool] = {}
+_toolchain_globals: dict[int, dict[str, Any]] = {}  # by id
 
 
 def is_toolchain_module(name: object) -> bool:
@@ -59,6 +60,10 @@ def _is_attribute(cls: type, module: str) -> bool:
 
 
 def is_toolchain(thing: Any) -> bool:
+    if type(thing) is FunctionType:  # most questions, by far
+        if id(thing.__globals__) not in _toolchain_globals and is_toolchain_module(home(thing)):
+            _toolchain_globals[id(thing.__globals__)] = thing.__globals__
+        return id(thing.__globals__) in _toolchain_globals
     name = home(thing)
     if issubclass(type(thing), ModuleType) and sys.modules.get(name or "") is not thing:
         return False  # a file that was loaded under a borrowed name

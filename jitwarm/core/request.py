@@ -169,8 +169,8 @@ class Request(ABC):
         """Like `run`, in the program's own process: do nothing that `withdraw` cannot undo."""
         self.run()
 
-    def offer(self, result: Any) -> None:  # noqa: B027
-        """Show a prefetched result among the callable's signatures, if that cannot change what any call does."""
+    def offer(self, blobs: dict[str, bytes], packer: Packer, result: Any) -> None:  # noqa: B027
+        """Show a prefetched entry, or an early `result`, among the callable's signatures, to no effect."""
 
     def loaded(self) -> None:  # noqa: B027
         """Its result has come from the store. Do to the callable whatever compiling would have done."""

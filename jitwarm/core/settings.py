@@ -17,6 +17,10 @@ _BYTES = {"": 1, "b": 1} | {
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
+StoreChoice = str | os.PathLike[str] | bool | None
+"""A folder, False for no store, or None for the default."""
+
+
 class SettingError(StoreError):
     """A bad value in a variable, an option or an argument. A command counts it as bad usage."""
 
@@ -72,7 +76,7 @@ def spools() -> list[str]:
     return list(filter(None, text("RECORD").split(os.pathsep)))
 
 
-def locate(argument: str | os.PathLike[str] | bool | None, manifest_store: str | None = None) -> str | None:
+def locate(argument: StoreChoice, manifest_store: str | None = None) -> str | None:
     """The store's absolute path, or None when it is off."""
     if argument is False:
         return None

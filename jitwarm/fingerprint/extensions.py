@@ -33,6 +33,8 @@ _CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", 
 _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
 # Where Numba declares the types of Python's and NumPy's functions. Only `templates` there makes classes for others.
 _DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
+# All that is in the subclass which `infer_global` makes of a template.
+_ONLY_A_KEY = frozenset({"key", "__module__", "__doc__", "__abstractmethods__", "_abc_impl"})
 _UNKNOWN = object()
 _runs_foreign_code: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
@@ -84,7 +86,7 @@ class Index(Part):
         self.contexts: list[Callable[[], Any]] = [lambda: cpu_target.typing_context, lambda: cpu_target.target_context]
         self._attached: dict[int, tuple[Any, list[Registration]]] = {}
         self._listed: list[Registration] = []
-        self._tabled: dict[str, tuple[list[Any], list[Registration]]] = {}
+        self._tabled: dict[str, tuple[list[Any], dict[Any, Registration]]] = {}
         self._read: dict[tuple[int, str], int] = {}
         self._templates: dict[type, Registration | None] = {}  # None for Numba's own
         self._modules = 0
@@ -109,7 +111,7 @@ class Index(Part):
         return self._attached.get(id(subject), (None, []))[1]
 
     def general(self) -> list[Registration]:
-        return [*self._listed, *(found for _, table in self._tabled.values() for found in table)]
+        return [*self._listed, *(found for _, table in self._tabled.values() for found in table.values())]
 
     def of_template(self, template: type) -> Registration | None:
         """None if the template is Numba's own."""
@@ -138,7 +140,9 @@ class Index(Part):
         for kind, table in self.tables.items():
             values = list(table().values())
             if kind not in self._tabled or self._tabled[kind][0] != values:
-                self._tabled[kind] = values, list(_from_table(kind, dict(table())))
+                # A graph knows a registration by its identity, so those that are as they were must stay.
+                _, known = self._tabled.get(kind, ((), {}))
+                self._tabled[kind] = values, dict(_from_table(kind, dict(table()), known))
 
     def _all_registries(self) -> list[Any]:
         found = [templates.builtin_registry, imputils.builtin_registry]
@@ -273,12 +277,16 @@ def _is_in_a_method(lowering: Any) -> bool:
     return any(code is lowering.__code__ for method in methods for code in nested_code(method.__code__))
 
 
-def _from_table(kind: str, table: dict[Any, Any]) -> Iterator[Registration]:
+def _from_table(kind: str, table: dict[Any, Any], known: dict[Any, Registration]) -> Iterator[tuple[Any, Registration]]:
     for cls, code in table.items():
+        if cls in known and known[cls].parts["code"] is code:
+            yield cls, known[cls]
+            continue
         classes = () if kind.endswith("rewrite") else _foreign_classes([cls])
         if classes or is_foreign_code(code):
             unwatched = not kind.endswith(("boxing", "reflection"))
-            yield Registration(f"{kind} of {origins.label(cls)}", {"code": code}, classes=classes, unwatched=unwatched)
+            label = f"{kind} of {origins.label(cls)}"
+            yield cls, Registration(label, {"code": code}, classes=classes, unwatched=unwatched)
 
 
 def is_overload(template: type | None) -> bool:
@@ -296,12 +304,18 @@ def runs_foreign_code(template: type) -> bool:
 
 
 def _is_numbas_own(key: Any, template: type) -> bool:
-    if template.__module__.startswith(_DECLARING_MODULES) and not template.__module__.endswith("templates"):
+    if _is_declared_by_numba(template):
         return True
+    if vars(template).keys() <= _ONLY_A_KEY and _is_declared_by_numba(template.__mro__[1]):
+        return origins.is_toolchain(key)
     if definition := getattr(template, "_definition_func", None):
         return origins.is_toolchain(definition)
     overload = getattr(template, "_overload_func", None)
     return origins.is_toolchain(key) and not any(map(is_foreign_code, [overload] if overload else _code_of(template)))
+
+
+def _is_declared_by_numba(template: type) -> bool:
+    return template.__module__.startswith(_DECLARING_MODULES) and not template.__module__.endswith("templates")
 
 
 def _code_of(template: type) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from jitwarm.core import origins
 
 _HEAP_TYPE, _NOT_INSTANTIABLE = 1 << 9, 1 << 7  # flags of a class, from CPython's object.h
 
+_HOOKS = frozenset({"__getattr__", "__getattribute__", "__class__"})
 # How to get at the contents that each of these base classes keeps in C.
 _CONTENTS: dict[type, Callable[[Any], object]] = {
     defaultdict: lambda value: (dict(dict.items(value)), vars(defaultdict)["default_factory"].__get__(value)),
@@ -75,8 +76,7 @@ def _may_cache(descriptor: type) -> bool:
 
 def intercepts_attributes(kind: type) -> bool:
     """Whether `getattr` or `isinstance` on an instance could run the program's code, as on a lazy proxy."""
-    hooks = "__getattr__", "__getattribute__", "__class__"
-    return any(name in vars(cls) for cls in kind.__mro__ for name in hooks if not origins.is_toolchain(cls))
+    return any(not vars(cls).keys().isdisjoint(_HOOKS) and not origins.is_toolchain(cls) for cls in kind.__mro__[:-1])
 
 
 def _is_written_in_c(cls: type) -> bool:

@@ -38,9 +38,12 @@ _NUMBAS_STATE = frozenset(
     """__doc__ __module__ _cache _cache_hits _cache_misses _compiler _type class_type doc func_code locals overloads
     targetctx targetoptions typingctx""".split()  # noqa: SIM905
 )
+_settings: dict[str, Node] = {}  # the latest for each target, so that it is not hashed again
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 # Numba calls these on a type or a model, but their results are in the key, or are of no account to the code.
-_HARMLESS_METHODS = frozenset({"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "__getstate__", "run_pass"})
+_HARMLESS_METHODS = frozenset(
+    {"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "__getstate__", "run_pass"}
+)
 # Numba looks for these on a type whether or not a base class has them.
 _ASKED_OF_ANY_TYPE = frozenset({"dtype", "ndim", "layout", "iterator_type", "yield_type", "types", "count", "copy"})
 _SIGNATURE_ATTRIBUTES = frozenset({"signatures", "nopython_signatures", "overloads"})
@@ -59,11 +62,17 @@ class Reader(Walker):
 
         What shows only during the compile is checked at each load. `cache.completing` adds that.
         """
+        return self.graph(*self._roots(request), self.settings_of(request))
+
+    def settings_of(self, request: Request) -> Node:
         if request.target not in self._settings:
-            node = self._settings[request.target] = Node(None, False)
-            node.label, node.facts = SETTINGS, request.settings()
-            self.sealed(node)
-        return self.graph(*self._roots(request), self._settings[request.target])
+            facts, node = request.settings(), _settings.get(request.target)
+            if node is None or node.facts != facts:
+                node = Node(None, False)
+                node.label, node.facts = SETTINGS, facts
+                _settings[request.target] = self.sealed(node)
+            self._settings[request.target] = node
+        return self._settings[request.target]
 
     def program_of(self, request: Request) -> Graph:
         """The same without versions and settings: what the program alone decides."""
@@ -115,7 +124,7 @@ class Reader(Walker):
     def called_results(self, dispatcher: Dispatcher) -> list[CompileResult]:
         """The signatures that the program had used before this top-level compile began."""
         new = [result for _, result in thread.open[0].made] if thread.open else []
-        results = (each for each in dispatcher.overloads.values() if not hasattr(each.library, "jitwarm_offered"))
+        results = (each for each in dispatcher.overloads.values() if not hasattr(each, "jitwarm_offered"))
         return [result for result in results if not any(result is each for each in new)]
 
     def _with_python_side(self, text: str, value: Any, node: Node, at_compile_time: bool) -> str:

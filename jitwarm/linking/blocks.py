@@ -43,7 +43,7 @@ def _load_dispatcher(original: Original, utilities: Any, function_type: Any, arg
     result = next(each for each in dispatcher.overloads.values() if each.entry_point is entry_point)
     symbols = library.Symbols(result.library)
     try:
-        blobs = library.dump(result.library, symbols) | {"bitcode": b""}  # no caller links it
+        blobs = library.dump(result.library, symbols, for_callers=False)
         block = Block(dispatcher.py_func, blobs, results.parts_of(dispatcher.py_func, result, symbols))
     except Unstorable as error:
         thread.notes.unstorable = str(error)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import marshal
+import weakref
+import zlib
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import config
 from numba.core.base import OverloadSelector
+from numba.core.codegen import CodeLibrary as BaseLibrary
 from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import builtin_registry
 from numba.core.registry import cpu_target
 from numba.core.runtime import _nrt_python, rtsys
 from numba.np.ufunc import parallel
 
+from jitwarm.core.entry import compress
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.protocols import CodeLibrary
@@ -27,17 +32,22 @@ ENVIRONMENT = "_ZN08NumbaEnv"
 class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
     """Parses its bitcode only when a caller being compiled links it, or someone inspects it."""
 
-    bitcode: bytes
-    object_code: bytes
     environments: list[object]  # the code points at these without counting as a reference
 
+    def __init__(self, codegen: Any, name: str, blobs: dict[str, bytes]) -> None:
+        BaseLibrary.__init__(self, codegen, name)  # the subclass would have LLVM make an empty module
+        self._linking_libraries: list[object] = []
+        self._blobs, self._finalized = blobs, True
+
+    @functools.cached_property
+    def _final_module(self) -> Any:
+        return llvm.parse_bitcode(bitcode_of(self._blobs))
+
     def _get_module_for_linking(self) -> Any:
-        if self._shared_module is None:  # type: ignore[has-type]
-            self._shared_module = llvm.parse_bitcode(self.bitcode)
-        return self._shared_module
+        return self._final_module
 
     def _get_compiled_object(self) -> bytes:
-        return self.object_code
+        return zlib.decompress(self._blobs["object"])
 
     def get_defined_functions(self) -> Any:
         return (function for function in self._get_module_for_linking().functions if not function.is_declaration)
@@ -80,18 +90,24 @@ def _is_state(variable: Any) -> bool:
     return not (variable.is_declaration or variable.name.startswith(filled)) and " constant " not in str(variable)
 
 
-def dump(library: CodeLibrary, symbols: Symbols) -> dict[str, bytes]:
+def dump(library: CodeLibrary, symbols: Symbols, *, for_callers: bool = True) -> dict[str, bytes]:
+    """`for_callers` adds the bitcode, which Numba links into each function that calls this one."""
     if symbols.holds_address:
         raise Unstorable(
             "extension code put an address of this process into it; pass the address or the array as an argument"
         )
     if not library._object_caching_enabled or library._compiled_object is None:
         raise Unstorable("its pipeline keeps no object code; have it call enable_object_caching() on its library")
-    return {
+    blobs = {
         "symbols": marshal.dumps((library.name, symbols.defined, symbols.needed, symbols.threads)),
         "object": library._get_compiled_object(),
-        "bitcode": library._get_module_for_linking().as_bitcode(),
+        "bitcode": library._get_module_for_linking().as_bitcode() if for_callers else b"",
     }
+    return {name: blob and compress(blob) for name, blob in blobs.items()}
+
+
+def bitcode_of(blobs: dict[str, bytes]) -> bytes:
+    return zlib.decompress(blobs["bitcode"])
 
 
 class _Linked(Part):
@@ -99,6 +115,9 @@ class _Linked(Part):
 
     def __init__(self) -> None:
         self.code: set[bytes] = set()  # by its symbols
+        self.symbols: set[str] = set()  # those that stored code has needed, and that were there
+        # Each caller's code has a variable for the environment of every callee, and LLVM makes one of them all.
+        self.environments: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self.runtime = False  # whether the functions of Numba's runtime have their symbols
 
 
@@ -110,18 +129,17 @@ def load(blobs: dict[str, bytes]) -> Any:
 
     Each step can be taken again, so an interrupt at any point leaves the entry usable.
     """
-    name, defined, needed, threads = marshal.loads(blobs["symbols"])
+    name, defined, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     codegen = cpu_target.target_context.codegen()
     if blobs["symbols"] not in linked.code:
         _provide(needed, threads)
-        codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(blobs["object"]))
+        codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(zlib.decompress(blobs["object"])))
         linked.code.add(blobs["symbols"])
     codegen._engine.finalize_object()
     codegen._engine._defined_symbols.update(defined)
     codegen._rtlinker._defined.update(defined)
     codegen._rtlinker.resolve(codegen._engine)
-    library = StoredLibrary(codegen, name)
-    library.bitcode, library.object_code, library._finalized = blobs["bitcode"], blobs["object"], True
+    library = StoredLibrary(codegen, name, blobs)
     library._dynamic_globals = [symbol for symbol in (*defined, *needed) if symbol.startswith(references.PREFIX)]
     return library
 
@@ -138,7 +156,9 @@ def _provide(needed: list[str], threads: bool) -> None:
 
 def _missing(names: list[str]) -> list[str]:
     engine = cpu_target.target_context.codegen()._engine
-    return [name for name in names if not engine.is_symbol_defined(name) and not llvm.address_of_symbol(name)]
+    unknown = [name for name in names if name not in linked.symbols]
+    linked.symbols.update(name for name in unknown if engine.is_symbol_defined(name) or llvm.address_of_symbol(name))
+    return [name for name in unknown if name not in linked.symbols]
 
 
 def _link_runtime() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import zlib
 from collections import UserDict
 from collections.abc import Callable
 from types import FunctionType, ModuleType
@@ -44,6 +45,10 @@ class Parts(NamedTuple):
     parallel: bool
     generator: Any
 
+    @property
+    def signature(self) -> Any:
+        return signature(*self.types)
+
 
 def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, bytes]:
     symbols = library.Symbols(result.library)
@@ -56,7 +61,7 @@ def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, b
     has_blocks = any(each.kind == "block" for each in packer.references.values())
     packer.starts_threads, packer.exclusive = symbols.threads, symbols.has_state or result.objectmode or has_blocks
     blobs = library.dump(result.library, symbols)
-    volatile.refuse_addresses(packer.graph, result.library, blobs["object"])
+    volatile.refuse_addresses(packer.graph, result.library, zlib.decompress(blobs["object"]))
     return blobs | {"result": packer.dumps(parts_of(request.function, result, symbols))}
 
 
@@ -166,7 +171,7 @@ def link(function: FunctionType, blobs: dict[str, bytes], parts: Parts, recompil
         fndesc=parts.descriptor,
         type_annotation=recompile and _Annotation(recompile),
         metadata=recompile and _Metadata(recompile),
-        signature=signature(*parts.types),
+        signature=parts.signature,
         objectmode=parts.objectmode,
         lifted=tuple(each for each in parts.constants[parts.descriptor.env_name] if isinstance(each, LiftedLoop)),
         reload_init=reload_steps,
@@ -178,6 +183,7 @@ def _environment(name: str, constants: list[Any], function: FunctionType) -> Any
         environment = Environment._memo[name] = Environment(function.__globals__)
         environment.env_name, environment.consts[:] = name, constants
     codegen = cpu_target.target_context.codegen()
-    if codegen._engine.is_symbol_defined(name):
+    if library.linked.environments.get(name) is not environment and codegen._engine.is_symbol_defined(name):
         codegen.set_env(name, environment)
+        library.linked.environments[name] = environment
     return environment

@@ -41,11 +41,11 @@ _PATTERN = re.compile(r"[^\s,]+")
 _ARCH = re.compile(r"sm_[0-9]{2,3}[af]?")
 
 
-def load(source: Source) -> Manifest:
+def load(source: Source, parsed: document.Parsed | None = None) -> Manifest:
     """Read a path, a mapping, a `Manifest` or a list of these. Raises `ManifestError` with every fault found."""
     if isinstance(source, Manifest):
         return source
-    loader = _Loader()
+    loader = _Loader(parsed)
     several = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
     for single in source if several else [source]:  # type: ignore[union-attr]
         loader.add(single)
@@ -65,7 +65,8 @@ def folder_of(path: str) -> str:
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, parsed: document.Parsed | None = None) -> None:
+        self.parsed = parsed
         self.faults = FaultList()
         self.parts: list[Manifest] = []
         self.entries: list[Entry | entries.UnexpandedEntry] = []
@@ -99,7 +100,7 @@ class _Loader:
         self.read.add(os.path.realpath(path))
         fields = Fields(path, folder_of(path), self.faults)
         try:
-            root = document.from_text(document.read_text(path) if text is None else text, fields.report)
+            root = document.from_text(document.read_text(path) if text is None else text, fields.report, self.parsed)
         except Unreadable as error:
             fields.report(error.line, error.message + ("" if os.path.exists(path) or text else _similar_file(path)))
             return

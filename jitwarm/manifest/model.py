@@ -42,12 +42,6 @@ class Entry:
         return _where(self.file, self.line)
 
     @property
-    def is_copy(self) -> bool:
-        """Whether resolving it makes a new callable, which the program never calls as it makes its own."""
-        rebuilt = self.closure is not None or self.options is not None or "<locals>" in self.function
-        return self.factory or rebuilt or self.capture is not None
-
-    @property
     def identity(self) -> tuple[str, ...]:
         """Equal for entries that name the same callable. It holds reprs, as 1 == 1.0 but they compile differently."""
         return (

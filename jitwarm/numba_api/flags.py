@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,10 +14,22 @@ from numba.core.targetconfig import ConfigStack
 from jitwarm.core.request import Flags
 
 _INHERITED = ("error_model", "fastmath", "forceinline", "nrt")
+_PLAIN = (bool, str, type(None))
 
 
 def effective(target: Any, options: Mapping[str, Any]) -> Flags:
     """The inheritable flags that a function with these options would be compiled with at this moment."""
+    if ConfigStack.top_or_none() is None and all(type(value) in _PLAIN for value in options.values()):
+        return _with_no_caller(target, **options)
+    return _parsed(target, options)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _with_no_caller(target: Any, /, **options: object) -> Flags:
+    return _parsed(target, options)
+
+
+def _parsed(target: Any, options: Mapping[str, Any]) -> Flags:
     flags = compiler.Flags()
     try:
         # Numba empties a dict of `parallel` options as it reads it, and the compile has yet to.

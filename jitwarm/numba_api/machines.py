@@ -61,16 +61,21 @@ def _cpu(codegen: object) -> Machine:
 
 
 def settings() -> dict[str, str]:
+    """The same dict each time, for as long as no setting changes."""
     config.reload_config()  # as the compiler does
-    values = {name: getattr(config, name, None) for name in _setting_names()}
-    values |= {name: getattr(sys.modules.get(module), name, usual) for (module, name), usual in _SWITCHES.items()}
-    return _versions() | {f"setting {name}": repr(value) for name, value in values.items()}
+    switches = (getattr(sys.modules.get(module), name, usual) for (module, name), usual in _SWITCHES.items())
+    return _described(*map(repr, (*map(vars(config).get, _setting_names()), *switches)))
+
+
+@functools.lru_cache(maxsize=1)
+def _described(*texts: str) -> dict[str, str]:
+    names = *_setting_names(), *(name for _, name in _SWITCHES)
+    return _versions() | {f"setting {name}": text for name, text in zip(names, texts, strict=True)}
 
 
 def wants_every_compile() -> str:
-    """Why nothing may be loaded, if a setting asks for what only a compile gives."""
-    config.reload_config()
-    asked = next((name for name in _OUTPUTS if getattr(config, name, None) not in (None, 0, "", "none")), None)
+    """Why nothing may be loaded, if a setting asks for what only a compile gives. Call `settings` first."""
+    asked = next((name for name in filter(vars(config).get, _OUTPUTS) if getattr(config, name) != "none"), None)
     return f"Numba's setting {asked} needs the compiler to run; unset it" if asked else ""
 
 
@@ -88,9 +93,8 @@ def _setting_names() -> list[str]:
 def _versions() -> dict[str, str]:
     return {
         "Python": f"{'.'.join(map(str, sys.version_info[:3]))}{getattr(sys, 'abiflags', '')}",
-        "Python's extension modules": importlib.machinery.EXTENSION_SUFFIXES[
-            0
-        ],  # tells free-threaded builds, on Windows too
+        # This tells free-threaded builds apart, on Windows too.
+        "Python's extension modules": importlib.machinery.EXTENSION_SUFFIXES[0],
         "Python's -O": "on" if sys.flags.optimize else "off",  # it takes the assertions out of Numba's own routines
         "Numba": numba.__version__,
         "llvmlite": llvmlite.__version__,

@@ -49,6 +49,7 @@ class Store:
         self._used: set[Pair] = set()
         self._warned: set[str] = set()
         self._evict_above = 0
+        self._may_touch: bool | None = None  # asked once, as every read would ask
         if os.path.exists(self.path) and not os.path.isdir(self.path):
             raise StoreError(printable(f"the store {self.path} is not a folder"))
         for part in (self.folder.entries, self.folder.hints, self.folder.partials):
@@ -69,7 +70,9 @@ class Store:
 
     def variants(self, key: str) -> list[str]:
         """The variants on disk, most recently used first. Some may turn out to be damaged."""
-        files = self.folder.variants(key) if codec.is_name(key) else ()
+        if len(names := self.folder.variant_names(key) if codec.is_name(key) else []) < 2:
+            return names
+        files = self.folder.variants(key)
         return [file.variant for file in sorted(files, key=lambda file: (-file.used, file.variant))]
 
     def read(self, key: str, variant: str) -> StoreEntry | None:
@@ -162,7 +165,9 @@ class Store:
         return b""
 
     def _touch(self, path: str) -> None:
-        if self.writable:
+        if self._may_touch is None:
+            self._may_touch = self.writable
+        if self._may_touch:
             with tolerate(OSError):
                 os.utime(path)
 

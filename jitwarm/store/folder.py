@@ -122,6 +122,12 @@ class Folder:
         for file in _files(os.path.join(self.entries, key), "entry"):
             yield file._replace(name=key, variant=file.name)
 
+    def variant_names(self, key: str) -> list[str]:
+        """Like `variants`, without the cost of asking for sizes and times."""
+        children = _children(os.path.join(self.entries, key))
+        names = (child.name[:-6] for child in children if child.name.endswith(".entry") and child.is_file())
+        return list(filter(is_name, names))
+
     def named(self, name: str) -> Iterator[File]:
         """The entries that have `name` as their key, or the hint that has it as its name."""
         yield from self.variants(name)

@@ -15,6 +15,7 @@ from jitwarm.core import events, faults
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.state import process
 from jitwarm.manifest.model import Entry, Manifest, Named, Signature
 from jitwarm.manifest.resolve import listing
 from jitwarm.monitor import statistics
@@ -191,7 +192,7 @@ class Warmer:
 
         reader, pending = prefetch.reader(), [item for item in items if item not in results]
         while True:
-            with stores.offline():
+            with stores.offline(), process.collector_paused():
                 missing = self._fetch_each(pending, reader, results)
             if not stores.fetch(key for each in missing.values() for key in each.keys):  # in one batch
                 return results, missing
@@ -250,7 +251,7 @@ class Warmer:
                     if missing is None and (storable or not request.optional):
                         missing = _Missing(lack_of(found.reasons, found.unstorable), storable, keys)
                     continue
-                returned = prefetch.fetch(request, found, copy=entry.is_copy)
+                returned = prefetch.fetch(request, found)
                 self.planned.add_callees(request, found)
                 self._choices.setdefault(item, {}).update(prefetch.choices_of_plan(found))
                 if found.step.held is None:

@@ -12,13 +12,19 @@ import sys
 from jitwarm.core.digests import digest
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve import find
+from jitwarm.manifest.yaml import document
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.warmer.items import items_of
+from jitwarm.warmer.parsed_manifests import ParsedManifests
 
 
 def remember(store: Store, manifest: Manifest) -> None:
     """Call this after the builds. Each has protected the entries that it used."""
+    parsed = ParsedManifests(store.path)  # a program may get the store read-only, and could not add this itself
+    for path in manifest.files:
+        document.from_text(document.read_text(path), lambda line, message: None, parsed)
+    parsed.save(store)
     if _has_unforeseeable_keys(manifest):
         entries = filter(None, (store.peek(*pair) for pair in store.protected()))
         # A load needs none of Numba's helpers, other than a ufunc's loop and those that its entry names.

@@ -12,8 +12,10 @@ from jitwarm.core.request import Request
 from jitwarm.manifest.loader import Source, load
 from jitwarm.manifest.resolve import listing
 from jitwarm.monitor.planned import PlannedCompiles
+from jitwarm.store.chain import stores
 from jitwarm.warmer import key_lists, session
 from jitwarm.warmer.in_process import Warmer
+from jitwarm.warmer.parsed_manifests import ParsedManifests
 from jitwarm.warmer.results import Result, WarmReport
 
 
@@ -42,10 +44,11 @@ def follow(
         session.state.reports += [report] if results else []
         on_report(report) if on_report else session.conclude(report, strict=strict)
 
-    planned = PlannedCompiles(load(source))
+    planned = PlannedCompiles(load(source, parsed := ParsedManifests(store)))
     manifest = planned.manifest
     sys.path += [path for path in manifest.paths if path not in sys.path]  # last, so that they hide nothing
     session.turn_on(store, manifest.store, listed=manifest.sources)
+    parsed.save(stores.main)
     session.assume_stable(manifest.assume_stable)
     session.watch_for_misses(planned, strict=strict, compiles=compiles)
     key_lists.fetch(manifest)

@@ -10,9 +10,9 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from jitwarm.core import faults
 from jitwarm.manifest import limits
@@ -22,6 +22,8 @@ Position = tuple[int, int]
 
 Report = Callable[[int, str], None]
 
+ParserEvent = tuple[Any, ...]
+"""The arguments of `_Composer.take`, all plain data."""
 NOWHERE = (-1, 0)
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
@@ -37,7 +39,7 @@ _BASED = re.compile(r"[-+]?0(?:x[0-9a-fA-F]{1,999}|o[0-7]{1,999}|b[01]{1,999})")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF|nan|NaN|NAN)")
 _TAG = "tag:yaml.org,2002:"
-_TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
+_TAGS = {"!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _UNQUOTED_SIGNATURE = re.compile(r"""[\[{][^'"#]*(?:\w\[|\()""")
 # Text pasted from a web page may be indented with no-break spaces, which YAML takes for letters.
 _ODD_SPACE = re.compile("^[ \xa0]+(?:-[ \xa0]+)?|(?<=:)\xa0", re.MULTILINE)
@@ -142,17 +144,37 @@ def read_text(path: str) -> str:
     return raw.decode(json.detect_encoding(raw), _WINDOWS_1252).lstrip("\ufeff").rstrip("\x1a")
 
 
-def from_text(text: str, report: Report) -> Node | None:
+class Parsed(Protocol):
+    """Keeps what YAML made of earlier texts. To import PyYAML takes longer than to load ten functions."""
+
+    def recall(self, text: str) -> list[ParserEvent] | None: ...
+    def remember(self, text: str, events: list[ParserEvent]) -> None: ...
+
+
+def from_text(text: str, report: Report, parsed: Parsed | None = None) -> Node | None:
     """The document in `text`, or None if there is none."""
+    composer, events = _Composer(report), []
+    known = parsed.recall(text) if parsed else None
+    for event in known or _parser_events(text):
+        composer.take(*event)
+        events.append(event)
+    if parsed and not known:
+        parsed.remember(text, events)
+    return composer.root
+
+
+def _parser_events(text: str) -> Iterator[ParserEvent]:
     import yaml
 
     if "\xa0" in text:
         text = _ODD_SPACE.sub(lambda spaces: spaces[0].replace("\xa0", " "), text)
-    composer = _Composer(report)
     try:
         parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
         while (event := parser.get_event()) is not None:
-            composer.take(type(event).__name__, event)
+            start, end = event.start_mark, event.end_mark
+            tag, anchor, value = (getattr(event, name, None) for name in ("tag", "anchor", "value"))
+            styled = bool(getattr(event, "style", None) or getattr(event, "flow_style", None))
+            yield type(event).__name__, (start.line, start.column), (end.line, end.column), tag, anchor, value, styled
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(error, text) from None
     except (yaml.YAMLError, ValueError) as error:
@@ -161,7 +183,6 @@ def from_text(text: str, report: Report) -> Node | None:
             raise Unreadable(0, f"this is not YAML: {str(error).splitlines()[0]}") from None
         line = len(LINE_BREAK.findall(text, 0, control.start())) + 1
         raise Unreadable(line, f"the control character {control[0]!r} is not allowed in YAML; remove it") from None
-    return composer.root
 
 
 def _syntax_fault(error: Any, text: str) -> Unreadable:
@@ -193,25 +214,24 @@ class _Composer:
         self.aliased = 0
         self.values = 0
 
-    def take(self, kind: str, event: Any) -> None:
-        start = event.start_mark.line, event.start_mark.column
-        end = event.end_mark.line, event.end_mark.column
-        if getattr(event, "tag", None) not in _TAGS:
-            self.report(
-                start[0] + 1, f"the tag {event.tag.replace(_TAG, '!!')} is not allowed: a manifest is plain data"
-            )
+    def take(
+        self, kind: str, start: Position, end: Position, tag: str | None, anchor: str, text: str, styled: bool
+    ) -> None:
+        """A scalar is `styled` if it is quoted or a block, and a collection if it is in brackets."""
+        start, end = (start[0], start[1]), (end[0], end[1])  # JSON makes lists of them
+        if tag and tag not in _TAGS:
+            self.report(start[0] + 1, f"the tag {tag.replace(_TAG, '!!')} is not allowed: a manifest is plain data")
         if kind == "ScalarEvent":
-            plain = not event.style if event.tag is None else event.tag not in ("!", _TAG + "str")
-            weight = 1 + len(event.value) // 100
-            self._add(Scalar(start, end, weight=weight, text=event.value, plain=plain), event.anchor)
+            plain = not styled if tag is None else tag not in ("!", _TAG + "str")
+            self._add(Scalar(start, end, weight=1 + len(text) // 100, text=text, plain=plain), anchor)
         elif kind in ("SequenceStartEvent", "MappingStartEvent"):
             _check_nesting(len(self.open) + 1, start[0] + 1)
             cls = List if kind == "SequenceStartEvent" else Map
-            self.open.append((cls(start, flow=bool(event.flow_style)), [], event.anchor))
+            self.open.append((cls(start, flow=styled), [], anchor))
         elif kind in ("SequenceEndEvent", "MappingEndEvent"):
             self._close(end)
         elif kind == "AliasEvent":
-            self._alias(event.anchor, start, end)
+            self._alias(anchor, start, end)
 
     def _add(self, node: Node, anchor: str | None = None) -> None:
         self.values += 1

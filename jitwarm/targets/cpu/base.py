@@ -27,6 +27,12 @@ class CpuRequest(NumbaRequest):
         again = type(self), weakref.ref(self.owner), self.args, self.return_type, self.flags
         return results.link(self.function, blobs, packer.loads(blobs["result"]), functools.partial(_recompile, *again))
 
+    def compile_aside(self) -> Any:
+        """Like `compile_copy`, and nothing is refused, logged or stored."""
+        with Attempt(self) as attempt, flags.inheriting(self.flags):
+            attempt.compile_quietly()
+            return self.compile_copy()
+
     def compile_copy(self) -> Any:
         """A result that is installed nowhere. A loaded one gets its inferred types and its metadata from this."""
         copy = numba.jit(**listings.jit_options(self))(self.function)
@@ -34,10 +40,7 @@ class CpuRequest(NumbaRequest):
 
 
 def _recompile(kind: type[CpuRequest], owner: weakref.ref[Any], args: Types, return_type: Any, inherited: Flags) -> Any:
-    request = kind(owner(), args, return_type, inherited)
-    with Attempt(request) as attempt, flags.inheriting(inherited):
-        attempt.compile_quietly()
-        return request.compile_copy()
+    return kind(owner(), args, return_type, inherited).compile_aside()
 
 
 def enabled(cache: Any) -> Any:

@@ -32,7 +32,7 @@ from jitwarm.targets.cpu.jit_request import (
     drop_offers,
     installed,
     is_offered,
-    offered,
+    offers,
     options_of,
 )
 from jitwarm.targets.cpu.predictor import Predictor, type_of
@@ -48,7 +48,7 @@ def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
         wait(JitRequest(dispatcher, args, return_type))  # the attempt would too, but holding up every other thread
     with global_compiler_lock:
         if is_offered(dispatcher, args):
-            del dispatcher.overloads[args], offered[dispatcher][args]
+            del dispatcher.overloads[args]
         elif (result := dispatcher.overloads.get(args)) is not None and dispatcher._can_compile:
             _note_use(dispatcher, args)
             return result.entry_point
@@ -99,9 +99,8 @@ def _for_pycc(original: Original, dispatcher: Dispatcher, signature: Any, result
 
 
 def _settle(dispatcher: Dispatcher) -> None:
-    for args in list(offered.get(dispatcher, ())):
-        if is_offered(dispatcher, args):
-            dispatcher.compile(args)
+    for args in offers(dispatcher):
+        dispatcher.compile(args)
 
 
 def _disable_compile(original: Original, dispatcher: Dispatcher, *args: Any, **kwargs: Any) -> None:

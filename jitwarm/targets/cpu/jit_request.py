@@ -7,12 +7,17 @@ import weakref
 from typing import Any
 
 from numba.core import cpu_options
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from jitwarm.cache import loading
+from jitwarm.cache.plan import look_up
 from jitwarm.core import origins, registry
+from jitwarm.core.compiling import taking_notes
+from jitwarm.core.errors import Unloadable
 from jitwarm.core.faults import tolerate
-from jitwarm.core.protocols import CompileResult
-from jitwarm.core.request import Flags, Types
+from jitwarm.core.protocols import Signature
+from jitwarm.core.request import Flags, Packer, Types
 from jitwarm.core.state import Part, process
 from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.base import CpuRequest, enabled
@@ -20,21 +25,48 @@ from jitwarm.targets.cpu.class_members import member_of_class
 
 
 class _Offers(Part):
-    """Results that `warm` has put among a function's signatures, but not in the C table that calls go through.
+    def __init__(self) -> None:
+        self.functions: weakref.WeakSet[Any] = weakref.WeakSet()  # those that may have an `Offer`
 
-    So the first call of each still opens an `Attempt`, which checks that the globals and callees are what they were.
+
+_offers = process.add(_Offers())
+
+
+class Offer:
+    """Stands for a prefetched result among a function's signatures, but not in the C table that calls go through.
+
+    So the first call still opens an `Attempt`, which checks that the globals and callees are what they were, and links
+    the code. A program that looks into the result earlier, as `inspect_asm` does, gets one that is installed nowhere.
     """
 
-    def __init__(self) -> None:
-        self.by_function: weakref.WeakKeyDictionary[Any, dict[Types, CompileResult]] = weakref.WeakKeyDictionary()
+    objectmode = False
+    jitwarm_offered = True
 
+    def __init__(self, request: JitRequest, signature: Signature) -> None:
+        self.signature = signature
+        self._owner, self._request = weakref.ref(request.owner), (request.args, request.return_type, request.flags)
 
-offered = process.add(_Offers()).by_function
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_result":
+            raise AttributeError(name)
+        # When a function is freed, Numba asks each of its results for the entry point.
+        return None if self._owner() is None else getattr(self._result, name)
+
+    @functools.cached_property
+    def _result(self) -> Any:
+        request = JitRequest(self._owner(), *self._request)
+        with global_compiler_lock, taking_notes(None), tolerate(Unloadable):
+            if (plan := look_up(request).plan) is not None:
+                return loading.link(plan)[request.slot]
+        return request.compile_aside()
 
 
 def is_offered(dispatcher: Any, args: Types) -> bool:
-    result = offered.get(dispatcher, {}).get(args)
-    return result is not None and dispatcher.overloads.get(args) is result
+    return type(dispatcher.overloads.get(args)) is Offer
+
+
+def offers(dispatcher: Any) -> list[Types]:
+    return [args for args, result in list(dispatcher.overloads.items()) if type(result) is Offer]
 
 
 def installed(dispatcher: Any) -> dict[Types, Any]:
@@ -100,10 +132,12 @@ class JitRequest(CpuRequest):
             raise TypeError(f"it was given explicit signatures and compiles no others: {signatures}")
         self.owner.compile(self.args if self.return_type is None else self.return_type(*self.args))
 
-    def offer(self, result: Any) -> None:
-        if self.owner._can_compile and not result.objectmode and self.args not in self.owner.overloads:
-            result.library.jitwarm_offered = True
-            offered.setdefault(self.owner, {})[self.args] = self.owner.overloads[self.args] = result
+    def offer(self, blobs: dict[str, bytes], packer: Packer, result: Any) -> None:
+        if self.owner._can_compile and self.args not in self.owner.overloads:
+            known = result or packer.loads(blobs["result"])
+            if not known.objectmode:
+                self.owner.overloads[self.args] = Offer(self, known.signature)
+                _offers.functions.add(self.owner)
 
     def withdraw(self) -> bool:
         if not self.owner._can_compile or self.args not in self.owner.overloads:
@@ -133,12 +167,10 @@ def options_of(dispatcher: Any) -> dict[str, Any]:
 
 
 def drop_offers(dispatcher: Any) -> None:
-    for args in list(offered.get(dispatcher, ())):
-        if is_offered(dispatcher, args):
-            del dispatcher.overloads[args]
-    offered.pop(dispatcher, None)
+    for args in offers(dispatcher):
+        del dispatcher.overloads[args]
 
 
 def drop_all_offers() -> None:
-    for dispatcher in list(offered):
+    for dispatcher in list(_offers.functions):
         drop_offers(dispatcher)

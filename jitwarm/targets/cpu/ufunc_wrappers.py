@@ -63,7 +63,7 @@ def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any
     if not info.library._finalized:
         info.library.enable_object_caching()
     with tolerate(Unstorable):
-        blobs = library.dump(info.library, library.Symbols(info.library)) | {"bitcode": b""}  # nothing links a wrapper
+        blobs = library.dump(info.library, library.Symbols(info.library), for_callers=False)
         meta: EntryMeta = {
             "function": provenance.label,
             "signature": "(ufunc loop)",

@@ -1,0 +1,40 @@
+"""Keep in the store what the YAML parser made of a manifest, so that a warm start need not import the parser."""
+
+from __future__ import annotations
+
+from jitwarm.core import settings
+from jitwarm.core.digests import digest
+from jitwarm.core.errors import StoreError
+from jitwarm.core.faults import tolerate
+from jitwarm.manifest.yaml.document import ParserEvent
+from jitwarm.store.disk import Store
+
+_FORMAT = 1  # of the events
+
+
+class ParsedManifests:
+    """A manifest may name its own store, but that is not known until it is read. So this uses the one chosen before."""
+
+    def __init__(self, choice: settings.StoreChoice = None) -> None:
+        self._store: Store | None = None
+        self._new: dict[str, list[ParserEvent]] = {}
+        with tolerate(StoreError, TypeError):  # turning the store on reports these
+            if path := settings.locate(choice):
+                self._store = Store(path)
+
+    def recall(self, text: str) -> list[ParserEvent] | None:
+        return next(iter(self._store.recall(_topic(text))), None) if self._store else None
+
+    def remember(self, text: str, events: list[ParserEvent]) -> None:
+        if "://" not in text:  # a URL may hold a password, and a store may be shared
+            self._new[_topic(text)] = events
+
+    def save(self, store: Store | None) -> None:
+        """`store` is the one that is in use, now that the manifests have been read."""
+        if store and self._store and store.path == self._store.path:
+            for topic, events in self._new.items():
+                store.remember(topic, events)
+
+
+def _topic(text: str) -> str:
+    return f"parsed manifest {digest(_FORMAT, text)}"
