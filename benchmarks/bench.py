@@ -57,6 +57,7 @@ class Bench:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("JITWARM_")}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         environment |= {"JITWARM_STORE": str(self.folder / store), "NUMBA_CACHE_DIR": str(self.folder / "numba-cache")}
+        environment["PYTENSOR_FLAGS"] = f"base_compiledir={self.folder / 'pytensor'}"
         command = [executable, *map(str, arguments)]
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()

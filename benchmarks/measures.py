@@ -6,15 +6,15 @@ import ast
 import functools
 import importlib.util
 import itertools
-import os
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
 
+import extensions
+import growth
 from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
 from large_log import report
 
-from jitwarm.core.entry import StoreEntry
 from jitwarm.store.disk import Store
 
 WORKLOADS = {
@@ -44,15 +44,16 @@ def workload(name: str, bench: Bench) -> Iterator[Row]:
     imports = "\n".join(
         ast.unparse(node) for node in ast.parse(script.read_text()).body if isinstance(node, ast.Import)
     )
-    plain, warm, bare = bench.in_turns(
-        lambda: bench.python(script),
-        lambda: bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", script),
-        lambda: bench.python("-c", imports),
-    )
+    start = functools.partial(bench.jitwarm, "run", "--manifest", manifest, "--strict", "--no-compile", script)
+    only_import = functools.partial(bench.python, "-c", imports)
+    plain, warm, bare = bench.in_turns(lambda: bench.python(script), start, only_import)
     check_equal(plain, warm)
     again = printed([bench.jitwarm("run", bench.write("again.py", REPEAT_RUN), script)], -1)[0]
     floor = statistics.median(seconds(bare)) + again
     yield Row(f"warm process: {name}", seconds(plain), seconds(warm), "faster", target, floor=floor)
+    if name in ("sparse", "numbagg"):  # short enough for many rounds, which a small difference needs
+        bare, quick = bench.in_turns(only_import, start, times=7)
+        yield Row(f"warm process beside its imports: {name}", seconds(bare), seconds(quick), "at most", 1.25)
     peaks = ([sample.megabytes for sample in samples] for samples in (plain, warm))
     yield Row(f"peak memory: {name}", *peaks, "at most", 1, "MB")
 
@@ -79,7 +80,7 @@ def _first(name: str, program: str, target: float, bench: Bench) -> Row:
 
 
 def first_call(bench: Bench) -> Iterator[Row]:
-    yield _first("first call of a small stored function", FIRST_CALL, 3, bench)
+    yield _first("first call of a small stored function", FIRST_CALL, 4, bench)
 
 
 # Both sides stop where the cubin would go to the driver. With no GPU, jitwarm's stand-in gives the architecture.
@@ -182,53 +183,12 @@ def start(bench: Bench) -> Iterator[Row]:
     yield Row("a Python start with jitwarm off", bare, off, "at most", 1.05)
 
 
-def _commands(bench: Bench, count: int, padding: int) -> dict[str, Callable[[], Sample]]:
-    """Over `count` signatures, two to a function, in a store that holds `padding` other entries."""
-    module, numbers = f"many{count}", range(count // 2)
-    bench.write(
-        f"{module}.py", "import numba\n" + "".join(f"@numba.njit\ndef f{n}(x): return x + {n}\n" for n in numbers)
-    )
-    calls = f"import {module} as m\nprint(sum(getattr(m, f'f{{n}}')(x) for n in {numbers} for x in (1, 1.0)))"
-    app = bench.write(f"app{count}.py", calls)
-    entries = "".join(f"  - {{function: '{module}:f{n}', signatures: [int64, float64]}}\n" for n in numbers)
-    manifest, store = bench.write(f"{module}.yaml", f"functions:\n{entries}"), f"store-{count}-{padding}"
-
-    def warm() -> Sample:
-        shutil.rmtree(bench.folder / store, ignore_errors=True)
-        padded = Store(bench.folder / store)
-        for _ in range(padding):
-            padded.write(StoreEntry(os.urandom(16).hex(), "0" * 32, {}, {"object": bytes(8000)}))
-        return bench.jitwarm("warm", manifest, store=store)
-
-    return {
-        "warm": warm,
-        "check --stored": lambda: bench.jitwarm("check", "--stored", manifest, store=store),
-        "record": lambda: bench.jitwarm("record", "--replace", "-o", "recorded.yaml", app, store=store),
-        "warm start": lambda: bench.jitwarm(
-            "run", "--manifest", manifest, "--strict", "--no-compile", app, store=store
-        ),
-    }
-
-
-def growth(bench: Bench) -> Iterator[Row]:
-    """Flat is taken to mean at most a fifth more for each signature."""
-    for title, sizes in {
-        "2,000 signatures beside 200": ((200, 0), (2000, 0)),
-        "10,000 entries beside 1,000": ((200, 1000), (200, 10_000)),
-    }.items():
-        small, large = (_commands(bench, *size) for size in sizes)
-        for name in small:
-            groups = list(zip(bench.in_turns(small[name], large[name]), sizes, strict=True))
-            times = ([1000 * each.seconds / count for each in group] for group, (count, _) in groups)
-            peaks = ([each.megabytes / count for each in group] for group, (count, _) in groups)
-            yield Row(f"{name}, time: {title}", *times, "at most", 1.2, "ms each")
-            yield Row(f"{name}, memory: {title}", *peaks, "at most", 1.2, "MB each")
-
-
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{name: functools.partial(workload, name) for name in WORKLOADS},
     **{
         each.__name__.replace("_", "-"): each
-        for each in (first_call, first_kernel, ready_call, parallel_warm, cold, start, growth, report)
+        for each in (first_call, first_kernel, ready_call, parallel_warm, cold, start, report)
     },
+    **growth.MEASURES,
+    **extensions.MEASURES,
 }

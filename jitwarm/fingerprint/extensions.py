@@ -87,7 +87,7 @@ class Index(Part):
         self._attached: dict[int, tuple[Any, list[Registration]]] = {}
         self._listed: list[Registration] = []
         self._tabled: dict[str, tuple[list[Any], dict[Any, Registration]]] = {}
-        self._read: dict[tuple[int, str], int] = {}
+        self._read: dict[int, int] = {}  # by the id of a registry's list: how many of its items are known
         self._templates: dict[type, Registration | None] = {}  # None for Numba's own
         self._modules = 0
         self._updating = threading.RLock()
@@ -134,9 +134,10 @@ class Index(Part):
         for registry in self._all_registries():
             for name in _LOWERINGS if hasattr(registry, "casts") else ("functions", "attributes", "globals"):
                 items = getattr(registry, name)
-                start, self._read[id(registry), name] = self._read.get((id(registry), name), 0), len(items)
-                for item in items[start:]:
-                    (self._add_lowering if hasattr(registry, "casts") else self._add_typing)(name, item)
+                if (start := self._read.get(id(items), 0)) < len(items):
+                    self._read[id(items)] = len(items)
+                    for item in items[start:]:
+                        (self._add_lowering if hasattr(registry, "casts") else self._add_typing)(name, item)
         for kind, table in self.tables.items():
             values = list(table().values())
             if kind not in self._tabled or self._tabled[kind][0] != values:

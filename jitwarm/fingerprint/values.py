@@ -231,10 +231,10 @@ class Values:
         return f"{form} {self._array_digests[id(array)][1]}"
 
 
-def _contents(array: Any) -> Iterator[bytes]:
+def _contents(array: Any) -> Iterator[Any]:
     """Field by field, as the padding in a record holds whatever was in memory before."""
     if array.dtype.names is None:
-        yield array.tobytes("A")
+        yield np.asarray(array).ravel("A").view(np.uint8) if array.itemsize else b""  # a copy only if it is strided
     for name in array.dtype.names or ():
         yield from _contents(array[name])
 

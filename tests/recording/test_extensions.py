@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "extensions").glob("*.py"))
-KNOWN = {"clifford_rotor": pytest.mark.xfail(reason="a copy of its argument types has another key")}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("program", [pytest.param(p, id=p.stem, marks=KNOWN.get(p.stem, ())) for p in PROGRAMS])
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_the_three_commands(project, program):
     if importlib.util.find_spec(library := program.stem.rpartition("_")[0]) is None:
         pytest.skip(f"{library} is not installed")

@@ -662,3 +662,96 @@ intrinsic-reads-the-level-of-a-logger-that-it-looks-up:
   steps:
   - {args: '2', prints: '2'}
   - {args: '3', prints: '3'}
+type-holds-an-object-with-cached-properties:
+  files:
+    units.py: |
+      import functools, sys
+      from numba.core import types
+      from numba.extending import NativeValue, box, intrinsic, models, register_model, unbox
+      class Unit:
+          def __init__(self, size): self.size = size
+          @functools.cached_property
+          def _numba_type_(self): return UnitType(self)
+          @functools.cached_property
+          def double(self): return 2 * self.size
+          @functools.cached_property
+          def report(self): return object()
+      class UnitType(types.Dummy):
+          def __init__(self, unit):
+              self.unit, self._derived = unit, {}
+              super().__init__("Unit")
+      register_model(UnitType)(models.OpaqueModel)
+      unbox(UnitType)(lambda typ, obj, c: NativeValue(c.context.get_dummy_value()))
+      @box(UnitType)
+      def by_address(typ, value, c):
+          held = c.context.add_dynamic_addr(c.builder, id(typ.unit), info="unit")
+          c.pyapi.incref(held)
+          return held
+      @intrinsic
+      def double(typing, typ):
+          return types.int64(typ), lambda context, *_: context.get_constant(types.int64, typ.unit.double)
+    main.py: |
+      import sys
+      from units import Unit, double
+      unit = Unit(4)
+      exec(sys.argv[1])
+      number, same = njit(lambda unit: (double(unit), unit))(unit)
+      print(number, same is unit)
+  steps:
+  - {args: pass, prints: 8 True}
+  - {args: '"unit.report, unit.double; unit._numba_type_._derived[1] = 2"', prints: 8 True, warm: true}
+  - {args: '"unit.double = 9"', prints: 9 True}
+  - {args: pass, prints: 8 True, warm: true}
+intrinsic-reads-a-private-table-of-its-type:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      class Tagged(numba.types.Dummy):
+          def __init__(self):
+              self._table = {"gain": int(sys.argv[1])}
+              super().__init__("Tagged")
+      tagged = Tagged()
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, tagged._table["gain"])
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+  - {args: '2', prints: '2', warm: true}
+a-second-id-beside-one-that-is-linked:
+  slow: true
+  files:
+    main.py: |
+      class Marker: pass
+      def emit(context, builder, signature, args):
+          context.add_dynamic_addr(builder, id(Marker), info="marker")
+          return context.get_constant(numba.int64, id(emit) % 1000003)
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())() == id(emit) % 1000003)
+  steps:
+  - {prints: 'True', says: [calls id(), not-stored]}
+  - {prints: 'True'}
+overload-registers-a-model-as-it-is-typed:
+  slow: true
+  files:
+    extra.py: |
+      from numba.extending import models, register_model
+      class Other(numba.types.Dummy): pass
+      register_model(Other)(models.OpaqueModel)
+    main.py: |
+      from numba.extending import models, overload, register_model, typeof_impl, unbox, NativeValue
+      class Thing: pass
+      class ThingType(numba.types.Dummy): pass
+      typeof_impl.register(Thing)(lambda value, c: ThingType("thing"))
+      register_model(ThingType)(models.OpaqueModel)
+      unbox(ThingType)(lambda typ, obj, c: NativeValue(c.context.get_dummy_value()))
+      def size(thing): pass
+      @overload(size)
+      def _(thing):
+          import extra
+          return lambda thing: 3
+      print(njit(lambda thing: size(thing))(Thing()))
+  steps:
+  - {prints: '3'}
+  - {prints: '3', warm: true}
