@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -89,10 +88,12 @@ def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
 def _verdict(f: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, Any]:
     backend, function, args, kwargs = registry.unwrap(f, args, kwargs)
     if backend is None:
-        if callable(function) and sys.modules["numba"].config.DISABLE_JIT:
-            return Verdict("interpreted", reason=Reason("NUMBA_DISABLE_JIT is set", "jit-disabled")), function
+        import numba
+
         from jitwarm.targets.cpu import ufunc_methods
 
+        if callable(function) and numba.config.DISABLE_JIT:
+            return Verdict("interpreted", reason=Reason("NUMBA_DISABLE_JIT is set", "jit-disabled")), function
         if found := ufunc_methods.predict(function, args, kwargs):
             return found
         raise registry.not_jitted(function)

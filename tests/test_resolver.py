@@ -11,6 +11,15 @@ def test_predictions_agree_with_real_calls(project, kind, store):
     assert project.store.exists() == bool(store), done.stderr
 
 
+def test_a_plain_function_is_called_not_jitted_before_numba_is_imported(project):
+    project.write({"plain.py": "def f(x): return x"}, prelude="")
+    done = project.python("-c", "import jitwarm, plain; jitwarm.will_compile(plain.f, 1)", status=1)
+    assert "TypeError: plain:f is not jitted" in done.stderr
+    manifest = {"functions": [{"function": "plain:f", "signatures": ["(int64,)"]}]}
+    done = project.python("-c", f"import jitwarm; jitwarm.warm({manifest}, compile=False)")
+    assert "plain:f is not jitted" in done.stderr
+
+
 def test_what_the_dispatcher_does_against_expectation(project):
     project.script("""
         import collections, contextlib, jitwarm

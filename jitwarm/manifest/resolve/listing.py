@@ -27,7 +27,9 @@ def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> l
     from jitwarm.core.errors import Skipped
 
     if (backend := registry.backend_for(thing)) is None:
-        if sys.modules["numba"].config.DISABLE_JIT:
+        import numba
+
+        if numba.config.DISABLE_JIT:
             raise Skipped("NUMBA_DISABLE_JIT is set, so it is interpreted")
         raise ResolveError(_not_jitted(entry, thing))
     if not text:

@@ -95,7 +95,7 @@ class PythonCheck:
             self._dispatcher(value, name)
         elif isinstance(value, DUFunc | GUFunc):
             if not value._frozen:
-                self._function(getattr(value, "gufunc_builder", value._dispatcher).py_func)
+                self._function((value.gufunc_builder if isinstance(value, GUFunc) else value._dispatcher).py_func)
         elif isinstance(value, _PLAIN_VALUES) or any(value is getattr(numba, each) for each in _NUMBA_NAMES.split()):
             return
         elif not _is_pythons_own(value):
