@@ -27,7 +27,7 @@ def live() -> ResponseReturnValue:
 def ready() -> ResponseReturnValue:
     if not warming.ok:
         return {"ready": False, "warming": warming.summary(), "failed": list(map(str, warming.failed))}, 503
-    warming.wait()  # nothing is left to wait for; this links the code into the process that was asked
+    warming.wait()  # nothing is left to wait for; this brings the stored code into the process that was asked
     return {"ready": True, "warming": warming.summary()}
 
 
