@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 
+from jitwarm.core import registry
 from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import listing
@@ -49,20 +50,19 @@ def inspect(entry: Entry, signature: str, show: str, *, debug: bool = False, arc
     with redirect_stdout(sys.stderr):  # standard output is for the listing alone
         thing = finder.find(entry)
 
+        import numba
+
         from jitwarm.cache import prefetch
-        from jitwarm.core import registry
 
         if (backend := registry.backend_for(thing)) is None:
-            disabled = ", because NUMBA_DISABLE_JIT is set" if sys.modules["numba"].config.DISABLE_JIT else ""
+            disabled = ", because NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else ""
             raise InspectError(f"{entry.function} is not jitted{disabled}")
         try:
             requests = listing.requests(finder, entry, signature, thing)
         except Skipped as error:
             raise InspectError(f"cannot compile {entry.function}: {error}") from None
         if not requests:
-            raise InspectError(
-                f"{entry.function} is a finished ufunc, from which Numba has dropped the Python function"
-            )
+            raise InspectError(f"{entry.function} is a finished ufunc, whose Python function Numba has dropped")
         # A CUDA ufunc's signature stands for a device function and the kernel around it. Show the kernel.
         request = next((each for each in requests if each.kind == "kernel"), requests[0])
         if show not in FORMS[request.target]:

@@ -11,7 +11,7 @@ from jitwarm.core import faults, notes, registry
 from jitwarm.core.backend import Predicted, Verdict
 from jitwarm.core.origins import label
 from jitwarm.core.reasons import Reason, assumption, cure_for, printable
-from jitwarm.core.registry import quick_tests as _quick
+from jitwarm.core.registry import quick_tests
 from jitwarm.core.request import Request, Types
 from jitwarm.store.chain import stores
 
@@ -61,7 +61,7 @@ class Prediction:
 def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
     """Whether `f(*args, **kwargs)` would run the compiler on `f` now. Compiles, loads and runs nothing."""
     try:
-        if (_quick[id(f)](*args, **kwargs) if kwargs else _quick[id(f)](*args)) and f.overloads:
+        if (quick_tests[id(f)](*args, **kwargs) if kwargs else quick_tests[id(f)](*args)) and f.overloads:
             return False
     except Exception as error:
         faults.expected(error)  # the slow path says why
@@ -79,7 +79,9 @@ def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
     nearest = verdict.chosen or (request.args if outcome == "ready" and not reasons else request.nearest())
     if outcome in ("compile", "load") or (outcome == "error" and nearest is not None):
         reasons = [*request.reasons(), *reasons]
-    shown = None if nearest is None else request.signature if nearest == request.args else describe(nearest)
+    shown = None
+    if nearest is not None:
+        shown = request.signature if nearest == request.args else describe(nearest)
     assumed = tuple(assumed or _assumed_in_memory(request))
     reasons = list(dict.fromkeys(reasons))
     return Prediction(outcome, request.label, request.signature, shown, tuple(reasons), request.args, assumed)

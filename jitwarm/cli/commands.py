@@ -14,7 +14,7 @@ from jitwarm.core.errors import JitwarmError
 
 _NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
 # These two hand the rest of their command line to a program, so they read it themselves.
-_PASSING = {
+_OWN_PARSER = {
     "run": "Run a program that loads its compiled code from the store.",
     "record": "Run a program, and write what it compiles to a manifest.",
 }
@@ -25,8 +25,8 @@ class _Commands(click.Group):
         return list(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _PASSING:
-            return click.Command(cmd_name, help=_PASSING[cmd_name])
+        if cmd_name in _OWN_PARSER:
+            return click.Command(cmd_name, help=_OWN_PARSER[cmd_name])
         if cmd_name not in _NAMES:
             return None
         module = importlib.import_module(f"{__package__}.{'warm' if cmd_name == 'check' else cmd_name}")

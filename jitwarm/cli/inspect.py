@@ -28,7 +28,7 @@ def _architecture(context: click.Context, parameter: click.Parameter, value: str
 
 def _signature(context: click.Context, parameter: click.Parameter, value: str) -> str:
     try:
-        syntax.tree(value)
+        syntax.check(value)
     except SignatureError as error:
         raise click.BadParameter(str(error)) from None
     return value
@@ -92,10 +92,10 @@ def inspect(
         raise
     except Exception as error:
         raise inspection.InspectError(f"{function} does not compile for {signature}: {short_cause(error)}") from error
-    _write(_content(listing, show, as_json), output)
+    _write(_rendered(listing, show, as_json), output)
 
 
-def _content(listing: inspection.Listing, show: str, as_json: bool) -> bytes:
+def _rendered(listing: inspection.Listing, show: str, as_json: bool) -> bytes:
     if isinstance(listing.content, bytes) and show in _BINARY:
         return listing.content
     details: dict[str, Any] = {}

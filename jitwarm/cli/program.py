@@ -26,32 +26,35 @@ def fail(error: JitwarmError | str) -> NoReturn:
 
 
 def parse(
-    arguments: list[str], usage: str, values: set[str], flags: set[str]
+    arguments: list[str], usage: str, valued: set[str], flags: set[str]
 ) -> tuple[dict[str, list[str]], list[str]]:
-    """jitwarm's options, and the program's own command line, which starts at the first word that is none of them."""
+    """jitwarm's options, and the program's own command line, which starts at the first word that is none of them.
+
+    The options in `valued` take a value, and `flags` take none.
+    """
     options: dict[str, list[str]] = {}
     rest = list(arguments)
     while rest and rest[0].startswith("-") and rest[0] != "-" and rest[0][:2] not in ("-m", "-c"):
         word = rest.pop(0)
         if word == "--":
             break
-        if word[1] == "-":
+        if is_long := word.startswith("--"):
             name, attached, value = word.partition("=")
         else:
             name, attached, value = _SHORT.get(word[:2], word), word[2:], word[2:].removeprefix("=")
         if name == "--help":
             print(usage)
             sys.exit(0)
-        if name in values:
+        if name in valued:
             if not (value := value if attached or not rest else rest.pop(0)):
                 fail(f"{name} needs a value")
             options.setdefault(name, []).append(value)
-        elif name in flags and not (attached and word[1] == "-"):
+        elif name in flags and not (attached and is_long):
             options.setdefault(name, []).append("1")
             rest[:0] = [f"-{attached}"] if attached else []  # as in -vv
         else:
-            shown = name if word[1] == "-" and name not in flags else word  # a value may hold a credential
-            fail(f"no option {shown}{_hint(name, values | flags)}\n{usage.splitlines()[0]}")
+            shown = name if is_long and name not in flags else word  # a value may hold a credential
+            fail(f"no option {shown}{_hint(name, valued | flags)}\n{usage.splitlines()[0]}")
     if rest and rest[0][:2] in ("-m", "-c") and rest[0][2:]:
         rest[:1] = rest[0][:2], rest[0][2:]
     if rest in ([], ["-m"], ["-c"]):

@@ -13,7 +13,7 @@ import click
 from jitwarm.core.reasons import printable
 from jitwarm.core.state import process
 from jitwarm.report import log, page, terminal, trace
-from jitwarm.report.summary import json_pieces, summarise
+from jitwarm.report.summary import json_line, summarise
 
 _OUTPUT = click.Path(dir_okay=False)
 
@@ -44,7 +44,7 @@ def report(
         with _writing(trace_path) as file:
             trace.write(events, file)
     if as_json:
-        sys.stdout.writelines(json_pieces(summary))
+        sys.stdout.writelines(json_line(summary))
     elif not quiet:
         click.echo(terminal.render(summary, verbose=verbose))
 

@@ -18,9 +18,10 @@ from jitwarm.store.disk import Store
 from jitwarm.store.remote import pushing
 from jitwarm.store.usage import Swept
 
-_where = click.option("--store", "path", metavar="DIR", help="The store. Default: JITWARM_STORE, or the user's cache.")
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_quiet = click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong.")
+_STORE_HELP = "The store. Default: JITWARM_STORE, or the user's cache."
+_store_option = click.option("--store", "path", metavar="DIR", help=_STORE_HELP)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong.")
 
 
 @click.group()
@@ -29,8 +30,8 @@ def store() -> None:
 
 
 @store.command()
-@_where
-@_json
+@_store_option
+@_json_option
 def info(path: str | None, as_json: bool) -> None:
     """Say where the store is and how full."""
     found = upkeep.info(_open(path))
@@ -44,8 +45,8 @@ def info(path: str | None, as_json: bool) -> None:
 
 
 @store.command("list")
-@_where
-@_json
+@_store_option
+@_json_option
 @click.option("-v", "--verbose", is_flag=True, help="Also show keys, and Numba's own helpers.")
 def list_(path: str | None, as_json: bool, verbose: bool) -> None:
     """List the entries, most recently used first."""
@@ -65,9 +66,9 @@ def list_(path: str | None, as_json: bool, verbose: bool) -> None:
 
 
 @store.command()
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 @click.option("--repair", is_flag=True, help="Remove the files that are unusable.")
 def verify(path: str | None, as_json: bool, quiet: bool, repair: bool) -> None:
     """Check every file. Exit 1 if any is unusable."""
@@ -83,9 +84,9 @@ def verify(path: str | None, as_json: bool, quiet: bool, repair: bool) -> None:
 
 
 @store.command()
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 @click.option("--limit", metavar="SIZE", help="Shrink to this size, such as 500MB. Default: the store's limit.")
 @click.option("--older-than", metavar="AGE", help="Also remove what has gone unused for this long, such as 30d.")
 def prune(path: str | None, as_json: bool, quiet: bool, limit: str | None, older_than: str | None) -> None:
@@ -99,9 +100,9 @@ def prune(path: str | None, as_json: bool, quiet: bool, limit: str | None, older
 
 
 @store.command()
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 def clear(path: str | None, as_json: bool, quiet: bool) -> None:
     """Remove every entry."""
     _print_swept(upkeep.clear(_open(path)), as_json, quiet)
@@ -109,42 +110,42 @@ def clear(path: str | None, as_json: bool, quiet: bool) -> None:
 
 @store.command()
 @click.argument("file")
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 def export(file: str, path: str | None, as_json: bool, quiet: bool) -> None:
     """Write the store to one bundle FILE."""
     count = bundle.export(_open(path, existing=True), file)
-    _print({"file": file, "entries": count}, as_json, *([] if quiet else [f"exported {_entries(count)} to {file}"]))
+    _print({"file": file, "entries": count}, as_json, f"exported {_entries(count)} to {file}", quiet=quiet)
 
 
 @store.command("import")
 @click.argument("file")
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 def import_(file: str, path: str | None, as_json: bool, quiet: bool) -> None:
     """Check the bundle FILE, then add it to the store."""
     count = bundle.import_(_open(path), file)
-    _print({"file": file, "entries": count}, as_json, *([] if quiet else [f"imported {_entries(count)} from {file}"]))
+    _print({"file": file, "entries": count}, as_json, f"imported {_entries(count)} from {file}", quiet=quiet)
 
 
 @store.command()
 @click.argument("url")
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 def push(url: str, path: str | None, as_json: bool, quiet: bool) -> None:
     """Copy the store's entries to the remote store at URL, unless it has them."""
     pushed = pushing.push(scan.records(_open(path, existing=True)), url)
-    _print({"url": urls.shown(url), **pushed._asdict()}, as_json, *([] if quiet else [describe_push(pushed, url)]))
+    _print({"url": urls.shown(url), **pushed._asdict()}, as_json, describe_push(pushed, url), quiet=quiet)
 
 
 @store.command()
 @click.argument("url")
-@_where
-@_json
-@_quiet
+@_store_option
+@_json_option
+@_quiet_option
 def pull(url: str, path: str | None, as_json: bool, quiet: bool) -> None:
     """Copy every entry of the remote store at URL into this one."""
     local, source = _open(path), fetching.open_source(url, None)
@@ -155,8 +156,8 @@ def pull(url: str, path: str | None, as_json: bool, quiet: bool) -> None:
         upkeep.add(local, record)
     count = len({(record.key, record.variant) for record in records if isinstance(record, StoreEntry)})
     problems = list(dict.fromkeys(source.problems))
-    lines = [] if quiet else [f"pulled {_entries(count)} from {urls.shown(url)}"]
-    _print({"url": urls.shown(url), "entries": count, "problems": problems}, as_json, *lines)
+    data = {"url": urls.shown(url), "entries": count, "problems": problems}
+    _print(data, as_json, f"pulled {_entries(count)} from {urls.shown(url)}", quiet=quiet)
     if problems:
         raise StoreError("\n".join(problems))
 
@@ -175,10 +176,10 @@ def _open(argument: str | None, *, existing: bool = False) -> Store:
     return Store(path)
 
 
-def _print(data: Any, as_json: bool, *lines: str) -> None:
+def _print(data: Any, as_json: bool, *lines: str, quiet: bool = False) -> None:
     if as_json:
         click.echo(json.dumps(data, indent=2))
-    elif lines:
+    elif lines and not quiet:
         click.echo("\n".join(printable(line.replace("\n", "\\n")) for line in lines))
 
 

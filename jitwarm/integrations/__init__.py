@@ -1,1 +1,1 @@
-"""jitwarm inside pytest, Dask and IPython."""
+"""jitwarm inside pytest, Dask, IPython, Prometheus and PyInstaller."""

@@ -9,9 +9,10 @@ import pickle
 import threading
 import time
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jitwarm.core.faults import tolerate
+from jitwarm.core.request import Request
 
 try:
     from distributed import Client, Worker, WorkerPlugin, default_client
@@ -21,7 +22,7 @@ except ModuleNotFoundError as error:
 from jitwarm.core import urls
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import printable
-from jitwarm.core.settings import locate
+from jitwarm.core.settings import StoreChoice, locate
 from jitwarm.core.state import Part, process
 from jitwarm.manifest.loader import Source, load
 from jitwarm.manifest.model import Manifest
@@ -34,9 +35,6 @@ from jitwarm.warmer import key_lists, session, transfer
 from jitwarm.warmer.in_process import Warmer
 from jitwarm.warmer.items import items_of
 from jitwarm.warmer.results import WarmReport
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 TOPIC = "jitwarm"
 _HEARTBEAT_SECONDS = 1.0
@@ -69,8 +67,8 @@ class WarmPlugin(WorkerPlugin):
         *,
         strict: bool = False,
         compile: bool = True,
-        store: str | os.PathLike[str] | bool | None = None,
-        worker_store: str | os.PathLike[str] | bool | None = None,
+        store: StoreChoice = None,
+        worker_store: StoreChoice = None,
         client: Client | None = None,
     ) -> None:
         self._strict, self._compiles, self._worker_store = strict, compile, worker_store
@@ -120,11 +118,8 @@ class WarmPlugin(WorkerPlugin):
             session.assume_stable(sent.assume_stable)
             hub.attach(relay)
             self._undo.callback(hub.detach, relay)
-            manifests = []
-            if self._shipment is not None:
-                manifests.append(
-                    PlannedCompiles(transfer.unpack(self._shipment, os.path.join(worker.local_directory, "jitwarm")))
-                )
+            folder = os.path.join(worker.local_directory, "jitwarm")
+            manifests = [PlannedCompiles(transfer.unpack(self._shipment, folder))] if self._shipment else []
             guard = Guard(manifests, raises=self._strict or not (manifests or self._compiles))
             guard.compiles = self._compiles
             guard.start()
@@ -167,7 +162,7 @@ def _report_of(dask_worker: Worker) -> WarmReport | None:
     return plugin.report if isinstance(plugin, WarmPlugin) else None
 
 
-def _store_to_ship(choice: str | os.PathLike[str] | bool | None, manifest: Manifest) -> Store | None:
+def _store_to_ship(choice: StoreChoice, manifest: Manifest) -> Store | None:
     if choice is None and session.is_on():
         return stores.main
     return Store(path) if (path := locate(choice, manifest.store)) else None

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import sys
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import cure_for, printable
+from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
 from jitwarm.warmer import session
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 
 class _Extension(Part):
@@ -37,7 +34,7 @@ def line(event: Event) -> str:
     if event.unstored and not event.helper:  # the warning comes once, and this is why it compiles again
         notes.append(f"it cannot be stored: {event.unstored}")
     text = f"jitwarm: compiled {event.function.removeprefix('__main__:')}{event.signature} in {event.seconds:.2f} s"
-    return " ".join(": ".join(filter(None, (text, "; ".join(notes)))).split("\n"))
+    return (f"{text}: {'; '.join(notes)}" if notes else text).replace("\n", " ")
 
 
 def load_ipython_extension(shell: object) -> None:

@@ -5,19 +5,17 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from jitwarm.core.events import Event, Outcome, Subscriber
+from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
 from jitwarm.warmer import session
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -12,6 +12,7 @@ from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import printable, root_cause
+from jitwarm.core.request import Request
 from jitwarm.core.settings import is_off
 from jitwarm.core.urls import is_url
 from jitwarm.integrations.pytest_children import strict_children, variables
@@ -25,9 +26,6 @@ from jitwarm.recording.spool import Spool
 from jitwarm.store.chain import stores
 from jitwarm.warmer import on_import, session
 from jitwarm.warmer.results import WarmReport
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 
 class Settings(NamedTuple):
@@ -43,7 +41,8 @@ class Settings(NamedTuple):
     @property
     def ignored(self) -> tuple[str, ...]:
         """The patterns for all that strict mode lets compile."""
-        return (*["*"] * bool(self.only), *(f"!{each}" for each in self.only), *self.ignore)
+        all_others = ["*", *(f"!{each}" for each in self.only)] if self.only else []
+        return (*all_others, *self.ignore)
 
 
 def read_settings(config: pytest.Config, options: object) -> Settings:
@@ -53,12 +52,12 @@ def read_settings(config: pytest.Config, options: object) -> Settings:
         return getattr(options, f"jitwarm_{name}") or config.getini(f"jitwarm_{name}")
 
     def path(name: str, text: str) -> str:
-        from_ini = config.inipath is not None and not getattr(options, f"jitwarm_{name}")
+        from_ini = not getattr(options, f"jitwarm_{name}")
         base = config.inipath.parent if config.inipath and from_ini else config.invocation_params.dir
         return text and os.path.relpath(base / os.path.expanduser(text))
 
     record, strict = path("record", value("record")), bool(value("strict"))
-    if record and strict:  # nothing new could be recorded
+    if record and strict:  # nothing new could be recorded, so the command line decides, and otherwise recording wins
         strict = bool(vars(options)["jitwarm_strict"]) and not vars(options)["jitwarm_record"]
         record = "" if strict else record
     manifests = [path("manifest", each) for each in value("manifest")]
@@ -192,9 +191,8 @@ class Run(Subscriber):
         self._notes += [f"not fully recorded: {problem}" for problem in recording.problems]
         self._notes += recording.notes
         verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
-        self._notes.append(
-            f"recorded signatures: {len(recording.entries)}, imports: {len(recording.imports)}; {verdict}"
-        )
+        counts = f"signatures: {len(recording.entries)}, imports: {len(recording.imports)}"
+        self._notes.append(f"recorded {counts}; {verdict}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         def write(text: str, **markup: bool) -> None:

@@ -40,8 +40,8 @@ class SignatureTemplate:
     text: str
     line: int
     variables: dict[str, list[str]]
-    count: int
-    characters: int
+    count: int  # of the signatures that it stands for
+    characters: int  # in all of those, at most
 
     def texts(self) -> Iterator[str]:
         for choice in itertools.product(*self.variables.values()):
@@ -146,12 +146,9 @@ def _values(fields: Fields, node: Node | None) -> tuple[Any, ...] | None:
 
 
 def _named_values(fields: Fields, node: Node | None, what: str, example: str) -> dict[str, Any] | None:
-    mapping = fields.mapping(node, what, example)
-    return (
-        None
-        if mapping is None
-        else {identifier(name): fields.value(value) for name, (_, value) in mapping.pairs.items()}
-    )
+    if (mapping := fields.mapping(node, what, example)) is None:
+        return None
+    return {identifier(name): fields.value(value) for name, (_, value) in mapping.pairs.items()}
 
 
 def _templates(fields: Fields, entry: Map) -> list[SignatureTemplate]:
@@ -169,9 +166,8 @@ def _templates(fields: Fields, entry: Map) -> list[SignatureTemplate]:
         uses = [token for token in syntax.tokens(text) if token in variables] if variables else []
         used = {name: variables[name] for name in uses}
         count = math.prod(map(len, used.values()))
-        templates.append(
-            SignatureTemplate(text, line, used, count, count * (len(text) + sum(longest[name] for name in uses)))
-        )
+        length = len(text) + sum(longest[name] for name in uses)
+        templates.append(SignatureTemplate(text, line, used, count, count * length))
     return templates
 
 

@@ -21,9 +21,8 @@ def load_all() -> tuple[list[Manifest], list[Fault]]:
     for point in sorted(metadata.entry_points(group=GROUP), key=lambda point: (point.name, point.value)):
         if (path := _find(point.value)) is None:
             owner = point.dist.name if point.dist else point.name
-            faults.append(
-                Fault(owner, 0, f"its {GROUP} entry point names {point.value}, which is no package with a {_FILE}")
-            )
+            message = f"its {GROUP} entry point names {point.value}, which is no package with a {_FILE}"
+            faults.append(Fault(owner, 0, message))
             continue
         try:
             # These settings hold for a whole process, so they are the application's to choose.

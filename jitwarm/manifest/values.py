@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import importlib
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -42,6 +43,7 @@ FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def _form(data: object) -> tuple[str | None, Any]:
+    """The key and the content of a mapping such as `{tuple: [1, 2]}`, or None and `data` itself for plain data."""
     if not isinstance(data, dict) or len(data) != 1:
         return None, data
     ((key, content),) = data.items()
@@ -98,8 +100,6 @@ def decode(data: object, resolve: Resolve) -> object:
                 raise ValueError(f"{content[0]} is not a named tuple")
             return cls._make(decode(item, resolve) for item in content[1:])
         case "module":
-            import importlib
-
             return importlib.import_module(content)
         case "type":
             from jitwarm.signature.build import parse
@@ -142,9 +142,8 @@ def _encode(value: Any, name: NameOf, depth: int) -> Any:
     if cls in (set, frozenset):
         return {cls.__name__: sorted(each(value), key=repr)}
     if cls is dict:
-        if all(type(key) is str and key.isidentifier() for key in value) and not (
-            len(value) == 1 and value.keys() <= FORMS.keys()
-        ):
+        looks_like_a_form = len(value) == 1 and value.keys() <= FORMS.keys()
+        if all(type(key) is str and key.isidentifier() for key in value) and not looks_like_a_form:
             return dict(zip(value, each(value.values()), strict=True))
         return {"dict": [each(pair) for pair in value.items()]}
     if cls is complex:
@@ -157,7 +156,7 @@ def _encode(value: Any, name: NameOf, depth: int) -> Any:
         return {"ref": f"{named}.{member}"}
     if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
         return {"module": value.__name__}
-    return _numeric(value, name) or {"ref": name(value) or _refuse(value)}
+    return _numpy_or_numba(value, name) or {"ref": name(value) or _refuse(value)}
 
 
 def _is_address(value: int) -> bool:
@@ -171,7 +170,7 @@ def _refuse(value: object) -> Any:
     raise ValueError(f"{label} has no form in a manifest, and cannot be imported by name")
 
 
-def _numeric(value: object, name: NameOf) -> dict[str, Any] | None:
+def _numpy_or_numba(value: object, name: NameOf) -> dict[str, Any] | None:
     import numpy as np
 
     if isinstance(value, np.dtype):
@@ -190,7 +189,7 @@ def _numeric(value: object, name: NameOf) -> dict[str, Any] | None:
         return data if type(decoded) is type(value) and decoded.tobytes() == value.tobytes() else None
     numba = sys.modules.get("numba")
     if numba is not None and isinstance(value, numba.types.Type) and not isinstance(value, numba.types.Omitted):
-        from jitwarm.signature.spell import spell
+        from jitwarm.signature.spell import spell_type
 
-        return {"type": spell([value], name)[1:-2]}
+        return {"type": spell_type(value, name)}
     return None

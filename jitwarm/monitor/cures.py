@@ -10,20 +10,17 @@ import site
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jitwarm.core import registry
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event
 from jitwarm.core.faults import tolerate
+from jitwarm.core.request import Request
 from jitwarm.manifest import loader, values, writer
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import naming, script
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.signature import syntax
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 _STALE_STORE = {"code-changed", "callee-changed", "callee-missing", "entry-lost"}
 _OTHER_BUILDER = {"settings-changed", "other-machine"}
@@ -38,7 +35,7 @@ def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None
         place = file or ("the manifest" if planned else "a manifest for `jitwarm.warm` or `--manifest`")
         event.advice = f"add to {place}:\n{event.manifest_lines}"
     else:
-        recording = f"{_record(file)}{'' if planned else ' and use that manifest'}"
+        recording = f"{_record_advice(file)}{'' if planned else ' and use that manifest'}"
         event.advice = f"{recording}, or ignore the pattern {shlex.quote(glob.escape(event.function))}"
 
 
@@ -52,14 +49,14 @@ def for_unwarmed(event: Event, file: str) -> None:
     elif names & _OTHER_BUILDER:
         event.advice = f"run {warm} on this kind of machine, with this program's packages and NUMBA_* variables"
     elif names & _OTHER_STATE:
-        event.advice = f"{_record(file)}, then run {warm}"
+        event.advice = f"{_record_advice(file)}, then run {warm}"
     elif names & _STALE_STORE:
         event.advice = f"run {warm}"
     else:
-        event.advice = f"run {warm}; if that has been done, {_record(file)} first"
+        event.advice = f"run {warm}; if that has been done, {_record_advice(file)} first"
 
 
-def _record(file: str) -> str:
+def _record_advice(file: str) -> str:
     return f"run the program under `jitwarm record -o {_quoted(file)}`"
 
 
@@ -75,7 +72,7 @@ def _manifest_lines(request: Request, planned: PlannedCompiles | None) -> str:
             lines = writer.snippet(entry)
             trial = PlannedCompiles(loader.load_text(f"functions:\n{lines}\n", file or "manifest.yaml"))
             paths = (planned or trial).manifest.paths
-            if trial.plans(request) and all(_resolves_anew(name, entry, paths) for name in _names(entry)):
+            if trial.plans(request) and all(_resolves_in_a_new_process(name, entry, paths) for name in _names(entry)):
                 return lines
     return ""
 
@@ -86,7 +83,7 @@ def _names(entry: Entry) -> Iterator[str]:
     yield from syntax.refs(entry.signatures[0].text)
 
 
-def _resolves_anew(name: str, entry: Entry, paths: tuple[str, ...]) -> bool:
+def _resolves_in_a_new_process(name: str, entry: Entry, paths: tuple[str, ...]) -> bool:
     """Whether a process that only imports the module would have `name` too, judging by the source."""
     module, _, qualname = name.partition(":")
     first = qualname.partition(".")[0]
@@ -148,19 +145,19 @@ def _is_importable(module: str, file: str, paths: tuple[str, ...]) -> bool:
     """A folder that only the program has on `sys.path`, such as its script's, is unknown to `jitwarm warm`."""
     root = Path(file).absolute().parents[module.count(".") + (Path(file).stem == "__init__")].resolve()
     if root not in (Path(folder).resolve() for folder in sys.path):
-        return module.partition(".")[0] in _editable_packages()
+        # An installed package may have a finder of its own, as setuptools gives it for `pip install -e`.
+        return module.partition(".")[0] in _installed_packages()
     sites = [*site.getsitepackages(), site.getusersitepackages()]
-    added = [os.path.join(each, line) for each in sites for pth in Path(each).glob("*.pth") for line in _lines(pth)]
+    added = [os.path.join(each, name) for each in sites for pth in Path(each).glob("*.pth") for name in _folders(pth)]
     known = [*paths, *sites, *added, os.path.dirname(os.__file__), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     return root in (Path(folder).resolve() for folder in known if folder)
 
 
-def _lines(pth: Path) -> list[str]:
+def _folders(pth: Path) -> list[str]:
     return [line for line in pth.read_text(errors="replace").splitlines() if line and not line.startswith("import ")]
 
 
-def _editable_packages() -> set[str]:
-    """Installed packages that a finder of their own provides, as setuptools does for `pip install -e`."""
+def _installed_packages() -> set[str]:
     from importlib.metadata import packages_distributions
 
     return set(packages_distributions())

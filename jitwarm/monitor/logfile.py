@@ -7,15 +7,13 @@ import logging
 import os
 import re
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jitwarm.core import faults
 from jitwarm.core.events import LONGEST_LINE, Event, Subscriber
 from jitwarm.core.reasons import printable
+from jitwarm.core.request import Request
 from jitwarm.core.settings import SettingError
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 VERSION = 1
 _OPENING = b'{"version": 1, "pid": '

@@ -6,18 +6,19 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from jitwarm.core import faults
+from jitwarm.core import faults, origins
 from jitwarm.core.compiling import thread
+from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import Reason
+from jitwarm.core.request import Request
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find, listing
 
 if TYPE_CHECKING:
     from jitwarm.cache.plan import Lookup
-    from jitwarm.core.request import Request
 
 Name = tuple[str, str]  # of a function and a signature
 
@@ -29,6 +30,7 @@ class Listed(NamedTuple):
 
 
 def with_packages(modules: Iterable[str]) -> set[str]:
+    """These modules, and every package above them."""
     return {name.rsplit(".", depth)[0] for name in modules for depth in range(name.count(".") + 1)}
 
 
@@ -38,7 +40,7 @@ class PlannedCompiles:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         self.finder = find.Finder(manifest.paths)
-        self.needs = [find.modules(entry) for entry in manifest.entries]
+        self.needs = [find.modules(entry) for entry in manifest.entries]  # for each entry, the modules that it names
         named = [name for needs in self.needs for name in needs] + [each.name for each in manifest.imports]
         self.modules = with_packages(named) - {"__main__"}
         self.by_workloads: set[Name] = set()
@@ -74,17 +76,22 @@ class PlannedCompiles:
 
     def listing_of(self, request: Request) -> tuple[Entry, str] | None:
         """The entry and the signature that stand for `request`."""
-        name = request.label, request.signature
-        self._resolve(self._by_name.get(request.label.replace(":", "."), ()))
-        for _ in range(2):
-            listed = self._listed.get(name, [])
-            listed = [each for each in listed if each.request.owner is request.owner] or listed
-            for other, entry, text in listed:
-                if _same(other, request, with_globals=entry.capture is not None):
-                    return entry, text
-            # It may be listed under an alias, so try the other entries. Skip captures, as loading one imports modules.
-            self._resolve([number for number in self._unresolved if not self.manifest.entries[number].capture])
+        self._resolve(self._entries_named(request.label))
+        if found := self._among_resolved(request):
+            return found
+        # It may be listed under an alias, so try the other entries. Skip captures, as loading one imports modules.
+        self._resolve([number for number in self._unresolved if not self.manifest.entries[number].capture])
+        return self._among_resolved(request)
+
+    def _among_resolved(self, request: Request) -> tuple[Entry, str] | None:
+        listed = self._listed.get((request.label, request.signature), [])
+        for other, entry, text in [each for each in listed if each.request.owner is request.owner] or listed:
+            if _same(other, request, with_globals=entry.capture is not None):
+                return entry, text
         return None
+
+    def _entries_named(self, function: str) -> list[int]:
+        return self._by_name.get(function.replace(":", "."), [])
 
     def differences(self, request: Request) -> list[Reason]:
         """How `request` differs from the nearest signature that is listed for a function of its name."""
@@ -121,15 +128,17 @@ class PlannedCompiles:
                     self._unresolved.discard(number)
 
     def _is_imported(self, entry: Entry, needs: list[str]) -> bool:
+        if not all(name in sys.modules for name in needs):
+            return False
         if entry.capture:
-            return all(name in sys.modules for name in needs)
+            return True
         if entry.script and not find.running_script(entry.script):
             return False
-        return all(name in sys.modules for name in needs) and set(needs).isdisjoint(modules_being_imported())
+        return set(needs).isdisjoint(modules_being_imported())
 
     def _is_being_defined(self, request: Request) -> bool:
         """Whether a listed function of the script is compiling its explicit signatures, and so has no name yet."""
-        for number in self._by_name.get(request.label.replace(":", "."), ()):
+        for number in self._entries_named(request.label):
             entry = self.manifest.entries[number]
             if "__main__" not in self.needs[number] or entry.capture or entry.closure or entry.options is not None:
                 continue
@@ -144,16 +153,15 @@ class PlannedCompiles:
 
     def _plans_copy(self, request: Request) -> bool:
         """Whether this is an unpickled copy of a listed function. Its module may never be imported in this process."""
-        from jitwarm.core import origins
         from jitwarm.monitor import planned_copies
 
         if request.kind == "block" or origins.home(request.function) is not None:
             return False
-        numbers = self._by_name.get(request.label.replace(":", "."), [])
+        numbers = self._entries_named(request.label)
         if thread.unpickling_eager:  # the original compiled as it was defined
             return bool(numbers) or request.label.partition(":")[0] in self.modules
-        maker = self._by_name.get(request.label.replace(":", ".").partition(".<locals>")[0], [])
-        factories = [number for number in maker if self.manifest.entries[number].factory]
+        enclosing = self._entries_named(request.label.partition(".<locals>")[0])
+        factories = [number for number in enclosing if self.manifest.entries[number].factory]
         entries = [self.manifest.entries[number] for number in self._unresolved.intersection([*numbers, *factories])]
         return any(planned_copies.is_listed(request, entry, self.finder) for entry in entries)
 
@@ -168,7 +176,6 @@ def _same(listed: Request, request: Request, *, with_globals: bool) -> bool:
     """Whether two requests of one name and signature are for the same function, and not for two closures."""
     if listed.owner is request.owner and listed.args == request.args:
         return True
-    from jitwarm.core.errors import Unstorable
     from jitwarm.fingerprint.keys import Reader
 
     def shape(each: Request) -> object:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
 
 from jitwarm.core.faults import tolerate
+from jitwarm.core.request import Request
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.manifest.resolve.naming import name_of
 from jitwarm.signature import syntax
 from jitwarm.signature.names import MAIN_MODULES
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 
 def is_listed(request: Request, entry: Entry, finder: find.Finder) -> bool:
@@ -26,13 +23,12 @@ def is_listed(request: Request, entry: Entry, finder: find.Finder) -> bool:
 
 def _has_closure(request: Request, entry: Entry) -> bool:
     cells = dict(zip(request.function.__code__.co_freevars, request.function.__closure__ or (), strict=True))
-    for name, data in (entry.closure or {}).items():
-        if not any(values.names([data])):  # a `ref` cannot be compared, as the copied object has no name
-            with tolerate(Exception):
-                if repr(values.encode(cells[name].cell_contents, name_of)) == repr(_normal(data)):
-                    continue
-            return False
-    return True
+    # A `ref` cannot be compared, as the copied object has no name.
+    listed = {name: data for name, data in (entry.closure or {}).items() if not any(values.names([data]))}
+    with tolerate(Exception):
+        actual = {name: values.encode(cells[name].cell_contents, name_of) for name in listed}
+        return repr(actual) == repr({name: _normal(data) for name, data in listed.items()})
+    return False
 
 
 def _normal(data: object) -> object:
@@ -43,7 +39,11 @@ def _normal(data: object) -> object:
 def _has_signature(request: Request, entry: Entry, text: str, finder: find.Finder) -> bool:
     modules = {name.partition(":")[0] for name in syntax.refs(text)} if text else set()
     if not modules <= sys.modules.keys() - set(MAIN_MODULES):
-        return "".join(text.split()).replace(",)", ")") == "".join(request.signature.split()).replace(",)", ")")
+        return _compact(text) == _compact(request.signature)  # to parse it would import them
     with tolerate(Exception):
         return any(each.signature == request.signature for each in listing.requests(finder, entry, text, request.owner))
     return False
+
+
+def _compact(signature: str) -> str:
+    return "".join(signature.split()).replace(",)", ")")

@@ -36,7 +36,8 @@ class Strict:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         entered = self._entered.copy()
         # A generator or a fixture may be finished by another thread than the one that began it.
-        guard = ([each for each, thread in entered.items() if thread == threading.get_ident()] or list(entered))[-1]
+        in_this_thread = [each for each, thread in entered.items() if thread == threading.get_ident()]
+        guard = (in_this_thread or list(entered))[-1]
         del self._entered[guard]
         guard.stop()
         guard.raise_swallowed(error)

@@ -7,15 +7,14 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from jitwarm.core import events
+from jitwarm.core import events, registry
 from jitwarm.core.events import Event, Options
+from jitwarm.core.origins import label
 from jitwarm.core.reasons import Reason, assumption, printable
+from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 
 class SignatureStats(NamedTuple):
@@ -40,7 +39,7 @@ class FunctionStats:
         self.options = options
         self.signatures: dict[str, SignatureStats] = {}
         self.hits = 0
-        self.misses = 0
+        self.misses = 0  # lookups that the store could not serve, whether or not a manifest planned them
 
     def _rows(self) -> list[tuple[str, ...]]:
         return [
@@ -103,16 +102,15 @@ def note(top: Event) -> None:
             passes: dict[str, float] = {}
             for name, _, seconds in event.passes:
                 passes[name] = passes.get(name, 0.0) + seconds
-            reasons, assumed = tuple(event.reasons), tuple(event.all_assumed())
             found.signatures[event.signature] = SignatureStats(
-                event.signature,
-                event.source or "compiled",
-                event.time,
-                event.seconds,
-                event.call_site,
-                reasons,
-                passes,
-                assumed,
+                signature=event.signature,
+                source=event.source or "compiled",
+                time=event.time,
+                seconds=event.seconds,
+                call_site=event.call_site,
+                reasons=tuple(event.reasons),
+                passes=passes,
+                assumed=tuple(event.all_assumed()),
             )
 
 
@@ -140,9 +138,6 @@ def stats(f: object = None) -> Stats | FunctionStats:
 
 def _of_function(f: object) -> FunctionStats:
     import numba
-
-    from jitwarm.core import registry
-    from jitwarm.core.origins import label
 
     backend, function, _, _ = registry.unwrap(f, (), {})
     if backend is None and not (callable(function) and numba.config.DISABLE_JIT):

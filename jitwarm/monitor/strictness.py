@@ -12,14 +12,14 @@ from jitwarm.core import events, patterns, settings
 from jitwarm.core.errors import JitwarmError, UnplannedCompileError, UnsupportedNumbaError
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import Reason, printable
+from jitwarm.core.request import Request
 from jitwarm.monitor import hub
 from jitwarm.numba_api import hooks
 
 if TYPE_CHECKING:
-    from jitwarm.core.request import Request
     from jitwarm.monitor.planned import PlannedCompiles
 
-# Inside `allow`, only the guards that were entered after it may refuse. These are they; outside `allow` it is None.
+# The guards that were entered inside the innermost `allow`. Only these may refuse there. None outside any `allow`.
 since_allow: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.ContextVar("jitwarm_allow", default=None)
 _warming = contextvars.ContextVar("jitwarm_warming", default=False)
 
@@ -32,7 +32,7 @@ class Guard(Subscriber):
         self.raises = raises
         self.compiles = True  # whether a planned signature may compile
         self.ignore = ignore
-        self.reports_to_pytest = True  # from a child process; not so for a `strict` block, which raises again itself
+        self.reports_to_pytest = True  # through JITWARM_REFUSALS; a `strict` block raises again by itself
         self.refused: list[UnplannedCompileError] = []  # the first and the latest
 
     def start(self) -> None:
@@ -97,9 +97,8 @@ class Guard(Subscriber):
         if self.refused and not isinstance(error, UnplannedCompileError | KeyboardInterrupt):
             first = self.refused[0]
             text = f"{first}\nThis was raised earlier, and something caught it."
-            raise UnplannedCompileError(
-                text, first.function, first.signature, first.call_site, first.reasons
-            ) from first
+            again = UnplannedCompileError(text, first.function, first.signature, first.call_site, first.reasons)
+            raise again from first
 
 
 def compiles_on_purpose() -> bool:

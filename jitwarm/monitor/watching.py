@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.request import Request
 from jitwarm.monitor import hub
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 
 class Watch(Subscriber):

@@ -13,6 +13,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from jitwarm.core.errors import JitwarmError
+from jitwarm.core.paths import shortened
 
 _ROLES = {"DW_TAG_formal_parameter": "parameter", "DW_TAG_variable": "variable"}
 
@@ -56,14 +57,14 @@ class DebugInfo:
         text = []
         for function in self.functions:
             text += [
-                f"function {function.name} at {_short(function.file)}:{function.line}",
+                f"function {function.name} at {shortened(function.file)}:{function.line}",
                 f"  symbol {function.symbol}",
             ]
             width = max((len(each.name) for each in function.variables), default=0)
             text += [f"  {v.role:<9}  {v.name:<{width}}  line {v.line:<4}  {v.type}" for v in function.variables]
             text.append("")
         for file in dict.fromkeys(line.file for line in self.lines):
-            text.append(f"lines of {_short(file)}")
+            text.append(f"lines of {shortened(file)}")
             for line in (line for line in self.lines if line.file == file):
                 places = " ".join(f"{address:#x}" for address in line.addresses)
                 text.append(f"  {line.line:>4}  {line.source:<60}  {places}")
@@ -151,7 +152,3 @@ def _text(die: Any, attribute: str) -> str:
 
 def _number(die: Any, attribute: str) -> int:
     return int(die.attributes[attribute].value) if attribute in die.attributes else 0
-
-
-def _short(path: str) -> str:
-    return path.removeprefix(os.getcwd() + os.sep)

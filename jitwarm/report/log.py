@@ -222,17 +222,24 @@ def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEve
     time = cursor = _seconds(time, "time") if "time" in record else default_time
     seconds = own_seconds = _seconds(seconds, "seconds")
     children = []
-    for item in _objects(nested, "children"):
+    for item in _objects(nested, "children"):  # one with no time of its own starts where the one before it ended
         children.append(child := _event(item, cursor, depth + 1))
         cursor, own_seconds = child.time + child.seconds, own_seconds - child.seconds
-    fields: tuple[Any, ...] = (
-        *map(sys.intern, values[: len(_TEXTS)]),
+    texts: Iterable[Any] = map(sys.intern, values[: len(_TEXTS)])
+    return LoggedEvent(  # type: ignore[misc]
+        *texts,
         *flags,
-        *(time, seconds, max(own_seconds, 0.0), _seconds(saved, "saved")),
-        *(_texts(parameters, "parameters"), _texts(types, "types"), _texts(assumed, "assumed")),
-        tuple([_reason(*_REASON.read(item)) for item in _objects(reasons, "reasons")]),
+        time=time,
+        seconds=seconds,
+        own_seconds=max(own_seconds, 0.0),
+        saved=_seconds(saved, "saved"),
+        parameters=_texts(parameters, "parameters"),
+        types=_texts(types, "types"),
+        assumed=_texts(assumed, "assumed"),
+        reasons=tuple([_reason(*_REASON.read(item)) for item in _objects(reasons, "reasons")]),
+        passes=Passes(passes),
+        children=tuple(children),
     )
-    return LoggedEvent(*fields, Passes(passes), tuple(children))  # type: ignore[call-arg]
 
 
 _reason = functools.lru_cache(maxsize=10_000)(Reason)

@@ -15,6 +15,7 @@ from operator import attrgetter
 from string import Template
 from typing import TextIO
 
+from jitwarm.report.json_pieces import json_array, json_object
 from jitwarm.report.log import Log, LoggedEvent
 from jitwarm.report.spans import spans
 from jitwarm.report.summary import Row, Summary, as_json
@@ -37,27 +38,22 @@ def write(log: Log, summary: Summary, file: TextIO) -> None:
     policy = f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'"
     before, after = map(Template, _asset("page.html").split("$data"))
     file.write(before.substitute(policy=policy, style=style))
-    for piece in _data(log, summary):
+    for piece in json_object(_data(log, summary)):
         file.write(piece.replace("<", "\\u003c"))  # with no "<" in it, the data cannot end its script element
     file.write(after.substitute(script=script))
 
 
-def _data(log: Log, summary: Summary) -> Iterator[str]:
-    """One JSON object, in pieces so that no large log is in memory twice."""
+def _data(log: Log, summary: Summary) -> Iterator[tuple[str, Iterable[str]]]:
+    """The members of the JSON object that the page's script reads."""
     encode = json.JSONEncoder(separators=(",", ":"), default=as_json).encode
-    yield f'{{"flame":{encode(_flame(log))},"lanes":['
-    for number, lane in enumerate(_lanes(log, summary)):
-        yield "," * bool(number) + encode(lane)
-    yield "]"
+    yield "flame", [encode(_flame(log))]
+    yield "lanes", json_array(map(encode, _lanes(log, summary)))
     for name in Summary.__slots__:
-        yield f',"{name}":'
+        value = getattr(summary, name)
         if name in ("rows", "misses", "unwarmed"):  # as columns, which spell each key once and not once a row
-            for number, key in enumerate(Row.__slots__):
-                yield f'{"," if number else "{"}"{key}":{encode(_column(getattr(summary, name), key))}'
-            yield "}"
+            yield name, json_object((key, [encode(_column(value, key))]) for key in Row.__slots__)
         else:
-            yield encode(getattr(summary, name))
-    yield "}"
+            yield name, [encode(value)]
 
 
 def _column(rows: list[Row], key: str) -> list[object]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from jitwarm.core.events import Outcome
 from jitwarm.core.reasons import Reason, root_cause
+from jitwarm.report.json_pieces import json_array, json_object
 from jitwarm.report.log import Log, LoggedEvent
 
 _COMPILING = ("compile", "failed")
@@ -94,18 +95,15 @@ def as_json(item: object) -> object:
     return fields | {"reasons": [reason.as_json() for reason in item.reasons]} if isinstance(item, Row) else fields
 
 
-def json_pieces(summary: Summary) -> Iterator[str]:
-    """One line of JSON, in pieces so that the rows of a large log are not in memory twice."""
+def json_line(summary: Summary) -> Iterator[str]:
+    """What `--json` prints, in pieces."""
     encode = json.JSONEncoder(default=as_json).encode
-    for number, name in enumerate(Summary.__slots__):
-        yield f'{", " if number else "{"}"{name}": '
-        if isinstance(value := getattr(summary, name), list):
-            yield "["
-            yield from (", " * bool(position) + encode(item) for position, item in enumerate(value))
-            yield "]"
-        else:
-            yield encode(value)
-    yield "}\n"
+
+    def pieces(value: object) -> Iterable[str]:
+        return json_array(map(encode, value)) if isinstance(value, list) else [encode(value)]
+
+    yield from json_object((name, pieces(getattr(summary, name))) for name in Summary.__slots__)
+    yield "\n"
 
 
 def summarise(log: Log) -> Summary:
@@ -181,9 +179,20 @@ def _row(group: list[LoggedEvent], top_level: set[LoggedEvent]) -> Row:
         assumed += event.assumed
     first = group[0]
     return Row(
-        *(first.function, first.signature, first.kind, first.outcome, first.helper, not top_level.isdisjoint(group)),
-        *(len(group), seconds, own_seconds, saved),
-        *(tuple(filter(None, call_sites)), tuple(dict.fromkeys(reasons)), unstored, tuple(dict.fromkeys(assumed))),
+        function=first.function,
+        signature=first.signature,
+        kind=first.kind,
+        outcome=first.outcome,
+        helper=first.helper,
+        top_level=not top_level.isdisjoint(group),
+        count=len(group),
+        seconds=seconds,
+        own_seconds=own_seconds,
+        saved_seconds=saved,
+        call_sites=tuple(filter(None, call_sites)),
+        reasons=tuple(dict.fromkeys(reasons)),
+        unstored=unstored,
+        assumed=tuple(dict.fromkeys(assumed)),
     )
 
 

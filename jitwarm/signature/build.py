@@ -16,7 +16,7 @@ from jitwarm.signature import references
 from jitwarm.signature.grammar import SHORTHAND, TypeNode
 from jitwarm.signature.names import Resolve, import_object
 from jitwarm.signature.syntax import tree
-from jitwarm.signature.words import OMITTED as OMITTED
+from jitwarm.signature.words import OMITTED
 
 
 class Declared(NamedTuple):

@@ -28,11 +28,13 @@ DISTANCE = {
 }
 
 _LAYOUTS = {"C": "a C-contiguous array", "F": "a Fortran-ordered array", "A": "a strided view"}
+_WRITABLE = {True: "a writable array", False: "a read-only array"}
+_ALIGNED = {True: "aligned data", False: "unaligned data"}
 
 
 class _Difference(NamedTuple):
     name: str
-    subject: str
+    subject: str  # a parameter, or a member of one that is a tuple
     given: str
     wanted: str
     cure: str = ""
@@ -98,9 +100,8 @@ def _whole(subject: str, given: types.Type, wanted: types.Type) -> _Difference:
     have, want = describe_type(given), describe_type(wanted)
     if isinstance(wanted, types.Omitted):
         have = "another default" if isinstance(given, types.Omitted) else f"passed as {have}"
-        return _Difference(
-            "omitted-default", subject, have, "it left out", f"Leave {subject} out, if its default will do"
-        )
+        cure = f"Leave {subject} out, if its default will do"
+        return _Difference("omitted-default", subject, have, "it left out", cure)
     if isinstance(given, types.Omitted):
         cure = f"Pass {subject} explicitly, as {want}"
         return _Difference("omitted-default", subject, "left out, which is a type of its own", want, cure)
@@ -108,15 +109,13 @@ def _whole(subject: str, given: types.Type, wanted: types.Type) -> _Difference:
         cure = f"Pass {wanted.literal_value!r} as {subject}" if _both(types.Literal, given, wanted) else ""
         return _Difference("literal", subject, _constant(given), _constant(wanted), cure)
     if _both(types.Number | types.Boolean, given, wanted):
-        return _Difference(
-            "dtype", subject, have, want, *_cast(f"Pass {_numpy_name(wanted)}({subject})", given, wanted)
-        )
+        cure = f"Pass {_numpy_name(wanted)}({subject})"
+        return _Difference("dtype", subject, have, want, *_cast(cure, given, wanted))
     if _both(types.NPDatetime, given, wanted) or _both(types.NPTimedelta, given, wanted):
-        return _Difference(
-            "dtype", subject, have, want, *_cast(f"Pass {subject}.astype({_numpy_name(wanted)})", given, wanted)
-        )
+        cure = f"Pass {subject}.astype({_numpy_name(wanted)})"
+        return _Difference("dtype", subject, have, want, *_cast(cure, given, wanted))
     if _both(types.Dispatcher, given, wanted):
-        have, want = have[4:-1], want[4:-1]
+        have, want = (text.removeprefix("ref(").removesuffix(")") for text in (have, want))
         if have == want:
             cure = f"Create the function once, and pass that same object as {subject}"
             return _Difference("function-identity", subject, f"a new {have}", "an earlier function of that name", cure)
@@ -162,7 +161,7 @@ def _numpy_name(t: types.Type) -> str:
 
 
 def _arrays(subject: str, given: types.Type, wanted: types.Type) -> list[_Difference]:
-    found: list[tuple[str, ...]] = []
+    found: list[tuple[str, str, str]] = []
     if given.dtype != wanted.dtype:
         found.append(("dtype", f"{describe_type(given.dtype)} elements", f"{describe_type(wanted.dtype)} elements"))
     if given.ndim != wanted.ndim:
@@ -170,11 +169,9 @@ def _arrays(subject: str, given: types.Type, wanted: types.Type) -> list[_Differ
     if given.layout != wanted.layout:
         found.append(("layout", _LAYOUTS[given.layout], _LAYOUTS[wanted.layout]))
     if given.mutable != wanted.mutable:
-        found.append(
-            ("read-only", *("a writable array" if t.mutable else "a read-only array" for t in (given, wanted)))
-        )
+        found.append(("read-only", _WRITABLE[bool(given.mutable)], _WRITABLE[bool(wanted.mutable)]))
     if given.aligned != wanted.aligned and given.dtype == wanted.dtype:
-        found.append(("alignment", *("aligned data" if t.aligned else "unaligned data" for t in (given, wanted))))
+        found.append(("alignment", _ALIGNED[bool(given.aligned)], _ALIGNED[bool(wanted.aligned)]))
     cure = _cast(_array_cure(subject, given, wanted), given.dtype, wanted.dtype)
     return [_Difference(name, subject, have, want, *cure) for name, have, want in found]
 
@@ -228,11 +225,11 @@ def _conversion(subject: str, given: types.Type, wanted: types.Type) -> str:
         return f"Pass {cls.__name__}(*{subject})" if cls else f"Pass tuple({subject})"
     if flat and isinstance(wanted, types.Array):
         dtype = _numpy_name(wanted.dtype)
-        plain = dtype and isinstance(given.dtype, types.Number | types.Boolean)
-        plain = (
-            plain and wanted == types.Array(wanted.dtype, 1, "C") and not isinstance(given, types.Set | types.Buffer)
-        )
-        return _cast(f"Pass np.array({subject}, dtype={dtype})", given.dtype, wanted.dtype)[0] if plain else ""
+        holds_numbers = isinstance(given.dtype, types.Number | types.Boolean)
+        converts = holds_numbers and not isinstance(given, types.Set | types.Buffer)
+        if not (dtype and converts and wanted == types.Array(wanted.dtype, 1, "C")):
+            return ""
+        return _cast(f"Pass np.array({subject}, dtype={dtype})", given.dtype, wanted.dtype)[0]
     if not flat or given.dtype != getattr(wanted, "dtype", None):
         return ""
     makers = ((types.ListType, "numba.typed.List"), (types.List, "list"), (types.Set, "set"))

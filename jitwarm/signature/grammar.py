@@ -60,7 +60,7 @@ class Parser(Scanner):
         args, return_type = self.call()
         if not self.at_end():
             self.fail("the end of the signature")
-        if "mitted" in self.text:
+        if "omitted" in self.text.lower():  # spares most signatures the search
             _refuse_omitted((return_type, *(arg for arg in args if arg.kind != "omitted")))
         return Tree(args, return_type, tuple(dict.fromkeys(self.refs)))
 
@@ -88,11 +88,8 @@ class Parser(Scanner):
             if self.at("["):
                 node = self._shorthand(node)
             elif self.take("*"):
-                node = (
-                    TypeNode("name", ("voidptr",))
-                    if node == TypeNode("name", ("void",))
-                    else TypeNode("CPointer", (node,))
-                )
+                is_void = node == TypeNode("name", ("void",))
+                node = TypeNode("name", ("voidptr",)) if is_void else TypeNode("CPointer", (node,))
             elif self.take("?"):
                 node = TypeNode("Optional", (node,))
             else:
@@ -120,7 +117,7 @@ class Parser(Scanner):
             return TypeNode("name", ("ellipsis",))
         for opening, kind in (("[char x", "CharSeq"), ("[unichr x", "UnicodeCharSeq")):
             if self.take(opening):
-                node = TypeNode(kind, (self.count("the length of a string", MAX_CHARACTERS),))
+                node = TypeNode(kind, (self._string_length(),))
                 self.expect("]")
                 return node
         self.fail("a type")
@@ -165,6 +162,9 @@ class Parser(Scanner):
         number = self.count("the number of dimensions", MAX_DIMENSIONS)
         self.take("d")
         return number
+
+    def _string_length(self) -> int:
+        return self.count("the length of a string", MAX_CHARACTERS)
 
     def _layout(self) -> str:
         return self.need(_LAYOUT, "a layout (C, F or A)")[2]
@@ -245,9 +245,7 @@ class Parser(Scanner):
         return TypeNode(word, (given["keyty"], given["valty"], self._initial_value()))
 
     def characters(self, word: str) -> TypeNode:
-        given = self._arguments(
-            word, {"count": lambda: self.count("the length of a string", MAX_CHARACTERS)}, required=1
-        )
+        given = self._arguments(word, {"count": self._string_length}, required=1)
         return TypeNode(word, (given["count"],))
 
     def time(self, word: str) -> TypeNode:

@@ -9,7 +9,8 @@ from typing import Any
 
 from jitwarm.core import faults
 from jitwarm.core.errors import ResolveError
-from jitwarm.signature.words import closest
+from jitwarm.core.origins import module_name
+from jitwarm.signature.words import suggestion
 
 MAIN_MODULES = ("__main__", "__mp_main__")
 
@@ -17,11 +18,6 @@ Resolve = Callable[[str], Any]
 """Gives the object that a `module:name` stands for."""
 NameOf = Callable[[Any], str | None]
 """Gives the `module:name` of an object, or None if it has none."""
-
-
-def module_name(name: str) -> str:
-    """A spawned worker knows its parent's `__main__` as `__mp_main__`."""
-    return "__main__" if name in MAIN_MODULES else name
 
 
 def importable_name(obj: object) -> str | None:
@@ -80,24 +76,22 @@ def _alias(namespace: dict[str, Any], obj: object) -> str | None:
     return min(aliases, key=lambda key: (key.startswith("_"), key), default=None)
 
 
-def attribute(owner: object, part: str, owner_name: str) -> Any:
-    """`getattr`, with a suggestion when there is no such attribute."""
-    try:
-        return getattr(owner, part)
-    except AttributeError:
-        guess = closest(part, dir(owner))
-        raise ResolveError(f"{owner_name} has no {part}" + (f": did you mean {guess}?" if guess else "")) from None
+def dotted_attribute(owner: object, path: str, owner_name: str) -> Any:
+    """`getattr` for a `path` such as "Class.method", with a suggestion where a part is missing."""
+    for part in path.split("."):
+        try:
+            owner, owner_name = getattr(owner, part), f"{owner_name}.{part}"
+        except AttributeError:
+            raise ResolveError(f"{owner_name} has no {part}{suggestion(part, dir(owner))}") from None
+    return owner
 
 
 def import_object(name: str) -> Any:
     """The object that `module:name` names."""
     module, _, qualname = name.partition(":")
     try:
-        found: Any = importlib.import_module(module)
+        found = importlib.import_module(module)
     except (Exception, SystemExit) as error:
         faults.expected(error)
         raise ResolveError(f"cannot import {module}: {type(error).__name__}: {error}") from error
-    for part in qualname.split("."):
-        found = attribute(found, part, module)
-        module = f"{module}.{part}"
-    return found
+    return dotted_attribute(found, qualname, module)

@@ -11,10 +11,9 @@ from numba import types
 
 from jitwarm.core import faults
 from jitwarm.core.errors import SignatureError
+from jitwarm.core.origins import module_name
 from jitwarm.signature import words
-from jitwarm.signature.names import NameOf, exported_name, importable_name, module_name
-
-__all__ = ["describe", "describe_type", "importable_name", "jitclass_of", "spell"]
+from jitwarm.signature.names import NameOf, exported_name, importable_name
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+|#[0-9a-f]{6,}|0x[0-9a-fA-F]{6,}")
 _BUFFERS = ("Array", "Buffer", "Bytes", "ByteArray", "MemoryView", "PyArray")
@@ -27,6 +26,10 @@ def spell(args: Iterable[types.Type], name: NameOf | None = None) -> str:
     """
     speller = _Speller(name or importable_name)
     return _parenthesised([speller.verified(arg) for arg in args])
+
+
+def spell_type(numba_type: types.Type, name: NameOf) -> str:
+    return _Speller(name).verified(numba_type)
 
 
 def describe(args: Iterable[types.Type]) -> str:
@@ -52,7 +55,7 @@ def _any_name(obj: object) -> str | None:
     if name := importable_name(obj):
         return name
     qualname = getattr(obj, "__qualname__", None)
-    return f"{module_name(obj.__module__)}:{qualname}" if qualname else None
+    return f"{module_name(str(obj.__module__))}:{qualname}" if qualname else None
 
 
 @functools.cache
@@ -85,11 +88,11 @@ class _Speller:
     def verified(self, t: types.Type) -> str:
         """The text of `t`, parsed again to check it. A type's equality may depend on more than its text shows."""
         text = self.text(t)
-        if text != "omitted" and not self._gives(text, t):
+        if text != "omitted" and not self._reads_back(text, t):
             raise SignatureError(f"{describe_type(t)} has no spelling: its text reads back as a different type")
         return text
 
-    def _gives(self, text: str, t: types.Type) -> bool:
+    def _reads_back(self, text: str, t: types.Type) -> bool:
         from jitwarm.signature.build import parse  # every load describes its signature, and needs no parser for that
 
         try:
@@ -209,7 +212,7 @@ class _Speller:
         return self._ref(type(t), t, [f"{_word(name)}={self.text(member)}" for name, member in t.field_dict.items()])
 
     def _extension(self, t: types.Type) -> str:
-        if isinstance(t, types.StructRef) and self._gives(text := self._struct(t), t):
+        if isinstance(t, types.StructRef) and self._reads_back(text := self._struct(t), t):
             return text
         if importable_name(t) is None:
             if name := exported_name(t):

@@ -69,6 +69,11 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     return by_lower_case[matches[0]] if matches else None
 
 
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message that says `word` is unknown. Empty if no known word comes close."""
+    return f": did you mean {guess}?" if (guess := closest(word, known)) else ""
+
+
 def unknown_type(word: str, constructors: Iterable[str]) -> str:
     """The message for a name that is no type."""
     last = word.rpartition(".")[2]

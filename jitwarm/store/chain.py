@@ -55,9 +55,9 @@ class Stores(Part):
             return
         from jitwarm.store import fetching
 
-        patience = settings.source_timeout()
+        timeout = settings.source_timeout()
         opened = [
-            present.get(each) or fetching.open_source(each, patience) if isinstance(each, str) else each
+            (present.get(each) or fetching.open_source(each, timeout)) if isinstance(each, str) else each
             for each in unique
         ]
         self._fetcher = self._fetcher or fetching.Fetcher(self.local, self.writable)

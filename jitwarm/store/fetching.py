@@ -18,11 +18,11 @@ from jitwarm.store.remote.reading import RemoteSource
 from jitwarm.store.source import BundleSource, FolderSource, Source
 
 
-def open_source(location: str, patience: float | None) -> Source:
-    """The source at a URL or a path. Nothing is read yet. A remote is waited for `patience` seconds in all."""
+def open_source(location: str, timeout: float | None) -> Source:
+    """The source at a URL or a path. Nothing is read yet. A remote is waited for `timeout` seconds in all."""
     files.require_secret(location)
     if urls.is_url(location) or os.path.isfile(os.path.join(location, catalog.INDEX)):
-        return RemoteSource(location, patience)
+        return RemoteSource(location, timeout)
     return BundleSource(location) if os.path.isfile(location) else FolderSource(location)
 
 

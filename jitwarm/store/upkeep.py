@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitwarm.core import faults
@@ -106,15 +105,14 @@ def _incomplete(needs: dict[File, list[Pair]]) -> dict[File, str]:
     return incomplete
 
 
-def prune(store: Store, limit: int | None = None, older_than: float | None = None, keep: Iterable[Pair] = ()) -> Swept:
+def prune(store: Store, limit: int | None = None, older_than: float | None = None) -> Swept:
     """Evict down to `limit` bytes (default: the store's), and whatever has gone unused for `older_than` seconds.
 
-    The entries in `keep`, those that they need and those that `store` protects all stay.
+    The entries that `store` protects stay.
     """
     require_writable(store)
     unused_since = float("-inf") if older_than is None else time.time() - older_than
-    kept = store.protected() | store.with_needs(keep)
-    return usage.sweep(store.folder, store.limit if limit is None else limit, kept, unused_since)
+    return usage.sweep(store.folder, store.limit if limit is None else limit, store.protected(), unused_since)
 
 
 def clear(store: Store) -> Swept:

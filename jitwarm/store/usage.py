@@ -17,7 +17,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.store.codec import DamageError, seal, unseal
 from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, Folder
 
-_MARK = 1024
+_KIB = 1024
 _HEAD = len(seal("usage", bytes(8)))
 # A partial file that is this many seconds old was left by a writer that died.
 _ABANDONED = 3600
@@ -41,14 +41,14 @@ def add(folder: Folder, size: int) -> int | None:
         return None
     try:
         counted = int.from_bytes(unseal("usage", os.read(descriptor, _HEAD)), "big")
-        os.write(descriptor, b"." * (size // _MARK + 1))
+        os.write(descriptor, b"." * (size // _KIB + 1))
         length = os.fstat(descriptor).st_size
     except (OSError, DamageError) as error:
         faults.expected(error)
         return None
     finally:
         os.close(descriptor)
-    return counted + (length - _HEAD) * _MARK + length
+    return counted + (length - _HEAD) * _KIB + length  # the file itself counts too
 
 
 def sweep(folder: Folder, limit: int, keep: Container[Pair] = (), unused_since: float = float("-inf")) -> Swept:

@@ -9,7 +9,8 @@ import pytest
 
 from jitwarm.core.errors import ResolveError
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve.find import Finder, modules, nested_name
+from jitwarm.manifest.resolve.find import Finder, modules
+from jitwarm.manifest.resolve.nested import nested_name
 from jitwarm.manifest.resolve.script import script_module
 
 LIBRARY = """

@@ -19,9 +19,11 @@ from numba.experimental import jitclass, structref
 
 from jitwarm.core.errors import ResolveError, SignatureError
 from jitwarm.signature import syntax, words
-from jitwarm.signature.build import OMITTED, expand, parse
+from jitwarm.signature.build import expand, parse
 from jitwarm.signature.meaning import meanings
-from jitwarm.signature.spell import describe, importable_name, spell
+from jitwarm.signature.names import importable_name
+from jitwarm.signature.spell import describe, spell
+from jitwarm.signature.words import OMITTED
 
 pytestmark = pytest.mark.filterwarnings("ignore:First-class function type")
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
@@ -336,10 +338,10 @@ def test_expansion_gives_the_key_of_a_real_call(text, args):
     assert expand(spell(key), function.py_func, also_contiguous=True)[0].args == key
 
 
-def test_only_the_shorthand_has_a_twin():
-    exact, twin = expand("(f8[:, :], Tuple((f4[:], i8)), array(f8, 1d, A))", None, also_contiguous=True)
+def test_only_the_shorthand_has_a_contiguous_form():
+    exact, contiguous = expand("(f8[:, :], Tuple((f4[:], i8)), array(f8, 1d, A))", None, also_contiguous=True)
     assert exact.args[0] == types.float64[:, :]
-    assert twin.args == (types.float64[:, ::1], types.Tuple((types.float32[::1], types.int64)), types.float64[:])
+    assert contiguous.args == (types.float64[:, ::1], types.Tuple((types.float32[::1], types.int64)), types.float64[:])
     assert len(expand("(f8[:],)", None, also_contiguous=False)) == 1
     assert len(expand("(f8[::1], FunctionType(f8(f8[:])))", None, also_contiguous=True)) == 1
 

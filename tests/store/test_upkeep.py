@@ -119,8 +119,9 @@ def test_prune_removes_the_oldest(store, options, left):
     assert names(store) == ["m:f1", "m:f2", "m:f3", "m:f4"][4 - left :]
 
 
-def test_prune_keeps_what_it_is_told_to_with_all_that_it_needs(store):
-    upkeep.prune(store, 0, keep=[TOP[:2]])
+def test_prune_keeps_what_is_protected_with_all_that_it_needs(store):
+    store.protect([TOP[:2]])
+    upkeep.prune(store, 0)
     assert names(store) == ["m:f1", "m:f2", "m:f3"]
     assert store.recall("m:f3") == []
 

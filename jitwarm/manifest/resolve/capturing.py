@@ -44,10 +44,8 @@ def _listed_callable(request: Request) -> object:
     """What `Finder.find` has to give. For a function that Numba generated, that is a class or `(jitclass, member)`."""
     if request.kind != "jit" or member_of_class(request.function, request.args) is None:
         return request.owner
-    return constructed_class(request.function) or (
-        jitclass_of(request.args[0].class_type),
-        request.label.rpartition(".")[2],
-    )
+    member = request.label.rpartition(".")[2]
+    return constructed_class(request.function) or (jitclass_of(request.args[0].class_type), member)
 
 
 def signature_of(request: Request, depth: Depth) -> tuple[str, list[object]]:
@@ -72,7 +70,7 @@ def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Itera
         if request.kind == "block":  # a lifted loop is Numba's IR, whose classes may change with its version
             sources.add("numba.core.ir")
         content = capture.encode(copy.data, sources, script_code, named - {"__main__"})
-        path = keep(f"{digest(content)[:32]}.capture", content)
+        path = keep(f"{digest(content)}.capture", content)
         yield Entry(request.label, (Signature(text),), capture=path, script=script)
 
 

@@ -100,6 +100,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         self._arrays = arrays.ShapesOnly()
 
     def _reaches(self, depth: Depth) -> bool:
+        """Whether this copy goes as deep as `depth`. If not, note that a copy which does would differ."""
         if self.depth < depth:
             self.deeper.add(depth)
         return self.depth >= depth
@@ -187,9 +188,8 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         if self._is_compiled(function):
             namespace = {name: self._as_compiled(value) for name, value in namespace.items()}
             cells = {number: self._as_compiled(value) for number, value in cells.items()}
-        attributes = {
-            name: getattr(function, name) for name in ("__name__", "__qualname__", "__defaults__", "__kwdefaults__")
-        }
+        names = "__name__", "__qualname__", "__defaults__", "__kwdefaults__"
+        attributes = {name: getattr(function, name) for name in names}
         attributes["__module__"] = function.__module__ and origins.module_name(function.__module__)
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
         state = namespace, cells, attributes | vars(function), overloads
@@ -271,10 +271,8 @@ def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
 def _overload_of(template: Any) -> tuple[FunctionType, dict[str, object]]:
     """The function that `@overload` decorated, and the decorator's options."""
     options = {"jit_options": template._jit_options, "strict": template._strict, **template.metadata}
-    return template._overload_func, options | {
-        "inline": template._inline.value,
-        "prefer_literal": template.prefer_literal,
-    }
+    options |= {"inline": template._inline.value, "prefer_literal": template.prefer_literal}
+    return template._overload_func, options
 
 
 def _without_folders(code: CodeType) -> CodeType:

@@ -84,9 +84,10 @@ class Effects:
             return self._own_call(call, scope, statement)
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         passed = [dotted(argument)[0] for argument in arguments if isinstance(argument, ast.Name)]
-        logic = [name for name in passed if name in own and not isinstance(self.definitions.get(name), ast.ClassDef)]
-        if logic and not origin.startswith(_WRAPPERS) and attributes[-1:] not in (["append"], ["add"]):
-            return f"passes the script's own {logic[0]} to {origin}"
+        classes = {name for name, node in self.definitions.items() if isinstance(node, ast.ClassDef)}
+        functions = [name for name in passed if name in own and name not in classes]
+        if functions and not origin.startswith(_WRAPPERS) and attributes[-1:] not in (["append"], ["add"]):
+            return f"passes the script's own {functions[0]} to {origin}"
         # `njit(f)(1)` runs f, where `njit(signature)(f)` and `overload(f)(g)` do not.
         wrapped = mentioned(call.func.args[:1]) & own if isinstance(call.func, ast.Call) else set()
         if origin.endswith("jitclass"):  # its first argument may be a spec that mentions another class

@@ -13,15 +13,14 @@ from typing import Any
 
 from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError, ResolveError
+from jitwarm.core.origins import module_name
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import rebuild
-from jitwarm.manifest.resolve.nested import LOCALS, find_code, nested_name
+from jitwarm.manifest.resolve.nested import LOCALS, find_code
 from jitwarm.signature import syntax
-from jitwarm.signature.names import MAIN_MODULES, Resolve, attribute, module_name
+from jitwarm.signature.names import MAIN_MODULES, Resolve, dotted_attribute
 from jitwarm.signature.words import closest
-
-__all__ = ["BrokenModule", "Finder", "modules", "nested_name", "running_script"]
 
 _CAPTURED = "captured"
 
@@ -66,7 +65,7 @@ class Finder:
             if LOCALS in name:
                 return self.find(Entry(name, script=entry.script if module in MAIN_MODULES else None))
             with _failure(f"cannot find {name}"):
-                return _walk(*self._locate(name, entry.script))
+                return _attribute(*self._locate(name, entry.script))
 
         return resolve
 
@@ -78,10 +77,10 @@ class Finder:
         if LOCALS in qualname and not entry.factory:
             return rebuild.from_code(*find_code(module, qualname), qualname.partition("#")[0], entry, resolve)
         outer, _, member = qualname.rpartition(".")
-        owner = _walk(module, outer) if outer and not entry.factory else None
+        owner = _attribute(module, outer) if outer and not entry.factory else None
         if isinstance(owner, type) and hasattr(getattr(owner, "class_type", None), "jit_methods"):
             return owner, member
-        found = _walk(module, qualname)
+        found = _attribute(module, qualname)
         if entry.factory:
             args = [values.decode(data, resolve) for data in entry.args]
             with _failure(f"the factory {entry.function} failed"):
@@ -183,13 +182,8 @@ def _has_submodule(package: ModuleType, name: str) -> bool:
     return hasattr(package, "__path__") and (full in sys.modules or importlib.util.find_spec(full) is not None)
 
 
-def _walk(module: ModuleType, qualname: str) -> Any:
-    found: Any = module
-    path = module.__name__
-    for part in qualname.split("."):
-        found = attribute(found, part, path)
-        path = f"{path}.{part}"
-    return found
+def _attribute(module: ModuleType, qualname: str) -> Any:
+    return dotted_attribute(module, qualname, module.__name__)
 
 
 def _cause(error: BaseException) -> str:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jitwarm.core.errors import ResolveError, SignatureError
+from jitwarm.core import registry
+from jitwarm.core.errors import ResolveError, SignatureError, Skipped
+from jitwarm.core.request import Request
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve.find import Finder
 from jitwarm.signature import syntax
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Request
 
 
 def texts(entry: Entry) -> list[str]:
@@ -22,10 +21,6 @@ def texts(entry: Entry) -> list[str]:
 def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> list[Request]:
     """Imports what the entry names, unless `thing` is given. Raises a `JitwarmError`, or `Skipped`."""
     thing = finder.find(entry) if thing is None else thing
-
-    from jitwarm.core import registry
-    from jitwarm.core.errors import Skipped
-
     if (backend := registry.backend_for(thing)) is None:
         import numba
 
@@ -33,7 +28,7 @@ def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> l
             raise Skipped("NUMBA_DISABLE_JIT is set, so it is interpreted")
         raise ResolveError(_not_jitted(entry, thing))
     if not text:
-        if not (found := backend.own_requests(thing)) and not _is_complete(thing):
+        if not (found := backend.own_requests(thing)) and not _is_finished_ufunc(thing):
             raise Skipped("the entry lists no signatures, and the function declares none")
         return found
     found = backend.requests(thing, text, finder.resolver(entry))
@@ -53,7 +48,7 @@ def _not_jitted(entry: Entry, thing: object) -> str:
     )
 
 
-def _is_complete(thing: object) -> bool:
+def _is_finished_ufunc(thing: object) -> bool:
     return type(thing) is sys.modules["numpy"].ufunc
 
 

@@ -15,8 +15,9 @@ from jitwarm.core.request import Request
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import find
+from jitwarm.manifest.resolve.nested import nested_name
 from jitwarm.signature.names import MAIN_MODULES, NameOf, importable_name
-from jitwarm.signature.spell import spell
+from jitwarm.signature.spell import spell, spell_type
 from jitwarm.targets.cpu.jit_request import JitRequest
 
 
@@ -31,14 +32,14 @@ def name_of(thing: object) -> str | None:
     if name := importable_name(thing):
         return name
     function = getattr(thing, "py_func", None)
-    return find.nested_name(function) if function is not None and not function.__closure__ else None
+    return nested_name(function) if function is not None and not function.__closure__ else None
 
 
 def signature_text(request: Request, name: NameOf, *, with_return_type: bool = False) -> str:
     """Raises `SignatureError` for a type that has no spelling."""
     text = spell(request.shown_args, name)
     if with_return_type and request.return_type is not None:
-        return spell([request.return_type], name)[1:-2] + text
+        return spell_type(request.return_type, name) + text
     return text
 
 
@@ -83,7 +84,7 @@ def _rebuilt(request: Request, plain: str | None) -> Iterator[Entry]:
         del options["nopython"]
     if plain or (_names_a_jitted_function(request.label) and not function.__closure__):
         yield Entry(plain or request.label, options=options)
-    elif nested := find.nested_name(function):
+    elif nested := nested_name(function):
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         closure = {
             name: values.encode(cell.cell_contents, name_of)

@@ -10,8 +10,9 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from jitwarm.core.errors import ResolveError
-from jitwarm.signature.names import attribute, module_name
-from jitwarm.signature.words import closest
+from jitwarm.core.origins import module_name
+from jitwarm.signature.names import dotted_attribute
+from jitwarm.signature.words import suggestion
 
 LOCALS = ".<locals>."
 
@@ -25,9 +26,7 @@ def find_code(module: ModuleType, qualname: str) -> tuple[CodeType, dict[str, An
     """The code of `outer.<locals>.inner` or `outer.<locals>.inner#2`, and the globals that it runs with."""
     outer, _, rest = qualname.partition(LOCALS)
     inner, _, number = _COMPREHENSION.sub("", rest).partition("#")
-    owner: Any = module
-    for part in outer.split("."):
-        owner = attribute(owner, part, getattr(owner, "__name__", outer))
+    owner = dotted_attribute(module, outer, module.__name__)
     known: list[str] = []
     for function in _functions_behind(owner, outer.rpartition(".")[2]):
         nested = _nested(function.__code__)
@@ -40,8 +39,7 @@ def find_code(module: ModuleType, qualname: str) -> tuple[CodeType, dict[str, An
             raise ResolveError(f"{outer} has no {inner}#{number}: it defines {len(codes)} of that name")
         if codes:
             return codes[int(number or 1) - 1], function.__globals__
-    guess = closest(inner, known)
-    raise ResolveError(f"{outer} defines no function {inner}" + (f": did you mean {guess}?" if guess else ""))
+    raise ResolveError(f"{outer} defines no function {inner}{suggestion(inner, known)}")
 
 
 def nested_name(function: object) -> str | None:
@@ -94,7 +92,7 @@ def _functions_behind(obj: object, name: str) -> list[FunctionType]:
     """The plain functions that `obj` is or wraps; those called `name` come first."""
     pending = [obj]
     for current in pending:
-        inner = [_stored(current, key) for key in _WRAPPED]
+        inner = [_static_attribute(current, key) for key in _WRAPPED]
         if type(current) is FunctionType:
             # A decorator that does without `functools.wraps` keeps the function in a cell.
             inner += [_content(cell) for cell in current.__closure__ or ()]
@@ -105,7 +103,7 @@ def _functions_behind(obj: object, name: str) -> list[FunctionType]:
     return sorted(functions, key=lambda function: function.__code__.co_name != name)
 
 
-def _stored(obj: object, key: str) -> Any:
+def _static_attribute(obj: object, key: str) -> Any:
     """An attribute that can be read without running the object's own code."""
     found = inspect.getattr_static(obj, key, None)
     return getattr(obj, key, None) if inspect.ismemberdescriptor(found) else found

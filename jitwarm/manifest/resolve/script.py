@@ -16,7 +16,7 @@ from jitwarm.core.state import Part, process
 from jitwarm.manifest import packages
 from jitwarm.manifest.resolve.effects import Effects
 from jitwarm.manifest.resolve.statements import IMPORTS, Statement, conditions, is_star_import, statements
-from jitwarm.signature.words import closest
+from jitwarm.signature.words import suggestion
 
 
 class _Rebuilt(Part):
@@ -61,7 +61,7 @@ class _Script:
         except (SyntaxError, ValueError, AttributeError) as error:
             raise ResolveError(f"cannot parse the script {path}: {error}") from error
         self.effects = Effects(self.statements)
-        self.set_by_functions = _stored_in_functions(tree)
+        self.set_by_functions = _globals_set_by_functions(tree)
         self.done: set[Statement] = set()
         self.module = ModuleType("__main__")
         self.module.__file__ = path
@@ -72,8 +72,7 @@ class _Script:
         """What has to run to define `name`. Raises `ResolveError` if any of that is not safe to run."""
         known = {bound for statement in self.statements for bound in statement.binds}
         if name not in known | self.set_by_functions and not any(is_star_import(s.node) for s in self.statements):
-            guess = closest(name, known)
-            raise ResolveError(f"{self.name} defines no {name}" + (f": did you mean {guess}?" if guess else ""))
+            raise ResolveError(f"{self.name} defines no {name}{suggestion(name, known)}")
         return self._needed({name})
 
     def define(self, name: str) -> None:
@@ -157,7 +156,7 @@ class _Script:
             raise ResolveError(f"{self.name}:{line}: {type(error).__name__}: {cause}") from error
 
 
-def _stored_in_functions(tree: ast.Module) -> set[str]:
+def _globals_set_by_functions(tree: ast.Module) -> set[str]:
     stored = set()
     for function in ast.walk(tree):
         if isinstance(function, ast.FunctionDef):

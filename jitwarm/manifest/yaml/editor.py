@@ -22,9 +22,12 @@ class NewItem(NamedTuple):
 
 
 class Editor:
+    """A method's `keys` are all that `owner` may have, in the order in which they are written."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self._starts = [0, *(found.end() for found in document.LINE_BREAK.finditer(text))]
+        # Each has its start, its rank among the edits that start there, its end, and the new text.
         self._edits: list[tuple[int, int, int, str]] = []
 
     def result(self) -> str:
@@ -66,8 +69,8 @@ class Editor:
         line = next(index for index in lines if self._line(index).lstrip().startswith("-"))
         return line, self._line(line).index("-")
 
-    def add_key(self, owner: Map, key: str, lines: list[str], data: object, order: Sequence[str]) -> None:
-        """Add `key` before the first key that `order` puts after it. `lines` is its form in a block mapping."""
+    def add_key(self, owner: Map, key: str, lines: list[str], data: object, keys: Sequence[str]) -> None:
+        """Add `key` before the first key that `keys` puts after it. `lines` is its form in a block mapping."""
         own = [name for name, _ in owner.pairs.values() if owner.start <= name.start < owner.end]
         if owner.flow:
             self._open_flow(owner, f"{render.flow(key)}: {render.flow(data)}", empty=not owner.pairs)
@@ -75,7 +78,7 @@ class Editor:
         indent = own[0].start[1] if own else owner.start[1]
         # Nothing goes above the first key if that shares its line with a dash, or follows the file's opening comment.
         movable = own if indent and not self._line(owner.start[0]).lstrip().startswith("-") else own[1:]
-        later = [name for name in movable if name.text in order[order.index(key) :]]
+        later = [name for name in movable if name.text in keys[keys.index(key) :]]
         self._insert(self._above(later[0].start[0]) if later else self._below(owner), indent, lines)
 
     def set_texts(self, owner: Map, key: str, texts: dict[str, str], keys: Sequence[str]) -> None:

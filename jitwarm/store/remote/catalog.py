@@ -43,8 +43,9 @@ def catalog_name(line: bytes) -> str:
 
 def encode(pack: str, records: list[Record], secret: bytes) -> bytes:
     """`records` are all entries or all hints."""
-    kind, names = "hints" if isinstance(records[0], Hint) else "entries", set(map(codec.name_of, records))
-    data = {"version": _VERSION, "pack": pack, "pushed": time.time(), "kind": kind, "names": sorted(names)}
+    kind = "hints" if isinstance(records[0], Hint) else "entries"
+    names = sorted(set(map(codec.name_of, records)))
+    data = {"version": _VERSION, "pack": pack, "pushed": time.time(), "kind": kind, "names": names}
     body = json.dumps(data, separators=(",", ":")).encode()
     return b" ".join((_signature(body, secret) if secret else _UNSIGNED, body))
 
@@ -56,9 +57,8 @@ def decode(line: bytes, secret: bytes) -> Catalog:
         is_signed = hmac.compare_digest(signature, _signature(body, secret))
         if data["version"] == _VERSION and re.fullmatch(r"packs/[0-9a-f]{64}\.bundle", data["pack"]):
             names = [str(name) for name in data["names"]]
-            return Catalog(
-                data["pack"], float(data["pushed"]), names, data["kind"] == "hints", is_signed, catalog_name(line)
-            )
+            has_hints = data["kind"] == "hints"
+            return Catalog(data["pack"], float(data["pushed"]), names, has_hints, is_signed, catalog_name(line))
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
         raise DamageError(f"a line of {INDEX} is damaged") from error
     raise DamageError(f"a line of {INDEX} is damaged, or is from a later release")

@@ -27,11 +27,11 @@ def require_secret(location: str) -> None:
 
 
 class RemoteFiles:
-    """All calls together wait at most `patience` seconds, if that is given. Every failure is a `StoreError`."""
+    """All calls together wait at most `timeout` seconds, if that is given. Every failure is a `StoreError`."""
 
-    def __init__(self, location: str, patience: float | None = None) -> None:
+    def __init__(self, location: str, timeout: float | None = None) -> None:
         self._location = location
-        self._patience = patience
+        self._timeout = timeout
         self._waited = 0.0
         self._opened: dict[int, tuple[Any, str]] = {}  # by process, as a connection does not survive a fork
         self.is_http = location.lower().startswith(("http://", "https://"))
@@ -43,7 +43,7 @@ class RemoteFiles:
             # With a start, s3fs does not spend a request on asking for the size.
             starts, ends = [None if self.is_http else 0] * len(names), [None] * len(names)
             # An abandoned request must end too. Only fsspec's asynchronous file systems can cancel one.
-            limit = {"timeout": self._patience + 1} if self._patience and system.async_impl else {}
+            limit = {"timeout": self._timeout + 1} if self._timeout and system.async_impl else {}
             found = system.cat_ranges([f"{root}/{name}" for name in names], starts, ends, on_error="return", **limit)
             for each in found:
                 if isinstance(each, BaseException) and not isinstance(each, FileNotFoundError):
@@ -98,8 +98,8 @@ class RemoteFiles:
         except RuntimeError as error:  # out of threads, or shutting down
             raise StoreError(str(error)) from None
         while thread.is_alive():
-            if self._patience is not None and self._waited >= self._patience:
-                raise StoreError(f"gave up after waiting {self._patience:g} s (JITWARM_SOURCE_TIMEOUT sets the limit)")
+            if self._timeout is not None and self._waited >= self._timeout:
+                raise StoreError(f"gave up after waiting {self._timeout:g} s (JITWARM_SOURCE_TIMEOUT sets the limit)")
             started = time.monotonic()
             thread.join(0.05)  # in slices, as Ctrl-C may be delivered to some other thread
             self._waited += time.monotonic() - started

@@ -66,8 +66,11 @@ def _push(records: list[Record], remote: RemoteSource) -> Pushed:
         with tolerate(StoreError):  # a pusher need not be allowed to delete
             remote.files.remove(each.file)
     _update_index(remote.files)
-    sent, total = (sum(isinstance(record, StoreEntry) for record in some) for some in (new, records))
-    return Pushed(sent, total - sent)
+    return Pushed(sent=_count_entries(new), present=_count_entries(records) - _count_entries(new))
+
+
+def _count_entries(records: list[Record]) -> int:
+    return sum(isinstance(record, StoreEntry) for record in records)
 
 
 def _identity(record: Record) -> tuple[str, str]:

@@ -17,9 +17,9 @@ from jitwarm.store.source import Source
 class RemoteSource(Source):
     """It reads the index once, and each pack at most once."""
 
-    def __init__(self, location: str, patience: float | None) -> None:
+    def __init__(self, location: str, timeout: float | None) -> None:
         super().__init__(location)
-        self.files = RemoteFiles(location, patience)
+        self.files = RemoteFiles(location, timeout)
         self.broken: list[Catalog] = []  # those whose pack is missing or damaged
         self._secret = settings.secret()
         self._index: dict[str, list[Catalog]] | None = None  # by the names that they list, newest first

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numba.core import compiler
 from numba.core.ccallback import CFunc
@@ -11,7 +11,7 @@ from numba.core.ccallback import CFunc
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.errors import SignatureError
-from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
@@ -19,9 +19,6 @@ from jitwarm.fingerprint import addresses
 from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest, enabled
 from jitwarm.targets.cpu.jit import enable_caching
-
-if TYPE_CHECKING:
-    from jitwarm.core.graph import Node
 
 
 class CFuncRequest(CpuRequest):
@@ -113,10 +110,13 @@ class CFuncs(CpuBackend):
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
         how = thing._compiler
-        options = {"signature": (thing._sig.args, thing._sig.return_type), "locals": flags.declared_locals(how.locals)}
-        return thing._pyfunc, Recipe(
-            uncompiled, options | {"options": how.targetoptions, "pipeline_class": how.pipeline_class}
-        )
+        options = {
+            "signature": (thing._sig.args, thing._sig.return_type),
+            "locals": flags.declared_locals(how.locals),
+            "options": how.targetoptions,
+            "pipeline_class": how.pipeline_class,
+        }
+        return thing._pyfunc, Recipe(uncompiled, options)
 
 
 BACKEND = CFuncs()

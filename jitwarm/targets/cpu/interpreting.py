@@ -39,7 +39,7 @@ class _OpenCall(NamedTuple):
 
     request: Request
     event: Event
-    cleared: set[int]  # the ids of the callables that it may reach, all of which can run as Python
+    checked: set[int]  # the ids of the callables that it may reach, all of which can run as Python
     in_python: set[int]  # those of them that have had to
 
 
@@ -65,7 +65,7 @@ def _in_place_of(request: Request, subject: object, run: _Run | None) -> _Run | 
     handover, outer = interpreting.handover, _thread.call
     if handover is None or request.existing() is not None:
         return None
-    if run is not None and outer is not None and id(subject) in outer.cleared:
+    if run is not None and outer is not None and id(subject) in outer.checked:
         return None if _loads_as_callee(request, outer) else _as_callee(request, subject, run, outer)
     if not handover.applies_to(request):
         return None
@@ -75,7 +75,7 @@ def _in_place_of(request: Request, subject: object, run: _Run | None) -> _Run | 
         return None
     if (event := handover.miss(request)) is None:
         return None
-    return functools.partial(_run_missed_call, _OpenCall(request, event, check.cleared, set()), run)
+    return functools.partial(_run_missed_call, _OpenCall(request, event, check.checked, set()), run)
 
 
 def _loads_as_callee(request: Request, outer: _OpenCall) -> bool:

@@ -19,9 +19,9 @@ from jitwarm.core.compiling import taking_notes
 from jitwarm.core.errors import ResolveError, SignatureError
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
-from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
 from jitwarm.core.state import Part, process
+from jitwarm.targets.base import rejected
 from jitwarm.targets.cpu import jit
 from jitwarm.targets.cpu.base import CpuBackend
 from jitwarm.targets.cpu.containers import helpers_for
@@ -29,6 +29,8 @@ from jitwarm.targets.cpu.jit_request import JitRequest
 
 
 class _StandIns(Part):
+    """Jitted functions with the code of those that Numba has yet to make for a class, and so with the same entries."""
+
     def __init__(self) -> None:
         self.by_class: weakref.WeakKeyDictionary[type, dict[tuple[str, str], Any]] = weakref.WeakKeyDictionary()
 
@@ -49,14 +51,14 @@ def _method_behind(thing: Any) -> Any:
 
 
 def _proxy_constructor(cls: Any) -> Any:
-    """Numba makes it at the first call. Until then a stand-in with the same code has the same entries."""
+    """Numba makes it at the first call. Until then this gives a stand-in."""
     if (made := getattr(cls, "_StructRefProxy__numba_ctor", None)) is not None:
         return made
     new = sys.modules["numba.experimental.structref"].StructRefProxy.__new__
     code = next(constant for constant in new.__code__.co_consts if isinstance(constant, CodeType))
     function = FunctionType(code, new.__globals__, closure=(CellType(cls),))
     function.__qualname__ = f"{new.__qualname__}.<locals>.{code.co_name}"
-    return _stand_ins.by_class.setdefault(cls, {}).setdefault(("", ""), numba.njit(function))
+    return _stand_ins.by_class.setdefault(cls, {}).setdefault(("__new__", "constructor"), numba.njit(function))
 
 
 def _member(cls: Any, name: str, role: str) -> Any:
@@ -106,7 +108,7 @@ class Classes(CpuBackend):
         try:
             bound = thing._ctor_sig.bind(None, *args, **kwargs)
         except TypeError as error:
-            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
+            return rejected(error)
         bound.apply_defaults()
         return jit.BACKEND.predict(thing._ctor, bound.args[1:], bound.kwargs)
 
@@ -167,8 +169,8 @@ def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
     if name not in class_type.struct and name not in class_type.jit_props:
         raise ResolveError(f"{cls.__name__} has no method, property or field {name}")
     settable = name in class_type.struct or "set" in class_type.jit_props[name]
-    takes_a_number = isinstance(class_type.struct.get(name), types.Number | types.Boolean | types.Array)
-    if args[:1] == (instance,) and (len(args) > 1 or takes_a_number or not settable):  # pasted with `self`
+    holds_numbers = isinstance(class_type.struct.get(name), types.Number | types.Boolean | types.Array)
+    if args[:1] == (instance,) and (len(args) > 1 or holds_numbers or not settable):  # pasted with `self`
         args = args[1:]
     if not args:
         return []  # Numba compiles every getter along with the constructor

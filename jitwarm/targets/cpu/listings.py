@@ -8,12 +8,12 @@ import numba
 
 from jitwarm.core.request import Request
 
-# Those of a ufunc or a cfunc that `jit` does not take, and the one that would skip the compile.
+# The options of a ufunc or a stencil that `jit` does not take, and `cache`, which would skip the compile.
 _DROPPED = frozenset({"cache", "identity", "target", "is_dynamic", "writable_args", "neighborhood"})
 
 
 def jit_options(request: Request) -> dict[str, Any]:
-    """Those with which `numba.jit` compiles the request's function as its own decorator does."""
+    """The options with which `numba.jit` compiles the request's function as its own decorator does."""
     options = {name: value for name, value in request.options().items() if name not in _DROPPED}
     return {"error_model": dict(request.flags).get("error_model", "python")} | options
 

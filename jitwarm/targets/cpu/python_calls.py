@@ -72,9 +72,9 @@ def generalised(function: FunctionType, layout: str, args: tuple[Any, ...], kwar
     loops = []
     for operand, core in zip(operands, cores, strict=True):
         split = operand.ndim - len(core)
-        if split < 0 or any(
-            sizes.setdefault(n, size) != size for n, size in zip(core, operand.shape[split:], strict=True)
-        ):
+        if split < 0:
+            return None
+        if any(sizes.setdefault(name, size) != size for name, size in zip(core, operand.shape[split:], strict=True)):
             return None
         loops.append(operand.shape[:split])
     if (shape := _broadcast(loops)) is None or any(loop != shape for loop in loops[len(inputs) :]):

@@ -19,8 +19,8 @@ from jitwarm.core.request import Request
 from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 
-# Python treats a value of these types as compiled code does. It would work a jitclass, a StructRef or a typed container
-# through small jitted functions, and those, run as Python, would only call themselves.
+# Python treats a value of these types as compiled code does. That is not so for a jitclass, a StructRef or a typed
+# container: Python uses those through small jitted functions, which would call themselves for ever if run as Python.
 _PLAIN_TYPES = (
     *(types.Number, types.Boolean, types.NoneType, types.NPDatetime, types.NPTimedelta, types.EnumMember, types.DType),
     *(types.UnicodeType, types.StringLiteral, types.Bytes, types.CharSeq, types.UnicodeCharSeq),
@@ -36,10 +36,10 @@ class _Obstacle(Exception):
 
 
 class PythonCheck:
-    """`obstacle` says why the request cannot run as Python, or is empty. `cleared` has the ids of what it may call."""
+    """`obstacle` says why the request cannot run as Python, or is empty. `checked` has the ids of what it may call."""
 
     def __init__(self, request: Request, subject: object) -> None:
-        self.cleared: set[int] = set()
+        self.checked: set[int] = set()
         self.obstacle = ""
         self._pending: list[tuple[object, str]] = [(subject, request.label)]  # each with its name for messages
         self._attributes: set[str] = set()  # all that the code reads from any value
@@ -57,15 +57,14 @@ class PythonCheck:
     def _walk(self) -> None:
         extensions.index.update()
         for value, name in self._pending:
-            if id(value) not in self.cleared:
-                self.cleared.add(id(value))
+            if id(value) not in self.checked:
+                self.checked.add(id(value))
                 self._value(value, name)
         if field := min(self._fields & self._attributes, default=None):
             raise _Obstacle(f"it reads the field {field} as an attribute")
         added = {name for each in extensions.index.general() if not each.classes for name in each.asked}
-        if attribute := min(
-            (each for each in self._attributes if extensions.attribute_question(each) in added), default=None
-        ):
+        overloaded = [each for each in self._attributes if extensions.attribute_question(each) in added]
+        if attribute := min(overloaded, default=None):
             raise _Obstacle(f"the attribute {attribute} exists only as an overload")
 
     def _type(self, numba_type: Any) -> None:

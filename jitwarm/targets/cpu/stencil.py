@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numba
-from numba.core import ir, types
+from numba.core import types
 from numba.np import numpy_support
 from numba.stencils.stencil import StencilFunc
 
@@ -20,13 +19,11 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import Reason
-from jitwarm.core.request import Request, Types
+from jitwarm.core.request import Packer, Request, Types
 from jitwarm.core.state import Part, process
+from jitwarm.linking import loops
 from jitwarm.numba_api import hooks
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
-
-if TYPE_CHECKING:
-    from jitwarm.core.request import Packer
 
 
 class _Stencils(Part):
@@ -122,14 +119,6 @@ def _call(original: Any, stencil: Any, *args: Any, **kwargs: Any) -> Any:
     return request.result().entry_point(*args, *([kwargs["out"]] if "out" in kwargs else []))
 
 
-def frozen_values(stencil: Any) -> Iterator[tuple[str, Any]]:
-    """A stencil reads its globals and closure when it is defined."""
-    for block in stencil.kernel_ir.blocks.values():
-        for statement in block.find_insts(ir.Assign):
-            if isinstance(statement.value, ir.Global | ir.FreeVar):
-                yield statement.value.name, statement.value.value
-
-
 def restencil(function: FunctionType, **options: Any) -> Any:
     return numba.stencil(function, **options)
 
@@ -158,7 +147,8 @@ class Stencils(CpuBackend):
         stencil = node.subject
         function = stencil.kernel_ir.func_id.func
         node.label = origins.label(function)
-        reader.function(node, function, dict(frozen_values(stencil)))
+        frozen = loops.frozen_reads(stencil.kernel_ir)  # a stencil reads its globals and closure when it is defined
+        reader.function(node, function, {each.value.name: each.value.value for each in frozen})
         reader.fact(node, "options", (stencil.mode, sorted(stencil.options.items())), True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:

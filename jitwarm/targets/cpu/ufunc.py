@@ -1,7 +1,7 @@
 """`@vectorize` and `@guvectorize`, for the CPU and its thread pool.
 
-Each loop is a kernel, which the compiler makes, inside a wrapper (see `wrappers`). The owner of a request is the object
-that loops are added to: a `DUFunc`, or the builder behind any other ufunc.
+Each loop is a kernel, which the compiler makes, inside a wrapper (see `ufunc_wrappers`). The owner of a request is the
+object that loops are added to: a `DUFunc`, or the builder behind any other ufunc.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import gc
 import inspect
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numba
 import numpy as np
@@ -25,22 +25,23 @@ from jitwarm.core import faults, notes, origins
 from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import SignatureError
-from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
 from jitwarm.numba_api import compat, flags
+from jitwarm.targets.base import rejected
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest, enabled
 from jitwarm.targets.cpu.jit import enable_caching
 from jitwarm.targets.cpu.jit_request import in_cache
 
-if TYPE_CHECKING:
-    from jitwarm.core.graph import Node
-
 _Builder = ufuncbuilder._BaseUFuncBuilder
+_EXPLICIT = Reason("it was given explicit signatures and compiles no others", "eager")
+_CAST = Reason("NumPy casts the arguments safely to a ready loop", "cast")
 
 
 def _kernels(owner: Any) -> Any:
+    """The dispatcher that compiles and keeps the kernel of each loop."""
     return owner._dispatcher if isinstance(owner, DUFunc) else owner.nb_func
 
 
@@ -52,6 +53,13 @@ def _options(owner: Any) -> dict[str, Any]:
 
 def _is_parallel(owner: Any) -> bool:
     return isinstance(owner, parallel.ParallelUFuncBuilder | parallel.ParallelGUFuncBuilder)
+
+
+def _identity(owner: Any) -> object:
+    """The `identity` option, as the decorator took it."""
+    if isinstance(owner, DUFunc):
+        return "reorderable" if owner.identity is None and compat.is_reorderable(owner) else owner.identity
+    return {code: name for name, code in ufuncbuilder._identities.items()}[owner.identity]
 
 
 class LoopRequest(CpuRequest):
@@ -89,7 +97,7 @@ class LoopRequest(CpuRequest):
         if not isinstance(self.owner, DUFunc):
             self.owner.add(self.full_signature)
         elif self.owner._frozen:
-            raise TypeError("it was given explicit signatures and compiles no others")
+            raise TypeError(str(_EXPLICIT))
         else:
             self.owner._compile_for_argtys(self.args, self.return_type)
 
@@ -107,11 +115,10 @@ class LoopRequest(CpuRequest):
 
     def withdraw(self) -> bool:
         result, overloads = self.existing(), _kernels(self.owner).overloads
-        added = (
-            self.owner._lower_me.libs
-            if isinstance(self.owner, DUFunc)
-            else [r.library for r in self.owner._cres.values()]
-        )
+        if isinstance(self.owner, DUFunc):
+            added = self.owner._lower_me.libs
+        else:
+            added = [each.library for each in self.owner._cres.values()]
         if result is None or result.library in added:
             return False
         del overloads[result.signature]
@@ -191,8 +198,8 @@ class Ufuncs(CpuBackend):
             _resolve_loop(getattr(thing, "ufunc", thing), args, kwargs)
         except Exception as error:
             faults.expected(error)
-            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
-        return Verdict("ready", reason=Reason("it was given explicit signatures and compiles no others", "eager"))
+            return rejected(error)
+        return Verdict("ready", reason=_EXPLICIT)
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import parse
@@ -201,9 +208,7 @@ class Ufuncs(CpuBackend):
         if type(thing) is np.ufunc:
             codes = "".join(numpy_support.as_dtype(getattr(arg, "dtype", arg)).char for arg in args)
             if not any(loop.replace("->", "").startswith(codes) for loop in thing.types):
-                raise SignatureError(
-                    f"it was given explicit signatures and compiles no others: {', '.join(thing.types)}"
-                )
+                raise SignatureError(f"{_EXPLICIT}: {', '.join(thing.types)}")
             return []
         wanted = _kernels(_owner(thing)).py_func.__code__
         if len(args) != wanted.co_argcount and not wanted.co_flags & inspect.CO_VARARGS:
@@ -218,7 +223,7 @@ class Ufuncs(CpuBackend):
         request = LoopRequest(_owner(thing), args)
         if getattr(thing, "_frozen", False) and request.existing() is None:
             listed = ", ".join(each.signature for each in self.present(thing))
-            raise SignatureError(f"it was given explicit signatures and compiles no others: {listed}")
+            raise SignatureError(f"{_EXPLICIT}: {listed}")
         return [request]
 
     def own_requests(self, thing: Any) -> list[Request]:
@@ -242,23 +247,16 @@ class Ufuncs(CpuBackend):
         kernels = _kernels(owner)
         node.label = origins.label(kernels.py_func)
         reader.function(node, kernels.py_func)
-        shape = type(owner).__name__, getattr(owner, "signature", None), owner.identity, compat.is_reorderable(owner)
-        reader.fact(
-            node, "options", (sorted(_options(owner).items()), flags.declared_locals(kernels.locals), shape), True
-        )
+        form = type(owner).__name__, getattr(owner, "signature", None), owner.identity, compat.is_reorderable(owner)
+        options = sorted(_options(owner).items())
+        reader.fact(node, "options", (options, flags.declared_locals(kernels.locals), form), True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if type(thing) is np.ufunc:
             return None
         owner = _owner(thing)
-        identities = {code: name for name, code in ufuncbuilder._identities.items()}
-        if isinstance(owner, DUFunc):
-            identity = (
-                owner.identity if owner.identity is not None or not compat.is_reorderable(owner) else "reorderable"
-            )
-        else:
-            identity = identities[owner.identity]
-        options = _options(owner) | {"identity": identity, "target": "parallel" if _is_parallel(owner) else "cpu"}
+        options = _options(owner) | {"identity": _identity(owner)}
+        options["target"] = "parallel" if _is_parallel(owner) else "cpu"
         options["layout"] = None
         if declared := flags.declared_locals(_kernels(owner).locals):
             options["locals"] = declared
@@ -269,6 +267,9 @@ class Ufuncs(CpuBackend):
         if getattr(thing, "_frozen", False):
             options["signatures"] = tuple(_kernels(owner).overloads)
         return _kernels(owner).py_func, Recipe(empty_ufunc, options)
+
+
+# Predicting a call
 
 
 def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -286,9 +287,8 @@ def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         if not ufunc.nin <= len(args) <= ufunc.nargs:
             raise TypeError(f"it takes {ufunc.nin} inputs")
         if hasattr(ufunc, "resolve_dtypes"):
-            kinds = [
-                type(arg) if type(arg) in (int, float, complex) else np.asarray(arg).dtype for arg in args[: ufunc.nin]
-            ]
+            given = args[: ufunc.nin]
+            kinds = [type(arg) if type(arg) in (int, float, complex) else np.asarray(arg).dtype for arg in given]
             ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), casting=kwargs.get("casting", "same_kind"))
         return
     outputs = args[ufunc.nin :] or kwargs.get("out")
@@ -322,10 +322,7 @@ def _predict_elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, An
     except Exception as error:
         faults.expected(error)
         return Verdict("ready")
-    cast = (
-        None if request.existing() is not None else Reason("NumPy casts the arguments safely to a ready loop", "cast")
-    )
-    return Verdict("ready", request, cast)
+    return Verdict("ready", request, _CAST if request.existing() is None else None)
 
 
 def _predict_dynamic(gufunc: Any, args: tuple[Any, ...]) -> Verdict:

@@ -13,10 +13,8 @@ from numba.np.ufunc.dufunc import DUFunc
 
 from jitwarm.core import faults
 from jitwarm.core.backend import Verdict
-from jitwarm.core.reasons import Reason
+from jitwarm.targets.base import rejected
 from jitwarm.targets.cpu import ufunc as ufuncs
-
-_METHODS = ("at", "reduce", "accumulate", "reduceat", "outer")
 
 
 def predict(method: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, object] | None:
@@ -25,7 +23,7 @@ def predict(method: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
     is_dynamic_at = isinstance(method, FunctionType) and method is DUFunc.at  # from Numba 0.60
     if is_dynamic_at and args:
         owner, args = args[0], args[1:]
-    if name not in _METHODS or not ufuncs.BACKEND.owns(owner):
+    if name not in _TRIALS or not ufuncs.BACKEND.owns(owner):
         return None
     try:
         if is_dynamic_at and (request := _loop_for_at(owner, *args, **kwargs)):
@@ -33,7 +31,7 @@ def predict(method: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
         _TRIALS[name](getattr(getattr(owner, "ufunc", owner), name), *args, **kwargs)
     except Exception as error:
         faults.expected(error)
-        return Verdict("error", reason=Reason(f"Numba rejects the arguments: {error}", "bad-arguments")), owner
+        return rejected(error), owner
     return Verdict("ready"), owner
 
 
@@ -59,7 +57,7 @@ def _loop_for_at(ufunc: DUFunc, a: object, indices: object, b: object = None) ->
 # Each of these calls NumPy's method on operands with no elements. So it picks a loop or raises, and no kernel runs.
 
 
-def _empty(like: Any, shape: tuple[int, ...] = (0,)) -> Any:
+def _output(like: Any, shape: tuple[int, ...] = (0,)) -> Any:
     return None if like is None else np.empty(shape, np.asarray(like[0] if type(like) is tuple else like).dtype)
 
 
@@ -74,23 +72,27 @@ def _try_at(method: Any, a: Any, indices: object, b: Any = None) -> None:
 def _try_reduce(
     method: Any, array: Any, axis: object = 0, dtype: object = None, out: Any = None, *_: Any, **__: Any
 ) -> None:
-    method(_operand(array).reshape(0, 1), 1, dtype, _empty(out))
+    method(_operand(array).reshape(0, 1), 1, dtype, _output(out))
 
 
 def _try_accumulate(method: Any, array: Any, axis: object = 0, dtype: object = None, out: Any = None) -> None:
-    method(_operand(array), 0, dtype, _empty(out))
+    method(_operand(array), 0, dtype, _output(out))
 
 
 def _try_reduceat(
     method: Any, array: Any, indices: object, axis: object = 0, dtype: object = None, out: Any = None
 ) -> None:
-    method(_operand(array), np.empty(0, np.intp), 0, dtype, _empty(out))
+    method(_operand(array), np.empty(0, np.intp), 0, dtype, _output(out))
 
 
 def _try_outer(method: Any, a: Any, b: Any, /, out: Any = None, where: object = True, **options: Any) -> None:
-    method(_operand(a), _operand(b), out=_empty(out, (0, 0)), **options)
+    method(_operand(a), _operand(b), out=_output(out, (0, 0)), **options)
 
 
-_TRIALS: dict[str, Any] = dict(
-    zip(_METHODS, (_try_at, _try_reduce, _try_accumulate, _try_reduceat, _try_outer), strict=True)
-)
+_TRIALS: dict[str, Any] = {
+    "at": _try_at,
+    "reduce": _try_reduce,
+    "accumulate": _try_accumulate,
+    "reduceat": _try_reduceat,
+    "outer": _try_outer,
+}

@@ -25,7 +25,7 @@ from jitwarm.store.chain import stores
 def hook(patches: Patches) -> None:
     for module in (ufuncbuilder, parallel):
         patches.wrap(module, "build_ufunc_wrapper", functools.partial(_elementwise, module.__name__))
-        patches.wrap(module, "build_gufunc_wrapper", functools.partial(_general, module.__name__))
+        patches.wrap(module, "build_gufunc_wrapper", functools.partial(_generalised, module.__name__))
 
 
 def _elementwise(maker: str, original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -33,13 +33,14 @@ def _elementwise(maker: str, original: Any, *args: Any, **kwargs: Any) -> Any:
     return _wrapper(kernel, (maker, str(signature)), lambda: original(*args, **kwargs))
 
 
-def _general(
+def _generalised(
     maker: str, original: Any, py_func: Any, kernel: Any, sin: Any, sout: Any, cache: Any, is_parfors: bool
 ) -> Any:
     # Numba's cache could pair its wrapper with a kernel from another process, whose symbols differ.
     served = stores.main is not None and stores.serves(origins.label(py_func))
-    foreign = served or hasattr(kernel.library, "jitwarm_provenance")
-    make = functools.partial(original, py_func, kernel, sin, sout, cache=cache and not foreign, is_parfors=is_parfors)
+    may_be_stored = served or hasattr(kernel.library, "jitwarm_provenance")
+    cache = cache and not may_be_stored
+    make = functools.partial(original, py_func, kernel, sin, sout, cache=cache, is_parfors=is_parfors)
     return make() if is_parfors else _wrapper(kernel, (maker, sin, sout), make)
 
 
@@ -70,9 +71,12 @@ def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any
             "target": "cpu",
             "helper": True,
             "symbol": info.name,
+            "machine": machine.name,
+            "machine_identity": machine.identity,
+            "needs": [provenance.entry],
+            "seconds": time.perf_counter() - started,
         }
-        meta |= {"machine": machine.name, "machine_identity": machine.identity, "needs": [provenance.entry]}
-        entry = StoreEntry(key, machine.identity, meta | {"seconds": time.perf_counter() - started}, blobs)
+        entry = StoreEntry(key, machine.identity, meta, blobs)
         if (target := stores.writable()) is not None and target.write(entry):
             stores.touched.add((key, machine.identity))
     return info

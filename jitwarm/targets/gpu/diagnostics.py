@@ -6,7 +6,7 @@ import linecache
 import os
 import re
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +17,7 @@ from jitwarm.core import faults, paths
 from jitwarm.core.backend import Verdict
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.reasons import Reason
-from jitwarm.core.request import Request, Types
+from jitwarm.core.request import Request
 from jitwarm.signature.spell import describe_type
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
@@ -36,15 +36,17 @@ _CONTAINERS = (
 )
 
 
-def argument_faults(parameters: Sequence[str], args: Types) -> list[Reason]:
+def _unfit_arguments(request: Request) -> list[Reason]:
     """The arguments that no launch could pass, whether or not the kernel compiles."""
-    return [fault for name, arg in zip(parameters, args, strict=False) for fault in _faults(name, name, arg)]
+    if request.owner.extensions:  # they can turn any argument into one that a launch takes
+        return []
+    pairs = zip(request.parameters, request.args, strict=False)
+    return [reason for name, arg in pairs for reason in _unfit(name, name, arg)]
 
 
 def would_compile(request: Request) -> Verdict:
     """The verdict for a launch that finds no kernel ready, with the first argument that no launch could pass."""
-    unfit = [] if request.owner.extensions else argument_faults(request.parameters, request.args)
-    return Verdict("compile", request, unfit[0] if unfit else None)
+    return Verdict("compile", request, next(iter(_unfit_arguments(request)), None))
 
 
 def check_launch(request: Request) -> None:
@@ -52,15 +54,14 @@ def check_launch(request: Request) -> None:
     for name, arg in zip(request.parameters, request.args, strict=False):
         if isinstance(arg, types.Omitted):
             raise SignatureError(f"{name}: a launch must pass every parameter, whether or not it has a default")
-    # A kernel's extensions can turn any argument into one that a launch takes.
-    if not request.owner.extensions and (faults := argument_faults(request.parameters, request.args)):
-        raise SignatureError("\n".join(f"{fault}\n{fault.cure}" if fault.cure else fault for fault in faults))
+    if unfit := _unfit_arguments(request):
+        raise SignatureError("\n".join(f"{reason}\n{reason.cure}" if reason.cure else reason for reason in unfit))
 
 
-def _faults(parameter: str, subject: str, arg: types.Type) -> Iterator[Reason]:
+def _unfit(parameter: str, subject: str, arg: types.Type) -> Iterator[Reason]:
     if isinstance(arg, types.BaseTuple):
         for index, member in enumerate(arg):
-            yield from _faults(parameter, f"{subject}[{index}]", member)
+            yield from _unfit(parameter, f"{subject}[{index}]", member)
     elif isinstance(arg, types.StructRef | types.ClassInstanceType):
         what = "a StructRef" if isinstance(arg, types.StructRef) else "a jitclass instance"
         fields = arg.field_dict if isinstance(arg, types.StructRef) else arg.struct

@@ -32,7 +32,7 @@ _ONE_ARCHITECTURE = (".ptx", ".cubin", "PTXSource", "Cubin")
 
 
 class _NoFileMode:
-    """Equal to "rb" as the key of a cache, and refused by `open`."""
+    """Looks into the linker's cache without filling it: equal to "rb" as a key, and refused by `open` on a miss."""
 
     def __eq__(self, other: object) -> bool:
         return other == "rb"
@@ -49,12 +49,12 @@ class Linker:
 
     def read(self, path: str, how: str = "rb") -> bytes:
         """The bytes that a compile would get now. They are not kept, since the file may change before one does."""
-        with tolerate(TypeError):  # from `open`, so the cache did not have it, and still has not
+        with tolerate(TypeError):  # from `open`, so the cache does not have it
             return bytes(self.read_and_keep(path, how=_NoFileMode()))
         return _read_from_disk(path)
 
     def keeping_nothing(self) -> AbstractContextManager[None]:
-        """For a compile ahead of its launch."""
+        """Have the linker call `read`, for a compile ahead of its launch. The files may change before that launch."""
         return swapped(self._driver, "cached_file_read", self.read)
 
     def add_to_key(self, node: Node, links: Iterable[Link]) -> None:

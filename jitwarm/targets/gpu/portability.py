@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import FunctionType
 
 from jitwarm.core import origins
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.faults import tolerate
 from jitwarm.core.graph import Graph
 from jitwarm.core.reasons import Reason
 from jitwarm.core.state import Part, process
+from jitwarm.fingerprint.bytecode import nested_code
+from jitwarm.fingerprint.walk import cell_contents
 from jitwarm.targets.gpu import devices, links
 from jitwarm.targets.gpu.architectures import Capability
 
@@ -65,26 +65,17 @@ def _sees_architecture(graph: Graph) -> str:
 
 
 def _asker(graph: Graph) -> str:
+    """The name of a function of extension code that may ask for the architecture, if there is one."""
     functions = (node.function for node in graph.nodes if node.runs_at_compile_time)
     own = (each for each in functions if isinstance(each, FunctionType) and not origins.is_toolchain(each))
     return next((origins.label(each) for each in own if any(map(_ASKS.search, _names(each)))), "")
 
 
-def _names(function: FunctionType) -> Iterator[str]:
+def _names(function: FunctionType) -> list[str]:
     """Those in its code, and the real names of the functions that it knows under others."""
-    names = list(_names_in(function.__code__))
-    values = [function.__globals__.get(name) for name in names] + list(function.__defaults__ or ())
-    for cell in function.__closure__ or ():
-        with tolerate(ValueError):  # it is empty
-            values.append(cell.cell_contents)
-    yield from names
-    yield from (value.__name__ for value in values if isinstance(value, FunctionType))
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
-        elif isinstance(constant, str) and constant.isidentifier():
-            yield constant
+    codes = list(nested_code(function.__code__))
+    names = [name for code in codes for name in code.co_names]
+    names += [text for code in codes for text in code.co_consts if isinstance(text, str) and text.isidentifier()]
+    cells = map(cell_contents, function.__closure__ or ())
+    values = [*map(function.__globals__.get, names), *(function.__defaults__ or ()), *cells]
+    return names + [value.__name__ for value in values if isinstance(value, FunctionType)]

@@ -20,8 +20,8 @@ from jitwarm.targets.gpu.base import GpuBackend, not_among
 from jitwarm.targets.gpu.cuda import compiling
 from jitwarm.targets.gpu.cuda.requests import (
     DeviceRequest,
+    ForAllRequest,
     KernelRequest,
-    SpecialisedRequest,
     chosen_options,
     copy_of,
     ufunc_body,
@@ -73,10 +73,8 @@ class Cuda(GpuBackend):
             devices.require_build()
             return _loop_requests(thing, parse(text, resolve).args)
         dispatcher = getattr(thing, "dispatcher", thing)
-        listed = [
-            args
-            for args, _ in expand(text, dispatcher.py_func, also_contiguous=dispatcher._can_compile, resolve=resolve)
-        ]
+        declared = expand(text, dispatcher.py_func, also_contiguous=dispatcher._can_compile, resolve=resolve)
+        listed = [each.args for each in declared]
         kind = DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
         if kind is KernelRequest:
             diagnostics.check_launch(kind(dispatcher, listed[0]))
@@ -104,7 +102,7 @@ class Cuda(GpuBackend):
             (DeviceRequest if device or hasattr(result, "typing_context") else KernelRequest)(dispatcher, args)
             for args, result in list(dispatcher.overloads.items())
         ]
-        return found + [SpecialisedRequest(dispatcher, args) for _, args in list(dispatcher.specializations)]
+        return found + [ForAllRequest(dispatcher, args) for _, args in list(dispatcher.specializations)]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         if isinstance(node.subject, CUDADispatcher):  # compiled code can call none of the others
@@ -149,10 +147,8 @@ def _for_debugging(dispatcher: CUDADispatcher) -> CUDADispatcher:
 
 
 def _kernels(ufunc: Any) -> list[CUDADispatcher]:
-    return [
-        kernel
-        for _, kernel in (ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap).values()
-    ]
+    loops = ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap
+    return [kernel for _, kernel in loops.values()]
 
 
 def _loop(kernel: CUDADispatcher, args: Types | None = None) -> list[Request]:
@@ -162,9 +158,8 @@ def _loop(kernel: CUDADispatcher, args: Types | None = None) -> list[Request]:
     if kernel.specialized:
         args = next(iter(kernel.overloads))
     elif args is None:
-        args = tuple(
-            types.Array(getattr(each, "dtype", each), 1, "C") for each in (*elements, result.signature.return_type)
-        )
+        operands = *elements, result.signature.return_type
+        args = tuple(types.Array(getattr(each, "dtype", each), 1, "C") for each in operands)
     return [KernelRequest(kernel, args), DeviceRequest(core, elements)]
 
 

@@ -74,9 +74,8 @@ def dump_kernel(kernel: _Kernel, packer: Packer) -> dict[str, bytes]:
     fields = {name: getattr(kernel, name) for name in _KERNEL_FIELDS}
     cubin = library.get_cubin()
     [log] = [library._linkerinfo_cache[each] for each, code in library._cubin_cache.items() if code is cubin]
-    blobs["kernel"] = packer.dumps(
-        (fields, _exceptions(kernel.call_helper), log, toolkit.version("nvrtc") if own else "")
-    )
+    nvrtc = toolkit.version("nvrtc") if own else ""
+    blobs["kernel"] = packer.dumps((fields, _exceptions(kernel.call_helper), log, nvrtc))
     blobs["sources"] = zlib.compress(marshal.dumps(own), 1)
     return blobs | {"cubin": bytes(cubin.code), "types": _annotation(kernel.type_annotation)}
 
@@ -146,6 +145,7 @@ def load_function(request: Request, blobs: dict[str, bytes], packer: Packer) -> 
 
 
 def _texts(library: CUDACodeLibrary) -> Iterator[tuple[str, str]]:
+    """The arguments of a `_StoredModule` for each of the library's modules."""
     for module in library.modules:
         functions = [function for function in module.functions if not function.is_declaration]
         linkages = [function.linkage for function in functions]

@@ -38,17 +38,17 @@ from jitwarm.targets.gpu.links import Link, LinkedFile
 
 _LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
 _COMPILER = Compiler(
-    "numba.cuda",
-    CUDADispatcher,
-    _Intrinsic,
-    LinkableCode,
-    LINKER,
-    templates,
-    imputils,
-    cuda_target,
-    models.cuda_data_manager,
-    typeof_impl,
-    rewrite_registry,
+    package="numba.cuda",
+    dispatcher=CUDADispatcher,
+    intrinsic=_Intrinsic,
+    linkable=LinkableCode,
+    linker=LINKER,
+    templates=templates,
+    imputils=imputils,
+    target=cuda_target,
+    data_models=models.cuda_data_manager,
+    typeof=typeof_impl,
+    rewrites=rewrite_registry,
 )
 
 
@@ -86,9 +86,8 @@ def fingerprint(reader: Fingerprinter, node: Node) -> None:
     # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
     functions = [result for result in dispatcher.overloads.values() if not isinstance(result, _Kernel)]
     if functions and not dispatcher._can_compile:
-        reader.fact(
-            node, "signatures", [(each.signature.return_type, each.signature.args) for each in functions], False
-        )
+        signatures = [(each.signature.return_type, each.signature.args) for each in functions]
+        reader.fact(node, "signatures", signatures, False)
 
 
 def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:

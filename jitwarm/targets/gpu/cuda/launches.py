@@ -20,7 +20,7 @@ from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
 from jitwarm.targets.gpu import diagnostics
 from jitwarm.targets.gpu.base import EXPLICIT
 from jitwarm.targets.gpu.cuda import other_gpus
-from jitwarm.targets.gpu.cuda.requests import DeviceRequest, KernelRequest, SpecialisedRequest, copy_of
+from jitwarm.targets.gpu.cuda.requests import DeviceRequest, ForAllRequest, KernelRequest, copy_of
 
 _EMPTY = Reason("there is nothing to compute, so no kernel is launched", "empty-launch")
 
@@ -40,9 +40,9 @@ def predict(thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdic
             raise TypeError("a kernel takes no keyword arguments")
         if isinstance(thing, ForAll):
             return _forall(dispatcher, _types(dispatcher, args)) if thing.ntasks else Verdict("ready", reason=_EMPTY)
-        return _on_current_gpu(
-            _launch(dispatcher if dispatcher is thing else _for_configuration(dispatcher, thing), args)
-        )
+        if dispatcher is not thing:
+            dispatcher = _for_configuration(dispatcher, thing)
+        return _on_current_gpu(_launch(dispatcher, args))
     except Exception as error:
         faults.expected(error)
         return rejected(error)
@@ -64,9 +64,8 @@ class _Predictor(_dispatcher.Dispatcher):  # type: ignore[misc]
     """A second C dispatcher with the same signatures. It answers with one of them, or with None for a compile."""
 
     def __init__(self, real: CUDADispatcher) -> None:
-        super().__init__(
-            real._tm.get_pointer(), len(real._compiler.pysig.parameters), False, (), (), True, False, False
-        )
+        count = len(real._compiler.pysig.parameters)
+        super().__init__(real._tm.get_pointer(), count, False, (), (), True, False, False)
         self._can_compile = real._can_compile
         self.typeof_pyval, self._search_new_conversions = real.typeof_pyval, real._search_new_conversions
         self.signatures = [args for args, result in list(real.overloads.items()) if isinstance(result, _Kernel)]
@@ -119,7 +118,7 @@ def _unchecked(dispatcher: CUDADispatcher) -> Verdict:
 
 
 def _forall(dispatcher: CUDADispatcher, args: Types) -> Verdict:
-    return _unchecked(dispatcher) if dispatcher.specialized else _verdict(SpecialisedRequest(dispatcher, args))
+    return _unchecked(dispatcher) if dispatcher.specialized else _verdict(ForAllRequest(dispatcher, args))
 
 
 def _verdict(request: KernelRequest) -> Verdict:
@@ -147,9 +146,8 @@ def _placeholder(value: Any) -> Any:
     interface = value.__cuda_array_interface__
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     contiguous = tuple(dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
-    return np.lib.stride_tricks.as_strided(
-        np.empty(1, dtype), shape, interface.get("strides") or contiguous, writeable=False
-    )
+    strides = interface.get("strides") or contiguous
+    return np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, strides, writeable=False)
 
 
 def _on_device(value: Any) -> bool:

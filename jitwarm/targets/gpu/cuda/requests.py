@@ -61,9 +61,8 @@ class CudaRequest(GpuRequest):
         return "" if hooks.store_works(self.package) else UNSUPPORTED
 
     def options(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in chosen_options(self.dispatcher or self.owner).items() if name != "device"
-        }
+        options = chosen_options(self.dispatcher or self.owner)
+        return {name: value for name, value in options.items() if name != "device"}
 
     def ready(self) -> list[Types]:
         return [] if self.dispatcher is None else list(self.dispatcher.overloads)
@@ -135,7 +134,7 @@ class KernelRequest(CudaRequest):
         return binaries.load_kernel(self, blobs, packer)
 
 
-class SpecialisedRequest(KernelRequest):
+class ForAllRequest(KernelRequest):
     """A launch through `forall`, which keeps a copy of the kernel for each signature and never uses the original's."""
 
     def ready(self) -> list[Types]:

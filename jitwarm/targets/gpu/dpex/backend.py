@@ -30,8 +30,8 @@ from jitwarm.core.errors import JitwarmError, SignatureError, Skipped
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
-from jitwarm.core.request import Flags, Request, Types
-from jitwarm.targets.base import NumbaRequest
+from jitwarm.core.request import Request, Types
+from jitwarm.targets.base import NumbaRequest, rejected
 from jitwarm.targets.cpu import jit
 from jitwarm.targets.gpu.dpex.arrays import as_listed, on_device
 
@@ -48,9 +48,6 @@ class _SyclRequest(NumbaRequest):
 
     def existing(self) -> Any:
         return self.owner.overloads.get(self.args)
-
-    def current_flags(self) -> Flags:
-        return ()
 
     @property
     def shown_args(self) -> Types:
@@ -131,9 +128,9 @@ class Dpex(Backend):
             return launch
         _, space, given = launch.request.args
         if type(space) not in _ITEMS or not _is_kernel(thing):
-            text = "only a kernel is launched, and its first argument is a Range or an NdRange"
-            return Verdict("error", reason=Reason(f"Numba rejects the arguments: {text}", "bad-arguments"))
-        item = [_ITEMS[type(space)](space.ndim)] * (len(KernelRequest(thing, ()).parameters) > len(given))
+            return rejected(TypeError("only a kernel is launched, and its first argument is a Range or an NdRange"))
+        takes_an_item = len(KernelRequest(thing, ()).parameters) > len(given)
+        item = [_ITEMS[type(space)](space.ndim)] if takes_an_item else []
         kernel = KernelRequest(thing, (*item, *given))
         if launch.outcome == "compile" and kernel.existing() is not None:
             return launch._replace(reason=Reason("the kernel is ready, but not the code that launches it", "launcher"))

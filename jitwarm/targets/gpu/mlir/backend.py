@@ -23,7 +23,7 @@ from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
 from jitwarm.targets.gpu import devices, stand_ins, toolkit
 from jitwarm.targets.gpu.base import GpuBackend, not_among
 from jitwarm.targets.gpu.mlir import compiling
-from jitwarm.targets.gpu.mlir.requests import FunctionRequest, KernelRequest, MlirRequest, in_memory
+from jitwarm.targets.gpu.mlir.requests import DeviceRequest, KernelRequest, MlirRequest, in_memory
 from jitwarm.targets.gpu.mlir.translation import translated
 
 
@@ -38,7 +38,7 @@ def _dispatcher(thing: Any) -> MLIRDispatcher:
 
 
 def _kind(dispatcher: MLIRDispatcher) -> type[MlirRequest]:
-    return FunctionRequest if dispatcher.targetoptions.get("device") else KernelRequest
+    return DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
 
 
 class Mlir(GpuBackend):
@@ -132,12 +132,14 @@ class Mlir(GpuBackend):
         [(signature, result)] = copy.owner.overloads.items()
         if show == "types":
             return str(result.type_annotation)
-        if isinstance(copy, FunctionRequest):
+        if isinstance(copy, DeviceRequest):
             return None
         if show in ("llvm", "ptx"):
             return str((copy.owner.inspect_llvm if show == "llvm" else copy.owner.inspect_asm)(signature))
         cubin = bytes(result.metadata["cubin"])
-        return cubin if show == "object" else toolkit.disassemble(cubin) if show == "asm" else None
+        if show == "asm":
+            return toolkit.disassemble(cubin)
+        return cubin if show == "object" else None
 
 
 def _type_at_launch(dispatcher: MLIRDispatcher, value: Any) -> Any:

@@ -21,7 +21,7 @@ from jitwarm.core.request import Types
 from jitwarm.numba_api import hooks
 from jitwarm.targets.gpu import links
 from jitwarm.targets.gpu.base import open_context
-from jitwarm.targets.gpu.mlir.requests import PACKAGE, FunctionRequest, KernelRequest, in_memory, launch_state
+from jitwarm.targets.gpu.mlir.requests import PACKAGE, DeviceRequest, KernelRequest, in_memory, launch_state
 from jitwarm.targets.gpu.mlir.translation import is_annotated, translated
 from jitwarm.targets.pass_times import time_passes
 
@@ -39,13 +39,12 @@ def _compile_for_launch(
     given = getattr(launch_state, "types", None)
     own = tuple(map(descriptor.typeof, args) if given is None else given)
     own = dispatcher._literalize_argtypes(own, getattr(launch_state, "values", args), abi_arg_count=len(args))
-    configuration = getattr(launch_state, "launch_config", None) or getattr(
-        launch_state, "available_launch_config", None
-    )
+    available = getattr(launch_state, "available_launch_config", None)
+    configuration = getattr(launch_state, "launch_config", None) or available
     if not dispatcher._can_compile or in_memory(dispatcher, own, configuration) is not None:
         return original(dispatcher, args, *rest, **named)
-    request = KernelRequest(dispatcher, translated(own))
-    return _attempt(request, typing.signature(types.none, *own), lambda: original(dispatcher, args, *rest, **named))
+    request, signature = KernelRequest(dispatcher, translated(own)), typing.signature(types.none, *own)
+    return _attempt_kernel(request, signature, lambda: original(dispatcher, args, *rest, **named))
 
 
 def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info: Any = None, output: Any = None) -> Any:
@@ -53,12 +52,14 @@ def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info:
     if own in dispatcher.overloads:
         return original(dispatcher, sig, abi_info, output)
     if dispatcher.targetoptions.get("device") or abi_info or output or return_type not in (None, types.none):
-        return _function(dispatcher, own, lambda: original(dispatcher, sig, abi_info, output))
-    request = KernelRequest(dispatcher, translated(own), flags=(("annotations", "ignored"),) * is_annotated(dispatcher))
-    return _attempt(request, sig, lambda: original(dispatcher, sig, abi_info, output))
+        return _attempt_function(dispatcher, own, lambda: original(dispatcher, sig, abi_info, output))
+    # Unlike a launch, `compile` ignores the function's annotations, so the two must not share an entry.
+    flags = (("annotations", "ignored"),) if is_annotated(dispatcher) else ()
+    request = KernelRequest(dispatcher, translated(own), flags=flags)
+    return _attempt_kernel(request, sig, lambda: original(dispatcher, sig, abi_info, output))
 
 
-def _attempt(request: KernelRequest, signature: Any, original: Callable[[], Any]) -> Any:
+def _attempt_kernel(request: KernelRequest, signature: Any, original: Callable[[], Any]) -> Any:
     """Load the kernel, or compile and save it. `original` finds a loaded one in memory, and so compiles nothing."""
     dispatcher, own = request.owner, request.own_args
     open_context(get_context, CudaSupportError)
@@ -79,9 +80,8 @@ def _attempt(request: KernelRequest, signature: Any, original: Callable[[], Any]
         if own in dispatcher.overloads:
             attempt.save_overload(signature, dispatcher.overloads[own].cres)
         elif attempt.event is not None and hooks.store_is_on():
-            attempt.event.unstored = (
-                request.unstorable or "its annotations give it other types than those of its arguments"
-            )
+            retyped = "its annotations give it other types than those of its arguments"
+            attempt.event.unstored = request.unstorable or retyped
         return answer
 
 
@@ -98,16 +98,14 @@ class _NumbasCache:
 
 def _compile_callee(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_name: Any = None) -> Any:
     own = sigutils.normalize_signature(sig)[0]
-    if own in dispatcher.overloads and abi_name in (
-        None,
-        dispatcher.overloads[own].metadata.get("device_callee_abi_name"),
-    ):
+    ready = dispatcher.overloads.get(own)
+    if ready is not None and abi_name in (None, ready.metadata.get("device_callee_abi_name")):
         return original(dispatcher, sig, abi_name)
-    return _function(dispatcher, own, lambda: original(dispatcher, sig, abi_name))
+    return _attempt_function(dispatcher, own, lambda: original(dispatcher, sig, abi_name))
 
 
-def _function(dispatcher: MLIRDispatcher, own: Types, original: Callable[[], Any]) -> Any:
-    with global_compiler_lock, Attempt(FunctionRequest(dispatcher, translated(own))) as attempt:
+def _attempt_function(dispatcher: MLIRDispatcher, own: Types, original: Callable[[], Any]) -> Any:
+    with global_compiler_lock, Attempt(DeviceRequest(dispatcher, translated(own))) as attempt:
         attempt.fetch()
         result = original()
         if hooks.store_works(PACKAGE):

@@ -29,17 +29,17 @@ from jitwarm.targets.gpu.mlir.linker import LINKER
 from jitwarm.targets.gpu.mlir.translation import is_annotated
 
 _COMPILER = Compiler(
-    "numba_cuda_mlir.cuda",
-    MLIRDispatcher,
-    _Intrinsic,
-    LinkableCode,
-    LINKER,
-    templates,
-    imputils,
-    mlir_target,
-    mlir_data_manager,
-    typeof_impl,
-    rewrite_registry,
+    package="numba_cuda_mlir.cuda",
+    dispatcher=MLIRDispatcher,
+    intrinsic=_Intrinsic,
+    linkable=LinkableCode,
+    linker=LINKER,
+    templates=templates,
+    imputils=imputils,
+    target=mlir_target,
+    data_models=mlir_data_manager,
+    typeof=typeof_impl,
+    rewrites=rewrite_registry,
 )
 
 
@@ -113,6 +113,5 @@ def refuse_stale_callees(graph: Graph) -> None:
             results = [result.metadata for owner in owners for result in owner.overloads.values()]
             then = {each.get("jitwarm_read") for each in results if each["targetoptions"].get("device")}
             if then and then != {_digest_now(node.subject.py_func)}:
-                raise Unstorable(
-                    f"{node.label} was compiled before the store was on, or what it reads has changed since"
-                )
+                cause = "was compiled before the store was on, or what it reads has changed since"
+                raise Unstorable(f"{node.label} {cause}")

@@ -28,16 +28,15 @@ class MlirRequest(GpuRequest):
 
     @property
     def own_args(self) -> Types:
+        """`args` as numba-cuda-mlir's own types."""
         return tuple(map(from_numba, self.args))
 
     def options(self) -> dict[str, Any]:
         from numba_cuda_mlir.decorators import verify_target_options
 
         defaults = verify_target_options({"opt": True})
-        options = self.owner.targetoptions.items()
-        return {
-            name: value for name, value in options if value != defaults.get(name) and name != "chip" and name[0] != "_"
-        }
+        changed = {name: value for name, value in self.owner.targetoptions.items() if value != defaults.get(name)}
+        return {name: value for name, value in changed.items() if name != "chip" and not name.startswith("_")}
 
     def ready(self) -> list[Types]:
         return list(map(translated, list(self.owner.overloads)))
@@ -52,7 +51,7 @@ class MlirRequest(GpuRequest):
         return getattr(result, "cres", result).library
 
 
-class FunctionRequest(MlirRequest):
+class DeviceRequest(MlirRequest):
     kind = "device"
     unstorable = "numba-cuda-mlir's device functions are stored only as part of the kernels that call them"
 
