@@ -137,10 +137,12 @@ class Attempt(OpenRequest):
         waits = plan is None and self.graph is not None and self.event.parent is None
         if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
             plan = self._ask_store()
-        if plan is None and self.numbas_cache is not None and self._asks_numbas_cache():
+        if plan or self.numbas_cache is None:
+            return plan
+        if numbas_cache.is_asked(self.request, self.graph, served=self._served):
             self.result = self.numbas_cache.load_overload(*cache_arguments)
             self.event.assumed = [self.request.label] if self.result and self._replaces_numbas_cache() else []
-        return plan
+        return None
 
     def _ask_store(self) -> Plan | None:
         found = look_up(self.request, busy=frozenset(each.request.slot for each in self._callers))
@@ -284,22 +286,15 @@ class Attempt(OpenRequest):
 
     def _hands_over(self, result: Any) -> bool:
         """What the store cannot keep and `cache=True` can, Numba's cache gets. A hint tells later processes so."""
-        if (
-            self.request.target != "cpu"
-            or not self.event
-            or not self.event.unstored
-            or not vouching.cache_stamp([self.request])
-        ):
+        unstored = self.request.target == "cpu" and self.event and self.event.unstored
+        if not unstored or not vouching.cache_stamp([self.request]):
             return False
         if self.graph is not None and (store := stores.writable()):
             store.remember(numbas_cache.topic(self.graph), True)
         return not result.library.has_dynamic_globals and not result.lifted
 
-    def _asks_numbas_cache(self) -> bool:
-        return not self._replaces_numbas_cache() or numbas_cache.is_left_to_it(self.request, self.graph)
-
     def _replaces_numbas_cache(self) -> bool:
-        return self._served and stores.main is not None and hooks.store_works(self.request.package)
+        return numbas_cache.is_replaced(self.request, served=self._served)
 
 
 def _drop_inferred_return_type(request: Request) -> None:

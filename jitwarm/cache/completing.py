@@ -88,8 +88,10 @@ class Completion:
     def _propose(self, finding: Finding, node: Node) -> None:
         earlier = self.findings.get(finding) or self._pending.setdefault(finding, node)
         if earlier.digest != node.digest:
-            text = f"what {node.label} reads has changed since an earlier compile in this process"
-            self.doubts[Doubt(node.label, text)] = None
+            self._doubt(node, f"what {node.label} reads has changed since an earlier compile in this process")
+
+    def _doubt(self, culprit: Node, text: str) -> None:
+        self.doubts[Doubt(culprit.label, text)] = None
 
     def _propose_as_now(self, finding: Finding) -> None:
         if finding not in self.findings and finding not in self._pending:
@@ -159,18 +161,19 @@ class Completion:
             self._examine(node)
         if any(node.runs_at_compile_time and node.names & _NAMES_OF_LINES for node in nodes):
             self._propose_as_now(Finding("lines", (self._request.function,)))
-        reads_all = self.graph.probing or not _NAMES_OF_PICKLING.isdisjoint(self.graph.names)
         for node in self.graph.nodes:
-            for owner, name in node.caches:
-                if (reads_all or name in self.graph.names) and self._first_time(("cache", id(owner), name)):
-                    self._propose_as_now(Finding("cache", (Same(owner), name, name in instances.attributes(owner))))
-            if (
-                node.runs_at_compile_time
-                and issubclass(type(node.subject), ModuleType)
-                and makes_up_attributes(node.subject)
-            ):
-                for name in sorted(origins.namespace(node.subject).keys() & self.graph.names):
-                    self._propose_as_now(Finding("attribute", (node.subject, (name,), True)))
+            self._note_what_is_named(node)
+
+    def _note_what_is_named(self, node: Node) -> None:
+        """Caches and lazy modules fill as they are used. The key leaves them out, so code that names them adds them."""
+        reads_all = self.graph.probing or not _NAMES_OF_PICKLING.isdisjoint(self.graph.names)
+        for owner, name in node.caches:
+            if (reads_all or name in self.graph.names) and self._first_time(("cache", id(owner), name)):
+                self._propose_as_now(Finding("cache", (Same(owner), name, name in instances.attributes(owner))))
+        module = node.subject
+        if node.runs_at_compile_time and issubclass(type(module), ModuleType) and makes_up_attributes(module):
+            for name in sorted(origins.namespace(module).keys() & self.graph.names):
+                self._propose_as_now(Finding("attribute", (module, (name,), True)))
 
     def _examine(self, node: Node) -> None:
         unseen = self._request.target != "cpu" or traces.traces.missed_a_run
@@ -239,9 +242,8 @@ class Completion:
             members = {} if origins.is_toolchain(each) else vars(each)
             for name in sorted(members.keys() & names):
                 if self._first_time((id(each), name)):
-                    self._predict_children(
-                        self._reader.member(self._reader.node(each, True), name, members[name], True)
-                    )
+                    member = self._reader.member(self._reader.node(each, True), name, members[name], True)
+                    self._predict_children(member)
 
     # What has no place in the graph
 
@@ -250,9 +252,7 @@ class Completion:
             return True
         for finding, node in self._pending.items():
             if finding.kind == "cached call":
-                self.doubts[Doubt(node.label, f"{node.label} keeps a result that another process could not find")] = (
-                    None
-                )
+                self._doubt(node, f"{node.label} keeps a result that another process could not find")
             elif finding.kind != "globals":  # those of generated code come from the code that generated it
                 raise Unstorable(f"it reads {node.label}, which another process could not find; keep that in a global")
         self._pending.clear()

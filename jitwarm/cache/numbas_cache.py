@@ -15,8 +15,15 @@ def topic(graph: Graph) -> str:
     return f"in Numba's cache: {graph.digest}"
 
 
-def is_left_to_it(request: Request, graph: Graph | None) -> bool:
-    """Never in a worker, so that `warm` and `check` still say what the store lacks."""
+def is_replaced(request: Request, *, served: bool) -> bool:
+    """Whether the store takes its place. `served` says that the store is meant for this function or for a caller."""
+    return served and stores.main is not None and hooks.store_works(request.package)
+
+
+def is_asked(request: Request, graph: Graph | None, *, served: bool) -> bool:
+    """After the store has missed. Never in a worker, so that `warm` and `check` still say what the store lacks."""
+    if not is_replaced(request, served=served):
+        return True
     if settings.is_worker() or not vouching.cache_stamp([request]):
         return False
     return graph is None or any(each.recall(topic(graph)) for each in stores.local())
@@ -24,5 +31,4 @@ def is_left_to_it(request: Request, graph: Graph | None) -> bool:
 
 def would_serve(request: Request, graph: Graph | None) -> bool:
     """Whether a call that the store has missed would be loaded from Numba's cache. Loads nothing."""
-    replaced = stores.serves(request.label) and stores.main is not None and hooks.store_works(request.package)
-    return (not replaced or is_left_to_it(request, graph)) and request.in_numbas_cache()
+    return is_asked(request, graph, served=stores.serves(request.label)) and request.in_numbas_cache()

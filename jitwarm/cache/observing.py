@@ -121,12 +121,7 @@ def _threads(original: Original) -> None:
 def _link(original: Original, self: Any, library: Any) -> Any:
     """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
     provenance = getattr(library, "jitwarm_provenance", None)
-    if (
-        provenance is not None
-        and (taken := thread.notes) is not None
-        and provenance.kind.kind == "jit"
-        and provenance.kind.target == "cpu"
-    ):
+    if provenance and (taken := thread.notes) and (provenance.kind.kind, provenance.kind.target) == ("jit", "cpu"):
         if (request := provenance.request()) is not None:
             taken.use(request, provenance)
         else:

@@ -120,6 +120,7 @@ def history_topic(request: Request) -> str:
 
 
 _IN_USE = Reason("its stored code is in use by an identical function with other objects or state", "twin-in-use")
+_OTHER_EXTENSIONS = Reason("the extensions in use changed", "extension-changed")
 
 
 class Miss(Exception):
@@ -186,9 +187,7 @@ class Plan:
             raise Miss(_IN_USE)
         graph, found = completing.for_load(self.reader, request, graph, entry)
         if graph.digest != meta["graph"]:
-            raise Miss(
-                *_changes(request, entry, graph) or [Reason("the extensions in use changed", "extension-changed")]
-            )
+            raise Miss(*_changes(request, entry, graph) or [_OTHER_EXTENSIONS])
         if changed := traces.changed_since_first_read(found):
             raise Miss(Reason(f"what {changed} reads has changed since an earlier compile", "value-changed"))
         if kept is not None and not _same_objects(kept.record.graph, graph):
@@ -218,12 +217,8 @@ class Plan:
             routine = RoutineFastmath(*use)
             fixed = shared.routine_fastmath.get(routine.name)
             if (fixed[0] if fixed else self.routines.setdefault(routine.name, routine.asked)) != routine.actual:
-                raise Miss(
-                    Reason(
-                        f"Numba's routine {routine.name.split()[0]} has another fastmath in this process",
-                        "compile-order",
-                    )
-                )
+                text = f"Numba's routine {routine.name.split()[0]} has another fastmath in this process"
+                raise Miss(Reason(text, "compile-order"))
             return routine
         kind, owner, args, return_type, asked, identity = use
         request: Request = kind(owner, args, return_type, asked)
@@ -250,9 +245,8 @@ class Plan:
         try:
             return self.add(request, graph, identity[1]).identity
         except Miss as miss:
-            raise Miss(
-                *miss.reasons or [Reason(f"callee {request.label} is not in the store", "callee-missing")]
-            ) from None
+            absent = Reason(f"callee {request.label} is not in the store", "callee-missing")
+            raise Miss(*miss.reasons or [absent]) from None
 
     def explain(self, request: Request, miss: Miss) -> list[Reason]:
         """Why the store's earlier entries for this signature do not serve."""

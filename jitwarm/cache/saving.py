@@ -81,10 +81,8 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
         "exclusive": packer.exclusive,
         "threads": notes.threads,
     }
-    variants = [
-        digest(state, machine.identity, copy)
-        for copy in range(_MOST_COPIES if packer.exclusive or notes.references else 1)
-    ]
+    copies = _MOST_COPIES if packer.exclusive or notes.references else 1
+    variants = [digest(state, machine.identity, copy) for copy in range(copies)]
     unused = next((each for each in variants if (before.digest, each) not in stores.touched), variants[-1])
     entry = StoreEntry(before.digest, unused, meta, blobs)
     if not provenance.unstored:
@@ -164,9 +162,8 @@ def _dependencies(notes: Notes, graph: Graph, seen: set[int], fresh: bool = True
         lasting = not private and (named or (owner is not None and id(owner) in graph.position))
         if use.provenance is None:
             if not own:
-                raise Unstorable(
-                    f"its callee {use.label} was compiled before the store was turned on; turn it on first"
-                )
+                text = f"its callee {use.label} was compiled before the store was turned on; turn it on first"
+                raise Unstorable(text)
         elif lasting:
             if use.provenance.identity is None:
                 raise Unstorable(f"its callee {use.label} is not stored: {use.provenance.unstored}")

@@ -17,6 +17,9 @@ from jitwarm.core.state import Part, process
 TRACE = 5
 """The logging level, below DEBUG, of errors that jitwarm expected and got past."""
 
+FAILED_ON = "jitwarm failed on"
+"""How the words for a fault of jitwarm's own begin. Such a fault has had its warning where it arose."""
+
 logger = logging.getLogger("jitwarm")
 
 
@@ -35,7 +38,7 @@ def contain(error: Exception, subject: str) -> str:
     """Report a fault of jitwarm's while it worked on `subject`, and return words for it. Raises what must not stop."""
     if is_interrupt(error) or settings.raises_own_faults():
         raise error
-    text = f"jitwarm failed on it ({type(error).__name__}: {error})"
+    text = f"{FAILED_ON} it ({type(error).__name__}: {error})"
     level, seen.warned = logging.DEBUG if seen.warned else logging.WARNING, True
     traceback = error if logger.isEnabledFor(logging.DEBUG) else None
     logger.log(level, "%s [store-fault]", printable(f"{subject}: {text}"), exc_info=traceback)

@@ -61,7 +61,7 @@ def remember(call: OverloadCall, answer: Answer) -> None:
 
 
 def ask(call: OverloadCall, *, expect_implementation: bool) -> Answer:
-    """OverloadCall the typing function as Numba would. Its implementation is jitted, and not compiled."""
+    """Call the typing function as Numba would. Its implementation is jitted, and not compiled."""
     with global_compiler_lock, taking_notes(None), ConfigStack().enter(call.flags), _waking_on_demand():
         answer = _run(call)
         if expect_implementation and answer.value is None:

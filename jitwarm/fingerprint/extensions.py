@@ -35,7 +35,7 @@ _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
 _DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
 # All that is in the subclass which `infer_global` makes of a template.
 _ONLY_A_KEY = frozenset({"key", "__module__", "__doc__", "__abstractmethods__", "_abc_impl"})
-_UNKNOWN = object()
+_DECORATING_MODULES = ("extending", "imputils", "templates")
 _runs_foreign_code: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
 
@@ -350,12 +350,9 @@ def is_foreign_code(value: Any, depth: int = 2) -> bool:
         return inner is not None and is_foreign_code(inner, depth)
     if not origins.is_toolchain(value):
         return origins.home(value) is not None or not origins.is_toolchain_module(value.__module__)
-    cells = (
-        value.__closure__ or ()
-        if depth and str(origins.home(value)).endswith(("extending", "imputils", "templates"))
-        else ()
-    )
-    return any(is_foreign_code(getattr(cell, "cell_contents", _UNKNOWN), depth - 1) for cell in cells)
+    if not depth or not value.__closure__ or not value.__globals__["__name__"].endswith(_DECORATING_MODULES):
+        return False
+    return any(is_foreign_code(cell_contents(cell), depth - 1) for cell in value.__closure__)
 
 
 def _as_class(pattern: Any) -> type:

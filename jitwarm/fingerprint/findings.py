@@ -68,16 +68,8 @@ def read(reader: Reader, finding: Finding) -> Node:
 def of_compiled_function(function: Any) -> Finding:
     """The globals of a function that was made, and compiled, while extension code ran."""
     found = reads(function.__code__)
-    return Finding(
-        "globals",
-        (
-            origins.label(function),
-            Namespace(function.__globals__, function.__code__),
-            found.globals,
-            found.names,
-            False,
-        ),
-    )
+    namespace = Namespace(function.__globals__, function.__code__)
+    return Finding("globals", (origins.label(function), namespace, found.globals, found.names, False))
 
 
 def _globals(

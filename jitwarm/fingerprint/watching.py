@@ -58,11 +58,13 @@ class _Watch:
         except Exception as error:
             _give_up(faults.contain(error, "the watch on extension code"))
 
+    def _first_time(self, *key: object) -> bool:
+        new = key not in self._seen
+        self._seen.add(key)
+        return new
+
     def _on_function(self, frame: FrameType) -> None:
-        if (trace := self._trace_of(frame)) and (
-            key := (id(trace), id(frame.f_code), id(frame.f_globals))
-        ) not in self._seen:
-            self._seen.add(key)
+        if (trace := self._trace_of(frame)) and self._first_time(id(trace), id(frame.f_code), id(frame.f_globals)):
             trace.note_code(Reader(), frame.f_code, frame.f_globals, nested=False)
             self._ran.append((trace, frame))
 
@@ -115,8 +117,7 @@ class _Watch:
     def note(self, frame: FrameType, finding: Finding, *, inclusive: bool = False) -> None:
         """Charge it to the program's function that led to `frame`, or with `inclusive` perhaps to that frame itself."""
         caller = self._caller(frame if inclusive else frame.f_back)
-        if caller and (trace := self._trace_of(caller)) and (key := (id(trace), finding)) not in self._seen:
-            self._seen.add(key)
+        if caller and (trace := self._trace_of(caller)) and self._first_time(id(trace), finding):
             trace.note(Reader(), finding, code_label(caller.f_code, caller.f_globals))
 
     def _doubt(self, frame: FrameType, deed: str) -> None:

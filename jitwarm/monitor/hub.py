@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from jitwarm.core import events
+from jitwarm.core import events, faults
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import printable, root_cause
 from jitwarm.core.state import Part, process
@@ -46,7 +46,7 @@ class _Announcer(Subscriber, Part):
         for event in top.walk():
             if event.unstored and event.outcome == "compile" and (event is top or not event.helper):
                 cause = root_cause(event.unstored)
-                if not cause.startswith("jitwarm failed on it") and self._is_new("unstored", cause):
+                if not cause.startswith(faults.FAILED_ON) and self._is_new("unstored", cause):
                     _log(logging.WARNING, f"{event.function} cannot be stored: {event.unstored} [not-stored]", top)
 
     def _is_new(self, *subject: str) -> bool:

@@ -75,11 +75,8 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     args = tuple(sigutils.normalize_signature(signature)[0])
     if is_offered(dispatcher, args):
         dispatcher.compile(args)
-    if (
-        thread.ahead_of_time
-        and (result := dispatcher.overloads.get(args))
-        and hasattr(result.library, "jitwarm_provenance")
-    ):
+    result = dispatcher.overloads.get(args) if thread.ahead_of_time else None
+    if result and hasattr(result.library, "jitwarm_provenance"):
         return _for_pycc(original, dispatcher, signature, result)
     found = original(dispatcher, signature)
     _note_use(dispatcher, args)

@@ -95,11 +95,9 @@ class JitRequest(CpuRequest):
 
     @property
     def unstorable(self) -> str:  # type: ignore[override]
-        return (
-            ""
-            if self.owner.targetdescr is cpu_target
-            else "it is compiled for a target that jitwarm does not know; use Numba's CPU target, or `ignore` it"
-        )
+        if self.owner.targetdescr is cpu_target:
+            return ""
+        return "it is compiled for a target that jitwarm does not know; use Numba's CPU target, or `ignore` it"
 
     def current_flags(self) -> Flags:
         return flags.effective(self.owner.targetdescr, self.owner._compiler.targetoptions)

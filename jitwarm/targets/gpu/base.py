@@ -9,6 +9,7 @@ from jitwarm.core import faults
 from jitwarm.core.backend import Backend
 from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import SignatureError
+from jitwarm.core.faults import FAILED_ON
 from jitwarm.core.graph import Graph
 from jitwarm.core.patches import Patches
 from jitwarm.core.reasons import Reason
@@ -19,7 +20,7 @@ from jitwarm.targets.base import NumbaRequest
 from jitwarm.targets.gpu import devices, portability, stand_ins
 
 # It starts as the text of `faults.contain` does, so that the monitor adds no second warning.
-UNSUPPORTED = "jitwarm failed on its compiler, whose version it may not support"
+UNSUPPORTED = f"{FAILED_ON} its compiler, whose version it may not support"
 
 EXPLICIT = Reason("it was given explicit signatures and compiles no others", "eager")
 
