@@ -54,7 +54,8 @@ def fetch(request: Request, found: Lookup) -> str:
             if stores.main is not None:
                 stores.main.protect([(step.entry.key, step.entry.variant)])
     prefetched.signatures.setdefault(request.owner, {})[request.args] = None
-    request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
+    if "literals" not in found.step.entry.meta:
+        request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
     return str(found.step.entry.meta["returns"])
 
 

@@ -16,6 +16,7 @@ from jitwarm.core.notes import Notes, Provenance
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import printable
 from jitwarm.core.request import Request
+from jitwarm.linking import environments
 from jitwarm.linking.library import bitcode_of
 from jitwarm.store.chain import stores
 
@@ -31,7 +32,8 @@ _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 _PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/|__v\d{6,}|(?<=\))\d+(?=\])")
 _PICKLE_SIZE = re.compile(r"(?<=ptr @, i32 )\d+(?=, ptr @)")
 # How many of these remain depends on the order in which Numba lets go of variables.
-_HOUSEKEEPING = re.compile(r"^  br label | phi ptr |call void @(?:Py_DecRef|NRT_decref|NRT_incref)\(|= common .* null")
+_HOUSEKEEPING = re.compile(r"^  br label | phi ptr |call void @(?:Py_DecRef|NRT_decref|NRT_incref)\(")
+_ENVIRONMENT = re.compile(rf"^@{environments.PREFIX}.*\n", re.MULTILINE)  # a callee from before the store has more
 _VALUE = re.compile(rf"%{_NAME}")
 _DEFINITION = re.compile(rf"  (%{_NAME}) = (?:tail )?(\w+)")
 _ORDERED = frozenset({"sub", "fsub", "sdiv", "udiv", "fdiv", "srem", "urem", "frem", "shl", "ashr", "lshr"})
@@ -68,7 +70,7 @@ def _renumbered(bitcode: bytes) -> str:
     def numbered(found: re.Match[str]) -> str:
         return found[1] or f"#{numbers.setdefault(found[0], len(numbers))}"  # the program's own strings stay
 
-    return _COUNTER.sub(numbered, _NOISE.sub("", str(llvm.parse_bitcode(bitcode))))
+    return _COUNTER.sub(numbered, _NOISE.sub("", _ENVIRONMENT.sub("", str(llvm.parse_bitcode(bitcode)))))
 
 
 def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
@@ -95,7 +97,7 @@ def _instructions(bitcode: bytes) -> Counter[str]:
     external = {f"@{each.name}" for each in module.functions if each.is_declaration}
     found: Counter[str] = Counter()
     sources: dict[str, str] = {}  # where each local of the present function comes from
-    for line in str(module).splitlines():
+    for line in _ENVIRONMENT.sub("", str(module)).splitlines():
         if line.startswith("define "):
             sources = {name: f"argument {number}" for number, name in enumerate(_VALUE.findall(line))}
         elif made := _DEFINITION.match(line):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import marshal
-import weakref
 import zlib
 from typing import Any
 
@@ -23,10 +22,9 @@ from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.protocols import CodeLibrary
 from jitwarm.core.state import Part, process
-from jitwarm.linking import references
+from jitwarm.linking import environments, references
 
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
-ENVIRONMENT = "_ZN08NumbaEnv"
 
 
 class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -86,7 +84,7 @@ class Symbols:
 
 def _is_state(variable: Any) -> bool:
     """A variable that lasts from one call to the next, other than those that Numba and jitwarm fill as they link."""
-    filled = ".const.", ENVIRONMENT, references.PREFIX, references.RECURSION, "llvm."
+    filled = ".const.", environments.PREFIX, references.PREFIX, references.RECURSION, "llvm."
     return not (variable.is_declaration or variable.name.startswith(filled)) and " constant " not in str(variable)
 
 
@@ -116,8 +114,6 @@ class _Linked(Part):
     def __init__(self) -> None:
         self.code: set[bytes] = set()  # by its symbols
         self.symbols: set[str] = set()  # those that stored code has needed, and that were there
-        # Each caller's code has a variable for the environment of every callee, and LLVM makes one of them all.
-        self.environments: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self.runtime = False  # whether the functions of Numba's runtime have their symbols
 
 

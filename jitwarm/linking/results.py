@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import compiler, types
 from numba.core.dispatcher import LiftedLoop
-from numba.core.environment import Environment, lookup_environment
+from numba.core.environment import lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import _reload_parfors
 from numba.core.typing import signature
@@ -24,7 +24,7 @@ from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Packer, Reference, Request
 from jitwarm.fingerprint import addresses, volatile
 from jitwarm.fingerprint.values import is_global
-from jitwarm.linking import library, loops
+from jitwarm.linking import environments, library, loops
 from jitwarm.linking.pickling import Live
 from jitwarm.linking.references import is_inner
 from jitwarm.numba_api import compat
@@ -68,13 +68,13 @@ def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, b
 def parts_of(function: FunctionType, result: CompileResult, symbols: library.Symbols) -> Parts:
     if any(step is not _reload_parfors for step in result.reload_init or ()):
         raise Unstorable("its pipeline has steps of its own in `reload_init`; take them when the module is imported")
-    environments = [lookup_environment(name) for name in symbols.defined if name.startswith(library.ENVIRONMENT)]
+    held = [lookup_environment(name) for name in symbols.defined if name.startswith(environments.PREFIX)]
     returned = result.signature.return_type
     own_generator = isinstance(returned, types.Generator) and returned.gen_func is function and not result.objectmode
     return Parts(
         _bare(result.fndesc),
         (returned, *result.signature.args),
-        {each.env_name: list(map(portable_value, each.consts)) for each in (result.environment, *environments) if each},
+        {each.env_name: list(map(portable_value, each.consts)) for each in (result.environment, *held) if each},
         result.objectmode,
         result.entry_point is not None,
         bool(result.reload_init),
@@ -157,7 +157,7 @@ def link(function: FunctionType, blobs: dict[str, bytes], parts: Parts, recompil
     code = library.load(blobs)
     reload_steps = [_reload_parfors] if parts.parallel else []
     compat.pass_on_reload_steps(code, reload_steps)
-    code.environments = [_environment(name, values, function) for name, values in parts.constants.items()]
+    code.environments = [environments.restore(name, values, function) for name, values in parts.constants.items()]
     environment = lookup_environment(parts.descriptor.env_name)
     if parts.generator is not None:
         context.insert_generator(parts.types[0], parts.generator, [code])
@@ -176,14 +176,3 @@ def link(function: FunctionType, blobs: dict[str, bytes], parts: Parts, recompil
         lifted=tuple(each for each in parts.constants[parts.descriptor.env_name] if isinstance(each, LiftedLoop)),
         reload_init=reload_steps,
     )
-
-
-def _environment(name: str, constants: list[Any], function: FunctionType) -> Any:
-    if (environment := lookup_environment(name)) is None:
-        environment = Environment._memo[name] = Environment(function.__globals__)
-        environment.env_name, environment.consts[:] = name, constants
-    codegen = cpu_target.target_context.codegen()
-    if library.linked.environments.get(name) is not environment and codegen._engine.is_symbol_defined(name):
-        codegen.set_env(name, environment)
-        library.linked.environments[name] = environment
-    return environment

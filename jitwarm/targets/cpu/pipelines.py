@@ -18,7 +18,7 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
-from jitwarm.linking import blocks, library, loops, references
+from jitwarm.linking import blocks, environments, library, loops, references
 from jitwarm.numba_api import lazy_modules
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.pass_times import time_passes
@@ -136,7 +136,7 @@ class Pipelines(CpuBackend):
 
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(compiler.CompilerBase, "_compile_core", _run_pipeline)
-        for module in (lazy_modules, library, observing, observing_extensions, references, blocks):
+        for module in (lazy_modules, library, environments, observing, observing_extensions, references, blocks):
             module.hook(patches)
 
 
