@@ -16,6 +16,7 @@ from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
 
 if TYPE_CHECKING:
+    from jitwarm.recording.call_trees import CallTrees
     from jitwarm.recording.candidates import Candidates
 
 
@@ -30,6 +31,12 @@ class Listener(Subscriber):
 
         return Candidates(self._spool)
 
+    @functools.cached_property
+    def _trees(self) -> CallTrees:
+        from jitwarm.recording.call_trees import CallTrees
+
+        return CallTrees()
+
     def admit(self, event: Event, request: Request) -> None:
         """The key is made before the compile, which may change what it read. So captures are made before it too."""
         if event not in self._started and self._is_recording():
@@ -42,7 +49,7 @@ class Listener(Subscriber):
         seen = seen or self._describe(event, request)
         if provenance := event.provenance:
             stored = provenance.identity if provenance.entry else None
-            seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)))
+            seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._trees.of(event))
         self._spool.add(seen)
 
     def _is_recording(self) -> bool:

@@ -19,10 +19,11 @@ from jitwarm.manifest import libraries, loader, pruning, writer
 from jitwarm.manifest.model import VERSION, Entry, Manifest
 from jitwarm.manifest.resolve import at_import, find, listing
 from jitwarm.monitor import hub
-from jitwarm.recording import choosing, files
+from jitwarm.recording import choosing, files, timing
 from jitwarm.recording.listener import Listener
 from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
+from jitwarm.warmer import timings
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Recording:
     before: str = ""
     text: str = ""
     captures: dict[str, bytes] = field(default_factory=dict)  # those that are new or written again, by path
+    timings: str | None = None  # the text of the timings beside the manifest, if they are to be written
 
     @property
     def changed(self) -> bool:
@@ -113,7 +115,8 @@ def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace:
     listed = loader.load(path) if is_worth_keeping(path) else loader.load_text(f"version: {VERSION}", path)
     if replace:
         listed = dataclasses.replace(listed, paths=loader.load_text(f"version: {VERSION}", path).paths)
-    compiles = _distinct(spool.read(), only, recording)
+    everything = list(spool.read())
+    compiles = _distinct(everything, only, recording)
     found = choosing.try_out(compiles, listed, spool, path, replacing=replace, pruning=prune)
     by_import: dict[str, list[str]] = {}
     chosen: list[tuple[Seen, Entry]] = []
@@ -128,7 +131,7 @@ def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace:
         recording.problems += [f"{seen.function} {seen.signature}: {choice.problem}"] if choice.problem else []
         recording.notes += [f"{seen.function} {seen.signature}: {choice.advice}"] if choice.advice else []
     recording.imports = sorted(by_import)
-    _add_entries(recording, chosen, listed, found, spool)
+    entries_by_key = _add_entries(recording, chosen, listed, found, spool)
     if replace:
         recording.before = files.read(path).decode(errors="replace")
     elif os.path.exists(path):
@@ -145,6 +148,13 @@ def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace:
         at_import=by_import,
         drop=_unresolved(found, mended) if prune else None,
     )
+    imports_by_key = {
+        seen.stored[0]: seen.importing
+        for seen, choice in zip(compiles, found.choices, strict=True)
+        if choice.by_import and seen.stored
+    }
+    new = timing.of_trees([seen.tree for seen in everything if seen.tree], entries_by_key, imports_by_key)
+    recording.timings = timing.merged(new, path, recording.text, replace=replace)
     if not replace:
         recording.notes += _notes_on_old_entries(recording, listed, found, prune)
 
@@ -159,14 +169,14 @@ def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recordin
             continue
         closures = repr([entry.closure for entry in seen.named if entry.closure])
         key = seen.function, seen.signature, seen.importing, seen.program, repr(seen.stored), closures
-        unique[key] = seen._replace(after=tuple(sorted({*seen.after, *unique.get(key, seen).after})))
+        unique[key] = seen._replace(after=tuple(sorted({*seen.after, *unique.get(key, seen).after})), tree=None)
     return [unique[key] for key in sorted(unique)]
 
 
 def _add_entries(
     recording: Recording, chosen: list[tuple[Seen, Entry]], listed: Manifest, found: choosing.Findings, spool: Spool
-) -> None:
-    """Give the chosen entries their `after`, and their captures a place beside the manifest."""
+) -> dict[str, Entry]:
+    """Give the chosen entries their `after`, and their captures a place beside the manifest. Return them by key."""
     new = [(seen, entry) for seen, entry in chosen if os.path.dirname(entry.capture or "") == spool.folder]
     broken = [entry for entry, failed in found.failed_entries.items() if failed.keys() >= set(listing.texts(entry))]
     places = files.capture_paths(new, listed, broken, recording.path)
@@ -175,12 +185,16 @@ def _add_entries(
     for seen, entry in chosen:
         names.setdefault(seen.function, set()).add(entry.function)
     entries: dict[tuple[str, ...], Entry] = {}
+    by_key: dict[str, Entry] = {}
     for seen, entry in chosen:
         key = (*entry.identity, entry.signatures[0].text)
         after = {name for label in seen.after for name in names.get(label, ())} | set(entries.get(key, entry).after)
         capture = places.get(entry.capture or "", entry.capture)
         entries[key] = dataclasses.replace(entry, after=tuple(sorted(after)), capture=capture, file=recording.path)
+        if seen.stored:
+            by_key[seen.stored[0]] = entries[key]
     recording.entries = list(entries.values())
+    return by_key
 
 
 def _unresolved(found: choosing.Findings, mended: set[str]) -> pruning.Unresolved:
@@ -216,6 +230,8 @@ def write(recording: Recording, *, replace: bool) -> None:
     contents = dict(recording.captures)
     if recording.text != recording.before or not os.path.exists(recording.path):
         contents[os.path.realpath(recording.path)] = recording.text.encode()
+    if recording.timings is not None:
+        contents[timings.path_for(recording.path)] = recording.timings.encode()
     files.write_all(contents)
     if replace:
         files.delete_unused_captures(recording.path)

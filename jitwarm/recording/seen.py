@@ -4,7 +4,26 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from jitwarm.core.request import Flags
 from jitwarm.manifest.model import Entry
+
+
+class Timed(NamedTuple):
+    """One compile of a call tree. `warmer.timings.Compile` explains the fields, but here callees are keys."""
+
+    key: str
+    function: str
+    signature: str
+    seconds: float
+    callees: frozenset[str]
+    entry: Entry | None
+    flags: Flags | None
+
+
+class CallTree(NamedTuple):
+    compiles: list[Timed]  # callees first
+    contested: set[str]  # the keys of callees that this tree would have given other flags
+    routine_fastmath: dict[str, tuple[str, ...]]  # the same for Numba's routines, with what they had
 
 
 class Seen(NamedTuple):
@@ -21,3 +40,4 @@ class Seen(NamedTuple):
     after: tuple[str, ...] = ()  # the functions that had given its callees their flags
     paths: tuple[str, ...] = ()  # the folders that its modules were imported from
     capture_paths: tuple[str, ...] = ()  # those that only `captured` needs
+    tree: CallTree | None = None

@@ -15,7 +15,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from jitwarm.core import faults
@@ -29,6 +29,7 @@ else:
     import fcntl
 
 _POLL_SECONDS = 0.05
+_LONG_WAIT_SECONDS = 0.5  # about what it costs to give up a compile and begin it again
 # On Windows, a process that holds one key waits only this long for another, whose holder may be waiting for the first.
 _NESTED_SECONDS = 60.0
 
@@ -45,6 +46,7 @@ class _LockFile:
 class _Locks(Part):
     def __init__(self) -> None:
         self.open_files: list[_LockFile] = []
+        self.on_long_wait: Callable[[], None] | None = None  # a worker with other work to do raises from it
 
     def after_fork(self) -> None:
         while self.open_files:
@@ -52,7 +54,8 @@ class _Locks(Part):
                 os.close(self.open_files.pop().descriptor)
 
 
-_open_files = process.add(_Locks()).open_files
+waiting = process.add(_Locks())
+_open_files = waiting.open_files
 
 
 @contextmanager
@@ -88,6 +91,11 @@ def _claim(path: str, offset: int) -> _LockFile:
 def _acquire(file: _LockFile, offset: int, timeout: float) -> bool:
     if not _is_taken(file, offset):
         return False
+    if waiting.on_long_wait and timeout > _LONG_WAIT_SECONDS:
+        _wait(file, offset, _LONG_WAIT_SECONDS)
+        if not _is_taken(file, offset):
+            return True
+        waiting.on_long_wait()
     _wait(file, offset, timeout)
     return True
 

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,8 +17,9 @@ from jitwarm.manifest.resolve import find
 from jitwarm.store import upkeep
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
-from jitwarm.warmer import scheduling, workloads
+from jitwarm.warmer import scheduling, survey, timings, workloads
 from jitwarm.warmer.causes import Lack
+from jitwarm.warmer.guesses import Guesses
 from jitwarm.warmer.items import Choices, Item
 from jitwarm.warmer.results import Result, result_for
 from jitwarm.warmer.workers import mpi
@@ -31,8 +33,8 @@ from jitwarm.warmer.workers.protocol import (
     Job,
     MakeReady,
     Order,
-    Prepare,
     Reply,
+    StartGuessing,
     Step,
     WorkerEvent,
     Workload,
@@ -99,7 +101,7 @@ class Build:
         self._workload_events: dict[str, list[WorkerEvent]] = {}
         self._listed_steps: dict[Step, Named] = {ImportModule(each.name): each for each in imports}
         self._listed_steps |= {Workload(each.name): each for each in workloads}
-        self._order = order._replace(setup=self._setup(order))
+        self._order = order._replace(setup=self._setup())
         # It evicts only at the end, when it is known what has to stay.
         self._store = next((Store(path, evicts=False) for path in (order.store, order.scratch) if path), None)
         self._size = jobs or max(1, default_jobs() // mpi.ranks_on_host())
@@ -118,29 +120,76 @@ class Build:
             from jitwarm.warmer.workers.remote import RemotePool
 
             self._pool = RemotePool(self._order, self._size, executor, self._on_reply, self._on_event, limit)
+        self._guesses = None if executor else self._plan_guesses(limit, slots)
+        self._surveys = executor is None and order.mode != "resolve"
+        self._compiled_unguessed = False  # an import or a workload has compiled something that no guess had
+        self._durations: dict[str, float] = {}  # of the compiles, by key
+        self._surveyed: set[Item] = set()
 
-    def _setup(self, order: Order) -> tuple[Step, ...]:
+    def _setup(self) -> tuple[Step, ...]:
         entries = {number: self.manifest.entries[number] for number, _ in self.items}
         modules = [step.name for step in self._listed_steps if isinstance(step, ImportModule)]
         modules += [name for entry in entries.values() for name in find.modules(entry) if name != "__main__"]
         steps: list[Step] = [ImportModule(name) for name in dict.fromkeys(modules)]
         steps += [DefineFunction(number) for number, entry in entries.items() if entry.script and not entry.capture]
-        return (*steps, Prepare()) if entries and order.mode != "resolve" else tuple(steps)
+        return tuple(steps)
+
+    def _plan_guesses(self, limit: float | None, slots: threading.Semaphore | None) -> Guesses | None:
+        if self._order.mode != "compile" or self._order.target == "cuda" or self._size == 1:
+            return None
+        modules = [step.name for step in self._listed_steps if isinstance(step, ImportModule)]
+        entries = [self.manifest.entries[number] for number in {number for number, _ in self.items}]
+        if not (known := timings.of_manifest(self.manifest).needed_by(modules, entries)).compiles:
+            return None
+        order = self._order._replace(setup=(StartGuessing(known), *self._order.setup))
+        guesses = Guesses(known, Pool(order, self._size, lambda step, reply: None, self._note_keys, limit, slots))
+        self._pool.on_miss = guesses.wait_for
+        return guesses
 
     def run(self) -> None:
         try:
-            with self._pool:
-                alone = [Job((step,), alone=True) for step in self._listed_steps if isinstance(step, Workload)]
-                self._pool.run([*alone, *self._jobs()], wanted=lambda step: step not in self._expedited)
-                for thread in self._expediting:
-                    thread.join()
-                if self._order.mode == "compile" and (again := scheduling.both_orders(self.choices)):
-                    self._pool.run(again)
+            self._survey()
+            alone = [Job((step,), alone=True) for step in self._listed_steps if isinstance(step, Workload)]
+            self._pool.run([*alone, *self._jobs()], wanted=lambda step: step not in self._expedited)
+            for thread in self._expediting:
+                thread.join()
+            if self._order.mode == "compile":
+                self._pool.run([job for job in scheduling.both_orders(self.choices) if not self._is_stored(job)])
             self._prune()
         finally:
+            self.stop()
             with self._progress:
                 self._over = True
                 self._progress.notify_all()
+
+    def _survey(self) -> None:
+        """Find what is stored already, and have the rest guessed."""
+        is_empty = not (self._order.sources or (self._store and os.path.isdir(self._store.folder.entries)))
+        if is_empty and self._guesses:
+            self._guesses.start_all()
+        elif is_empty or not self._surveys:
+            return
+        if not self.items:  # the imports are in the setup, and it takes one job to start a worker
+            self._run_loading(Job((ImportModule("sys"),) if self._order.setup else ()))
+        self._surveyed = survey.stored_items(self.items, self._run_loading, self._guesses)
+        for item in self.replies.keys() - self._surveyed:
+            if MakeReady(item) not in self._expedited:
+                del self.replies[item]
+        if self._guesses:
+            self._guesses.stop()
+
+    def _run_loading(self, job: Job) -> list[Reply]:
+        """The process that loads spends its time waiting for guesses, if there are any, so then it takes no slot."""
+        with nullcontext() if self._guesses else self._pool.slots:
+            return self._pool.run_now(job)
+
+    def _is_stored(self, job: Job) -> bool:
+        replies = self._run_loading(scheduling.only_loading(job)) if self._surveyed else []
+        return bool(replies) and all(isinstance(reply, ItemReply) and reply.needs_nothing for reply in replies)
+
+    def is_proved(self, item: Item | None = None) -> bool:
+        """Whether a process that compiled nothing has loaded this item, or with None what the imports need."""
+        return not self._compiled_unguessed and (item is None or item in self._surveyed)
 
     def _prune(self) -> None:
         """Workers evict nothing, since none of them knows all that has to stay."""
@@ -150,6 +199,8 @@ class Build:
                 upkeep.prune(self._store)
 
     def stop(self) -> None:
+        if self._guesses:
+            self._guesses.stop()
         self._pool.close()
 
     def findings(self) -> Findings:
@@ -164,7 +215,8 @@ class Build:
             return [Job((ImportModule("sys"),))] if self._order.setup else []
         if mode == "resolve":
             return [scheduling.in_order(self.items)]
-        return scheduling.jobs(self.manifest, self.items, self._size, self._store if mode == "compile" else None)
+        left = [item for item in self.items if item not in self._surveyed]
+        return scheduling.jobs(self.manifest, left, self._size, self._store if mode == "compile" else None)
 
     def expedite(self, item: Item) -> None:
         """Return once `item` is done, without waiting for any other."""
@@ -181,13 +233,19 @@ class Build:
             while item not in self.replies and thread.is_alive():
                 self._progress.wait(0.2)
 
-    def _on_event(self, step: Step, event: WorkerEvent) -> None:
+    def _note_keys(self, step: Step, event: WorkerEvent) -> None:
         self._compiled_keys.update(event.compiled_keys)
         if event.target == "cpu":
             self._shared_keys.update(event.compiled_keys)
+        if event.outcome == "compile":
+            self._durations[event.key] = event.seconds
         self.used_entries.update(event.used_entries)
+
+    def _on_event(self, step: Step, event: WorkerEvent) -> None:
+        self._note_keys(step, event)
         if not event.is_result:
             return
+        self._compiled_unguessed |= event.outcome == "compile"
         where = self._listed_steps[step].where if step in self._listed_steps else ""
         result = Result(event.function, event.signature, "loaded", where, "", event.seconds, event.unstored)
         if isinstance(step, Workload):
@@ -196,6 +254,8 @@ class Build:
             result = result._replace(machine=self._order.cuda_arch or "")
         if event.outcome == "compile":
             result = self._compiled(result, event.lack, event.write_error)
+        elif event.key in self._durations and self._order.mode == "compile":
+            result = result._replace(outcome="compiled", seconds=self._durations[event.key])
         known = self._others.get(name := (event.key, result.function, result.signature))
         if known is None or (known.outcome == "loaded" and result.outcome != "loaded"):
             self._others[name] = result
@@ -205,7 +265,8 @@ class Build:
 
     def _on_reply(self, step: Step, reply: Reply) -> None:
         if isinstance(step, MakeReady) and step.replays and step.item not in self.replies:
-            self._note_item(step.item, reply)
+            if not step.only_loads or (isinstance(reply, ItemReply) and reply.needs_nothing):
+                self._note_item(step.item, reply)
         elif step in self._listed_steps:
             self._note_listed_step(step, reply)
 
@@ -238,7 +299,8 @@ class Build:
         # Another job may have compiled it as a callee, or another worker while it imported.
         made_elsewhere = result.outcome == "loaded" and any(map(self._was_compiled, reply.keys))
         if result.outcome == "compiled" or (made_elsewhere and self._order.mode != "resolve"):
-            result = self._compiled(result, Lack("", reply.unstored), reply.write_error)
+            seconds = max(reply.seconds, sum(self._durations.get(key, 0) for key in set(reply.keys)))
+            result = self._compiled(result._replace(seconds=seconds), Lack("", reply.unstored), reply.write_error)
         else:
             result = result._replace(lack=reply.lack)
         return result._replace(machine=self._order.cuda_arch or "") if reply.target == "cuda" else result

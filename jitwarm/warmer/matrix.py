@@ -174,7 +174,8 @@ class _Run:
         checks: dict[int, _Machine] = {}
         for number, (machine, build) in enumerate(zip(machines, builds, strict=True)):
             new = [item for item in build.items if item in build.replies and _is_new(build.result(item))]
-            whole = any(map(_is_new, _own_others(machine, build, builds[0])))
+            new = [item for item in new if not build.is_proved(item)]
+            whole = any(map(_is_new, _own_others(machine, build, builds[0]))) and not build.is_proved()
             if new or whole:
                 checks[number] = machine._replace(order=machine.order._replace(mode="stored"), items=new, whole=whole)
         failures: list[_Failures] = [{} for _ in machines]

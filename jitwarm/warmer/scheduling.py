@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.disk import Store
@@ -15,6 +16,11 @@ _JOBS_PER_WORKER = 4
 
 def in_order(items: list[Item]) -> Job:
     return Job(tuple(map(MakeReady, items)))
+
+
+def only_loading(job: Job) -> Job:
+    """The same job, but it compiles nothing."""
+    return Job(tuple(replace(step, only_loads=True) for step in job.steps if isinstance(step, MakeReady)))
 
 
 def jobs(manifest: Manifest, items: list[Item], workers: int, hints: Store | None) -> list[Job]:
@@ -40,8 +46,8 @@ def _topic(manifest: Manifest, item: Item) -> str:
     return f"seconds of {manifest.entries[item[0]].function}{item[1]}"
 
 
-def both_orders(choices: dict[Item, Choices]) -> list[Job]:
-    """Jobs that build, forwards and backwards, the items that want different flags for a callee that they share.
+def in_conflict(choices: dict[Item, Choices]) -> list[Item]:
+    """The items that want different flags for a callee that they share.
 
     The callee inherits flags such as `fastmath` from whichever is compiled first, so each order gives other code.
     """
@@ -49,9 +55,10 @@ def both_orders(choices: dict[Item, Choices]) -> list[Job]:
     for own in choices.values():
         for name, flags in own.items():
             wanted.setdefault(name, set()).update(flags)
-    items = sorted(item for item, own in choices.items() if any(len(wanted[name]) > 1 for name in own))
-    return (
-        [Job(tuple(MakeReady(item, replays=False) for item in order)) for order in (items, items[::-1])]
-        if items
-        else []
-    )
+    return sorted(item for item, own in choices.items() if any(len(wanted[name]) > 1 for name in own))
+
+
+def both_orders(choices: dict[Item, Choices]) -> list[Job]:
+    """Jobs that build the items in conflict, forwards and backwards."""
+    items = in_conflict(choices)
+    return [Job(tuple(MakeReady(item, replays=False) for item in order)) for order in (items, items[::-1]) if order]

@@ -14,12 +14,13 @@ import time
 import traceback
 import warnings
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from jitwarm.store.chain import stores
 from jitwarm.store.codec import Record
 from jitwarm.store.source import Source
 from jitwarm.warmer.workers import protocol
-from jitwarm.warmer.workers.protocol import JobEnded, Message, Order, SourceQuery, Step
+from jitwarm.warmer.workers.protocol import JobEnded, Message, Order, Query, SourceQuery, Step
 
 
 class _Pipes:
@@ -34,6 +35,13 @@ class _Pipes:
         self._outgoing.write(protocol.encode(message))
         self._outgoing.flush()
 
+    def ask(self, query: Query) -> Any:
+        """None in a child process of the user's code, as several of those would take each other's answers."""
+        if os.getpid() != self.reader:
+            return None
+        self.send(query)
+        return pickle.load(self.incoming)
+
 
 class _ParentsSource(Source):
     """Only the parent talks to a source. So each file is downloaded once, and one that is down costs one wait."""
@@ -43,9 +51,7 @@ class _ParentsSource(Source):
         self._number, self._pipes = number, pipes
 
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:
-        if os.getpid() == self._pipes.reader:  # a workload's own children would take each other's answers
-            self._pipes.send(SourceQuery(self._number, list(names or ())))
-            yield from pickle.load(self._pipes.incoming)
+        yield from self._pipes.ask(SourceQuery(self._number, list(names or ()))) or ()
 
 
 def main(parent: int) -> None:
@@ -55,7 +61,7 @@ def main(parent: int) -> None:
     stores.use_sources(_ParentsSource(number, pipes) for number in range(order.sources))
     from jitwarm.warmer.workers.steps import StepRunner
 
-    runner = StepRunner(order, pipes.send)
+    runner = StepRunner(order, pipes.send, pipes.ask)
 
     def run(steps: tuple[Step, ...]) -> None:
         pipes.reader = os.getpid()
@@ -68,6 +74,7 @@ def main(parent: int) -> None:
             run(steps)
             pipes.send(JobEnded(0, reusable=not needs_fork))
             continue
+        runner.prepare_for(steps)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about the thread above, which holds no lock
             child = os.fork()
@@ -81,7 +88,7 @@ def main(parent: int) -> None:
             os._exit(0)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         # A child that died may have left the answer to a query in the pipe.
-        pipes.send(JobEnded(status, reusable=not (status and order.sources)))
+        pipes.send(JobEnded(status, reusable=not status))
 
 
 def _exit_with_parent(parent: int) -> None:

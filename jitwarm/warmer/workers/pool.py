@@ -20,10 +20,13 @@ from jitwarm.core.state import process
 from jitwarm.store.chain import stores
 from jitwarm.warmer.workers import frozen, mpi, protocol
 from jitwarm.warmer.workers.protocol import (
+    BlockedQuery,
     Crashed,
+    Deferred,
     Job,
     JobEnded,
     Message,
+    MissQuery,
     Order,
     Reply,
     SourceQuery,
@@ -34,6 +37,8 @@ from jitwarm.warmer.workers.protocol import (
 _M = TypeVar("_M")
 OnReply = Callable[[Step, Reply], None]
 OnEvent = Callable[[Step, WorkerEvent], None]
+OnMiss = Callable[[str, str, bool], bool]
+"""Answers a `MissQuery`, given its fields."""
 
 _START = """
 import json, sys
@@ -44,13 +49,13 @@ main(parent)
 
 
 class _Worker:
-    def __init__(self, order: Order, limit: float) -> None:
+    def __init__(self, order: Order, limit: float, on_miss: OnMiss | None) -> None:
         environment = mpi.outside_the_job(settings.worker_environment())
         if order.numba_settings is not None:
             environment = {k: v for k, v in environment.items() if not k.startswith("NUMBA_")} | order.numba_settings
         if order.cpu:
             environment["NUMBA_CPU_NAME"], environment["NUMBA_CPU_FEATURES"] = order.cpu
-        self._limit = limit
+        self._limit, self._on_miss = limit, on_miss
         self._timed_out = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.usable = True
@@ -66,7 +71,7 @@ class _Worker:
                 env=environment,
                 start_new_session=True,  # Ctrl-C is for the parent, which then ends the whole group
             )
-        self._write(order)
+        self._write(order._replace(asks_at_miss=on_miss is not None))
 
     def _write(self, message: object) -> None:
         assert self._process.stdin is not None
@@ -74,7 +79,9 @@ class _Worker:
             self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
-    def run(self, steps: tuple[Step, ...], needs_fork: bool, on_event: OnEvent) -> Iterator[Reply]:
+    def run(
+        self, steps: tuple[Step, ...], needs_fork: bool, on_event: OnEvent, has_other_work: Callable[[], bool] = bool
+    ) -> Iterator[Reply]:
         """A reply for each step, up to one that crashed. With `needs_fork` the steps must leave the worker as it is."""
         self._write((steps, needs_fork))
         done, errors_before = 0, os.fstat(self._errors.fileno()).st_size
@@ -84,6 +91,10 @@ class _Worker:
             elif isinstance(message, SourceQuery):
                 sources = stores.sources[message.source : message.source + 1]  # none after `disable`
                 self._write([record for source in sources for record in source.get(message.keys)])
+            elif isinstance(message, MissQuery):
+                self._write(self._on_miss and self._on_miss(*message))
+            elif isinstance(message, BlockedQuery):
+                self._write(has_other_work())
             else:
                 done += 1
                 yield message
@@ -142,8 +153,9 @@ class Pool:
         limit: float | None = None,
         slots: threading.Semaphore | None = None,
     ) -> None:
-        self._slots = slots or threading.Semaphore(size)
-        self._order, self._size = order, size
+        self.size, self.slots = size, slots or threading.Semaphore(size)
+        self.on_miss: OnMiss | None = None  # unlike the other callbacks, it may block
+        self._order = order
         self._limit = limit or settings.worker_timeout()
         self._lock = threading.RLock()
         self._on_reply, self._on_event = self._serialised(on_reply), self._serialised(on_event)
@@ -160,19 +172,30 @@ class Pool:
         return call
 
     def run(self, jobs: Iterable[Job], *, wanted: Callable[[Step], bool] = lambda step: True) -> None:
-        """Start the jobs in order, less the steps that are no longer `wanted`, and return when all are done."""
+        """Start the jobs in order, less the steps that are no longer `wanted`, and return when all are done.
+
+        A job that has to wait for another's callee goes to the back of the queue, once.
+        """
         queue = deque(jobs)
         errors: list[BaseException] = []
+
+        def has_other_work() -> bool:
+            return not all(job.was_deferred for job in queue.copy())
+
+        def run(job: Job) -> None:
+            replies = self.run_now(job, bool if job.was_deferred else has_other_work)
+            if left := tuple(step for step, reply in zip(job.steps, replies, strict=False) if type(reply) is Deferred):
+                queue.append(Job(left, was_deferred=True))
 
         def serve() -> None:
             try:
                 while not self._closed and (job := _take(queue)):
-                    with self._slots:
-                        self.run_now(job._replace(steps=tuple(filter(wanted, job.steps))))
+                    with self.slots:
+                        run(job._replace(steps=tuple(filter(wanted, job.steps))))
             except BaseException as error:
                 errors.append(error)
 
-        count = min(self._size, len(queue))
+        count = min(self.size, len(queue))
         threads = [threading.Thread(target=serve, name="jitwarm-pool", daemon=True) for _ in range(count)]
         for thread in threads:
             thread.start()
@@ -182,23 +205,26 @@ class Pool:
         if errors:
             raise errors[0]
 
-    def run_now(self, job: Job) -> None:
-        """Run a job from this thread, and start one more worker if none is idle."""
-        steps = job.steps
-        if not frozen.can_start_workers():
-            for step in steps:
-                self._on_reply(step, Crashed("it needs a worker process, which this frozen application cannot start"))
-            return
-        while steps and (worker := self._start(()) if job.alone else self._take_worker()):
-            replies = 0
-            for reply in worker.run(steps, not job.alone, self._on_event):
-                self._on_reply(steps[replies], reply)
-                replies += 1
-            steps = steps[replies:]
+    def run_now(self, job: Job, has_other_work: Callable[[], bool] = bool) -> list[Reply]:
+        """Run a job from this thread, and start one more worker if none is idle. Closing cuts the replies short."""
+        replies: list[Reply] = []
+
+        def note(reply: Reply) -> None:
+            if not isinstance(reply, Deferred):
+                self._on_reply(job.steps[len(replies)], reply)
+            replies.append(reply)
+
+        for _ in () if frozen.can_start_workers() else job.steps:
+            note(Crashed("it needs a worker process, which this frozen application cannot start"))
+        while len(replies) < len(job.steps) and (worker := self._start(()) if job.alone else self._take_worker()):
+            needs_fork = not (job.alone or job.lasting)
+            for reply in worker.run(job.steps[len(replies) :], needs_fork, self._on_event, has_other_work):
+                note(reply)
             if worker.usable and not job.alone:
                 self._idle.append(worker)
             else:
                 worker.close()
+        return replies
 
     def _take_worker(self) -> _Worker | None:
         with tolerate(IndexError):
@@ -212,7 +238,7 @@ class Pool:
                 if self._closed:
                     return None
                 order = self._order
-                self._workers.append(worker := _Worker(order, self._limit))
+                self._workers.append(worker := _Worker(order, self._limit, self.on_miss))
             steps = tuple(step for step in setup if step not in dict(order.broken))
             for number, reply in enumerate(worker.run(steps, False, self._on_event) if steps else ()):
                 self._on_reply(steps[number], reply)

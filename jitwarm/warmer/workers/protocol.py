@@ -1,7 +1,7 @@
 """The messages between a pool and its worker processes.
 
 A worker gets one `Order`, and then any number of `Job`s. It answers each step of a job with one `Reply`, and ends the
-job with `JobEnded`. In between it may send a `WorkerEvent`, or a `SourceQuery` to which it awaits the answer.
+job with `JobEnded`. In between it may send a `WorkerEvent`, or a `Query` to which it awaits the answer.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from jitwarm.manifest.resolve.find import Finder
 from jitwarm.warmer.causes import Lack
 from jitwarm.warmer.items import Choices, Item
 from jitwarm.warmer.results import Outcome
+from jitwarm.warmer.timings import Name, Timings
 
 Mode = Literal["compile", "stored", "resolve"]
 """What to do with each signature: compile it into the store, only check that it loads, or only find its function."""
@@ -41,9 +42,16 @@ class DefineFunction:
     entry: int
 
 
+@dataclass(frozen=True, eq=False)
+class StartGuessing:
+    """Become a worker for `Guess`. It comes before the imports, whose explicit signatures are then left to guesses."""
+
+    timings: Timings
+
+
 @dataclass(frozen=True)
-class Prepare:
-    """Do once, before forking, what each job would otherwise do before its first compile."""
+class Guess:
+    name: Name
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class Workload:
 class MakeReady:
     item: Item
     replays: bool = True  # first make ready what the entry's `after` names, as the program calls those first
+    only_loads: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +75,7 @@ class Call:
     task: Callable[[Finder], object]
 
 
-Step = ImportModule | DefineFunction | Prepare | Workload | MakeReady | Call
+Step = ImportModule | DefineFunction | StartGuessing | Guess | Workload | MakeReady | Call
 
 
 class Order(NamedTuple):
@@ -84,13 +93,16 @@ class Order(NamedTuple):
     broken: tuple[tuple[Step, str], ...] = ()  # steps of the setup that killed an earlier worker, and how
     numba_settings: dict[str, str] | None = None  # variables that replace all of the worker's NUMBA_*
     sources: int = 0  # how many the pool's process has
+    asks_at_miss: bool = False  # with a `MissQuery`
 
 
 class Job(NamedTuple):
-    """Steps that run in order in one fresh process."""
+    """Steps that run in order, by default in a fresh fork of a worker."""
 
     steps: tuple[Step, ...]
     alone: bool = False  # in a worker of its own with no setup, since it runs the user's program
+    lasting: bool = False  # in the worker itself, which keeps what they compile
+    was_deferred: bool = False
 
 
 # Replies
@@ -116,6 +128,11 @@ class ItemReply:
     choices: Choices = field(default_factory=dict)
     write_error: str = ""  # why the store's folder did not take it
     crashed: bool = False
+    refused: bool = False  # it would have compiled something, but was only to load
+
+    @property
+    def needs_nothing(self) -> bool:
+        return self.outcome in ("loaded", "skipped") and not self.refused
 
 
 class Returned(NamedTuple):
@@ -130,7 +147,11 @@ class Crashed(NamedTuple):
     cause: str
 
 
-Reply = Done | ItemReply | Returned | Crashed
+class Deferred(NamedTuple):
+    """The reply to each step of a job that a `BlockedQuery` has left for later."""
+
+
+Reply = Done | ItemReply | Returned | Crashed | Deferred
 
 # What else a worker sends
 
@@ -160,12 +181,27 @@ class SourceQuery(NamedTuple):
     keys: list[str]
 
 
+class MissQuery(NamedTuple):
+    """The store lacks a signature. The answer comes once any guess at it is over, and says whether there was one."""
+
+    function: str
+    signature: str
+    at_import: bool
+
+
+class BlockedQuery(NamedTuple):
+    """Another process is compiling what this job needs. The answer says whether to leave the job for later."""
+
+
+Query = SourceQuery | MissQuery | BlockedQuery
+
+
 class JobEnded(NamedTuple):
     status: int  # of the process that ran the job
     reusable: bool  # the worker is still as its setup left it
 
 
-Message = Reply | WorkerEvent | SourceQuery | JobEnded
+Message = Reply | WorkerEvent | Query | JobEnded
 
 
 def encode(message: Message) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import runpy
 import sys
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jitwarm.core import events, faults, notes, settings
+from jitwarm.core import compiling, events, faults, notes, settings
 from jitwarm.core.entry import Pair
 from jitwarm.core.errors import JitwarmError, ResolveError, Skipped
 from jitwarm.core.events import Event, Subscriber
@@ -19,22 +20,29 @@ from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.manifest.resolve.at_import import SeenAtImport
 from jitwarm.numba_api import hooks
+from jitwarm.store import locks
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.targets.gpu import devices
 from jitwarm.warmer.causes import Lack, lack_of, short_cause
 from jitwarm.warmer.items import Item
+from jitwarm.warmer.timings import Name, Timings
 from jitwarm.warmer.workers.protocol import (
+    BlockedQuery,
     Call,
+    Deferred,
     DefineFunction,
     Done,
+    Guess,
     ImportModule,
     ItemReply,
     MakeReady,
+    MissQuery,
     Order,
-    Prepare,
+    Query,
     Reply,
     Returned,
+    StartGuessing,
     Step,
     WorkerEvent,
     Workload,
@@ -42,6 +50,10 @@ from jitwarm.warmer.workers.protocol import (
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
+    from jitwarm.warmer.workers.guessing import Guesser
+
+# Imports and compiles make many objects and little garbage. At Python's usual rate, collecting is 8% of their time.
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class _NotStored(JitwarmError):
@@ -50,15 +62,24 @@ class _NotStored(JitwarmError):
         self.lack = lack
 
 
+class _Blocked(BaseException):
+    """Unwinds a compile. Numba would catch an `Exception`, and try other ways to type the call."""
+
+
 class StepRunner(Subscriber):
-    def __init__(self, order: Order, send: Callable[[WorkerEvent], None]) -> None:
-        self._order, self._send = order, send
+    def __init__(self, order: Order, send: Callable[[WorkerEvent], None], ask: Callable[[Query], object]) -> None:
+        self._order, self._send, self._ask = order, send, ask
+        self._usual_collections = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         settings.add_patterns("ASSUME_STABLE", order.manifest.assume_stable)
         self._entries = order.manifest.entries
         self._finder = find.Finder(order.manifest.paths)
         self._finder.add_paths()
         self._events: list[Event] = []  # of the present item
+        self._only_loads = False  # in the present step
         self._refuses_compiles = False
+        self._deferring = False  # the rest of this job
+        self._guesser: Guesser | None = None
         self._in_users_code = False
         self._replayed: set[int] = set()
         self._reported: set[Pair] = set()
@@ -73,9 +94,17 @@ class StepRunner(Subscriber):
         hooks.acquire("events")
         hooks.acquire("store")
         devices.stand_in(order.cuda_arch)
+        if order.asks_at_miss:
+            compiling.shared.wait_for_worker = self._wait_for_guess
 
     def can_fork(self) -> bool:
         return sys.platform == "linux" and devices.forkable()
+
+    def prepare_for(self, steps: tuple[Step, ...]) -> None:
+        """Do once, before forking, what each job would otherwise do before its first load or compile."""
+        making = [step for step in steps if isinstance(step, MakeReady)]
+        if making and self._order.mode != "resolve":
+            self._prepare(compiler=self._order.mode == "compile" and not making[0].only_loads)
 
     def run(self, step: Step) -> Reply:
         match step:
@@ -83,20 +112,24 @@ class StepRunner(Subscriber):
                 return self._import(name)
             case DefineFunction(entry):
                 return self._run_users_code(lambda: self._find(entry))
-            case Prepare():
-                return self._prepare()
+            case StartGuessing(timings):
+                return self._start_guessing(timings)
+            case Guess(name):
+                return self._guess(name)
             case Workload(name):
                 return self._find_workload(name) if self._order.mode == "resolve" else self._run_workload(name)
-            case MakeReady(item, replays):
-                if replays:
-                    self._replay(item[0])
-                return self._try_item(item)
+            case MakeReady():
+                return self._make_ready_or_defer(step)
             case Call(task):
                 return Returned(task(self._finder))
 
     def admit(self, event: Event, request: Request) -> None:
-        if self._refuses_compiles and event.outcome != "load" and not event.helper:
+        if self._refuses_compiles and event.outcome != "load" and (self._only_loads or not event.helper):
             raise _NotStored(lack_of(event.reasons, event.unstored))
+
+    def _wait_for_guess(self, request: Request) -> bool:
+        is_a_miss = bool(compiling.thread.open)  # a `@jit` function also calls this before it has been looked up
+        return is_a_miss and bool(self._ask(MissQuery(request.label, request.signature, self._in_users_code)))
 
     def finished(self, event: Event, request: Request) -> None:
         self._events.append(event)
@@ -139,11 +172,27 @@ class StepRunner(Subscriber):
             return done
         return Done(self._at_import.complaint(self._order.manifest.at_import.get(name, ())))
 
-    def _prepare(self) -> Done:
+    def _prepare(self, *, compiler: bool) -> None:
         from jitwarm.cache import prefetch
 
-        prefetch.prepare(compiler=self._order.mode == "compile")
+        prefetch.prepare(compiler=compiler)
         gc.freeze()  # a collection in a forked child would otherwise copy every page
+
+    def _start_guessing(self, timings: Timings) -> Done:
+        importlib.import_module("numba")  # first, as hooking it imports some of what the next line does
+        from jitwarm.warmer.workers.guessing import Guesser
+
+        self._guesser = Guesser(timings, self._finder)
+        return Done()
+
+    def _guess(self, name: Name) -> Done:
+        assert self._guesser is not None
+        self._events.clear()
+        try:
+            self._guesser.guess(name)
+        except (Exception, SystemExit) as error:
+            faults.expected(error)
+            return Done(short_cause(error))
         return Done()
 
     def _find_workload(self, name: str) -> Done:
@@ -153,6 +202,7 @@ class StepRunner(Subscriber):
 
     def _run_workload(self, name: str) -> Done:
         devices.use_real_gpu()
+        gc.set_threshold(*self._usual_collections)  # a program's garbage may hold large arrays
 
         def run() -> None:
             if not os.path.isabs(name):
@@ -173,6 +223,22 @@ class StepRunner(Subscriber):
             if isinstance(step, ImportModule) and step.name in needs:
                 raise ResolveError(f"cannot import {step.name}: {cause}")
         return self._finder.find(entry)
+
+    def _make_ready_or_defer(self, step: MakeReady) -> ItemReply | Deferred:
+        """A job for one order of its items cannot be cut in two. With no forks, a new job would cost new imports."""
+        self._only_loads = step.only_loads
+        locks.waiting.on_long_wait = self._offer_to_defer if step.replays and self.can_fork() else None
+        if not self._deferring:
+            with tolerate(_Blocked):
+                if step.replays:
+                    self._replay(step.item[0])
+                return self._try_item(step.item)
+        return Deferred()
+
+    def _offer_to_defer(self) -> None:
+        if self._ask(BlockedQuery()):
+            self._deferring = True
+            raise _Blocked("another process is compiling a callee")
 
     def _replay(self, number: int) -> None:
         """Make ready the entries that this one's `after` names, and theirs before them."""
@@ -199,6 +265,7 @@ class StepRunner(Subscriber):
         finally:
             self._refuses_compiles = False
         reply.keys += [event.key for event in self._events]
+        reply.refused = any(event.outcome == "refused" for event in self._events)
         reply.write_error = reply.unstored and _write_error()
         reply.seconds = time.perf_counter() - started
         return reply
@@ -212,7 +279,7 @@ class StepRunner(Subscriber):
         if self._order.target not in (None, reply.target):
             reply.outcome, reply.reason = "skipped", f"its target is {reply.target}"
             return
-        self._refuses_compiles = self._order.mode == "stored"
+        self._refuses_compiles = self._only_loads or self._order.mode == "stored"
         for request in requests:
             if self._order.mode == "resolve":
                 prefetch.check_open(request)

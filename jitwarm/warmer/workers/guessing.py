@@ -1,0 +1,44 @@
+"""A worker that compiles guesses. It keeps all that it has compiled, as the recorded program did.
+
+It takes them in any order, so each gets the flags that it inherited in the recording.
+"""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+
+from jitwarm.cache import prefetch
+from jitwarm.core.compiling import shared
+from jitwarm.manifest.resolve import listing
+from jitwarm.manifest.resolve.find import Finder
+from jitwarm.numba_api import flags
+from jitwarm.warmer.timings import Compile, Name, Timings
+from jitwarm.warmer.workers.postponing import Postponed
+
+
+class Guesser:
+    """Make it before the manifest's modules are imported."""
+
+    def __init__(self, timings: Timings, finder: Finder) -> None:
+        self._timings, self._finder = timings, finder
+        self._contested = {name for name, each in timings.compiles.items() if each.contested}  # and not yet loaded
+        self._postponed = Postponed()
+        shared.routine_fastmath.update({name: (fastmath, "") for name, fastmath in timings.routine_fastmath.items()})
+
+    def guess(self, name: Name) -> None:
+        self._postponed.stop()
+        for callee in self._timings.with_callees([name])[:-1] if self._contested else ():
+            if callee in self._contested:  # or it would inherit the flags of this caller
+                self._contested.remove(callee)
+                self._make_ready(self._timings.compiles[callee])
+        self._make_ready(self._timings.compiles[name])
+
+    def _make_ready(self, guess: Compile) -> None:
+        if self._postponed.compile(guess.function, guess.signature) or guess.entry is None:
+            return
+        with flags.inheriting(guess.flags) if guess.flags else nullcontext():
+            requests = listing.requests(self._finder, guess.entry, guess.entry.signatures[0].text)
+        for request in requests[:1] if guess.flags else requests:
+            self._postponed.catch_up_on_callees(request)
+            with flags.inheriting(guess.flags) if guess.flags else nullcontext():
+                prefetch.make_ready(request)
