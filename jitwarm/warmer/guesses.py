@@ -13,6 +13,9 @@ from jitwarm.warmer.timings import Name, Timings
 from jitwarm.warmer.workers.pool import Pool
 from jitwarm.warmer.workers.protocol import Crashed, Guess, Job
 
+# An import goes on after its compiles, for about this many seconds. That should overlap with the other compiles.
+_REST_OF_AN_IMPORT = 5.0
+
 
 class Schedule:
     """Gives out each compile once its callees are finished, and first the one with the longest chain of callers."""
@@ -22,7 +25,8 @@ class Schedule:
         self._callers: dict[Name, list[Name]] = {name: [] for name in timings.compiles}
         self._chain: dict[Name, float] = {}  # seconds from the start of a compile to the end of its last caller
         for name, each in reversed(timings.compiles.items()):
-            self._chain[name] = each.seconds + max(map(self._chain.__getitem__, self._callers[name]), default=0)
+            after = [self._chain[caller] for caller in self._callers[name]]
+            self._chain[name] = each.seconds + max([*after, _REST_OF_AN_IMPORT if each.imported_by else 0])
             for callee in each.callees:
                 self._callers[callee].append(name)
         self._positions = {name: position for position, name in enumerate(timings.compiles)}

@@ -78,10 +78,14 @@ LIBRARY = """
     def hot(x): return missing(x)
     @njit
     def careful(x): return missing(x), hot(x)
+    DIVISOR = 3
     @njit("float32(float64)")
-    def third(x): return x / 3
+    def third(x): return x / DIVISOR
+    DIVISOR = 4
     @njit("int64(int64)")
     def looked_at(x): return x
+    @njit("int64(int64)")
+    def count(n): return n and count(n - 1) + 1
     @numba.vectorize(["float64(float64)"])
     def double(x): return 2 * x
     @numba.guvectorize(["(float64[:], float64[:])"], "(n)->(n)")
@@ -124,12 +128,12 @@ def test_guesses_build_everything_and_one_process_proves_it(moved, recorded):
     assert [each.contested for each in inherited] == [True, False]
 
     report, guessing = importers(moved, "warm")
-    assert (len(report["compiled"]), report["loaded"], guessing) == (8, [], [False, True, True])
+    assert (len(report["compiled"]), report["loaded"], guessing) == (9, [], [False, True, True])
     done = moved.jitwarm(*STRICTLY)
     assert (done.stdout, done.passes) == (recorded[1], 0) and "(False, False)" in done.stdout
     for command in (["warm"], ["check", "--stored"]):
         report, guessing = importers(moved, *command)
-        assert (len(report["loaded"]), report["compiled"], guessing) == (8, [], [False])
+        assert (len(report["loaded"]), report["compiled"], guessing) == (9, [], [False])
 
 
 @pytest.mark.slow
@@ -137,7 +141,7 @@ def test_only_what_an_edit_has_changed_is_guessed_again(moved):
     moved.jitwarm("warm", "m.yaml")
     moved.write({"lib.py": LIBRARY.replace("x * k", "k * x")})
     report, guessing = importers(moved, "warm")
-    assert (len(report["compiled"]), len(report["loaded"]), guessing) == (1, 7, [False, True])
+    assert (len(report["compiled"]), len(report["loaded"]), guessing) == (1, 8, [False, True])
 
 
 @pytest.mark.slow
@@ -145,7 +149,7 @@ def test_wrong_guesses_cost_only_a_miss(moved, recorded):
     text = moved.read("m.timings.json")
     moved.write({"m.timings.json": text.replace('["fast"]', "[]").replace("lib:double", "lib:gone")})
     report, guessing = importers(moved, "warm")
-    assert len(report["compiled"]) == 8 and guessing.count(False) > 1
+    assert len(report["compiled"]) == 9 and guessing.count(False) > 1
     assert moved.jitwarm(*STRICTLY).stdout == moved.python("app.py").stdout == recorded[1]
 
 

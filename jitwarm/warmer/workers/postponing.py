@@ -1,15 +1,17 @@
 """Import modules without compiling their explicit signatures, so that several workers can share that work.
 
 Numba's decorators add each signature and then close the function to others. Those calls are kept here, and made as soon
-as the module uses the function. If it has rebound a global by then, the code gets another key and is never loaded.
+as the module uses the function, with the globals that the function had at its definition.
 """
 
 from __future__ import annotations
 
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
-from numba.core import sigutils
+from numba.core import sigutils, typeinfer
 from numba.core.registry import CPUDispatcher
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
@@ -20,6 +22,7 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request
+from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.targets.cpu.jit_request import JitRequest
 from jitwarm.targets.cpu.ufunc import LoopRequest
@@ -31,12 +34,37 @@ _METHODS = {
     DUFunc: ("add", "disable_compile"),
     GUFunc: ("add", "disable_compile", "build_ufunc"),
 }
+_UNBOUND = object()
 
 
-class _Function(NamedTuple):
-    thing: Any
-    requests: list[Request]  # in the order of the decorator's list
-    closing: list[str]  # the methods to call after them
+class _Function:
+    """What its decorator would have done to one function."""
+
+    def __init__(self, thing: Any, first: Request) -> None:
+        self.thing = thing
+        self.requests: list[Request] = []  # in the order of the decorator's list
+        self.closing: list[str] = []  # the methods to call after them
+        self._namespace = first.function.__globals__
+        self._globals = {
+            name: self._namespace.get(name, _UNBOUND) for name, *_ in reads(first.function.__code__).globals
+        }
+
+    @contextmanager
+    def as_at_definition(self) -> Iterator[None]:
+        """A function that calls itself had no name then, and Numba found it through `register_dispatcher`."""
+        now = {name: self._namespace.get(name, _UNBOUND) for name in self._globals}
+        self._bind(self._globals)
+        try:
+            with typeinfer.register_dispatcher(self.thing) if type(self.thing) is CPUDispatcher else nullcontext():
+                yield
+        finally:
+            self._bind(now)
+
+    def _bind(self, values: dict[str, object]) -> None:
+        for name, value in values.items():
+            self._namespace[name] = value
+            if value is _UNBOUND:
+                del self._namespace[name]
 
 
 class Postponed:
@@ -63,7 +91,7 @@ class Postponed:
                 return original(thing, *args, **kwargs)
             kind = JitRequest if cls is CPUDispatcher else LoopRequest
             request = kind(thing.gufunc_builder if cls is GUFunc else thing, *sigutils.normalize_signature(*args))
-            return self._functions.setdefault(id(thing), _Function(thing, [], [])).requests.append(request)
+            return self._functions.setdefault(id(thing), _Function(thing, request)).requests.append(request)
 
         self._patches.set(cls, name, add)
 
@@ -97,16 +125,17 @@ class Postponed:
     def compile(self, function: str, signature: str) -> bool:
         """Compile one postponed signature into the store. Return whether there is such a one."""
         found = [
-            (each.requests, request)
+            (each, request)
             for each in self._functions.values()
             for request in each.requests
             if request.label == function and request.signature == signature
         ]
-        for requests, request in found:
-            self.catch_up_on_callees(request)
-            request.run_fully()
+        for each, request in found:
+            with each.as_at_definition():
+                self.catch_up_on_callees(request)
+                request.run_fully()
             if not request.withdraw():  # a caller's key has the signatures in order, so they are best added together
-                requests.remove(request)
+                each.requests.remove(request)
         return bool(found)
 
     def catch_up_on_callees(self, request: Request) -> bool:
@@ -122,8 +151,10 @@ class Postponed:
 
     def _catch_up(self, address: int) -> None:
         if function := self._functions.pop(address, None):
-            for request in function.requests:
-                request.run()
+            with function.as_at_definition():
+                for request in function.requests:
+                    self.catch_up_on_callees(request)
+                    request.run()
             for name in function.closing:
                 getattr(function.thing, name)()
 
