@@ -26,6 +26,7 @@ from jitwarm.store.folder import make_folder
 from jitwarm.store.remote import pushing
 from jitwarm.warmer import key_lists
 from jitwarm.warmer.matrix import deploy
+from jitwarm.warmer.parsed_manifests import ParsedManifests
 from jitwarm.warmer.results import Result, WarmReport
 from jitwarm.warmer.workers.protocol import Mode
 
@@ -121,7 +122,7 @@ def _deploy(
 ) -> None:
     report = WarmReport()
     try:
-        manifest = _load(manifests, installed, report)
+        manifest = _load(manifests, installed, store, report)
     except ManifestError as error:
         if as_json:
             click.echo(json.dumps(report.as_json() | {"ok": False, "faults": [f._asdict() for f in error.faults]}))
@@ -160,12 +161,12 @@ def _deploy(
     sys.exit(status or int(not report.ok))
 
 
-def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> Manifest:
+def _load(paths: tuple[str, ...], installed: bool, store: str | None, report: WarmReport) -> Manifest:
     """An installed package's bad manifest is a failure in `report`, since the user cannot mend it."""
     if not installed:
         if not paths:
             raise click.UsageError("name a MANIFEST, or give --installed")
-        return load(paths)
+        return load(paths, ParsedManifests(store))
     from jitwarm.manifest.installed import GROUP, load_all
 
     shipped, faults = load_all()

@@ -7,7 +7,7 @@ as the module uses the function, with the globals that the function had at its d
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -45,20 +45,21 @@ class _Function:
         self.requests: list[Request] = []  # in the order of the decorator's list
         self.closing: list[str] = []  # the methods to call after them
         self._namespace = first.function.__globals__
-        self._globals = {
-            name: self._namespace.get(name, _UNBOUND) for name, *_ in reads(first.function.__code__).globals
-        }
+        self._globals = self._values(name for name, *_ in reads(first.function.__code__).globals)
 
     @contextmanager
     def as_at_definition(self) -> Iterator[None]:
         """A function that calls itself had no name then, and Numba found it through `register_dispatcher`."""
-        now = {name: self._namespace.get(name, _UNBOUND) for name in self._globals}
+        now = self._values(self._globals)
         self._bind(self._globals)
         try:
             with typeinfer.register_dispatcher(self.thing) if type(self.thing) is CPUDispatcher else nullcontext():
                 yield
         finally:
             self._bind(now)
+
+    def _values(self, names: Iterable[str]) -> dict[str, object]:
+        return {name: self._namespace.get(name, _UNBOUND) for name in names}
 
     def _bind(self, values: dict[str, object]) -> None:
         for name, value in values.items():
