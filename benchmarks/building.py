@@ -60,17 +60,15 @@ def build(name: str, bench: Bench) -> Iterator[Row]:
 def simulate(known: timings.Timings, cores: int, imports: float) -> float:
     """The seconds that the real `Schedule` takes if each compile takes as long as it did in the recording.
 
-    As in the real pool, a worker starts only when none is idle, and then spends `imports` before its first compile.
+    As in the real pool, one worker spends `imports` first, and the others are forks of it.
     """
     schedule = Schedule(known)
     schedule.want(known.compiles)
     running: list[tuple[float, str, timings.Name]] = []  # a heap, by the time at which each ends
-    now, workers = 0.0, 0
+    now = imports
     while schedule.unfinished:
         while len(running) < cores and (name := schedule.take()):
-            start = imports if len(running) == workers else 0
-            heapq.heappush(running, (now + start + known.compiles[name].seconds, repr(name), name))
-            workers = max(workers, len(running))
+            heapq.heappush(running, (now + known.compiles[name].seconds, repr(name), name))
         now, _, name = heapq.heappop(running)
         schedule.finish(name)
     return now

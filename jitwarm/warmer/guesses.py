@@ -9,6 +9,7 @@ import heapq
 import threading
 from collections.abc import Callable, Iterable
 
+from jitwarm.core import faults
 from jitwarm.warmer.timings import Name, Timings
 from jitwarm.warmer.workers.pool import Pool
 from jitwarm.warmer.workers.protocol import Crashed, Guess, Job
@@ -69,8 +70,7 @@ class Guesses:
             self._by_signature.setdefault((each.function, each.signature), []).append(name)
         self._missed: list[Name] = []
         self._changed = threading.Condition()
-        self._threads: list[threading.Thread] = []
-        self._stopped = False
+        self._started = self._stopped = False
 
     def start_all(self) -> None:
         self._start(self._timings.compiles)
@@ -86,7 +86,7 @@ class Guesses:
         if names and at_import:  # the import cannot go on without it, so nobody can tell what else is missing
             self.start_all()
         self._wait_until(lambda: self._schedule.unfinished.keys().isdisjoint(names))
-        return bool(names and self._threads)
+        return bool(names and self._started)
 
     def stop(self) -> None:
         with self._changed:
@@ -102,25 +102,41 @@ class Guesses:
     def _start(self, names: Iterable[Name]) -> bool:
         with self._changed:
             is_new = not self._stopped and self._schedule.want(names)
-            while is_new and len(self._threads) < self._pool.size:
-                self._threads.append(threading.Thread(target=self._serve, name="jitwarm-guess", daemon=True))
-                self._threads[-1].start()
+            if is_new and not self._started:
+                self._started = True
+                self._in_thread(self._start_workers)
             self._changed.notify_all()
         return is_new
 
+    def _in_thread(self, work: Callable[[], None]) -> None:
+        """However it ends, the guessing ends with it, so that nothing waits for ever."""
+
+        def run() -> None:
+            try:
+                work()
+            except OSError as error:  # no worker can be started, which the build itself will report
+                faults.expected(error)
+            finally:
+                self.stop()
+
+        threading.Thread(target=run, name="jitwarm-guess", daemon=True).start()
+
+    def _start_workers(self) -> None:
+        with self._pool.slots:
+            self._pool.start_all()
+        for _ in range(self._pool.size - 1):
+            self._in_thread(self._serve)
+        self._serve()
+
     def _serve(self) -> None:
-        """After a crash nothing more is guessed, as the callers would crash too. The build itself will report it."""
-        try:
-            while name := self._take():
-                with self._pool.slots:
-                    replies = self._pool.run_now(Job((Guess(name),), lasting=True))
-                if any(isinstance(reply, Crashed) for reply in replies):
-                    return
-                with self._changed:
-                    self._schedule.finish(name)
-                    self._changed.notify_all()
-        finally:
-            self.stop()
+        while name := self._take():
+            with self._pool.slots:
+                replies = self._pool.run_now(Job((Guess(name),), lasting=True))
+            if any(isinstance(reply, Crashed) for reply in replies):
+                return  # its callers would crash too. The build itself will find the culprit.
+            with self._changed:
+                self._schedule.finish(name)
+                self._changed.notify_all()
 
     def _take(self) -> Name | None:
         with self._changed:

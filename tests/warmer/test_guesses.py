@@ -128,7 +128,7 @@ def test_guesses_build_everything_and_one_process_proves_it(moved, recorded):
     assert [each.contested for each in inherited] == [True, False]
 
     report, guessing = importers(moved, "warm")
-    assert (len(report["compiled"]), report["loaded"], guessing) == (9, [], [False, True, True])
+    assert (len(report["compiled"]), report["loaded"], guessing) == (9, [], [False, True])
     done = moved.jitwarm(*STRICTLY)
     assert (done.stdout, done.passes) == (recorded[1], 0) and "(False, False)" in done.stdout
     for command in (["warm"], ["check", "--stored"]):

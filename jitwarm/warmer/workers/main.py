@@ -5,6 +5,7 @@ It reads pickles from its standard input, and writes `protocol` messages to its 
 
 from __future__ import annotations
 
+import itertools
 import os
 import pickle
 import signal
@@ -13,7 +14,8 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from io import BufferedReader, BufferedWriter
 from typing import Any
 
 from jitwarm.store.chain import stores
@@ -26,6 +28,7 @@ from jitwarm.warmer.workers.protocol import JobEnded, Message, Order, Query, Sou
 class _Pipes:
     def __init__(self) -> None:
         self.incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self.for_clones: list[tuple[BufferedReader, BufferedWriter]] = []
         self.reader = os.getpid()  # the one process that may read now
         nowhere = os.open(os.devnull, os.O_RDWR)
         os.dup2(nowhere, 0)
@@ -34,6 +37,22 @@ class _Pipes:
     def send(self, message: Message) -> None:
         self._outgoing.write(protocol.encode(message))
         self._outgoing.flush()
+
+    def keep_for_clones(self, descriptors: Iterable[tuple[int, int]]) -> None:
+        for incoming, outgoing in descriptors:
+            os.set_inheritable(incoming, False)
+            os.set_inheritable(outgoing, False)
+            self.for_clones.append((os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb")))
+
+    def clone(self, *, can_fork: bool) -> None:
+        """Returns in this process and in each clone. Each keeps only its own pipes open, so that its death shows."""
+        own = self.incoming, self._outgoing
+        everyones, self.for_clones = [own, *self.for_clones], []
+        own = next((pipes for pipes in everyones[1:] if can_fork and not _fork()), own)
+        everyones.remove(own)
+        for file in itertools.chain(*everyones):
+            file.close()
+        self.incoming, self._outgoing = own
 
     def ask(self, query: Query) -> Any:
         """None in a child process of the user's code, as several of those would take each other's answers."""
@@ -58,6 +77,7 @@ def main(parent: int) -> None:
     pipes = _Pipes()
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     order: Order = pickle.load(pipes.incoming)
+    pipes.keep_for_clones(order.clone_pipes)
     stores.use_sources(_ParentsSource(number, pipes) for number in range(order.sources))
     from jitwarm.warmer.workers.steps import StepRunner
 
@@ -72,13 +92,13 @@ def main(parent: int) -> None:
         steps, needs_fork = pickle.load(pipes.incoming)
         if not needs_fork or not runner.can_fork():
             run(steps)
+            if pipes.for_clones:
+                runner.prepare(compiler=True)
+                pipes.clone(can_fork=runner.can_fork())
             pipes.send(JobEnded(0, reusable=not needs_fork))
             continue
         runner.prepare_for(steps)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # about the thread above, which holds no lock
-            child = os.fork()
-        if not child:
+        if not (child := _fork()):
             try:
                 run(steps)
             except BaseException:
@@ -89,6 +109,12 @@ def main(parent: int) -> None:
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         # A child that died may have left the answer to a query in the pipe.
         pipes.send(JobEnded(status, reusable=not status))
+
+
+def _fork() -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about the thread below, which holds no lock
+        return os.fork()
 
 
 def _exit_with_parent(parent: int) -> None:

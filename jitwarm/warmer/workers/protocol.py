@@ -94,6 +94,7 @@ class Order(NamedTuple):
     numba_settings: dict[str, str] | None = None  # variables that replace all of the worker's NUMBA_*
     sources: int = 0  # how many the pool's process has
     asks_at_miss: bool = False  # with a `MissQuery`
+    clone_pipes: tuple[tuple[int, int], ...] = ()  # for each copy to fork after the setup: its input and its output
 
 
 class Job(NamedTuple):

@@ -20,7 +20,8 @@ from jitwarm.store import bundle
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import make_folder
 from jitwarm.warmer.workers.files import named_files, with_files
-from jitwarm.warmer.workers.pool import OnEvent, OnReply, Pool
+from jitwarm.warmer.workers.handle import OnEvent
+from jitwarm.warmer.workers.pool import OnReply, Pool
 from jitwarm.warmer.workers.protocol import Job, Order, Reply, Step, WorkerEvent, Workload
 
 _ATTEMPTS = 2

@@ -104,7 +104,7 @@ class StepRunner(Subscriber):
         """Do once, before forking, what each job would otherwise do before its first load or compile."""
         making = [step for step in steps if isinstance(step, MakeReady)]
         if making and self._order.mode != "resolve":
-            self._prepare(compiler=self._order.mode == "compile" and not making[0].only_loads)
+            self.prepare(compiler=self._order.mode == "compile" and not making[0].only_loads)
 
     def run(self, step: Step) -> Reply:
         match step:
@@ -172,7 +172,7 @@ class StepRunner(Subscriber):
             return done
         return Done(self._at_import.complaint(self._order.manifest.at_import.get(name, ())))
 
-    def _prepare(self, *, compiler: bool) -> None:
+    def prepare(self, *, compiler: bool) -> None:
         from jitwarm.cache import prefetch
 
         prefetch.prepare(compiler=compiler)
