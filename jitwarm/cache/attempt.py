@@ -17,7 +17,7 @@ from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
 from jitwarm.cache import loading, numbas_cache, refusing, vouching, warning_log
-from jitwarm.cache.plan import Plan, PlannedLoad, Record, is_warmed, look_up
+from jitwarm.cache.plan import Plan, PlannedLoad, Saved, is_warmed, look_up
 from jitwarm.core import compiling, events, faults, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
 from jitwarm.core.digests import digest
@@ -48,10 +48,10 @@ class Attempt(OpenRequest):
 
     def __init__(self, request: Request, numbas_cache: Cache | None = None) -> None:
         super().__init__(request)
-        self.numbas_cache: Cache | None = (
-            numbas_cache.numbas_cache if isinstance(numbas_cache, Attempt) else numbas_cache
-        )
-        self.record: Record | None = None  # of a compile
+        if isinstance(numbas_cache, Attempt):  # the same function is being compiled for another signature
+            numbas_cache = numbas_cache.numbas_cache
+        self.numbas_cache: Cache | None = numbas_cache
+        self.saved: Saved | None = None  # of a compile
         self.step: PlannedLoad | None = None  # of a load
         self._callers: list[OpenRequest] = []
         self._linked_callees: dict[Hashable, tuple[PlannedLoad, Any]] = {}
@@ -67,7 +67,7 @@ class Attempt(OpenRequest):
             undo.enter_context(global_compiler_lock)
             self._callers = compiling.open_requests()
             in_scope = stores.scope is None or any(stores.serves(each.request.label) for each in (self, *self._callers))
-            self._served = in_scope and not thread.ahead_of_time
+            self._served = in_scope and not thread.in_pycc
             undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
             # Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow.
             sys.setrecursionlimit(sys.getrecursionlimit() + self._new_frames())
@@ -103,7 +103,8 @@ class Attempt(OpenRequest):
             if linked := self._linked_by_caller():
                 return self._install(*linked)
             plan = self._look_up(cache_arguments)
-            self._admit("store" if plan else "" if self.result is None else "numba-cache")
+            from_numbas_cache: events.Source = "" if self.result is None else "numba-cache"
+            self._admit("store" if plan else from_numbas_cache)
             if self.result is None and not self._load(plan or self._lock_key()):
                 self._start_compile()
         except (JitwarmError, errors.ForceLiteralArg, Warning):
@@ -233,7 +234,7 @@ class Attempt(OpenRequest):
 
                 meta |= {"seconds": time.perf_counter() - self.event.started, "within": self._unfinished_callees()}
                 with taking_notes(None):
-                    self.record = saving.save(self.request, result, provenance, self.graph, meta)
+                    self.saved = saving.save(self.request, result, provenance, self.graph, meta)
         except Unstorable as error:
             provenance.unstored = provenance.unstored or str(error)
         except Exception as error:
@@ -252,7 +253,7 @@ class Attempt(OpenRequest):
             elif self.result is not None:
                 callers_notes.use(self.request, self.provenance)
         if self._callers and self.result is not None:
-            self._callers[-1].made.append((self.request.owner, self.result))
+            self._callers[-1].nested_results.append((self.request.owner, self.result))
         if thread.journal is not None and self.result is not None:
             thread.journal.append(self)
 
@@ -278,13 +279,15 @@ class Attempt(OpenRequest):
 
     def save_overload(self, signature: Any, result: Any) -> None:
         self.keep(result)
-        if self.numbas_cache is not None and (not self._replaces_numbas_cache() or self._hands_over(result)):
+        if self.numbas_cache is not None and (
+            not self._replaces_numbas_cache() or self._leaves_to_numbas_cache(result)
+        ):
             self.numbas_cache.save_overload(signature, result)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.numbas_cache, name)
 
-    def _hands_over(self, result: Any) -> bool:
+    def _leaves_to_numbas_cache(self, result: Any) -> bool:
         """What the store cannot keep and `cache=True` can, Numba's cache gets. A hint tells later processes so."""
         unstored = self.request.target == "cpu" and self.event and self.event.unstored
         if not unstored or not vouching.cache_stamp([self.request]):

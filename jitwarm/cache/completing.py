@@ -21,7 +21,7 @@ from jitwarm.fingerprint import extensions, findings, instances, traces
 from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 from jitwarm.fingerprint.extension_match import with_extensions
 from jitwarm.fingerprint.extensions import Registration
-from jitwarm.fingerprint.findings import Same
+from jitwarm.fingerprint.findings import ByIdentity
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.traces import Trace
 from jitwarm.fingerprint.values import CachedFunction
@@ -29,6 +29,7 @@ from jitwarm.fingerprint.walk import makes_up_attributes
 from jitwarm.linking.pickling import EntryPacker
 
 _NAMES_OF_LINES = frozenset({"firstlineno", "co_firstlineno"})
+_BRING_IN_OBJECTS = frozenset({"globals", "attribute", "import", "answer", "cached call", "cached attribute"})
 _NAMES_OF_PICKLING = frozenset({"dumps", "serialize_object", "serialize_uncached"})  # which reads every attribute
 
 
@@ -77,7 +78,9 @@ class Completion:
             self.graph = with_extensions(self._reader, self.graph, self._notes, self.declined, declining=True)
             self._examine_new_nodes()
             self._follow_uses(look_through=False)
-            if not (self._add_round(by_name=False) or self._follow_uses(look_through=True) or self._last_resorts()):
+            if not (
+                self._add_round(by_name=False) or self._follow_uses(look_through=True) or self._add_without_a_place()
+            ):
                 return
 
     def _take(self, notes: Notes) -> None:
@@ -132,7 +135,7 @@ class Completion:
                 continue
             if owner is not None and id(owner) in self.graph.position:
                 for finding in provenance.notes.findings:  # only so that this entry can name what they brought in
-                    if finding.kind in ("globals", "attribute", "import", "answer", "cached call", "cache"):
+                    if finding.kind in _BRING_IN_OBJECTS:
                         self._propose_as_now(finding)
             elif own or look_through:
                 self._note_globals_of_helper(provenance, owner, own)
@@ -166,10 +169,11 @@ class Completion:
 
     def _note_what_is_named(self, node: Node) -> None:
         """Caches and lazy modules fill as they are used. The key leaves them out, so code that names them adds them."""
-        reads_all = self.graph.probing or not _NAMES_OF_PICKLING.isdisjoint(self.graph.names)
+        reads_all = self.graph.computes_names or not _NAMES_OF_PICKLING.isdisjoint(self.graph.names)
         for owner, name in node.caches:
             if (reads_all or name in self.graph.names) and self._first_time(("cache", id(owner), name)):
-                self._propose_as_now(Finding("cache", (Same(owner), name, name in instances.attributes(owner))))
+                is_filled = name in instances.attributes(owner)
+                self._propose_as_now(Finding("cached attribute", (ByIdentity(owner), name, is_filled)))
         module = node.subject
         if node.runs_at_compile_time and issubclass(type(module), ModuleType) and makes_up_attributes(module):
             for name in sorted(origins.namespace(module).keys() & self.graph.names):
@@ -184,7 +188,7 @@ class Completion:
                 self._take_trace(trace)
                 ran = True
             if unseen:
-                self._predict(function)
+                self._assume_it_ran(function)
         elif unseen and type(subject) is FunctionType and not origins.is_toolchain(subject):
             self._take_trace(traces.of_compiled_once(self._reader, subject))
         if type(subject) is Registration:
@@ -192,7 +196,7 @@ class Completion:
         if type(subject) is CachedFunction and node.runs_at_compile_time:
             self._take_trace(traces.of_cached_function(self._reader, subject, unwatched=unseen))
         if node.unwatched:
-            self._predict_children(node)
+            self._assume_children_ran(node)
         for module, chain in node.lazy_reads:
             if used := chain if unseen or node.runs_at_compile_time else _present_part(module, chain):
                 self._propose_as_now(Finding("attribute", (module, used, node.runs_at_compile_time)))
@@ -205,7 +209,7 @@ class Completion:
             self._propose_as_now(Finding("typing function", (registration,)))
         definition = getattr(template, "_definition_func", None)
         if definition and template._impl_cache and not traces.watched(definition):  # typed before the store was on
-            self._predict(definition)
+            self._assume_it_ran(definition)
 
     def _take_trace(self, trace: Trace) -> None:
         if self._first_time(trace):
@@ -214,40 +218,40 @@ class Completion:
             for finding, node in trace.findings.items():
                 self._propose(finding, node)
 
-    def _predict(self, function: FunctionType) -> None:
+    def _assume_it_ran(self, function: FunctionType) -> None:
         """Take `function` to have run in full, and so all the functions and methods that it names."""
         if not self._first_time(function):
             return
         node = self._reader.node(function, True)
         self.doubts |= dict.fromkeys(node.doubts)
-        self._predict_children(node)
+        self._assume_children_ran(node)
         if not origins.is_toolchain(function):
             self._take_trace(trace := traces.predicted(self._reader, function))
             for found in trace.findings.values():
-                self._predict_children(found, reads(function.__code__).names)
+                self._assume_children_ran(found, reads(function.__code__).names)
 
-    def _predict_children(self, node: Node, names: frozenset[str] = frozenset()) -> None:
+    def _assume_children_ran(self, node: Node, names: frozenset[str] = frozenset()) -> None:
         owners = [node.subject[0]] if type(node.subject) is tuple else []  # a method can call the others of its class
         for child, at_compile_time in node.children:
             if at_compile_time and type(child) is FunctionType:
-                self._predict(child)
+                self._assume_it_ran(child)
                 for cls in owners:
-                    self._predict_methods(cls, reads(child.__code__).names)
+                    self._assume_methods_ran(cls, reads(child.__code__).names)
             elif at_compile_time and issubclass(type(child), type | ModuleType):
-                self._predict_methods(child, names)
+                self._assume_methods_ran(child, names)
 
-    def _predict_methods(self, owner: Any, names: frozenset[str]) -> None:
+    def _assume_methods_ran(self, owner: Any, names: frozenset[str]) -> None:
         """Those of a class, or the functions of a module, that some predicted code names."""
         for each in owner.__mro__ if isinstance(owner, type) else (owner,):
             members = {} if origins.is_toolchain(each) else vars(each)
             for name in sorted(members.keys() & names):
                 if self._first_time((id(each), name)):
                     member = self._reader.member(self._reader.node(each, True), name, members[name], True)
-                    self._predict_children(member)
+                    self._assume_children_ran(member)
 
     # What has no place in the graph
 
-    def _last_resorts(self) -> bool:
+    def _add_without_a_place(self) -> bool:
         if self._replace_answers() or self._note_sources() or self._add_round(by_name=True):
             return True
         for finding, node in self._pending.items():
@@ -265,7 +269,7 @@ class Completion:
             del self._pending[finding]
             call, implemented, _ = finding.subject
             if implemented or not call.registration.asked:
-                self._predict(call.registration.template._overload_func)
+                self._assume_it_ran(call.registration.template._overload_func)
                 if id(call.registration) in self.graph.position:
                     self._propose_as_now(Finding("typing function", (call.registration,)))
         return bool(stranded)

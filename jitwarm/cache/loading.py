@@ -49,7 +49,7 @@ def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     taken.findings.update(step.findings)
     if "warnings" in entry.blobs:
         taken.warnings = warning_log.restored(step.packer.loads(entry.blobs["warnings"]))
-        warning_log.give_again([] if step.held else taken.warnings)
+        warning_log.reissue([] if step.held else taken.warnings)
     for use in step.uses:
         if isinstance(use, RoutineFastmath):
             shared.routine_fastmath.setdefault(use.name, (use.actual, first_caller))

@@ -35,7 +35,7 @@ def hook(patches: Patches) -> None:
     patches.wrap(parallel, "_launch_threads", _threads)
     if "_toplevel_target_context" in vars(cpu_target):
         for key, result in cpu_target.target_context.cached_internal_func.items():
-            if _is_sensitive(result):
+            if _depends_on_fastmath(result):
                 shared.routine_fastmath.setdefault(_routine_name(*key), (_fastmath(result.target_context), ""))
 
 
@@ -157,7 +157,7 @@ def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: b
     if not hasattr(result.library, "jitwarm_notes"):
         inner.unobserved |= cached and len(context.cached_internal_func) == known
         nested = any(isinstance(use, RoutineFastmath) for use in inner.uses.values())
-        result.library.jitwarm_notes = inner, nested or _is_sensitive(result)
+        result.library.jitwarm_notes = inner, nested or _depends_on_fastmath(result)
     now, (inner, sensitive) = inner, result.library.jitwarm_notes
     if any(inner.findings.get(each, node).digest != node.digest for each, node in now.findings.items()):
         taken.unstorable = f"what {origins.label(impl)} reads has changed since it was compiled; set that first"
@@ -179,7 +179,7 @@ def _fastmath(context: Any) -> tuple[str, ...]:
     return tuple(sorted(context.fastmath.flags)) if context.fastmath else ()
 
 
-def _is_sensitive(result: Any) -> bool:
+def _depends_on_fastmath(result: Any) -> bool:
     """Whether `fastmath` could change what a routine computes."""
     calls = (result.fndesc.calltypes or {}).items()
     return any(

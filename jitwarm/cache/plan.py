@@ -31,7 +31,7 @@ from jitwarm.numba_api import hooks, machines
 from jitwarm.store.chain import stores
 
 
-class Record(NamedTuple):
+class Saved(NamedTuple):
     """An entry, perhaps without its code, and the graph that it was made for."""
 
     entry: StoreEntry
@@ -41,7 +41,7 @@ class Record(NamedTuple):
 class Held(NamedTuple):
     """A result that was compiled ahead of its call and that no store could take."""
 
-    record: Record
+    saved: Saved
     result: Any
     notes: Notes
 
@@ -190,7 +190,7 @@ class Plan:
             raise Miss(*_changes(request, entry, graph) or [_OTHER_EXTENSIONS])
         if changed := traces.changed_since_first_read(found):
             raise Miss(Reason(f"what {changed} reads has changed since an earlier compile", "value-changed"))
-        if kept is not None and not _same_objects(kept.record.graph, graph):
+        if kept is not None and not _same_objects(kept.saved.graph, graph):
             raise Miss()
         if refusal := request.refusal(entry, graph):
             raise Miss(refusal)
@@ -213,6 +213,7 @@ class Plan:
         )
 
     def _use(self, use: tuple[Any, ...]) -> Request | RoutineFastmath:
+        """Plan one callee or routine. `use` is what `saving._portable` wrote."""
         if isinstance(use[0], str):
             routine = RoutineFastmath(*use)
             fixed = shared.routine_fastmath.get(routine.name)
@@ -268,8 +269,8 @@ def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[t
     """The entries for a key that this machine can run, best first."""
     machine, known, ranked = request.machine(), {}, []
     for kept in prefetched.held.get(key, ()):
-        if kept.record.entry.meta["machine_identity"] == machine.identity:
-            yield kept.record.entry, kept
+        if kept.saved.entry.meta["machine_identity"] == machine.identity:
+            yield kept.saved.entry, kept
     for entry in _variants(key):
         known[entry.variant] = entry
         if (rank := machine.rank(entry.meta["machine_identity"])) == 0:

@@ -32,9 +32,9 @@ def reader() -> keys.Reader | None:
 
 
 def is_known_unstorable(found: Lookup) -> bool:
-    return (
-        not found.key or bool(found.unstorable) or any(store.recall(_topic(found.key)) for store in stores.readable())
-    )
+    if not found.key or found.unstorable:
+        return True
+    return any(store.recall(_topic(found.key)) for store in stores.readable())
 
 
 def _topic(key: str) -> str:
@@ -87,16 +87,22 @@ def prepare(*, compiler: bool) -> None:
 
 def make_ready(request: Request) -> Any:
     """Compile or load as a call would, in a worker. Returns the result, which an optional request may lack."""
-    try:
+    with _may_fail_if_optional(request):
         if request.existing() is None:
             check_open(request)
             request.run_fully()
+    return request.existing()
+
+
+@contextmanager
+def _may_fail_if_optional(request: Request) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         faults.expected(error)
         _refuse_if_literals_are_wanted(request, isinstance(error, errors.ForceLiteralArg))
         if not request.optional:
             raise
-    return request.existing()
 
 
 def choices_of_result(provenance: notes.Provenance) -> dict[str, list[str]]:
@@ -128,16 +134,11 @@ def compile_missing(requests: list[Request]) -> str:
     unstored = ""
     for request in requests:
         found = look_up(request)
-        try:
+        with _may_fail_if_optional(request):
             if request.existing() is None and found.step is None and (why := _compile_here(request)):
                 unstored = unstored if request.optional else why
                 if found.key and (store := stores.writable()):
                     store.remember(_topic(found.key), why)  # so that the next start spares a worker the same compile
-        except Exception as error:
-            faults.expected(error)
-            _refuse_if_literals_are_wanted(request, isinstance(error, errors.ForceLiteralArg))
-            if not request.optional:
-                raise
     return unstored
 
 
@@ -202,16 +203,16 @@ def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) ->
         if isinstance(each, Attempt) and (id(each.request.owner) in reached or stable_name(each.request.owner))
     ]
     # A result with no record cannot be checked at its call. It may stay installed if it has fixed no callee's flags.
-    unchecked = any(attempt.record is None and attempt.step is None for attempt in lasting[-1:])
+    unchecked = any(attempt.saved is None and attempt.step is None for attempt in lasting[-1:])
     if unchecked and (len(lasting) == 1 or not _flags_vary(lasting)):
         return
     for attempt in lasting:
         stored = attempt.provenance is not None and attempt.provenance.entry is not None
-        if attempt.request.withdraw() and attempt.record is not None and not stored:
+        if attempt.request.withdraw() and attempt.saved is not None and not stored:
             metadata = getattr(attempt.result, "metadata", None) or {}
             metadata.pop("timers", None)  # Numba times it again as it installs it
-            held = Held(attempt.record, attempt.result, attempt.notes)
-            prefetched.held.setdefault(attempt.record.entry.key, []).append(held)
+            held = Held(attempt.saved, attempt.result, attempt.notes)
+            prefetched.held.setdefault(attempt.saved.entry.key, []).append(held)
     if unchecked:
         raise Skipped("it cannot be kept aside, and compiling it early would fix the flags of its callees")
 

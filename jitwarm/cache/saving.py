@@ -13,7 +13,7 @@ from numba.core import types
 from jitwarm.cache import vouching, warning_log
 from jitwarm.cache.completing import Completion
 from jitwarm.cache.loading import returned
-from jitwarm.cache.plan import Record, history_topic
+from jitwarm.cache.plan import Saved, history_topic
 from jitwarm.core import origins
 from jitwarm.core.compiling import open_requests
 from jitwarm.core.digests import digest
@@ -33,7 +33,7 @@ from jitwarm.store.chain import stores
 _MOST_COPIES = 16
 
 
-def save(request: Request, result: Any, provenance: Provenance, before: Graph, meta: EntryMeta) -> Record:
+def save(request: Request, result: Any, provenance: Provenance, before: Graph, meta: EntryMeta) -> Saved:
     """Give `provenance` its identity, and an entry if it can have one. No `result` means that literals are wanted."""
     notes, reader = provenance.notes, keys.Reader()
     _refuse_if_changed(reader, request, before)
@@ -87,7 +87,7 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
     entry = StoreEntry(before.digest, unused, meta, blobs)
     if not provenance.unstored:
         _write(request, provenance, entry)
-    return Record(entry, graph)
+    return Saved(entry, graph)
 
 
 def _take_the_authors_word(notes: Notes, completion: Completion, callees: list[Provenance]) -> EntryMeta:

@@ -12,7 +12,7 @@ from numba.core.errors import NumbaWarning
 
 from jitwarm.core.compiling import thread
 from jitwarm.core.graph import Graph
-from jitwarm.core.notes import Notes, Provenance, Said
+from jitwarm.core.notes import CompilerWarning, Notes, Provenance
 from jitwarm.core.patches import swapped
 from jitwarm.fingerprint import watching
 from jitwarm.linking import places
@@ -47,7 +47,7 @@ def _note(message: Any, category: Any, file: str, line: int, module: str) -> Non
         for each in thread.open:
             # Inside `catch_warnings`, Numba collects its own warnings, and then drops them or gives them again.
             if each.warning_filters is warnings.filters or not issubclass(kind, NumbaWarning):
-                each.notes.warnings.append(Said(kind, str(message), file, line, module))
+                each.notes.warnings.append(CompilerWarning(kind, str(message), file, line, module))
 
 
 def portable(notes: Notes, callees: Iterable[Provenance], graph: Graph) -> list[tuple[Any, ...]]:
@@ -58,18 +58,18 @@ def portable(notes: Notes, callees: Iterable[Provenance], graph: Graph) -> list[
         (
             said.category,
             places.portable_text(said.text, graph.nodes),
-            places.portable_place(said.module, *said[2:4], graph.nodes),
+            places.portable_place(said.module, said.file, said.line, graph.nodes),
         )
         for said in own
     ]
 
 
-def restored(stored: list[tuple[Any, ...]]) -> list[Said]:
-    return [Said(category, text, file, line, module) for category, text, (module, file, line) in stored]
+def restored(stored: list[tuple[Any, ...]]) -> list[CompilerWarning]:
+    return [CompilerWarning(category, text, file, line, module) for category, text, (module, file, line) in stored]
 
 
-def give_again(all_said: list[Said]) -> None:
-    for said in all_said:
+def reissue(heard: list[CompilerWarning]) -> None:
+    for said in heard:
         module = sys.modules.get(said.module)
         registry = vars(module).setdefault("__warningregistry__", {}) if module else None
         file = getattr(module, "__file__", None) or said.file

@@ -27,8 +27,8 @@ class OpenRequest:
         self.watched: set[object] = set()  # what the watch on extension code has noted for it
         self.warning_filters = warnings.filters  # the list as it began: `catch_warnings` puts another in its place
         # These two are kept by the top-level request alone.
-        self.answers: dict[Any, Any] = {}  # that lookups got from typing functions
-        self.made: list[tuple[object, Any]] = []  # the callables and results of the nested requests
+        self.answers: dict[Any, Any] = {}  # what overloads answered during lookups
+        self.nested_results: list[tuple[object, Any]] = []  # the callables and results of the nested requests
         self.result: Any = None
         self.provenance: Provenance | None = None
 
@@ -38,7 +38,7 @@ class _Thread(Part, threading.local):
         self.open: list[OpenRequest] = []  # outermost first
         self.notes: Notes | None = None  # where the hooks write; None while no compile is being observed
         self.journal: list[OpenRequest] | None = None  # if set, it collects each request that ends with a result
-        self.ahead_of_time = False  # `numba.pycc` is building a module, which must hold nothing of jitwarm's
+        self.in_pycc = False  # `numba.pycc` is building a module, which must hold nothing of jitwarm's
         self.unpickling = False  # Numba is rebuilding a pickled callable, and compiles the signatures that came along
         self.unpickling_eager = False  # and the original was given explicit signatures
 

@@ -28,7 +28,7 @@ class _Faults(Part):
         self.warned = False
         self.unhooked_calls = 0  # in progress, past a hook that has just failed
         self.mismatches: list[str] = []  # what JITWARM_VERIFY has found
-        self.in_hook = ""  # once a hook has failed, nothing says what later compiles used, so the store stays off
+        self.hook_fault = ""  # once a hook has failed, nothing says what later compiles used, so the store stays off
 
 
 seen = process.add(_Faults())

@@ -32,7 +32,7 @@ class Node:
         self.children: list[tuple[Any, bool]] = []
         self.names: frozenset[str] = frozenset()  # attributes that its code may read from any open node
         self.open = False  # it has attributes that are read only if some code names them
-        self.probing = False  # its code makes up attribute names
+        self.computes_names = False  # its code makes up attribute names
         self.attributes: set[tuple[int, str]] = set()  # of modules, by id, that its facts cover
         self.lazy_reads: list[tuple[Any, tuple[str, ...]]] = []  # attributes that a lazy module would have to make
         self.caches: list[tuple[Any, str]] = []  # attributes that fill as they are used, and so are not in its facts
@@ -60,7 +60,7 @@ class Fingerprinter(Protocol):
 
     def node(self, subject: object, at_compile_time: bool) -> Node: ...
 
-    def members(self, node: Node, names: set[str], probing: bool) -> Iterable[Node]: ...
+    def members(self, node: Node, names: set[str], computes_names: bool) -> Iterable[Node]: ...
 
     def function(self, node: Node, function: FunctionType, values: Mapping[str, Any] | None = None) -> None: ...
 
@@ -79,14 +79,14 @@ class Graph:
         self._numbers: dict[int, int] = {}
         self.names: set[str] = set()
         self.attributes: set[tuple[int, str]] = set()
-        self.probing = False
+        self.computes_names = False
         self.digest = ""
 
     def extended(self, roots: Iterable[Node]) -> Graph:
         """A graph that holds this one, at the same positions, and all that `roots` reach."""
         new = Graph(self._reader)
         new.nodes, new.position, new._numbers = self.nodes.copy(), self.position.copy(), self._numbers.copy()
-        new.names, new.probing = self.names.copy(), self.probing
+        new.names, new.computes_names = self.names.copy(), self.computes_names
         new.attributes = self.attributes.copy()
         trace: list[object] = [self.digest, [new._add(root) for root in roots]]
         done = len(self.nodes)
@@ -96,7 +96,7 @@ class Graph:
                 trace.append((node.digest, [new._add(self._reader.node(*child)) for child in node.children]))
                 done += 1
             for node in [node for node in new.nodes if node.open]:
-                trace.append([new._add(member) for member in self._reader.members(node, new.names, new.probing)])
+                trace.append([new._add(member) for member in self._reader.members(node, new.names, new.computes_names)])
         new.digest = digest(trace)
         return new
 
@@ -108,5 +108,5 @@ class Graph:
             self.nodes.append(node)
             self.names |= node.names
             self.attributes |= node.attributes
-            self.probing |= node.probing
+            self.computes_names |= node.computes_names
         return number

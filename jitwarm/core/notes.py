@@ -62,7 +62,7 @@ class Finding(NamedTuple):
     subject: tuple[Any, ...]
 
 
-class Said(NamedTuple):
+class CompilerWarning(NamedTuple):
     """A warning that the compiler gave."""
 
     category: type[Warning]
@@ -80,7 +80,7 @@ class Notes:
         self.packed_queries: set[bytes] = set()  # those of stored entries, unpacked only when needed
         self.references: dict[str, Reference] = {}
         self.findings: dict[Finding, Node] = {}  # each with the value that it had
-        self.warnings: list[Said] = []
+        self.warnings: list[CompilerWarning] = []
         self.assumed: set[str] = set()  # the names whose state was taken on the author's word
         self.threads = False  # it starts Numba's thread pool
         self.unobserved = False  # it holds a helper that was compiled before the store was on

@@ -7,11 +7,6 @@ from types import FunctionType
 from typing import Any, Protocol
 
 
-class NumbaType(Protocol):
-    name: str
-    _code: int  # unique in a process, and never reused
-
-
 class Signature(Protocol):
     args: tuple[Any, ...]
     return_type: Any

@@ -46,14 +46,14 @@ class Namespace:
         return id(self.names)
 
 
-class Same:
+class ByIdentity:
     """An object of the program's in a finding. Its own `__eq__` and `__hash__` must not run."""
 
     def __init__(self, value: object) -> None:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and other.value is self.value
+        return isinstance(other, ByIdentity) and other.value is self.value
 
     def __hash__(self) -> int:
         return id(self.value)
@@ -186,8 +186,8 @@ def _cached_call(reader: Reader, node: Node, function: Any, call: CachedCall, ma
     reader.fact(node, "result", call.result(function) if may_run or call in cached_calls(function) else ABSENT, True)
 
 
-def _cache(reader: Reader, node: Node, held: Same, name: str, was_filled: bool) -> None:
-    """An attribute that fills as it is used. If the compile found it or left it filled, so does a load."""
+def _cached_attribute(reader: Reader, node: Node, held: ByIdentity, name: str, was_filled: bool) -> None:
+    """An attribute that fills as it is used. If it was filled after the compile, a load fills it too."""
     owner = held.value
     node.label, node.runs_at_compile_time = origins.label(type(owner)), True
     value = instances.attributes(owner).get(name, ABSENT)
@@ -245,7 +245,7 @@ _KINDS: dict[str, Callable[..., None]] = {
     "file": _file,
     "logger": _logger,
     "cached call": _cached_call,
-    "cache": _cache,
+    "cached attribute": _cached_attribute,
     "answer": _answer,
     "typing function": _typing_function,
     "first signature": _first_signature,

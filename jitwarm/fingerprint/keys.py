@@ -38,7 +38,7 @@ _NUMBAS_STATE = frozenset(
     """__doc__ __module__ _cache _cache_hits _cache_misses _compiler _type class_type doc func_code locals overloads
     targetctx targetoptions typingctx""".split()  # noqa: SIM905
 )
-_settings: dict[str, Node] = {}  # the latest for each target, so that it is not hashed again
+_latest_settings: dict[str, Node] = {}  # by target, so that it is not hashed again
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 # Numba calls these on a type or a model, but their results are in the key, or are of no account to the code.
 _HARMLESS_METHODS = frozenset(
@@ -66,11 +66,11 @@ class Reader(Walker):
 
     def settings_of(self, request: Request) -> Node:
         if request.target not in self._settings:
-            facts, node = request.settings(), _settings.get(request.target)
+            facts, node = request.settings(), _latest_settings.get(request.target)
             if node is None or node.facts != facts:
                 node = Node(None, False)
                 node.label, node.facts = SETTINGS, facts
-                _settings[request.target] = self.sealed(node)
+                _latest_settings[request.target] = self.sealed(node)
             self._settings[request.target] = node
         return self._settings[request.target]
 
@@ -123,7 +123,7 @@ class Reader(Walker):
 
     def called_results(self, dispatcher: Dispatcher) -> list[CompileResult]:
         """The signatures that the program had used before this top-level compile began."""
-        new = [result for _, result in thread.open[0].made] if thread.open else []
+        new = [result for _, result in thread.open[0].nested_results] if thread.open else []
         results = (each for each in dispatcher.overloads.values() if not hasattr(each, "jitwarm_offered"))
         return [result for result in results if not any(result is each for each in new)]
 
@@ -142,9 +142,9 @@ class Reader(Walker):
             attributes["signatures"] = [(each.return_type, each.args) for each in signatures]
         return f"{text} with {self.text(attributes, node, True)}" if attributes else text
 
-    def members(self, node: Node, names: set[str], probing: bool) -> Iterator[Node]:
+    def members(self, node: Node, names: set[str], computes_names: bool) -> Iterator[Node]:
         if not issubclass(type(node.subject), CPUDispatcher):
-            yield from super().members(node, names, probing)
+            yield from super().members(node, names, computes_names)
         elif "dispatcher" in names:  # the way from the type of a jitted function to the function
             for name, value in vars(node.subject).items():
                 if name in names and name not in _NUMBAS_STATE and not name.startswith(("__", "py_func")):

@@ -111,7 +111,7 @@ class Values:
         if issubclass(kind, type | FunctionType | BuiltinFunctionType | np.ufunc):
             return self._named(value, node, at_compile_time)
         if not issubclass(kind, tuple | enum.Enum) and not origins.is_toolchain(kind):
-            return self._programs_object(value, node, at_compile_time)
+            return self._users_object(value, node, at_compile_time)
         return self._known_object(value, node, at_compile_time)
 
     def _named(self, value: Any, node: Node, at_compile_time: bool) -> str:
@@ -194,7 +194,7 @@ class Values:
         _, *state = (list(part) if isinstance(part, Iterator) else part for part in parts)
         return f"{origins.label(kind)}<{self._each(state, node, True)}>"
 
-    def _programs_object(self, value: object, node: Node, at_compile_time: bool) -> str:
+    def _users_object(self, value: object, node: Node, at_compile_time: bool) -> str:
         kind = type(value)
         if not self._is_read(kind, node, at_compile_time) and "_numba_type_" not in instances.attributes(value):
             return origins.label(kind)

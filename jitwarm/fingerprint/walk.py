@@ -144,7 +144,7 @@ class Walker(Values):
         node.names |= names
         if node.runs_at_compile_time and not _FORMATS.isdisjoint(names):  # as in "{0.gain}"
             node.names |= {name for text in names if "{" in text for name in re.findall(r"\.(\w+)", text)}
-        node.probing |= node.runs_at_compile_time and not _MAKES_UP_NAMES.isdisjoint(names)
+        node.computes_names |= node.runs_at_compile_time and not _MAKES_UP_NAMES.isdisjoint(names)
         for chain in chains:
             given = values.get(chain[0], ABSENT) if values else ABSENT
             self._read(node, "global", chain, global_value(namespace, chain[0]) if given is ABSENT else given)
@@ -209,14 +209,14 @@ class Walker(Values):
         """Whether Numba itself may use this attribute of a class, so that no code of the program's has to name it."""
         return False
 
-    def members(self, node: Node, names: set[str], probing: bool) -> Iterator[Node]:
+    def members(self, node: Node, names: set[str], computes_names: bool) -> Iterator[Node]:
         owner = node.subject
         is_class = issubclass(type(owner), type)
         if is_class and not node.runs_at_compile_time:
             if "instance_class" in names:  # the way from the type of an enum or a named tuple to its class
                 yield self.node(owner, True)
             return
-        wanted = None if probing and node.runs_at_compile_time else names
+        wanted = None if computes_names and node.runs_at_compile_time else names
         if is_class:
             yield from self._class_attributes(node, wanted)
         elif issubclass(type(owner), ModuleType):

@@ -31,7 +31,9 @@ Whose = Literal["compiler", "library", "program"]
 
 _COMPILER = frozenset({"numba", "llvmlite", "numba_cuda_mlir", "jitwarm"})
 # What runs beneath these modules has no say in the code: it imports, prints, listens or cleans up.
-_ASIDE = frozenset({"importlib._bootstrap", "logging", "warnings", "_py_warnings", "numba.core.event", "weakref"})
+_IRRELEVANT_MODULES = frozenset(
+    {"importlib._bootstrap", "logging", "warnings", "_py_warnings", "numba.core.event", "weakref"}
+)
 _DIFFERS = "whose result differs from one process to the next"
 _ENVIRONMENT = type(os.environ)
 _whose_by_globals: dict[int, Whose] = {}  # of the toolchain's modules, which are never freed
@@ -120,14 +122,14 @@ class _Watch:
         if caller and (trace := self._trace_of(caller)) and self._first_time(id(trace), finding):
             trace.note(Reader(), finding, code_label(caller.f_code, caller.f_globals))
 
-    def _doubt(self, frame: FrameType, deed: str) -> None:
+    def _doubt(self, frame: FrameType, what: str) -> None:
         if (caller := self._caller(frame)) and (trace := self._trace_of(caller)):
             label = code_label(caller.f_code, caller.f_globals)
-            trace.doubt(label, f"{label} {deed}")
+            trace.doubt(label, f"{label} {what}")
 
     def _caller(self, frame: FrameType | None) -> FrameType | None:
         """The program's function that a library is working for. None if the compiler called the library."""
-        while frame and _whose(frame) == "library" and frame.f_globals.get("__name__") not in _ASIDE:
+        while frame and _whose(frame) == "library" and frame.f_globals.get("__name__") not in _IRRELEVANT_MODULES:
             frame = frame.f_back
         return frame if frame and _whose(frame) == "program" else None
 
@@ -136,7 +138,11 @@ class _Watch:
         outermost = None
         while frame and frame is not self._base:
             module = frame.f_globals.get("__name__", "")
-            if module in _ASIDE or frame.f_code.co_name == "__del__" or str(module).startswith("jitwarm.fingerprint."):
+            if (
+                module in _IRRELEVANT_MODULES
+                or frame.f_code.co_name == "__del__"
+                or str(module).startswith("jitwarm.fingerprint.")
+            ):
                 return None
             if _whose(frame) == "program":
                 outermost = frame

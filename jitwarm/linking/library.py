@@ -128,7 +128,7 @@ def load(blobs: dict[str, bytes]) -> Any:
     name, defined, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     codegen = cpu_target.target_context.codegen()
     if blobs["symbols"] not in linked.code:
-        _provide(needed, threads)
+        _define_externals(needed, threads)
         codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(zlib.decompress(blobs["object"])))
         linked.code.add(blobs["symbols"])
     codegen._engine.finalize_object()
@@ -140,7 +140,7 @@ def load(blobs: dict[str, bytes]) -> Any:
     return library
 
 
-def _provide(needed: list[str], threads: bool) -> None:
+def _define_externals(needed: list[str], threads: bool) -> None:
     _link_runtime()
     if threads:
         parallel._launch_threads()

@@ -73,7 +73,7 @@ def store_works(package: str = "numba") -> bool:
     return (
         ("store", package) in hooked.installed
         and package not in hooked.faulty
-        and not (faults.seen.in_hook or faults.seen.unhooked_calls)
+        and not (faults.seen.hook_fault or faults.seen.unhooked_calls)
     )
 
 
@@ -87,7 +87,7 @@ def hook_failed(layer: Layer, package: str, fault: str) -> None:
     A fault in a hook on a GPU package turns the store off for that package alone.
     """
     if package == "numba":
-        faults.seen.in_hook = fault
+        faults.seen.hook_fault = fault
     else:
         hooked.faulty.add(package)
     if layer == "events":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numba
 from numba.core import compiler, errors, sigutils, types
@@ -17,7 +17,7 @@ from jitwarm.cache.attempt import Attempt
 from jitwarm.core import faults, notes, origins
 from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.compiling import shared, thread
-from jitwarm.core.graph import Fingerprinter
+from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import Reason
@@ -36,9 +36,6 @@ from jitwarm.targets.cpu.jit_request import (
     options_of,
 )
 from jitwarm.targets.cpu.predictor import Predictor, type_of
-
-if TYPE_CHECKING:
-    from jitwarm.core.graph import Node
 
 
 def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
@@ -75,7 +72,7 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     args = tuple(sigutils.normalize_signature(signature)[0])
     if is_offered(dispatcher, args):
         dispatcher.compile(args)
-    result = dispatcher.overloads.get(args) if thread.ahead_of_time else None
+    result = dispatcher.overloads.get(args) if thread.in_pycc else None
     if result and hasattr(result.library, "jitwarm_provenance"):
         return _for_pycc(original, dispatcher, signature, result)
     found = original(dispatcher, signature)

@@ -59,7 +59,7 @@ def compile_unannounced(kind: type[Request], original: Original, pipeline: Any) 
 
 def _run_pipeline(original: Original, pipeline: Any) -> Any:
     if pipeline.state.targetctx.aot_mode:
-        with swapped(thread, "ahead_of_time", True), taking_notes(None):
+        with swapped(thread, "in_pycc", True), taking_notes(None):
             return original(pipeline)
     if pipeline.state.flags.auto_parallel.enabled:
         observing.note("numba state", "numba.parfors.parfor", "sequential_parfor_lowering")
