@@ -31,7 +31,7 @@ def test_a_listed_signature_is_linked_only_when_it_is_used(project):
     # A caller's code has no variable for the environment of a callee that does not use it.
     store = Store(project.store)
     entries = [store.peek(file.name, file.variant) for file in store.folder.files() if file.kind == "entry"]
-    assert [zlib.decompress(each.blobs["symbols"]).count(b"NumbaEnv") for each in entries] == [1] * 7
+    assert [zlib.decompress(each.blobs["symbols"]).count(b"NumbaEnv") for each in entries] == [1] * 8
 
 
 def test_the_store_keeps_a_parsed_manifest_until_it_is_edited(project):
