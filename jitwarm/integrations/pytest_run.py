@@ -99,8 +99,10 @@ class Run(Subscriber):
             self._undo.enter_context(variables(VERIFY="1"))
         if not session.is_on():
             self._undo.callback(session.disable)
-        recorded = [settings.record] if os.path.isfile(settings.record) and os.path.getsize(settings.record) else []
-        session.turn_on(settings.store or None, manifest.store or load(recorded).store)
+        # As under `jitwarm record`, the tests run without that manifest, but with its store and its `assume_stable`.
+        recorded = load(settings.record if os.path.isfile(settings.record) and os.path.getsize(settings.record) else [])
+        session.turn_on(settings.store or None, manifest.store or recorded.store)
+        session.assume_stable(recorded.assume_stable)
         hub.attach(self)
         self._undo.callback(hub.detach, self)
         if settings.record:

@@ -255,6 +255,15 @@ def test_verify_fails_a_run_whose_tests_pass(project, workers):
     assert "2 passed" in said and said.count("differs from a compile") == 1
 
 
+def test_recording_takes_assume_stable_from_its_manifest(project):
+    test = """
+        import os
+        def test_it(): assert os.environ["JITWARM_ASSUME_STABLE"] == "geo"
+    """
+    project.write({"manifest.yaml": "assume_stable: [geo]", "test_it.py": test}, prelude="")
+    run(project, "--jitwarm-record=manifest.yaml")
+
+
 def test_misses_are_reported_without_strict(project):
     project.write(
         LIBRARY | {"src/test_it.py": "import geo\ndef test_it(): geo.twice(1), geo.twice(1.5), geo.twice(1j)"}
