@@ -42,7 +42,7 @@ def for_load(reader: Reader, request: Request, graph: Graph, entry: StoreEntry) 
         if graph.digest != expected:  # this round's places would mean other objects
             return graph, found
         packer = EntryPacker(graph, request)
-        nodes = {finding: findings.read(reader, finding) for finding in map(packer.loads, pickles)}
+        nodes = {finding: findings.read_once(reader, finding) for finding in map(packer.loads, pickles)}
         graph, found = graph.extended(nodes.values()), found | nodes
     return with_extensions(reader, graph, known, entry.meta["declined"]), found
 

@@ -127,6 +127,12 @@ class Notes:
     def all_queries(self) -> set[TypingQuery]:
         return self.queries.union(*(marshal.loads(zlib.decompress(each)) for each in self.packed_queries))
 
+    def queries_by_name(self) -> dict[str, list[TypingQuery]]:
+        found: dict[str, list[TypingQuery]] = {}
+        for query in self.all_queries():
+            found.setdefault(query[0], []).append(query)
+        return found
+
     def walk(self, seen: set[int] | None = None) -> Iterator[Use | RoutineFastmath]:
         """Every use, direct or not."""
         seen = set() if seen is None else seen

@@ -6,7 +6,11 @@ changes no other function's entry.
 
 from __future__ import annotations
 
+import functools
 import pickle
+
+from numba.core.imputils import builtin_registry
+from numba.core.registry import cpu_target
 
 from jitwarm.core.compiling import taking_notes
 from jitwarm.core.graph import Graph
@@ -19,7 +23,8 @@ from jitwarm.fingerprint.keys import Reader
 
 class _Accepted(Part):
     def __init__(self) -> None:
-        self.calls: dict[tuple[Registration, TypingQuery], bool] = {}  # Numba, too, asks only once
+        # Numba, too, asks only once. The third part says whether Numba's own overloads were loaded.
+        self.calls: dict[tuple[Registration, TypingQuery, bool], bool | None] = {}
 
 
 _accepted = process.add(_Accepted()).calls
@@ -31,30 +36,40 @@ def with_extensions(
     """`declined` names the templates that turned down every call when the code was compiled. `declining` adds to it."""
 
     def declines(registration: Registration) -> bool:
-        name = registration.identity
-        queries = [query for query in notes.all_queries() if query[0] in registration.asked]
-        answer = not any(_accepts(registration, query, known=name in declined) for query in queries)
-        if answer and declining and name not in declined:
-            declined.append(name)
+        calls = [query for name in registration.asked for query in queries().get(name, ())]
+        answer = _declines(registration, calls, known=registration.identity in declined)
+        if answer and declining and registration.identity not in declined:
+            declined.append(registration.identity)
         return answer
 
-    asked = None if notes.unobserved else notes.asked
-    while True:
-        found = [each for each in extensions.applicable(asked, graph, declines) if id(each) not in graph.position]
-        if not found:
-            return graph
+    queries, asked = functools.cache(notes.queries_by_name), None if notes.unobserved else notes.asked
+    while found := extensions.applicable(asked, graph, declines):
         graph = graph.extended([reader.node(each, True) for each in found])
+    return graph
 
 
-def _accepts(registration: Registration, query: TypingQuery, *, known: bool) -> bool:
-    """A template that the compile never met is asked with all of Numba loaded, in case it relies on that."""
+def _declines(registration: Registration, calls: list[TypingQuery], *, known: bool) -> bool:
+    """Loading all of Numba's own overloads takes long, so a load avoids it. But a template may rely on them.
+
+    So a refusal counts at once only if the compile is `known` to have got it too. When in doubt, a template accepts.
+    """
+    answers = (_accepts(registration, each, loaded=False) for each in calls)
+    if any(answer or (known and answer is None) for answer in answers):
+        return False
+    return known or all(_accepts(registration, each, loaded=True) is False for each in calls)
+
+
+def _accepts(registration: Registration, query: TypingQuery, *, loaded: bool) -> bool | None:
     _, pickles, keywords = query
     if pickles is None:
         return True
-    if (registration, query) not in _accepted:
+    if loaded and (registration, query, True) not in _accepted:
+        cpu_target.target_context.refresh()
+    key = registration, query, builtin_registry in cpu_target.target_context._registries
+    if key not in _accepted:
         values = [pickle.loads(each) for each in pickles]
         count = len(values) - len(keywords)
         args, named = tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
         with taking_notes(None):
-            _accepted[registration, query] = extensions.accepts(registration.template, args, named, wake=not known)
-    return _accepted[registration, query]
+            _accepted[key] = extensions.accepts(registration.template, args, named)
+    return _accepted[key]

@@ -11,7 +11,7 @@ import inspect
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, KeysView
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -49,7 +49,7 @@ class Registration:
     jitable: bool = False  # `register_jitable`: the function is its own implementation
     unwatched: bool = False  # Numba runs its code where no watch is on
 
-    @property
+    @functools.cached_property
     def identity(self) -> str:
         """Names a template in any process."""
         code = [reads(part.__code__).digest if type(part) is FunctionType else "" for part in self.parts.values()]
@@ -85,10 +85,14 @@ class Index(Part):
         }
         self.contexts: list[Callable[[], Any]] = [lambda: cpu_target.typing_context, lambda: cpu_target.target_context]
         self._attached: dict[int, tuple[Any, list[Registration]]] = {}
+        # A library may make thousands of functions jitable. Their templates are read when the walk meets them.
+        self._unread: dict[int, list[type]] = {}  # by the id of the function
+        self._keys: dict[type, Any] = {}  # the function of each such template
         self._listed: list[Registration] = []
         self._tabled: dict[str, tuple[list[Any], dict[Any, Registration]]] = {}
         self._read: dict[int, int] = {}  # by the id of a registry's list: how many of its items are known
         self._templates: dict[type, Registration | None] = {}  # None for Numba's own
+        self._by_classes: dict[frozenset[int], list[tuple[int, Registration]]] | None = None  # see `general`
         self._modules = 0
         self._updating = threading.RLock()
 
@@ -108,15 +112,30 @@ class Index(Part):
             self._modules = 0
 
     def attached(self, subject: Any) -> list[Registration]:
+        if id(subject) in self._unread:
+            with self._updating:
+                for template in self._unread.get(id(subject), ()):
+                    self._read_template(subject, template)
+                self._unread.pop(id(subject), None)
         return self._attached.get(id(subject), (None, []))[1]
 
-    def general(self) -> list[Registration]:
-        return [*self._listed, *(found for _, table in self._tabled.values() for found in table.values())]
+    def general(self, reached: KeysView[int]) -> list[Registration]:
+        """Those that belong to no one function, and whose classes are all among the objects with these ids."""
+        if (groups := self._by_classes) is None:
+            with self._updating:
+                groups = {}
+                tabled = (found for _, table in self._tabled.values() for found in table.values())
+                for number, each in enumerate((*self._listed, *tabled)):
+                    groups.setdefault(frozenset(map(id, each.classes)), []).append((number, each))
+                self._by_classes = groups
+        return [each for _, each in sorted(pair for ids in groups if reached >= ids for pair in groups[ids])]
 
     def of_template(self, template: type) -> Registration | None:
         """None if the template is Numba's own."""
-        if template not in self._templates:
+        if template not in self._templates and template not in self._keys:
             self.update()
+        if template in self._keys:
+            self.attached(self._keys[template])
         return self._templates.setdefault(template, None)
 
     def has_typeof(self, kind: type) -> bool:
@@ -135,7 +154,7 @@ class Index(Part):
             for name in _LOWERINGS if hasattr(registry, "casts") else ("functions", "attributes", "globals"):
                 items = getattr(registry, name)
                 if (start := self._read.get(id(items), 0)) < len(items):
-                    self._read[id(items)] = len(items)
+                    self._read[id(items)], self._by_classes = len(items), None
                     for item in items[start:]:
                         (self._add_lowering if hasattr(registry, "casts") else self._add_typing)(name, item)
         for kind, table in self.tables.items():
@@ -144,6 +163,7 @@ class Index(Part):
                 # A graph knows a registration by its identity, so those that are as they were must stay.
                 _, known = self._tabled.get(kind, ((), {}))
                 self._tabled[kind] = values, dict(_from_table(kind, dict(table()), known))
+                self._by_classes = None
 
     def _all_registries(self) -> list[Any]:
         found = [templates.builtin_registry, imputils.builtin_registry]
@@ -167,11 +187,17 @@ class Index(Part):
                 self._add_template(item[0], template)
 
     def _add_template(self, key: Any, template: type) -> None:
-        if template in self._templates:
+        if template in self._templates or template in self._keys:
             return
-        self._templates[template] = None
+        if type(key) is FunctionType and not origins.is_toolchain(key):
+            self._keys[template] = key
+            self._unread.setdefault(id(key), []).append(template)
+        else:
+            self._read_template(key, template)
+
+    def _read_template(self, key: Any, template: type) -> None:
         # Nearly all are Numba's own, and every start has to get past them.
-        if _is_numbas_own(key, template):
+        if self._templates.setdefault(template, None) or _is_numbas_own(key, template):
             return
         parts = _template_parts(template)
         jitable = "register_jitable" in getattr(parts.get("_overload_func"), "__qualname__", "")
@@ -209,6 +235,7 @@ class Index(Part):
         )
         if section == "functions":
             if key is not function:  # an intrinsic's generator, which its definition holds
+                self.attached(key)  # its templates come first
                 self._add(key, found, [function])
         elif found.classes or is_foreign_code(function):
             found.asked = frozenset([attribute_question(key)] if key else [])
@@ -223,21 +250,20 @@ class Index(Part):
 
 
 def applicable(asked: set[str] | None, graph: Graph, declines: Callable[[Registration], bool]) -> list[Registration]:
-    """The general registrations that could bear on a compile, in an order that no import order changes."""
+    """The general registrations that could bear on a compile and that `graph` lacks, in a fixed order."""
+    reached = graph.position.keys()
     found = [
         each
-        for each in index.general()
+        for each in index.general(reached)
         if (asked is None or not each.asked or not each.asked.isdisjoint(asked))
-        and all(id(cls) in graph.position for cls in each.classes)
+        and id(each) not in reached
         and (asked is None or each.template is None or not each.asked or not declines(each))
     ]
     return sorted(found, key=lambda each: each.label)
 
 
-def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, wake: bool) -> bool:
-    """Ask a template about a call, as type inference would. When in doubt, it accepts."""
-    if wake:
-        cpu_target.target_context.refresh()
+def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | None:
+    """Ask a template about a call, as type inference would. None if that raises an error which is not a refusal."""
     plain = tuple(map(types.unliteral, args)), {name: types.unliteral(value) for name, value in kwargs.items()}
     for positional, named in ((args, kwargs), plain):
         try:
@@ -253,7 +279,7 @@ def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, wak
             continue
         except Exception as error:
             faults.expected(error)
-            return True
+            return None
         if answer is not None:
             return True
     return False

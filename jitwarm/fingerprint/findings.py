@@ -65,6 +65,15 @@ def read(reader: Reader, finding: Finding) -> Node:
     return reader.sealed(node)
 
 
+def read_once(reader: Reader, finding: Finding) -> Node:
+    """The entries of one plan share many findings."""
+    if finding.kind not in ("globals", "import", "source"):  # others may hold values that are equal and yet differ
+        return read(reader, finding)
+    if finding not in reader.findings:
+        reader.findings[finding] = read(reader, finding)
+    return reader.findings[finding]
+
+
 def of_compiled_function(function: Any) -> Finding:
     """The globals of a function that was made, and compiled, while extension code ran."""
     found = reads(function.__code__)

@@ -17,6 +17,7 @@ from jitwarm.core import origins, registry
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
+from jitwarm.core.notes import Finding
 from jitwarm.core.protocols import CompileResult, Dispatcher
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import addresses, extensions, instances
@@ -55,6 +56,7 @@ class Reader(Walker):
         entrypoints.init_all()  # Numba would, before it compiles
         extensions.index.update()
         self._settings: dict[str, Node] = {}
+        self.findings: dict[Finding, Node] = {}
         self.answers: dict[Any, Any] = thread.open[0].answers if thread.open else {}  # of typing functions, by call
 
     def graph_of(self, request: Request) -> Graph:

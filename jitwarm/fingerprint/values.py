@@ -192,6 +192,8 @@ class Values:
         if isinstance(parts, str):
             return f"{kind.__qualname__} {parts}"
         _, *state = (list(part) if isinstance(part, Iterator) else part for part in parts)
+        if kind.__module__.startswith("llvmlite."):
+            state = [_without_cached_text(part) for part in state]
         return f"{origins.label(kind)}<{self._each(state, node, True)}>"
 
     def _users_object(self, value: object, node: Node, at_compile_time: bool) -> str:
@@ -229,6 +231,11 @@ class Values:
                 digest.update(part)
             self._array_digests[id(array)] = array, digest.hexdigest()[:32]
         return f"{form} {self._array_digests[id(array)][1]}"
+
+
+def _without_cached_text(state: object) -> object:
+    """llvmlite's types and constants keep their text once they have been printed."""
+    return {name: each for name, each in state.items() if "__cached_" not in name} if type(state) is dict else state
 
 
 def _contents(array: Any) -> Iterator[Any]:

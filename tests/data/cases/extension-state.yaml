@@ -755,3 +755,17 @@ overload-registers-a-model-as-it-is-typed:
   steps:
   - {prints: '3'}
   - {prints: '3', warm: true}
+intrinsic-names-an-llvm-type-that-may-have-been-printed:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      from llvmlite import ir
+      ODD = ir.IntType(37)
+      if sys.argv[1] == "print": str(ODD)
+      def emit(context, builder, signature, args): return builder.zext(ODD(5), ir.IntType(64))
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: print, prints: '5'}
+  - {args: quiet, prints: '5', warm: true}
