@@ -11,7 +11,7 @@ import inspect
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, KeysView
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -119,7 +119,7 @@ class Index(Part):
                 self._unread.pop(id(subject), None)
         return self._attached.get(id(subject), (None, []))[1]
 
-    def general(self, reached: KeysView[int]) -> list[Registration]:
+    def general(self, reached: Set[int] = frozenset()) -> list[Registration]:
         """Those that belong to no one function, and whose classes are all among the objects with these ids."""
         if (groups := self._by_classes) is None:
             with self._updating:

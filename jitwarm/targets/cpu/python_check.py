@@ -62,7 +62,7 @@ class PythonCheck:
                 self._value(value, name)
         if field := min(self._fields & self._attributes, default=None):
             raise _Obstacle(f"it reads the field {field} as an attribute")
-        added = {name for each in extensions.index.general() if not each.classes for name in each.asked}
+        added = {name for each in extensions.index.general() for name in each.asked}
         overloaded = [each for each in self._attributes if extensions.attribute_question(each) in added]
         if attribute := min(overloaded, default=None):
             raise _Obstacle(f"the attribute {attribute} exists only as an overload")
