@@ -15,25 +15,25 @@ if TYPE_CHECKING:
     import rich.progress
 
 
-def _line(result: Result, good: str) -> str:
-    verb = good if result.outcome == "loaded" else result.outcome
+def _line(result: Result, success: str) -> str:
+    verb = success if result.outcome == "loaded" else result.outcome
     duration = f"  {result.seconds:.2f} s" if result.seconds >= 0.005 else ""
     return f"{verb:8} {result._replace(unstored='')}{duration}"
 
 
 class _Lines(Progress):
-    def __init__(self, verbose: bool, good: str) -> None:
-        self._good = good
+    def __init__(self, verbose: bool, success: str) -> None:
+        self._success = success
         self._shown = ("compiled", "loaded") if verbose else ("compiled",)
 
     def result(self, result: Result) -> None:
         if result.outcome in self._shown:
-            print(_line(result, self._good), flush=True)
+            print(_line(result, self._success), flush=True)
 
 
 class _Bar(Progress):
-    def __init__(self, bar: rich.progress.Progress, verbose: bool, good: str) -> None:
-        self._bar, self._verbose, self._good = bar, verbose, good
+    def __init__(self, bar: rich.progress.Progress, verbose: bool, success: str) -> None:
+        self._bar, self._verbose, self._success = bar, verbose, success
         self._task = bar.add_task("", last="")
         self._done = self._total = 0
 
@@ -46,14 +46,14 @@ class _Bar(Progress):
         self._total += not result.listed
         self._bar.update(self._task, total=self._total, completed=self._done, last=printable(result.function))
         if self._verbose and result.outcome in ("compiled", "loaded"):
-            self._bar.console.print(_line(result, self._good), markup=False, highlight=False, emoji=False)
+            self._bar.console.print(_line(result, self._success), markup=False, highlight=False, emoji=False)
 
 
 @contextmanager
-def display(*, silent: bool, verbose: bool, good: str) -> Iterator[Progress]:
-    """`good` is the word for a signature that needed no compile."""
+def display(*, silent: bool, verbose: bool, success: str) -> Iterator[Progress]:
+    """`success` is the word for a signature that needed no compile."""
     if silent or not sys.stdout.isatty():
-        yield Progress() if silent else _Lines(verbose, good)
+        yield Progress() if silent else _Lines(verbose, success)
         return
     from rich import progress
 
@@ -66,4 +66,4 @@ def display(*, silent: bool, verbose: bool, good: str) -> Iterator[Progress]:
         name,
     )
     with progress.Progress(*columns, transient=True) as bar:
-        yield _Bar(bar, verbose, good)
+        yield _Bar(bar, verbose, success)

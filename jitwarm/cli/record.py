@@ -45,9 +45,8 @@ def record(arguments: list[str]) -> NoReturn:
     recording = recorder.Recording(os.path.abspath(path))
     with recorder.spooling(path, replace=replace) as spool:
         _use_settings_of(path, options.get("--store", [""])[-1])
-        status = _run(
-            [sys.executable, "-m", "jitwarm", "run", *["-v"] * len(options.get("--verbose", ())), "--", *command]
-        )
+        verbose = ["-v"] * len(options.get("--verbose", ()))
+        status = _run([sys.executable, "-m", "jitwarm", "run", *verbose, "--", *command])
         if (replace or prune) and status != 0 and recorder.is_worth_keeping(path):
             replace = prune = False
             recording.notes.append(f"the program failed, so nothing was dropped from {path}")

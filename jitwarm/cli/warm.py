@@ -30,7 +30,7 @@ from jitwarm.warmer.parsed_manifests import ParsedManifests
 from jitwarm.warmer.results import Result, WarmReport
 from jitwarm.warmer.workers.protocol import Mode
 
-_GOOD = {"compile": "loaded", "stored": "stored", "resolve": "found"}
+_WORD_FOR_SUCCESS = {"compile": "loaded", "stored": "stored", "resolve": "found"}
 
 
 def _architectures(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -52,7 +52,7 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             "-j",
             "--jobs",
             type=click.IntRange(1),
-            help="The number of worker processes. Default: what cores and memory allow.",
+            help="How many worker processes compile. Default: what cores and memory allow.",
         ),
         click.option("--target", type=click.Choice(["cpu", "cuda"]), help="Only the functions for this target."),
         click.option(
@@ -71,7 +71,7 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             "limit",
             metavar="SECONDS",
             callback=_timeout,
-            help="Stop a compile that takes longer. Default: JITWARM_TIMEOUT, or 1800.",
+            help="Stop a worker that has finished nothing for this long. Default: JITWARM_TIMEOUT, or 30m.",
         ),
         click.option(
             "--store", metavar="DIR", help="The store. Default: JITWARM_STORE, the manifest's, or the user's cache."
@@ -81,7 +81,7 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             "sources",
             metavar="SOURCE",
             multiple=True,
-            help="On a miss, try this read-only store: a folder, a bundle or a URL.",
+            help="A read-only store to try when the store lacks an entry: a folder, a bundle or a URL.",
         ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
         click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong."),
@@ -97,7 +97,7 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
 @_shared
 def warm(**options: Any) -> None:
     """Compile a manifest's signatures into the store."""
-    _deploy("compile", **options)
+    _warm_or_check("compile", **options)
 
 
 @click.command()
@@ -105,10 +105,10 @@ def warm(**options: Any) -> None:
 @_shared
 def check(stored: bool, **options: Any) -> None:
     """Validate a manifest, and find the function of every entry."""
-    _deploy("stored" if stored else "resolve", **options)
+    _warm_or_check("stored" if stored else "resolve", **options)
 
 
-def _deploy(
+def _warm_or_check(
     mode: Mode,
     manifests: tuple[str, ...],
     installed: bool,
@@ -136,7 +136,7 @@ def _deploy(
     status = 0
     summary: dict[str, object] = {"store": path}
     try:
-        with display(silent=quiet or as_json, verbose=verbose, good=_GOOD[mode]) as progress:
+        with display(silent=quiet or as_json, verbose=verbose, success=_WORD_FOR_SUCCESS[mode]) as progress:
             deploy(manifest, local, mode, report, progress, **options)
         if mode == "compile" and local is not None:
             key_lists.remember(local, manifest)
@@ -199,4 +199,5 @@ def _print(report: WarmReport, mode: str, store: str | None, quiet: bool) -> Non
     if mode == "compile":
         click.echo(printable(f"{report.summary()}; store: {store}"))
     else:
-        click.echo(f"{len(report.loaded)} {_GOOD[mode]}, {len(report.skipped)} skipped, {len(report.failed)} failed")
+        rest = f"{len(report.skipped)} skipped, {len(report.failed)} failed"
+        click.echo(f"{len(report.loaded)} {_WORD_FOR_SUCCESS[mode]}, {rest}")

@@ -12,7 +12,7 @@ from jitwarm.core import faults, settings
 from jitwarm.core.compiling import predecessors
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
-from jitwarm.recording.seen import Seen
+from jitwarm.recording.seen import CallTree, Seen
 from jitwarm.recording.spool import Spool
 
 if TYPE_CHECKING:
@@ -49,8 +49,15 @@ class Listener(Subscriber):
         seen = seen or self._describe(event, request)
         if provenance := event.provenance:
             stored = provenance.identity if provenance.entry else None
-            seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._trees.of(event))
+            seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._call_tree(event))
         self._spool.add(seen)
+
+    def _call_tree(self, event: Event) -> CallTree | None:
+        try:
+            return self._trees.of(event)
+        except Exception as error:  # it must not cost the manifest an entry
+            faults.contain(error, event.function)
+            return None
 
     def _is_recording(self) -> bool:
         """A child process may outlive the recording, and with it the spool."""

@@ -169,7 +169,7 @@ def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recordin
             continue
         closures = repr([entry.closure for entry in seen.named if entry.closure])
         key = seen.function, seen.signature, seen.importing, seen.program, repr(seen.stored), closures
-        unique[key] = seen._replace(after=tuple(sorted({*seen.after, *unique.get(key, seen).after})), tree=None)
+        unique[key] = seen._replace(after=tuple(sorted({*seen.after, *unique.get(key, seen).after})))
     return [unique[key] for key in sorted(unique)]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 
 from jitwarm.manifest import loader
@@ -40,4 +39,4 @@ def merged(new: Timings, path: str, manifest_text: str, *, replace: bool) -> str
 
     kept = needed([new] if replace else [old, new])
     is_same = kept.compiles.keys() == old.compiles.keys() and not (replace and kept.compiles)
-    return None if is_same else timings.text_of(kept, os.path.dirname(path))
+    return None if is_same else timings.text_of(kept, loader.folder_of(path))

@@ -25,7 +25,7 @@ from jitwarm.warmer.results import Result, WarmReport, result_for
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
-    from jitwarm.warmer.building import Findings
+    from jitwarm.warmer.building import BuildState
 
 logger = logging.getLogger("jitwarm")
 
@@ -36,22 +36,22 @@ class _Backgrounds(Part):
 
     def after_fork(self) -> None:
         for each in self.running:
-            each._handover.leave_to_parent()
+            each._for_children.leave_to_parent()
 
 
 running = process.add(_Backgrounds()).running
 
 
-class _Handover:
+class _ResultsForChildren:
     """A forked child has no copy of the thread. A pipe tells it when the warm-up ends, and a file has the results."""
 
     def __init__(self) -> None:
         self._ended, self._open_end = os.pipe()
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
-    def give(self, findings: Findings) -> None:
+    def give(self, state: BuildState) -> None:
         with tolerate(OSError):  # the children then see a warm-up that was cut short
-            self._file.write(pickle.dumps(findings))
+            self._file.write(pickle.dumps(state))
         self.leave_to_parent()
         self.close()
 
@@ -66,12 +66,12 @@ class _Handover:
         poller.register(self._ended)
         return bool(poller.poll(None if timeout is None else max(timeout, 0) * 1000))
 
-    def take(self) -> Findings | None:
+    def take(self) -> BuildState | None:
         # All the children share one file position.
         data = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size, 0)
         with tolerate(EOFError, pickle.UnpicklingError):
-            findings: Findings = pickle.loads(data)
-            return findings
+            state: BuildState = pickle.loads(data)
+            return state
         return None
 
     def close(self) -> None:
@@ -90,13 +90,13 @@ class Background:
         self._build = warmer.build(self._items, imports=manifest.imports, workloads=manifest.workloads)
         self._owner = os.getpid()
         self._thread = threading.Thread(target=self._run, name="jitwarm-warm", daemon=True)
-        self._handover = _Handover()
+        self._for_children = _ResultsForChildren()
         self._over = self._stopped = self._finished = False
         if manifest.libraries:  # a failure is explained with their versions, and finding those imports modules
             from jitwarm.manifest import libraries
 
             libraries.installed(warmer.planned.modules)
-        report.follow(self.is_done, self.wait, self._so_far, len(self._items))
+        report.track(self.is_done, self.wait, self._so_far, len(self._items))
 
     def start(self) -> None:
         atexit.register(stop_all)  # now, so that it runs before a scratch store is removed
@@ -115,7 +115,7 @@ class Background:
             logger.warning("the background warm-up broke off: %r [warm-failed]", error)
         finally:
             with process.taking_results:
-                self._handover.give(self._build.findings())
+                self._for_children.give(self._build.state())
                 self._over = True
                 running.remove(self)
 
@@ -137,9 +137,9 @@ class Background:
         if os.getpid() == self._owner:
             if timeout != 0:
                 self._thread.join(timeout)
-        elif not self._over and self._handover.has_ended(timeout):
-            if findings := self._handover.take():
-                self._build.adopt(findings)
+        elif not self._over and self._for_children.has_ended(timeout):
+            if state := self._for_children.take():
+                self._build.adopt(state)
             self._warmer.plan_workloads()
             self._over = True
         return self._over

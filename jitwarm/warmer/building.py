@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,11 +17,12 @@ from jitwarm.manifest.resolve import find
 from jitwarm.store import upkeep
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
-from jitwarm.warmer import scheduling, survey, timings, workloads
+from jitwarm.warmer import scheduling, timings, workloads
 from jitwarm.warmer.causes import Lack
 from jitwarm.warmer.guesses import Guesses
 from jitwarm.warmer.items import Choices, Item
 from jitwarm.warmer.results import Result, result_for
+from jitwarm.warmer.survey import Survey, has_loaded
 from jitwarm.warmer.workers import mpi
 from jitwarm.warmer.workers.pool import Pool
 from jitwarm.warmer.workers.protocol import (
@@ -69,7 +70,7 @@ def _main_script() -> str | None:
     return main_script()
 
 
-class Findings(NamedTuple):
+class BuildState(NamedTuple):
     """What a build's results are made from. A forked copy of the build can `adopt` them."""
 
     replies: dict[Item, ItemReply]
@@ -109,6 +110,8 @@ class Build:
         # Functions with explicit signatures compile as they are defined. They are announced later, as items.
         self._listed_whole = {self.manifest.entries[number].function for number, text in items if not text}
         self._compiled_keys: set[str] = set()
+        self._durations: dict[str, float] = {}  # of the top-level compiles, by key
+        self._import_compiled = False  # or a workload did, in a worker other than those that guess
         self._shared_keys = set() if made is None else made  # no kernel's, which is the same for every architecture
         self._others: dict[_OtherId, Result] = {}
         self._expedited: set[Step] = set()
@@ -120,11 +123,10 @@ class Build:
             from jitwarm.warmer.workers.remote import RemotePool
 
             self._pool = RemotePool(self._order, self._size, executor, self._on_reply, self._on_event, limit)
-        self._guesses = None if executor else self._plan_guesses(limit, slots)
-        self._surveys = executor is None and order.mode != "resolve"
-        self._compiled_unguessed = False  # an import or a workload has compiled something that no guess had
-        self._durations: dict[str, float] = {}  # of the compiles, by key
-        self._surveyed: set[Item] = set()
+        self._is_local = executor is None
+        self._guesses = self._plan_guesses(limit, slots) if self._is_local else None
+        self._survey = Survey(self._pool, self._guesses)
+        self._overruled: set[Item] = set()  # they loaded in the survey's first round, but not as the first
 
     def _setup(self) -> tuple[Step, ...]:
         entries = {number: self.manifest.entries[number] for number, _ in self.items}
@@ -142,19 +144,19 @@ class Build:
         if not (known := timings.of_manifest(self.manifest).needed_by(modules, entries)).compiles:
             return None
         order = self._order._replace(setup=(StartGuessing(known), *self._order.setup))
-        guesses = Guesses(known, Pool(order, self._size, lambda step, reply: None, self._note_keys, limit, slots))
-        self._pool.on_miss = guesses.wait_for
-        return guesses
+        return Guesses(known, Pool(order, self._size, lambda step, reply: None, self._note_keys, limit, slots))
 
-    def run(self) -> None:
+    def run(self, *, all_missing: bool = False) -> None:
+        """`all_missing` says that the caller has looked for the items already."""
         try:
-            self._survey()
+            if self._is_local and self._order.mode != "resolve":
+                self._load_and_guess(all_missing or self._has_no_entries())
             alone = [Job((step,), alone=True) for step in self._listed_steps if isinstance(step, Workload)]
             self._pool.run([*alone, *self._jobs()], wanted=lambda step: step not in self._expedited)
             for thread in self._expediting:
                 thread.join()
             if self._order.mode == "compile":
-                self._pool.run([job for job in scheduling.both_orders(self.choices) if not self._is_stored(job)])
+                self._pool.run(itertools.filterfalse(self._survey.needs_nothing, scheduling.both_orders(self.choices)))
             self._prune()
         finally:
             self.stop()
@@ -162,34 +164,19 @@ class Build:
                 self._over = True
                 self._progress.notify_all()
 
-    def _survey(self) -> None:
-        """Find what is stored already, and have the rest guessed."""
-        is_empty = not (self._order.sources or (self._store and os.path.isdir(self._store.folder.entries)))
-        if is_empty and self._guesses:
+    def _has_no_entries(self) -> bool:
+        return not self._order.sources and not (self._store and os.path.isdir(self._store.folder.entries))
+
+    def _load_and_guess(self, all_missing: bool) -> None:
+        if all_missing and self._guesses:
             self._guesses.start_all()
-        elif is_empty or not self._surveys:
-            return
-        if not self.items:  # the imports are in the setup, and it takes one job to start a worker
-            self._run_loading(Job((ImportModule("sys"),) if self._order.setup else ()))
-        self._surveyed = survey.stored_items(self.items, self._run_loading, self._guesses)
-        for item in self.replies.keys() - self._surveyed:
-            if MakeReady(item) not in self._expedited:
-                del self.replies[item]
-        if self._guesses:
-            self._guesses.stop()
-
-    def _run_loading(self, job: Job) -> list[Reply]:
-        """The process that loads spends its time waiting for guesses, if there are any, so then it takes no slot."""
-        with nullcontext() if self._guesses else self._pool.slots:
-            return self._pool.run_now(job)
-
-    def _is_stored(self, job: Job) -> bool:
-        replies = self._run_loading(scheduling.only_loading(job)) if self._surveyed else []
-        return bool(replies) and all(isinstance(reply, ItemReply) and reply.needs_nothing for reply in replies)
+        if (self._guesses or not all_missing) and (self.items or self._order.setup):
+            self._survey.run(self.items)
+            self._overruled = self.replies.keys() - self._survey.stored
 
     def is_proved(self, item: Item | None = None) -> bool:
         """Whether a process that compiled nothing has loaded this item, or with None what the imports need."""
-        return not self._compiled_unguessed and (item is None or item in self._surveyed)
+        return not self._import_compiled and (item is None or item in self._survey.stored)
 
     def _prune(self) -> None:
         """Workers evict nothing, since none of them knows all that has to stay."""
@@ -203,19 +190,19 @@ class Build:
             self._guesses.stop()
         self._pool.close()
 
-    def findings(self) -> Findings:
-        return Findings(self.replies, self.choices, self._compiled_keys, self._others)
+    def state(self) -> BuildState:
+        return BuildState(self.replies, self.choices, self._compiled_keys, self._others)
 
-    def adopt(self, findings: Findings) -> None:
-        self.replies, self.choices, self._compiled_keys, self._others = findings
+    def adopt(self, state: BuildState) -> None:
+        self.replies, self.choices, self._compiled_keys, self._others = state
 
     def _jobs(self) -> list[Job]:
         mode = self._order.mode
-        if not self.items:  # the imports are in the setup, and it takes one job to start a worker
-            return [Job((ImportModule("sys"),))] if self._order.setup else []
+        if not self.items:
+            return [scheduling.ONLY_SETUP] if self._order.setup else []
         if mode == "resolve":
             return [scheduling.in_order(self.items)]
-        left = [item for item in self.items if item not in self._surveyed]
+        left = [item for item in self.items if item not in self._survey.stored]
         return scheduling.jobs(self.manifest, left, self._size, self._store if mode == "compile" else None)
 
     def expedite(self, item: Item) -> None:
@@ -245,7 +232,7 @@ class Build:
         self._note_keys(step, event)
         if not event.is_result:
             return
-        self._compiled_unguessed |= event.outcome == "compile"
+        self._import_compiled |= event.outcome == "compile"
         where = self._listed_steps[step].where if step in self._listed_steps else ""
         result = Result(event.function, event.signature, "loaded", where, "", event.seconds, event.unstored)
         if isinstance(step, Workload):
@@ -264,8 +251,9 @@ class Build:
                 self._on_result(result)
 
     def _on_reply(self, step: Step, reply: Reply) -> None:
-        if isinstance(step, MakeReady) and step.replays and step.item not in self.replies:
-            if not step.only_loads or (isinstance(reply, ItemReply) and reply.needs_nothing):
+        if isinstance(step, MakeReady):
+            is_open = step.item not in self.replies or step.item in self._overruled
+            if is_open and step.replays and (has_loaded(reply) or not step.only_loads):
                 self._note_item(step.item, reply)
         elif step in self._listed_steps:
             self._note_listed_step(step, reply)

@@ -61,7 +61,7 @@ class Schedule:
 
 
 class Guesses:
-    """Runs a schedule on a pool. Its workers start only once there is something for them to do."""
+    """Runs a schedule on a pool, whose workers start only once there is something for them to do."""
 
     def __init__(self, timings: Timings, pool: Pool) -> None:
         self._timings, self._schedule, self._pool = timings, Schedule(timings), pool

@@ -66,7 +66,7 @@ class WarmReport:
         self._is_done: Callable[[], bool] = lambda: True
         self._wait: Callable[[float | None], None] = lambda timeout: None
 
-    def follow(
+    def track(
         self,
         is_done: Callable[[], bool],
         wait: Callable[[float | None], None],

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.disk import Store
 from jitwarm.warmer.items import Choices, Item
-from jitwarm.warmer.workers.protocol import Job, MakeReady
+from jitwarm.warmer.workers.protocol import ImportModule, Job, MakeReady
 
 _LARGEST_JOB = 16
 _JOBS_PER_WORKER = 4
 
+ONLY_SETUP = Job((ImportModule("sys"),))
+"""It takes a job to start a worker, which then imports the manifest's modules."""
+
 
 def in_order(items: list[Item]) -> Job:
     return Job(tuple(map(MakeReady, items)))
-
-
-def only_loading(job: Job) -> Job:
-    """The same job, but it compiles nothing."""
-    return Job(tuple(replace(step, only_loads=True) for step in job.steps if isinstance(step, MakeReady)))
 
 
 def jobs(manifest: Manifest, items: list[Item], workers: int, hints: Store | None) -> list[Job]:

@@ -14,7 +14,7 @@ from jitwarm.core.compiling import shared
 from jitwarm.core.errors import StoreError, WarmError
 from jitwarm.core.events import Subscriber
 from jitwarm.core.on_miss import OnMiss, chosen
-from jitwarm.core.settings import locate
+from jitwarm.core.settings import StoreChoice, locate
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
 from jitwarm.numba_api import hooks
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from jitwarm.numba_api.inventory import Layer
     from jitwarm.warmer.results import Result, WarmReport
 
-    StoreChoice = str | os.PathLike[str] | bool | None
     Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 logger = logging.getLogger("jitwarm")
@@ -87,9 +86,9 @@ def enable(
 ) -> None:
     """Turn the store on. `store` is a folder; by default JITWARM_STORE or the user's cache.
 
-    `sources` are read-only stores to try on a miss: folders, bundles or URLs. A library passes `only`, with patterns
-    such as "geo" for its own functions. The store then serves just those and their callees, and whatever the
-    application has chosen, or chooses later, wins. `on_miss` is as for `warm`.
+    `sources` are read-only stores to try when that lacks an entry: folders, bundles or URLs. A library passes `only`,
+    with patterns such as "geo" for its own functions. The store then serves just those and their callees, and whatever
+    the application has chosen, or chooses later, wins. `on_miss` is as for `warm`.
     """
     if only is None:
         choice = chosen(on_miss, strict=False)
@@ -115,7 +114,7 @@ def turn_on(store: StoreChoice, of_manifest: str | None, *, sources: Sources = (
         _start_log()
         moves = store is not None or of_manifest or not state.on
         main = _opened(locate(store, of_manifest)) if moves else stores.main
-        _use(main, [*settings.sources(given, listed), *state.sources], state.libraries, application=True)
+        _set_stores(main, [*settings.sources(given, listed), *state.sources], state.libraries, application=True)
         stores.scope = None
         if not state.on:
             state.on = True
@@ -131,7 +130,7 @@ def _turn_on_for_library(own: tuple[str, ...], store: StoreChoice, sources: list
             main = stores.main
         else:
             main = _opened(locate(None if settings.text("STORE") else store))
-        _use(main, state.sources, libraries, application=state.on)
+        _set_stores(main, state.sources, libraries, application=state.on)
         if not state.on:
             # Each library's patterns are matched apart, so that one library's cannot take back another's.
             stores.scope = lambda label: any(patterns.matches(label, each.patterns) for each in libraries)
@@ -140,7 +139,7 @@ def _turn_on_for_library(own: tuple[str, ...], store: StoreChoice, sources: list
                 _hold_hooks("store")
 
 
-def _use(main: Store | None, sources: list[str], libraries: list[_Library], *, application: bool) -> None:
+def _set_stores(main: Store | None, sources: list[str], libraries: list[_Library], *, application: bool) -> None:
     """Put these in place, or raise and change nothing. A library's store that is not `main` becomes a source."""
     switched_off = main is None and (application or settings.is_off(settings.text("STORE")))
     extra = []
@@ -280,9 +279,9 @@ def warm(
     obey(choice)
     warmer = Warmer(planned, compiles=compile, jobs=jobs, executor=executor)
 
-    def finish(results: list[Result], told: Collection[Result] = ()) -> None:
+    def finish(results: list[Result], already_logged: Collection[Result] = ()) -> None:
         report.settle(results, time.perf_counter() - started)
-        conclude(report, strict=strict, told=told)
+        conclude(report, strict=strict, already_logged=already_logged)
 
     if background and compile and frozen.can_start_workers():
         from jitwarm.warmer import background as backgrounds
@@ -297,9 +296,9 @@ def warm(
     return report
 
 
-def conclude(report: WarmReport, *, strict: bool, told: Collection[Result] = ()) -> None:
-    """Log the failures that are not in `told`, and raise if `strict` and there are any."""
-    failed, known = report.failed, set(map(str, told))
+def conclude(report: WarmReport, *, strict: bool, already_logged: Collection[Result] = ()) -> None:
+    """Log the failures that are not in `already_logged`, and raise if `strict` and there are any."""
+    failed, known = report.failed, set(map(str, already_logged))
     for result in failed:
         if str(result) not in known:
             logger.warning("cannot warm %s [warm-failed]", result)

@@ -5,29 +5,58 @@ It shows what is stored already. And as it shares nothing with the workers that 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 
 from jitwarm.warmer import scheduling
 from jitwarm.warmer.guesses import Guesses
 from jitwarm.warmer.items import Choices, Item
-from jitwarm.warmer.workers.protocol import ItemReply, Job, Reply
+from jitwarm.warmer.workers.pool import Pool
+from jitwarm.warmer.workers.protocol import ItemReply, Job, MakeReady, Reply
 
 
-def stored_items(items: list[Item], run: Callable[[Job], list[Reply]], guesses: Guesses | None) -> set[Item]:
-    """Those of `items` that load, each as if it were the first. `run` does a job in a fork of that one process."""
-    found: dict[Item, Choices] = {}
-    left = items
-    while left:
-        # An item can fail because an earlier one gave their callee other flags, so go on until a round loads nothing.
-        found |= (loaded := _load(left, run))
-        left = [item for item in left if item not in loaded]
-        if not loaded and not (guesses and guesses.start_missed()):
-            break
-    # It can also load only thanks to an earlier one.
-    doubtful = scheduling.in_conflict(found)
-    return found.keys() - {item for item in doubtful if not _load([item], run)}
+class Survey:
+    """Runs one job at a time, so that each is a fork of the pool's first worker."""
+
+    def __init__(self, pool: Pool, guesses: Guesses | None) -> None:
+        self._pool, self._guesses = pool, guesses
+        self.stored: set[Item] = set()  # those that load, each as if it were the first
+        if guesses:
+            pool.on_miss = guesses.wait_for
+
+    def run(self, items: list[Item]) -> None:
+        if not items:
+            self._run(scheduling.ONLY_SETUP)
+        found: dict[Item, Choices] = {}
+        while items:
+            # An earlier item may have given a callee other flags than a later one needs, so the rest get a new round.
+            found |= (loaded := self._load(items))
+            items = [item for item in items if item not in loaded]
+            if not loaded and not (self._guesses and self._guesses.start_missed()):
+                break
+        # Or the later one has loaded only thanks to those flags.
+        self.stored = found.keys() - {item for item in scheduling.in_conflict(found) if not self._load([item])}
+        if self._guesses:
+            self._guesses.stop()
+
+    def needs_nothing(self, job: Job) -> bool:
+        """Whether all of a job's items load, in its order. False where there has been no survey."""
+        return bool(self.stored) and all(map(has_loaded, self._run(_only_loading(job))))
+
+    def _load(self, items: list[Item]) -> dict[Item, Choices]:
+        replies = zip(items, self._run(_only_loading(scheduling.in_order(items))), strict=False)
+        return {item: reply.choices for item, reply in replies if isinstance(reply, ItemReply) and has_loaded(reply)}
+
+    def _run(self, job: Job) -> list[Reply]:
+        """If there are guesses it spends its time waiting for them, so then it does not count as a busy worker."""
+        with nullcontext() if self._guesses else self._pool.slots:
+            return self._pool.run_now(job)
 
 
-def _load(items: list[Item], run: Callable[[Job], list[Reply]]) -> dict[Item, Choices]:
-    replies = zip(items, run(scheduling.only_loading(scheduling.in_order(items))), strict=False)
-    return {item: reply.choices for item, reply in replies if isinstance(reply, ItemReply) and reply.needs_nothing}
+def has_loaded(reply: Reply) -> bool:
+    """Also true for an item that is skipped on this machine."""
+    return isinstance(reply, ItemReply) and reply.outcome in ("loaded", "skipped") and not reply.refused
+
+
+def _only_loading(job: Job) -> Job:
+    return Job(tuple(replace(step, only_loads=True) for step in job.steps if isinstance(step, MakeReady)))

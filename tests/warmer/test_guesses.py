@@ -95,6 +95,7 @@ LIBRARY = """
     print("jitwarm.warmer.workers.guessing" in sys.modules, seen, file=open("imports", "a"), flush=True)
 """
 APP = "import lib; print(lib.careful(np.nan), lib.double(np.ones(1)), lib.copy(np.ones(1)), lib.make(3)(2))"
+TIMINGS = "m.timings.json"
 STRICTLY = "run", "--manifest", "m.yaml", "--strict", "--no-compile", "app.py"
 
 
@@ -123,7 +124,7 @@ def importers(project, *arguments):
 
 @pytest.mark.xdist_group("guesses")
 def test_guesses_build_everything_and_one_process_proves_it(moved, recorded):
-    compiles = timings.read(str(moved.folder / "m.timings.json")).compiles.values()
+    compiles = timings.read(str(moved.folder / TIMINGS)).compiles.values()
     inherited = [each for each in compiles if each.function == "lib:missing" and dict(each.flags)["fastmath"]]
     assert [each.contested for each in inherited] == [True, False]
 
@@ -146,8 +147,8 @@ def test_only_what_an_edit_has_changed_is_guessed_again(moved):
 
 @pytest.mark.slow
 def test_wrong_guesses_cost_only_a_miss(moved, recorded):
-    text = moved.read("m.timings.json")
-    moved.write({"m.timings.json": text.replace('["fast"]', "[]").replace("lib:double", "lib:gone")})
+    text = moved.read(TIMINGS)
+    moved.write({TIMINGS: text.replace('["fast"]', "[]").replace("lib:double", "lib:gone")})
     report, guessing = importers(moved, "warm")
     assert len(report["compiled"]) == 9 and guessing.count(False) > 1
     assert moved.jitwarm(*STRICTLY).stdout == moved.python("app.py").stdout == recorded[1]
@@ -178,16 +179,48 @@ def test_a_guess_that_crashes_is_left_to_the_build(project):
 
 
 @pytest.mark.slow
+def test_a_guess_imports_nothing_that_the_manifest_does_not_name(project):
+    project.write({
+        "side.py": "open('imported', 'w').close(); callee = njit(lambda: 1)",
+        "lib.py": "from side import callee; f = njit(lambda: callee())",
+    })  # fmt: skip
+    project.jitwarm("record", "--store", "other", "-o", "m.yaml", "-c", "import lib; lib.f()")
+    assert '"entry": {"function": "side:callee"' in project.write({"lib.py": "f = njit(lambda: 1)"}).read(TIMINGS)
+    (project.folder / "imported").unlink()
+    assert "1 compiled" in project.jitwarm("warm", "m.yaml", "-j", "2").stdout
+    assert not (project.folder / "imported").exists()
+
+
+@pytest.mark.slow
+def test_an_item_that_loads_only_in_the_wrong_company_is_built(project):
+    """One store has `careful` only as it is after `hot`, and the other only as it is when it comes first."""
+    library = """
+        missing = njit(lambda x: x != x)
+        hot, careful = njit(fastmath=True)(lambda x: missing(x)), njit(lambda x: not missing(x))
+    """
+    entries = "functions:\n- {function: 'lib:hot', signatures: f8}\n- {function: 'lib:careful', signatures: f8%s}"
+    project.write({"lib.py": library, "m.yaml": entries % "", "after.yaml": entries % ", after: ['lib:hot']"})
+    project.jitwarm("run", "-c", "import lib; lib.hot(1.0), lib.careful(1.0)")
+    assert "1 stored, 0 skipped, 1 failed" in project.jitwarm("check", "--stored", "m.yaml", status=1).stdout
+    assert "compiled lib:careful" in project.jitwarm("warm", "m.yaml").stdout
+    project.jitwarm("run", "--strict", "-c", "import lib; lib.careful(1.0)")
+
+    project.store = project.root / "other"
+    project.jitwarm("run", "-c", "import lib; lib.careful(1.0)")
+    assert "2 compiled" in project.jitwarm("warm", "after.yaml").stdout
+
+
+@pytest.mark.slow
 def test_timings_are_written_again_only_when_the_manifest_changes(moved):
     def functions():
-        return {each.function for each in timings.read(str(moved.folder / "m.timings.json")).compiles.values()}
+        return {each.function for each in timings.read(str(moved.folder / TIMINGS)).compiles.values()}
 
-    before = moved.read("m.timings.json")
+    before = moved.read(TIMINGS)
     moved.jitwarm("record", "-o", "m.yaml", "app.py")
-    assert moved.read("m.timings.json") == before
+    assert moved.read(TIMINGS) == before
     moved.write({"more.py": "import lib; lib.missing(1)", "main.py": "njit(lambda: 1)()"})
     moved.jitwarm("record", "-o", "m.yaml", "more.py")
-    assert "lib:careful" in functions() and moved.read("m.timings.json").count("\n") == before.count("\n") + 1
+    assert "lib:careful" in functions() and moved.read(TIMINGS).count("\n") == before.count("\n") + 1
     moved.jitwarm("record", "--replace", "-o", "m.yaml", "main.py")
     assert functions() == {"__main__:<lambda>"}
 

@@ -5,11 +5,15 @@ It takes them in any order, so each gets the flags that it inherited in the reco
 
 from __future__ import annotations
 
+import os
+import sys
 from contextlib import nullcontext
 
 from jitwarm.cache import prefetch
+from jitwarm.core import origins
 from jitwarm.core.compiling import shared
-from jitwarm.manifest.resolve import listing
+from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.manifest.resolve import find, listing
 from jitwarm.manifest.resolve.find import Finder
 from jitwarm.numba_api import flags
 from jitwarm.warmer.timings import Compile, Name, Timings
@@ -19,8 +23,9 @@ from jitwarm.warmer.workers.postponing import Postponed
 class Guesser:
     """Make it before the manifest's modules are imported."""
 
-    def __init__(self, timings: Timings, finder: Finder) -> None:
+    def __init__(self, timings: Timings, finder: Finder, manifest: Manifest) -> None:
         self._timings, self._finder = timings, finder
+        self._scripts = {os.path.realpath(each.script) for each in manifest.entries if each.script and not each.capture}
         self._contested = {name for name, each in timings.compiles.items() if each.contested}  # and not yet loaded
         self._postponed = Postponed()
         shared.routine_fastmath.update({name: (fastmath, "") for name, fastmath in timings.routine_fastmath.items()})
@@ -34,11 +39,19 @@ class Guesser:
         self._make_ready(self._timings.compiles[name])
 
     def _make_ready(self, guess: Compile) -> None:
-        if self._postponed.compile(guess.function, guess.signature) or guess.entry is None:
+        entry = guess.entry
+        if self._postponed.compile(guess.function, guess.signature) or not entry or self._runs_unlisted_code(entry):
             return
-        with flags.inheriting(guess.flags) if guess.flags else nullcontext():
-            requests = listing.requests(self._finder, guess.entry, guess.entry.signatures[0].text)
-        for request in requests[:1] if guess.flags else requests:
+        requests = listing.requests(self._finder, entry, entry.signatures[0].text)
+        for request in requests[:1] if guess.flags else requests:  # a listed signature brings others along
             self._postponed.catch_up_on_callees(request)
             with flags.inheriting(guess.flags) if guess.flags else nullcontext():
                 prefetch.make_ready(request)
+
+    def _runs_unlisted_code(self, entry: Entry) -> bool:
+        """Stale timings may name a module that nothing imports any more, and importing it could do anything."""
+        if entry.capture:
+            return False
+        if entry.script and os.path.realpath(entry.script) not in self._scripts:
+            return True
+        return not all(name in sys.modules or origins.is_toolchain_module(name) for name in find.modules(entry))

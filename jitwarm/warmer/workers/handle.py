@@ -101,7 +101,7 @@ class Worker:
             self._pipes.to.flush()
 
     def run(
-        self, steps: tuple[Step, ...], needs_fork: bool, on_event: OnEvent, has_other_work: Callable[[], bool] = bool
+        self, steps: tuple[Step, ...], needs_fork: bool, on_event: OnEvent, has_other_work: Callable[[], bool]
     ) -> Iterator[Reply]:
         """A reply for each step, up to one that crashed. With `needs_fork` the steps must leave the worker as it is."""
         self._write((steps, needs_fork))

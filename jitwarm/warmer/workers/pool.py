@@ -56,11 +56,8 @@ class Pool:
         queue = deque(jobs)
         errors: list[BaseException] = []
 
-        def has_other_work() -> bool:
-            return not all(job.was_deferred for job in queue.copy())
-
         def run(job: Job) -> None:
-            replies = self.run_now(job, bool if job.was_deferred else has_other_work)
+            replies = self.run_now(job, lambda: not job.was_deferred and any(not j.was_deferred for j in queue.copy()))
             if left := tuple(step for step, reply in zip(job.steps, replies, strict=False) if type(reply) is Deferred):
                 queue.append(Job(left, was_deferred=True))
 
@@ -82,7 +79,7 @@ class Pool:
         if errors:
             raise errors[0]
 
-    def run_now(self, job: Job, has_other_work: Callable[[], bool] = bool) -> list[Reply]:
+    def run_now(self, job: Job, has_other_work: Callable[[], bool] = lambda: False) -> list[Reply]:
         """Run a job from this thread, and start one more worker if none is idle. Closing cuts the replies short."""
         replies: list[Reply] = []
 
@@ -124,7 +121,7 @@ class Pool:
                 order = self._order
                 self._workers.append(worker := Worker(order, self._limit, self.on_miss, clones))
             steps = tuple(step for step in setup if step not in dict(order.broken))
-            for number, reply in enumerate(worker.run(steps, False, self._on_event) if steps else ()):
+            for number, reply in enumerate(worker.run(steps, False, self._on_event, lambda: False) if steps else ()):
                 self._on_reply(steps[number], reply)
                 if isinstance(reply, Crashed):
                     with self._lock:

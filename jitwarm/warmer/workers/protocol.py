@@ -129,11 +129,7 @@ class ItemReply:
     choices: Choices = field(default_factory=dict)
     write_error: str = ""  # why the store's folder did not take it
     crashed: bool = False
-    refused: bool = False  # it would have compiled something, but was only to load
-
-    @property
-    def needs_nothing(self) -> bool:
-        return self.outcome in ("loaded", "skipped") and not self.refused
+    refused: bool = False  # it was only to load, and it or an entry in its `after` would have compiled something
 
 
 class Returned(NamedTuple):

@@ -82,6 +82,7 @@ class StepRunner(Subscriber):
         self._guesser: Guesser | None = None
         self._in_users_code = False
         self._replayed: set[int] = set()
+        self._refused: set[int] = set()  # the entries with a reply that was `refused`
         self._reported: set[Pair] = set()
         self._by_name = order.manifest.positions_by_name()
         # Only the parent knows all the entries that must stay, so it does the evicting.
@@ -129,7 +130,9 @@ class StepRunner(Subscriber):
 
     def _wait_for_guess(self, request: Request) -> bool:
         is_a_miss = bool(compiling.thread.open)  # a `@jit` function also calls this before it has been looked up
-        return is_a_miss and bool(self._ask(MissQuery(request.label, request.signature, self._in_users_code)))
+        may_wait = self._only_loads or self._in_users_code  # a job that a call is waiting for compiles at once
+        query = MissQuery(request.label, request.signature, self._in_users_code) if is_a_miss and may_wait else None
+        return bool(query and self._ask(query))
 
     def finished(self, event: Event, request: Request) -> None:
         self._events.append(event)
@@ -182,7 +185,7 @@ class StepRunner(Subscriber):
         importlib.import_module("numba")  # first, as hooking it imports some of what the next line does
         from jitwarm.warmer.workers.guessing import Guesser
 
-        self._guesser = Guesser(timings, self._finder)
+        self._guesser = Guesser(timings, self._finder, self._order.manifest)
         return Done()
 
     def _guess(self, name: Name) -> Done:
@@ -243,12 +246,15 @@ class StepRunner(Subscriber):
     def _replay(self, number: int) -> None:
         """Make ready the entries that this one's `after` names, and theirs before them."""
         self._replayed.add(number)
-        for name in self._entries[number].after if self._order.mode != "resolve" else ():
-            for other in self._by_name.get(name.replace(":", "."), ()):
-                if other not in self._replayed:
-                    self._replay(other)
-                    for text in listing.texts(self._entries[other]):
-                        self._try_item((other, text))
+        for other in self._predecessors(number) if self._order.mode != "resolve" else ():
+            if other not in self._replayed:
+                self._replay(other)
+                for text in listing.texts(self._entries[other]):
+                    self._try_item((other, text))
+
+    def _predecessors(self, number: int) -> list[int]:
+        names = (name.replace(":", ".") for name in self._entries[number].after)
+        return [other for name in names for other in self._by_name.get(name, ())]
 
     def _try_item(self, item: Item) -> ItemReply:
         started, reply = time.perf_counter(), ItemReply()
@@ -265,7 +271,10 @@ class StepRunner(Subscriber):
         finally:
             self._refuses_compiles = False
         reply.keys += [event.key for event in self._events]
-        reply.refused = any(event.outcome == "refused" for event in self._events)
+        lacks_predecessor = not self._refused.isdisjoint(self._predecessors(item[0]))
+        if lacks_predecessor or any(event.outcome == "refused" for event in self._events):
+            reply.refused = True
+            self._refused.add(item[0])
         reply.write_error = reply.unstored and _write_error()
         reply.seconds = time.perf_counter() - started
         return reply
