@@ -1,5 +1,7 @@
 """`warm(background=True)`. A compile is held up on purpose wherever a test needs one to be unfinished."""
 
+import re
+
 import psutil
 import pytest
 
@@ -179,7 +181,8 @@ def test_forking_at_any_moment(project):
         assert [os.waitpid(child, 0)[1] for child in children] == [0] * len(children)
         assert report.wait().ok
     """)
-    assert not done.stderr
+    # A child that gets to `quick` before any worker compiles it, and says so.
+    assert re.fullmatch(r"(lib:quick compiled for [^[]*\[not-warmed]\n)*", done.stderr), done.stderr
 
 
 @pytest.mark.slow
