@@ -22,14 +22,14 @@ from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 from jitwarm.fingerprint.extension_match import with_extensions
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.findings import ByIdentity
-from jitwarm.fingerprint.keys import Reader
+from jitwarm.fingerprint.keys import Reader, derived_types
 from jitwarm.fingerprint.traces import Trace
 from jitwarm.fingerprint.values import CachedFunction
 from jitwarm.fingerprint.walk import makes_up_attributes
 from jitwarm.linking.pickling import EntryPacker
 
 _NAMES_OF_LINES = frozenset({"firstlineno", "co_firstlineno"})
-_BRING_IN_OBJECTS = frozenset({"globals", "attribute", "import", "answer", "cached call", "cached attribute"})
+_BRING_IN_OBJECTS = frozenset({"globals", "attribute", "import", "answer", "cached call", "cached property"})
 _NAMES_OF_PICKLING = frozenset({"dumps", "serialize_object", "serialize_uncached"})  # which reads every attribute
 
 
@@ -100,6 +100,12 @@ class Completion:
         if finding not in self.findings and finding not in self._pending:
             self._pending[finding] = findings.read(self._reader, finding)
 
+    def _propose_as_first_read(self, finding: Finding, reached_by: Node) -> None:
+        """Numba may have kept what extension code made of an earlier value."""
+        trace = Trace()
+        trace.note(self._reader, finding, reached_by.label)
+        self._take_trace(trace)
+
     def _first_time(self, key: object) -> bool:
         new = key not in self._done
         self._done.add(key)
@@ -169,15 +175,24 @@ class Completion:
 
     def _note_what_is_named(self, node: Node) -> None:
         """Caches and lazy modules fill as they are used. The key leaves them out, so code that names them adds them."""
-        reads_all = self.graph.computes_names or not _NAMES_OF_PICKLING.isdisjoint(self.graph.names)
-        for owner, name in node.caches:
-            if (reads_all or name in self.graph.names) and self._first_time(("cache", id(owner), name)):
+        for owner, name in node.cached_properties:
+            if self._is_newly_named(owner, name):
                 is_filled = name in instances.attributes(owner)
-                self._propose_as_now(Finding("cached attribute", (ByIdentity(owner), name, is_filled)))
+                self._propose_as_first_read(Finding("cached property", (ByIdentity(owner), name, is_filled)), node)
+        for owner, name, before in node.tables:
+            if self._is_newly_named(owner, name):
+                self._propose_as_first_read(Finding("derived types", (ByIdentity(owner), name)), node)
+                if before != derived_types(owner, vars(owner)[name]):
+                    self._doubt(node, f"{name} of {origins.label(type(owner))} changes, and a load would not change it")
         module = node.subject
         if node.runs_at_compile_time and issubclass(type(module), ModuleType) and makes_up_attributes(module):
             for name in sorted(origins.namespace(module).keys() & self.graph.names):
                 self._propose_as_now(Finding("attribute", (module, (name,), True)))
+
+    def _is_newly_named(self, owner: object, name: str) -> bool:
+        names = self.graph.names
+        is_named = name in names or self.graph.computes_names or not _NAMES_OF_PICKLING.isdisjoint(names)
+        return is_named and self._first_time(("attribute", id(owner), name))
 
     def _examine(self, node: Node) -> None:
         unseen = self._request.target != "cpu" or traces.traces.missed_a_run

@@ -166,6 +166,17 @@ def _compile_here(request: Request) -> str:
     return event.unstored if event else ""
 
 
+@contextmanager
+def undone(request: Request) -> Iterator[None]:
+    """Afterwards, take the callees that were compiled or loaded in this block out of sight again."""
+    with _journal() as journal:
+        try:
+            yield
+        finally:
+            with faults.tolerate(Skipped):
+                _withdraw(request, journal, look_up(request).graph)
+
+
 def _starts_threads(request: Request, graph: Graph | None) -> bool:
     recipes = [backend.recipe(s) for s in _subjects(request, graph) if (backend := backend_for(s))]
     options = [recipe[1].options for recipe in recipes if recipe]

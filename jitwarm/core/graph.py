@@ -35,7 +35,9 @@ class Node:
         self.computes_names = False  # its code makes up attribute names
         self.attributes: set[tuple[int, str]] = set()  # of modules, by id, that its facts cover
         self.lazy_reads: list[tuple[Any, tuple[str, ...]]] = []  # attributes that a lazy module would have to make
-        self.caches: list[tuple[Any, str]] = []  # attributes that fill as they are used, and so are not in its facts
+        # These two fill as they are used, and so are not in its facts. Each item starts with an owner and a name.
+        self.cached_properties: list[tuple[Any, str]] = []
+        self.tables: list[tuple[Any, str, dict[Any, Any]]] = []  # of derived types, with those that were in it
         self.doubts: list[Doubt] = []
         self.unwatched = False  # the functions among its children run where no watch is on
         self.has_own_pipeline = False  # so the compiler may read any value, not just those that Numba can type

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
 import threading
 import weakref
@@ -26,7 +27,7 @@ from jitwarm.core import faults, origins
 from jitwarm.core.digests import digest
 from jitwarm.core.graph import Graph
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint.bytecode import nested_code, reads
+from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.walk import cell_contents
 
 _CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl", "key"})
@@ -35,6 +36,7 @@ _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
 _DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
 # All that is in the subclass which `infer_global` makes of a template.
 _ONLY_A_KEY = frozenset({"key", "__module__", "__doc__", "__abstractmethods__", "_abc_impl"})
+_IN_A_METHOD = re.compile(r"(\w+)\.(?:_init_once\w*|generic|generic_resolve|resolve_\w+)\.<locals>\.")
 _DECORATING_MODULES = ("extending", "imputils", "templates")
 _runs_foreign_code: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
@@ -294,14 +296,11 @@ def _is_made_by_a_template(lowering: Any) -> bool:
 
 
 def _is_in_a_method(lowering: Any) -> bool:
-    """Whether it is defined in a method of the template that it closes over."""
-    if type(lowering) is not FunctionType or not lowering.__closure__ or origins.is_toolchain(lowering):
+    """Whether it is defined in one of the methods by which Numba sets up a template, or asks it."""
+    if type(lowering) is not FunctionType or not (found := _IN_A_METHOD.match(lowering.__qualname__)):
         return False
-    held = map(cell_contents, lowering.__closure__)
-    classes = (each if issubclass(type(each), type) else type(each) for each in held)
-    parts = (_template_parts(cls).values() for cls in classes if issubclass(cls, templates.AttributeTemplate))
-    methods = (part for each in parts for part in each if type(part) is FunctionType)
-    return any(code is lowering.__code__ for method in methods for code in nested_code(method.__code__))
+    cls = lowering.__globals__.get(found[1])
+    return isinstance(cls, type) and issubclass(cls, templates.AttributeTemplate | templates.FunctionTemplate)
 
 
 def _from_table(kind: str, table: dict[Any, Any], known: dict[Any, Registration]) -> Iterator[tuple[Any, Registration]]:

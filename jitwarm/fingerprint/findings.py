@@ -28,7 +28,7 @@ from jitwarm.fingerprint.answers import Answer, OverloadCall
 from jitwarm.fingerprint.bytecode import Chain, reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.ingredients import SETTINGS
-from jitwarm.fingerprint.keys import Reader
+from jitwarm.fingerprint.keys import Reader, derived_types
 from jitwarm.fingerprint.walk import ABSENT, installed_version
 
 
@@ -195,15 +195,22 @@ def _cached_call(reader: Reader, node: Node, function: Any, call: CachedCall, ma
     reader.fact(node, "result", call.result(function) if may_run or call in cached_calls(function) else ABSENT, True)
 
 
-def _cached_attribute(reader: Reader, node: Node, held: ByIdentity, name: str, was_filled: bool) -> None:
-    """An attribute that fills as it is used. If it was filled after the compile, a load fills it too."""
+def _cached_property(reader: Reader, node: Node, held: ByIdentity, name: str, was_filled: bool) -> None:
+    """If it was filled after the compile and is not here, this works it out, and then empties it again."""
     owner = held.value
     node.label, node.runs_at_compile_time = origins.label(type(owner)), True
-    value = instances.attributes(owner).get(name, ABSENT)
-    if value is ABSENT and was_filled:
+    before = instances.attributes(owner)
+    if (value := before.get(name, ABSENT)) is ABSENT and was_filled:
         with faults.tolerate(Exception):
             value = getattr(owner, name)
+        for filled in set(instances.cached_properties(type(owner))) - before.keys():
+            vars(owner).pop(filled, None)
     reader.fact(node, f"attribute {name}", value, True)
+
+
+def _derived_types(reader: Reader, node: Node, held: ByIdentity, name: str) -> None:
+    node.label, node.runs_at_compile_time = origins.label(type(held.value)), True
+    reader.fact(node, f"attribute {name}", derived_types(held.value, vars(held.value)[name]), True)
 
 
 def _answer(reader: Reader, node: Node, call: OverloadCall, implemented: bool, kept: bool) -> None:
@@ -254,7 +261,8 @@ _KINDS: dict[str, Callable[..., None]] = {
     "file": _file,
     "logger": _logger,
     "cached call": _cached_call,
-    "cached attribute": _cached_attribute,
+    "cached property": _cached_property,
+    "derived types": _derived_types,
     "answer": _answer,
     "typing function": _typing_function,
     "first signature": _first_signature,

@@ -245,16 +245,27 @@ class Reader(Walker):
         elif origins.is_toolchain(type(t)) and not isinstance(t.key, str):
             state = t.key
         else:
-            tables = [] if origins.is_toolchain(type(t)) else _private_tables(t)
-            node.caches += [(t, name) for name in tables]
             attributes = {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES}
-            state = ADDRESS.sub("", t.name), attributes | dict.fromkeys(tables)
+            if not origins.is_toolchain(type(t)):
+                attributes = _without_derived_types(t, attributes, node)
+            state = ADDRESS.sub("", t.name), attributes
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_toolchain(type(t)))})"
 
 
-def _private_tables(numba_type: object) -> list[str]:
-    """An extension's type may keep in these the types that have been derived from it so far."""
-    return [name for name, value in vars(numba_type).items() if name.startswith("_") and type(value) is dict]
+def derived_types(numba_type: object, table: dict[Any, Any]) -> dict[Any, Any]:
+    """An extension's type may keep, in a private dict, the types that have been made from it so far."""
+    inner = ((key, each) for key, each in table.items() if issubclass(type(each), types.Type))
+    return {key: each for key, each in inner if any(part is numba_type for part in vars(each).values())}
+
+
+def _without_derived_types(t: object, attributes: dict[str, Any], node: Node) -> dict[str, Any]:
+    for name, table in attributes.items():
+        if name.startswith("_") and type(table) is dict:
+            derived = derived_types(t, table)
+            attributes[name] = {key: each for key, each in table.items() if key not in derived}
+            node.tables.append((t, name, derived))
+            node.refer(t, False, "")  # so that an entry names this very type, and holds no copy of it
+    return attributes
 
 
 def _refusing_address(value: object) -> object:

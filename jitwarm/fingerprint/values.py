@@ -204,7 +204,7 @@ class Values:
             return self._library_state(value, node, at_compile_time)
         if (state := instances.state(value)) is None:
             return node.doubt(f"the state of a {kind.__qualname__} cannot be read")
-        node.caches += [(value, name) for name in instances.cached_properties(kind)]
+        node.cached_properties += [(value, name) for name in instances.cached_properties(kind)]
         node.refer(value, False, "")  # so that an entry can name it, as when code holds it by its `id`
         return f"{self.text(kind, node, True)}<{self._each(state, node, True)}>"
 

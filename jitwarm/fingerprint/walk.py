@@ -142,12 +142,15 @@ class Walker(Values):
     ) -> None:
         """Add the globals that some code reads. `names` has every attribute that this code could be asking for."""
         node.names |= names
-        if node.runs_at_compile_time and not _FORMATS.isdisjoint(names):  # as in "{0.gain}"
-            node.names |= {name for text in names if "{" in text for name in re.findall(r"\.(\w+)", text)}
         node.computes_names |= node.runs_at_compile_time and not _MAKES_UP_NAMES.isdisjoint(names)
         for chain in chains:
             given = values.get(chain[0], ABSENT) if values else ABSENT
             self._read(node, "global", chain, global_value(namespace, chain[0]) if given is ABSENT else given)
+        if node.runs_at_compile_time and not _FORMATS.isdisjoint(names):  # as in "{0.gain}", a constant or a global
+            fields = (
+                field for text in (*names, *node.facts.values()) for field in re.findall(r"\{\w*[.[][^{}]*", text)
+            )
+            node.names |= {name for field in fields for name in re.findall(r"\.(\w+)", field)}
 
     def lines(self, node: Node, function: FunctionType) -> None:
         """For code with debug information, which holds its line numbers and the name of its file."""

@@ -66,7 +66,7 @@ class _Watch:
         return new
 
     def _on_function(self, frame: FrameType) -> None:
-        if (trace := self._trace_of(frame)) and self._first_time(id(trace), id(frame.f_code), id(frame.f_globals)):
+        if (trace := self.trace_of(frame)) and self._first_time(id(trace), id(frame.f_code), id(frame.f_globals)):
             trace.note_code(Reader(), frame.f_code, frame.f_globals, nested=False)
             self._ran.append((trace, frame))
 
@@ -119,11 +119,11 @@ class _Watch:
     def note(self, frame: FrameType, finding: Finding, *, inclusive: bool = False) -> None:
         """Charge it to the program's function that led to `frame`, or with `inclusive` perhaps to that frame itself."""
         caller = self._caller(frame if inclusive else frame.f_back)
-        if caller and (trace := self._trace_of(caller)) and self._first_time(id(trace), finding):
+        if caller and (trace := self.trace_of(caller)) and self._first_time(id(trace), finding):
             trace.note(Reader(), finding, code_label(caller.f_code, caller.f_globals))
 
     def _doubt(self, frame: FrameType, what: str) -> None:
-        if (caller := self._caller(frame)) and (trace := self._trace_of(caller)):
+        if (caller := self._caller(frame)) and (trace := self.trace_of(caller)):
             label = code_label(caller.f_code, caller.f_globals)
             trace.doubt(label, f"{label} {what}")
 
@@ -133,7 +133,7 @@ class _Watch:
             frame = frame.f_back
         return frame if frame and _whose(frame) == "program" else None
 
-    def _trace_of(self, frame: FrameType | None) -> Trace | None:
+    def trace_of(self, frame: FrameType | None) -> Trace | None:
         """That of the outermost function of the program's on the way from Numba to `frame`."""
         outermost = None
         while frame and frame is not self._base:
@@ -209,7 +209,9 @@ def object_by_id(address: int) -> object:
         return None
     frame = watcher.ids[-1]
     named = (*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names))
-    for each in (*named, *(node.subject for node in nodes_in_sight())):
+    read = trace.findings.values() if (trace := watcher.trace_of(frame)) else ()
+    reached = (*(node.subject for node in nodes_in_sight()), *(child for node in read for child, _ in node.children))
+    for each in (*named, *reached):
         if id(each) == address:
             watcher.ids.pop()
             return each

@@ -138,6 +138,20 @@ class EntryPacker:
     def functions(self) -> Iterator[tuple[int, FunctionType]]:
         return ((number, node.function) for number, node in enumerate(self.graph.nodes) if node.function is not None)
 
+    def finds_by_name(self, thing: object) -> bool:
+        return self.variable_of(thing) is not None
+
+    def variable_of(self, value: object) -> tuple[Any, ...] | None:
+        """The cell or the global in which one of the graph's functions has `value`."""
+        for number, function in self.functions():
+            for position, cell in enumerate(function.__closure__ or ()):
+                if cell_contents(cell) is value:
+                    return "cell", number, position
+            for name, *_ in reads(function.__code__).globals:
+                if global_value(function.__globals__, name) is value:
+                    return "global", number, name
+        return None
+
     def dumps(self, value: object) -> bytes:
         file = io.BytesIO()
         try:
@@ -170,10 +184,18 @@ class _EntryPickler(IdentityPickler):
         if kind is Namespace:
             return self._namespace(thing.names, thing.code)
         if kind is Live:
-            return self._live(thing.value)
+            if place := self._packer.variable_of(thing.value):
+                return place
+            raise Unstorable(f"its object-mode code holds a {type(thing.value).__name__}; {_KEEP_IN_A_GLOBAL}")
         if kind is Registration or kind is addresses.Address or kind is CachedFunction:
             raise Unstorable(f"it holds an object that another process could not find; {_KEEP_IN_A_GLOBAL}")
         return None
+
+    def reducer_override(self, thing: Any) -> Any:
+        if type(thing) is Reference and thing.kind == "identity" and not self._packer.reaches(thing.subject):
+            is_named = self._packer.finds_by_name(thing.subject)  # as a list is, which has no place in the graph
+            return Reference, (thing.kind, Live(thing.subject) if is_named else thing.subject)
+        return super().reducer_override(thing)
 
     def _namespace(self, names: dict[str, Any], code: object) -> tuple[Any, ...]:
         sharing = {n: function.__code__ for n, function in self._packer.functions() if function.__globals__ is names}
@@ -183,16 +205,6 @@ class _EntryPickler(IdentityPickler):
         if self._packer.namespaces_by_name and module is not None and origins.namespace(module) is names:
             return "module's globals", origins.module_name(names["__name__"])
         raise Unstorable("it reads the globals of generated code")
-
-    def _live(self, value: object) -> tuple[Any, ...]:
-        for number, function in self._packer.functions():
-            for position, cell in enumerate(function.__closure__ or ()):
-                if cell_contents(cell) is value:
-                    return "cell", number, position
-            for name, *_ in reads(function.__code__).globals:
-                if global_value(function.__globals__, name) is value:
-                    return "global", number, name
-        raise Unstorable(f"its object-mode code holds a {type(value).__name__}; {_KEEP_IN_A_GLOBAL}")
 
 
 def _by_name(thing: Any) -> Reduction | None:

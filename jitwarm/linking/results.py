@@ -90,6 +90,8 @@ def _portable(reference: Reference, packer: Packer) -> Reference:
         return Reference("unread", None)
     if origins.is_numbas_object(subject):  # the packer may find it by name
         return reference
+    if reference.kind == "identity" and packer.finds_by_name(subject):
+        return reference
     raise Unstorable(f"extension code holds a {type(subject).__name__} by its address; keep that in a global")
 
 

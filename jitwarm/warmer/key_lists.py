@@ -10,6 +10,7 @@ import os
 import sys
 
 from jitwarm.core.digests import digest
+from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve import find
 from jitwarm.manifest.yaml import document
@@ -23,7 +24,8 @@ def remember(store: Store, manifest: Manifest) -> None:
     """Call this after the builds. Each has protected the entries that it used."""
     parsed = ParsedManifests(store.path)  # a program may get the store read-only, and could not add this itself
     for path in manifest.files:
-        document.from_text(document.read_text(path), lambda line, message: None, parsed)
+        with tolerate(document.Unreadable):  # it has been edited or removed during the build
+            document.from_text(document.read_text(path), lambda line, message: None, parsed)
     parsed.save(store)
     if _has_unforeseeable_keys(manifest):
         entries = filter(None, (store.peek(*pair) for pair in store.protected()))

@@ -50,7 +50,8 @@ class Editor:
     def _insert(self, line: int, indent: int, lines: Sequence[str]) -> None:
         # Where several blocks end on one line, the innermost must be continued first.
         offset = self._offset((line, 0))
-        self._edits.append((offset, -indent, offset, "".join(f"{' ' * indent}{text}\n" for text in lines)))
+        depth = 2 * indent + lines[0].startswith("-")  # a list may have the same indentation as its key
+        self._edits.append((offset, -depth, offset, "".join(f"{' ' * indent}{text}\n" for text in lines)))
 
     def _above(self, line: int) -> int:
         """Where to insert before `line`: above any comment on it, so that the two stay together."""

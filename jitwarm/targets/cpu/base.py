@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
+from contextlib import nullcontext
 from typing import Any
 
 import numba
@@ -29,9 +30,13 @@ class CpuRequest(NumbaRequest):
 
     def compile_aside(self) -> Any:
         """Like `compile_copy`, and nothing is refused, logged or stored."""
+        from jitwarm.cache import prefetch
+
         with Attempt(self) as attempt, flags.inheriting(self.flags):
             attempt.compile_quietly()
-            return self.compile_copy()
+            # Before the program's own call, its callees must not stay compiled.
+            with prefetch.undone(self) if self.existing() is None else nullcontext():
+                return self.compile_copy()
 
     def compile_copy(self) -> Any:
         """A result that is installed nowhere. A loaded one gets its inferred types and its metadata from this."""

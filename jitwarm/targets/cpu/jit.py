@@ -80,6 +80,12 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     return found
 
 
+def _as_first_class(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
+    if is_offered(dispatcher, args := tuple(signature.args)):
+        del dispatcher.overloads[args]  # Numba compiles it in its own way, which may declare the return type
+    return _chosen(original, dispatcher, signature)
+
+
 def _for_pycc(original: Original, dispatcher: Dispatcher, signature: Any, result: CompileResult) -> Any:
     """Code from the store's time holds names that only jitwarm can bind, so a module built ahead gets a plain copy."""
     args = tuple(result.signature.args)
@@ -144,7 +150,7 @@ class Jit(CpuBackend):
 
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(Dispatcher, "get_overload", _chosen)
-        patches.wrap(Dispatcher, "get_compile_result", _chosen)
+        patches.wrap(Dispatcher, "get_compile_result", _as_first_class)
         patches.wrap(Dispatcher, "disable_compile", _disable_compile)
         patches.wrap(Dispatcher, "recompile", _recompile)
         patches.wrap(types.UndefinedFunctionType, "get_precise", _precise)

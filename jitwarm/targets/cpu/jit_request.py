@@ -7,10 +7,10 @@ import weakref
 from typing import Any
 
 from numba.core import cpu_options
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from jitwarm.cache import loading
+from jitwarm.cache.attempt import Attempt
 from jitwarm.cache.plan import look_up
 from jitwarm.core import origins, registry
 from jitwarm.core.compiling import taking_notes
@@ -55,9 +55,11 @@ class Offer:
     @functools.cached_property
     def _result(self) -> Any:
         request = JitRequest(self._owner(), *self._request)
-        with global_compiler_lock, taking_notes(None), tolerate(Unloadable):
-            if (plan := look_up(request).plan) is not None:
-                return loading.link(plan)[request.slot]
+        with Attempt(request) as attempt, tolerate(Unloadable):
+            attempt.compile_quietly()  # linking a jitclass compiles its getters
+            with taking_notes(None):
+                if (plan := look_up(request).plan) is not None:
+                    return loading.link(plan)[request.slot]
         return request.compile_aside()
 
 
@@ -131,11 +133,12 @@ class JitRequest(CpuRequest):
         self.owner.compile(self.args if self.return_type is None else self.return_type(*self.args))
 
     def offer(self, blobs: dict[str, bytes], packer: Packer, result: Any) -> None:
-        if self.owner._can_compile and self.args not in self.owner.overloads:
-            known = result or packer.loads(blobs["result"])
-            if not known.objectmode:
-                self.owner.overloads[self.args] = Offer(self, known.signature)
-                _offers.functions.add(self.owner)
+        # To see whether such a signature fits a jitted caller's arguments, Numba would compile the function passed.
+        if not self.owner._can_compile or "FunctionType" in self.signature:
+            return
+        if not (known := result or packer.loads(blobs["result"])).objectmode:
+            self.owner.overloads.setdefault(self.args, Offer(self, known.signature))
+            _offers.functions.add(self.owner)
 
     def withdraw(self) -> bool:
         if not self.owner._can_compile or self.args not in self.owner.overloads:

@@ -699,7 +699,7 @@ type-holds-an-object-with-cached-properties:
       print(number, same is unit)
   steps:
   - {args: pass, prints: 8 True}
-  - {args: '"unit.report, unit.double; unit._numba_type_._derived[1] = 2"', prints: 8 True, warm: true}
+  - {args: '"unit.report, unit.double; t = unit._numba_type_; t._derived[1] = numba.types.Optional(t)"', prints: 8 True, warm: true}
   - {args: '"unit.double = 9"', prints: 9 True}
   - {args: pass, prints: 8 True, warm: true}
 intrinsic-reads-a-private-table-of-its-type:
@@ -769,3 +769,267 @@ intrinsic-names-an-llvm-type-that-may-have-been-printed:
   steps:
   - {args: print, prints: '5'}
   - {args: quiet, prints: '5', warm: true}
+private-table-of-a-type-inside-a-tuple:
+  files:
+    ext.py: |
+      from numba.core import types
+      from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
+      class Row:
+          def __init__(self, **columns): self.columns = columns
+      class RowType(types.Type):
+          def __init__(self, columns):
+              self._columns = dict(columns)
+              super().__init__("Row")
+          @property
+          def key(self): return tuple(self._columns.items())
+      typeof_impl.register(Row)(lambda value, c: RowType(value.columns))
+      register_model(RowType)(models.OpaqueModel)
+      unbox(RowType)(lambda typ, obj, c: NativeValue(c.context.get_dummy_value()))
+      @intrinsic
+      def offset(typing, row):
+          return types.int64(row), lambda context, *_: context.get_constant(types.int64, row._columns["x"])
+    main.py: |
+      import sys
+      from ext import Row, offset
+      print(njit(lambda rows: offset(rows[0]))((Row(x=int(sys.argv[1])),)))
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+private-table-of-a-global-type:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      class Tagged(numba.types.Dummy):
+          def __init__(self, table):
+              self._table = table
+              super().__init__("Tagged")
+          @property
+          def key(self): return tuple(self._table.items())
+      tagged = Tagged({"gain": int(sys.argv[1])})
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, tagged._table["gain"])
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+load-fills-a-cached-property-that-no-compile-read:
+  slow: true
+  files:
+    main.py: |
+      import functools, sys
+      class Config:
+          def __init__(self): self.gain, self.items = 2, []
+          @functools.cached_property
+          def count(self): return len(self.items)
+      config = Config()
+      @numba.extending.intrinsic
+      def scaled_length(typing, values):
+          return numba.int64(values), lambda context, *_: context.get_constant(numba.int64, config.gain * values.count)
+      if sys.argv[1] == "early": config.count
+      n = njit(lambda t: scaled_length(t))((1, 2))
+      config.items.append(n)
+      print(n, config.count)
+  steps:
+  - {args: early, prints: 4 0}
+  - {args: late, prints: 4 1}
+cached-property-changes-between-two-compiles:
+  slow: true
+  files:
+    main.py: |
+      import functools, sys
+      class Config:
+          @functools.cached_property
+          def gain(self): return 2
+      config = Config()
+      @numba.extending.intrinsic
+      def gain(typing):
+          value = config.gain
+          return numba.int64(), lambda context, *_: context.get_constant(numba.int64, value)
+      f, g = njit(lambda: gain()), njit(lambda: gain() + 100)
+      if sys.argv[1] == "both": f()
+      config.gain = 9
+      print(g())
+  steps:
+  - {args: both, prints: '102'}
+  - {args: one, prints: '109'}
+type-keeps-a-memo-in-a-private-dict:
+  slow: true
+  files:
+    ext.py: |
+      from numba.core import types
+      from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
+      class Row: pass
+      class RowType(types.Type):
+          def __init__(self):
+              self.names, self._offsets = ("w", "x"), {}
+              super().__init__("Row")
+          def offset(self, name):
+              if name not in self._offsets: self._offsets[name] = 8 * self.names.index(name)
+              return self._offsets[name]
+      typeof_impl.register(Row)(lambda value, c: RowType())
+      register_model(RowType)(models.OpaqueModel)
+      unbox(RowType)(lambda typ, obj, c: NativeValue(c.context.get_dummy_value()))
+      @intrinsic
+      def offset(typing, row):
+          return types.int64(row), lambda context, *_: context.get_constant(types.int64, row.offset("x"))
+    main.py: |
+      from ext import Row, offset
+      print(njit(lambda row: offset(row))(Row()))
+  steps:
+  - {prints: '8'}
+  - {prints: '8', warm: true}
+  - {prints: '8', warm: true}
+private-table-holds-functions-of-the-script:
+  slow: true
+  files:
+    main.py: |
+      def add(builder, a): return builder.add(a, a)
+      class Ops(numba.types.Dummy):
+          def __init__(self):
+              self._emitters = {"twice": add}
+              super().__init__("Ops")
+      ops = Ops()
+      @numba.extending.intrinsic
+      def twice(typing, x):
+          return x(x), lambda context, builder, signature, args: ops._emitters["twice"](builder, args[0])
+      print(njit(lambda x: twice(x))(4))
+  steps:
+  - {prints: '8'}
+  - {prints: '8', warm: true}
+lowering-made-by-a-classmethod-of-a-template:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      from numba.core.typing.templates import AttributeTemplate, infer_getattr
+      from numba.extending import lower_getattr
+      @infer_getattr
+      class Units(AttributeTemplate):
+          key, result = numba.types.Float, numba.float64
+          def resolve_scaled(self, value): return self.result
+          @classmethod
+          def implement(cls, name, factor):
+              @lower_getattr(numba.types.Float, name)
+              def lower(context, builder, typ, value):
+                  return builder.fmul(value, context.get_constant(cls.result, factor))
+      Units.implement("scaled", float(sys.argv[1]))
+      print(njit(lambda x: x.scaled)(1.0))
+  steps:
+  - {args: '2', prints: '2.0'}
+  - {args: '3', prints: '3.0'}
+lowering-made-in-a-method-without-self:
+  slow: true
+  files:
+    main.py: |
+      from numba.core.typing.templates import AttributeTemplate, infer_getattr
+      from numba.extending import lower_getattr
+      @infer_getattr
+      class Units(AttributeTemplate):
+          key = numba.types.Float
+          def generic_resolve(self, typ, name):
+              if name == "doubled":
+                  @lower_getattr(typ, name)
+                  def lower(context, builder, typ, value): return builder.fadd(value, value)
+                  numba.core.registry.cpu_target.target_context.refresh()
+                  return typ
+      print(njit(lambda x: x.doubled)(1.0))
+  steps:
+  - {prints: '2.0'}
+  - {prints: '2.0', warm: true}
+global-list-held-by-id:
+  slow: true
+  files:
+    main.py: |
+      LOG = []
+      @numba.extending.intrinsic
+      def log(typing, x):
+          def emit(context, builder, signature, args):
+              api = context.get_python_api(builder)
+              item = api.long_from_longlong(args[0])
+              api.list_append(context.add_dynamic_addr(builder, id(LOG), info="log"), item)
+              api.decref(item)
+          return numba.void(x), emit
+      njit(lambda x: log(x))(4)
+      print(LOG)
+  steps:
+  - {prints: '[4]'}
+  - {prints: '[4]', warm: true}
+overload-is-asked-about-an-old-private-table:
+  slow: true
+  files:
+    ext.py: |
+      from numba.core import types
+      from numba.extending import NativeValue, models, overload_attribute, register_model, typeof_impl, unbox
+      class Row:
+          def __init__(self, **columns): self.columns = columns
+      class RowType(types.Type):
+          def __init__(self, columns):
+              self._columns = dict(columns)
+              super().__init__("Row")
+          def __eq__(self, other): return type(other) is RowType and other._columns == self._columns
+          def __hash__(self): return hash(tuple(self._columns))
+      typeof_impl.register(Row)(lambda value, c: RowType(value.columns))
+      register_model(RowType)(models.OpaqueModel)
+      unbox(RowType)(lambda typ, obj, c: NativeValue(c.context.get_dummy_value()))
+      @overload_attribute(RowType, "x")
+      def _(row):
+          x = row._columns["x"]
+          return lambda row: x
+    main.py: |
+      import sys
+      from ext import Row
+      print(njit(lambda rows: rows[0].x)((Row(x=int(sys.argv[1])),)))
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+cached-property-named-only-by-a-global-template:
+  slow: true
+  files:
+    main.py: |
+      import functools, sys
+      class Config:
+          @functools.cached_property
+          def gain(self): return int(sys.argv[1])
+      config, TEXT = Config(), "{0.gain}"
+      config.gain
+      def emit(context, builder, signature, args): return context.get_constant(numba.int64, int(TEXT.format(config)))
+      k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      print(njit(lambda: k())())
+  steps:
+  - {args: '2', prints: '2'}
+  - {args: '3', prints: '3'}
+attribute-of-a-global-held-by-id:
+  slow: true
+  files:
+    main.py: |
+      class Sink: pass
+      class State:
+          def __init__(self): self.sink = Sink()
+      state = State()
+      @numba.extending.intrinsic
+      def where(typing):
+          def emit(context, builder, signature, args):
+              return builder.ptrtoint(context.add_dynamic_addr(builder, id(state.sink), info="sink"), context.get_value_type(numba.intp))
+          return numba.intp(), emit
+      print(njit(lambda: where())() == id(state.sink))
+  steps:
+  - {prints: 'True'}
+  - {prints: 'True', warm: true}
+intrinsic-numbers-names-in-a-private-table:
+  slow: true
+  files:
+    main.py: |
+      class Names(numba.types.Dummy):
+          def __init__(self):
+              self._codes = {}
+              super().__init__("Names")
+      names = Names()
+      @numba.extending.intrinsic(prefer_literal=True)
+      def code(typing, name):
+          number = names._codes.setdefault(name.literal_value, len(names._codes))
+          return numba.int64(name), lambda context, *_: context.get_constant(numba.int64, number)
+      print(njit(lambda: code("a"))(), njit(lambda: code("b"))(), names._codes)
+  steps:
+  - {prints: '0 1 {''a'': 0, ''b'': 1}', says: [not-stored]}
+  - {prints: '0 1 {''a'': 0, ''b'': 1}'}
