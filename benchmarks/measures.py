@@ -10,6 +10,7 @@ import shutil
 import statistics
 from collections.abc import Callable, Iterator
 
+import building
 import extensions
 import growth
 from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
@@ -131,24 +132,6 @@ def _fresh_stores() -> Callable[[], str]:
     return lambda: f"store{next(numbers)}"
 
 
-HEAVY = """
-@numba.njit(parallel=True)
-def f{0}(a):
-    out = np.zeros_like(a)
-    for i in numba.prange(a.shape[0]):
-        out[i] = np.sqrt(a[i] * {0} + np.sum(a[i]))
-    return out.sum() + (a * a).max()
-"""
-
-
-def parallel_warm(bench: Bench) -> Iterator[Row]:
-    bench.write("heavy.py", "import numba, numpy as np\n" + "".join(map(HEAVY.format, range(12))))
-    entries = "".join(f"  - {{function: 'heavy:f{n}', signatures: '(float64[:, ::1],)'}}\n" for n in range(12))
-    manifest, fresh = bench.write("heavy.yaml", f"functions:\n{entries}"), _fresh_stores()
-    one, two = bench.in_turns(*(lambda j=j: bench.jitwarm("warm", manifest, "-j", j, store=fresh()) for j in (1, 2)))
-    yield Row("warm -j 2 beside -j 1", seconds(one), seconds(two), "faster", 1.6)
-
-
 def cold(bench: Bench) -> Iterator[Row]:
     fresh = _fresh_stores()
     bench.jitwarm("run", SPARSE, store="helpers")
@@ -185,10 +168,8 @@ def start(bench: Bench) -> Iterator[Row]:
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{name: functools.partial(workload, name) for name in WORKLOADS},
-    **{
-        each.__name__.replace("_", "-"): each
-        for each in (first_call, first_kernel, ready_call, parallel_warm, cold, start, report)
-    },
+    **{each.__name__.replace("_", "-"): each for each in (first_call, first_kernel, ready_call, cold, start, report)},
+    **building.MEASURES,
     **growth.MEASURES,
     **extensions.MEASURES,
 }

@@ -158,7 +158,7 @@ class Warmer:
                 return None
             imports = [each for each in self.manifest.imports if each.name in sys.modules]
             build = self.build(storable, imports=imports, jobs=turn.jobs)
-            build.run()
+            build.run(all_missing=True)
         return build
 
     @contextmanager
