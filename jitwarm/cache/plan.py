@@ -6,6 +6,7 @@ lists what its compile used, in order, and is right only if this process would e
 
 from __future__ import annotations
 
+import itertools
 import json
 import weakref
 import zlib
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 from jitwarm.cache import completing, vouching
 from jitwarm.core import faults, notes
 from jitwarm.core.compiling import open_requests, shared
-from jitwarm.core.entry import StoreEntry
+from jitwarm.core.entry import Pair, StoreEntry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.notes import Finding, Notes, RoutineFastmath
@@ -112,6 +113,22 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
         return Lookup(graph, unstorable=str(error))
     except Exception as error:
         return Lookup(graph, unstorable=faults.contain(error, request.label))
+
+
+def entries_under_key(request: Request, reader: keys.Reader) -> list[StoreEntry]:
+    """The best entry under the request's key, and all that it needs. Nothing if one is missing.
+
+    This costs far less than a plan, as it does not read the findings again.
+    """
+    found = [entry for entry, _ in itertools.islice(_candidates(request, reader.graph_of(request).digest, []), 1)]
+    known: set[Pair] = set()
+    for entry in found:
+        for key, variant in set(entry.needs) - known:
+            known.add((key, variant))
+            if (needed := next((each for each in _variants(key) if each.variant == variant), None)) is None:
+                return []
+            found.append(needed)
+    return found
 
 
 def history_topic(request: Request) -> str:

@@ -12,9 +12,10 @@ from numba.core.registry import cpu_target
 from numba.np.ufunc import parallel
 
 from jitwarm.cache.attempt import Attempt
-from jitwarm.cache.plan import Held, Lookup, look_up, prefetched
+from jitwarm.cache.plan import Held, Lookup, entries_under_key, look_up, prefetched
 from jitwarm.core import faults, notes
 from jitwarm.core.compiling import OpenRequest, shared, thread
+from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import SignatureError, Skipped, Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.registry import backend_for, backends
@@ -48,15 +49,27 @@ def fetch(request: Request, found: Lookup) -> str:
     """
     assert found.plan is not None and found.step is not None
     _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
-    for step in found.plan.steps.values():
-        if step.held is None:
-            prefetched.entries.setdefault(step.entry.key, {})[step.entry.variant] = step.entry
-            if stores.main is not None:
-                stores.main.protect([(step.entry.key, step.entry.variant)])
+    _keep([step.entry for step in found.plan.steps.values() if step.held is None])
     prefetched.signatures.setdefault(request.owner, {})[request.args] = None
     if "literals" not in found.step.entry.meta:
         request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
     return str(found.step.entry.meta["returns"])
+
+
+def fetch_by_key(request: Request, reader: keys.Reader | None) -> bool:
+    """Like `fetch`, for a copy whose key alone is checked now. False if that finds nothing."""
+    with faults.tolerate(Unstorable):
+        if reader and not request.unstorable and (entries := entries_under_key(request, reader)):
+            _keep(entries)
+            return True
+    return False
+
+
+def _keep(entries: list[StoreEntry]) -> None:
+    for entry in entries:
+        prefetched.entries.setdefault(entry.key, {})[entry.variant] = entry
+    if stores.main is not None:
+        stores.main.protect((entry.key, entry.variant) for entry in entries)
 
 
 def _refuse_if_literals_are_wanted(request: Request, wants_literals: bool) -> None:

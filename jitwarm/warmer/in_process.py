@@ -74,6 +74,8 @@ class Warmer:
     ) -> None:
         self.planned, self.manifest = planned, planned.manifest
         self.compiles, self._jobs, self._executor = compiles, jobs, executor
+        # Set while the program imports, when what extension code reads may not yet be as it will be at the call.
+        self.captures_by_key = False
         self._choices: dict[Item, Choices] = {}
         self._compiled_at_import: set[tuple[str, str]] = set()
         if compiles and not stores.readable():
@@ -241,6 +243,8 @@ class Warmer:
         for request in requests:
             if (result := request.existing()) is not None:
                 returned = loading.returned(request, result)
+            elif entry.capture and self.captures_by_key and prefetch.fetch_by_key(request, reader):
+                continue
             else:
                 started = time.perf_counter()
                 prefetch.check_open(request)

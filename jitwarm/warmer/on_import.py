@@ -53,6 +53,7 @@ def follow(
     session.watch_for_misses(planned, strict=strict, compiles=compiles)
     key_lists.fetch(manifest)
     warmer = Warmer(planned, compiles=compiles, jobs=jobs)
+    warmer.captures_by_key = True
     # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.
     waiting = {number: needs for number, needs in enumerate(planned.needs) if needs and "__main__" not in needs}
     lock = threading.Lock()
