@@ -15,7 +15,7 @@ lazy_modules: set[str] = set()
 """Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
 
 _is_standard: dict[str, bool] = {}
-_toolchain_globals: dict[int, dict[str, Any]] = {}  # by id
+_of_the_toolchain: dict[int, object] = {}  # by id: the globals of its modules, and their classes
 
 
 def is_toolchain_module(name: object) -> bool:
@@ -60,14 +60,17 @@ def _is_attribute(cls: type, module: str) -> bool:
 
 
 def is_toolchain(thing: Any) -> bool:
-    if type(thing) is FunctionType:  # most questions, by far
-        if id(thing.__globals__) not in _toolchain_globals and is_toolchain_module(home(thing)):
-            _toolchain_globals[id(thing.__globals__)] = thing.__globals__
-        return id(thing.__globals__) in _toolchain_globals
-    name = home(thing)
-    if issubclass(type(thing), ModuleType) and sys.modules.get(name or "") is not thing:
+    kind = type(thing)
+    lasting = thing.__globals__ if kind is FunctionType else thing
+    if id(lasting) in _of_the_toolchain:
+        return True
+    if not is_toolchain_module(name := home(thing)):
+        return False
+    if issubclass(kind, ModuleType) and sys.modules.get(name or "") is not thing:
         return False  # a file that was loaded under a borrowed name
-    return is_toolchain_module(name)
+    if kind is FunctionType or (issubclass(kind, type) and name in sys.modules and _is_attribute(thing, name)):
+        _of_the_toolchain[id(lasting)] = lasting
+    return True
 
 
 def is_numbas_object(thing: object) -> bool:
