@@ -45,6 +45,8 @@ from jitwarm.warmer.workers.resources import default_jobs
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+_MOST_GUESSING_WORKERS = 64  # each takes four file descriptors, and long before that the longest chain sets the pace
+
 _OtherId = tuple[str, str, str]  # the key, function and signature of a result that is no item
 
 
@@ -144,7 +146,8 @@ class Build:
         if not (known := timings.of_manifest(self.manifest).needed_by(modules, entries)).compiles:
             return None
         order = self._order._replace(setup=(StartGuessing(known), *self._order.setup))
-        return Guesses(known, Pool(order, self._size, lambda step, reply: None, self._note_keys, limit, slots))
+        size = min(self._size, len(known.compiles), _MOST_GUESSING_WORKERS)
+        return Guesses(known, Pool(order, size, lambda step, reply: None, self._note_keys, limit, slots))
 
     def run(self, *, all_missing: bool = False) -> None:
         """`all_missing` says that the caller has looked for the items already."""

@@ -1,4 +1,5 @@
 """A worker process. It imports a manifest's modules once, and then forks for each job, so that all jobs start alike.
+One that guesses forks only once, into the other workers of its pool.
 
 It reads pickles from its standard input, and writes `protocol` messages to its standard output.
 """
@@ -46,13 +47,14 @@ class _Pipes:
 
     def clone(self, *, can_fork: bool) -> None:
         """Returns in this process and in each clone. Each keeps only its own pipes open, so that its death shows."""
-        own = self.incoming, self._outgoing
-        everyones, self.for_clones = [own, *self.for_clones], []
-        own = next((pipes for pipes in everyones[1:] if can_fork and not _fork()), own)
-        everyones.remove(own)
-        for file in itertools.chain(*everyones):
+        others, self.for_clones = self.for_clones, []
+        for number, pipes in enumerate(others if can_fork else ()):
+            if not _fork():
+                others[number] = self.incoming, self._outgoing
+                self.incoming, self._outgoing = pipes
+                break
+        for file in itertools.chain(*others):
             file.close()
-        self.incoming, self._outgoing = own
 
     def ask(self, query: Query) -> Any:
         """None in a child process of the user's code, as several of those would take each other's answers."""

@@ -136,8 +136,9 @@ class Pool:
             self._closed = True
         for worker in self._workers:
             worker.kill()
-        while self._idle:
-            self._idle.pop().close()
+        with tolerate(IndexError):  # several threads may be closing it
+            while True:
+                self._idle.pop().close()
 
     def __enter__(self) -> Pool:
         return self

@@ -7,35 +7,30 @@ import importlib
 import os
 import runpy
 import sys
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jitwarm.core import compiling, events, faults, notes, settings
+from jitwarm.core import compiling, events, faults, settings
 from jitwarm.core.entry import Pair
-from jitwarm.core.errors import JitwarmError, ResolveError, Skipped
+from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Entry
-from jitwarm.manifest.resolve import find, listing
+from jitwarm.manifest.resolve import find
 from jitwarm.manifest.resolve.at_import import SeenAtImport
 from jitwarm.numba_api import hooks
-from jitwarm.store import locks
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 from jitwarm.targets.gpu import devices
-from jitwarm.warmer.causes import Lack, lack_of, short_cause
-from jitwarm.warmer.items import Item
+from jitwarm.warmer.causes import lack_of, short_cause
 from jitwarm.warmer.timings import Name, Timings
+from jitwarm.warmer.workers.making import ItemMaker, write_error
 from jitwarm.warmer.workers.protocol import (
-    BlockedQuery,
     Call,
-    Deferred,
     DefineFunction,
     Done,
     Guess,
     ImportModule,
-    ItemReply,
     MakeReady,
     MissQuery,
     Order,
@@ -56,41 +51,25 @@ if TYPE_CHECKING:
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
-class _NotStored(JitwarmError):
-    def __init__(self, lack: Lack) -> None:
-        super().__init__(lack)
-        self.lack = lack
-
-
-class _Blocked(BaseException):
-    """Unwinds a compile. Numba would catch an `Exception`, and try other ways to type the call."""
-
-
 class StepRunner(Subscriber):
     def __init__(self, order: Order, send: Callable[[WorkerEvent], None], ask: Callable[[Query], object]) -> None:
         self._order, self._send, self._ask = order, send, ask
         self._usual_collections = gc.get_threshold()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         settings.add_patterns("ASSUME_STABLE", order.manifest.assume_stable)
-        self._entries = order.manifest.entries
         self._finder = find.Finder(order.manifest.paths)
         self._finder.add_paths()
-        self._events: list[Event] = []  # of the present item
-        self._only_loads = False  # in the present step
-        self._refuses_compiles = False
-        self._deferring = False  # the rest of this job
+        self._maker = ItemMaker(order, self._finder, ask)
         self._guesser: Guesser | None = None
         self._in_users_code = False
-        self._replayed: set[int] = set()
-        self._refused: set[int] = set()  # the entries with a reply that was `refused`
         self._reported: set[Pair] = set()
-        self._by_name = order.manifest.positions_by_name()
         # Only the parent knows all the entries that must stay, so it does the evicting.
         found = [Store(path, evicts=False) for path in (order.store, order.scratch) if path]
         stores.main, stores.scratch = [*found, None, None][:2]
         stores.read_only = order.mode != "compile"
         self._at_import = SeenAtImport()
         events.subscribe(self._at_import)
+        events.subscribe(self._maker)
         events.subscribe(self)
         hooks.acquire("events")
         hooks.acquire("store")
@@ -112,7 +91,7 @@ class StepRunner(Subscriber):
             case ImportModule(name):
                 return self._import(name)
             case DefineFunction(entry):
-                return self._run_users_code(lambda: self._find(entry))
+                return self._run_users_code(lambda: self._maker.find(entry))
             case StartGuessing(timings):
                 return self._start_guessing(timings)
             case Guess(name):
@@ -120,24 +99,20 @@ class StepRunner(Subscriber):
             case Workload(name):
                 return self._find_workload(name) if self._order.mode == "resolve" else self._run_workload(name)
             case MakeReady():
-                return self._make_ready_or_defer(step)
+                return self._maker.run(step, is_fork=self.can_fork())
             case Call(task):
                 return Returned(task(self._finder))
 
-    def admit(self, event: Event, request: Request) -> None:
-        if self._refuses_compiles and event.outcome != "load" and (self._only_loads or not event.helper):
-            raise _NotStored(lack_of(event.reasons, event.unstored))
-
     def _wait_for_guess(self, request: Request) -> bool:
         is_a_miss = bool(compiling.thread.open)  # a `@jit` function also calls this before it has been looked up
-        may_wait = self._only_loads or self._in_users_code  # a job that a call is waiting for compiles at once
+        may_wait = self._maker.only_loads or self._in_users_code  # a job that a call is waiting for compiles at once
         query = MissQuery(request.label, request.signature, self._in_users_code) if is_a_miss and may_wait else None
         return bool(query and self._ask(query))
 
     def finished(self, event: Event, request: Request) -> None:
-        self._events.append(event)
         compiled = [each.key for each in event.walk() if each.outcome == "compile" and each.key and not each.helper]
-        used, self._reported = sorted(stores.touched - self._reported), set(stores.touched)
+        used = sorted(stores.touched - self._reported)
+        self._reported.update(used)
         is_result = self._in_users_code and event.outcome in ("compile", "load") and not event.wants_literals
         self._send(
             WorkerEvent(
@@ -148,7 +123,7 @@ class StepRunner(Subscriber):
                 seconds=event.seconds,
                 key=event.key,
                 unstored=event.unstored,
-                write_error=event.unstored and _write_error(),
+                write_error=event.unstored and write_error(),
                 lack=lack_of(event.reasons, event.unstored),
                 compiled_keys=compiled + [event.key] * (event.outcome == "compile"),
                 used_entries=used,
@@ -190,7 +165,6 @@ class StepRunner(Subscriber):
 
     def _guess(self, name: Name) -> Done:
         assert self._guesser is not None
-        self._events.clear()
         try:
             self._guesser.guess(name)
         except (Exception, SystemExit) as error:
@@ -215,99 +189,6 @@ class StepRunner(Subscriber):
             runpy.run_path(name, run_name="__main__")
 
         return self._run_users_code(run)
-
-    def _find(self, number: int) -> object:
-        """An entry's callable. Raises if finding it would repeat a step that killed an earlier worker."""
-        entry = self._entries[number]
-        needs = find.modules(entry)
-        for step, cause in self._order.broken:
-            if step == DefineFunction(number):
-                raise ResolveError(f"cannot define it: {cause}")
-            if isinstance(step, ImportModule) and step.name in needs:
-                raise ResolveError(f"cannot import {step.name}: {cause}")
-        return self._finder.find(entry)
-
-    def _make_ready_or_defer(self, step: MakeReady) -> ItemReply | Deferred:
-        """A job for one order of its items cannot be cut in two. With no forks, a new job would cost new imports."""
-        self._only_loads = step.only_loads
-        locks.waiting.on_long_wait = self._offer_to_defer if step.replays and self.can_fork() else None
-        if not self._deferring:
-            with tolerate(_Blocked):
-                if step.replays:
-                    self._replay(step.item[0])
-                return self._try_item(step.item)
-        return Deferred()
-
-    def _offer_to_defer(self) -> None:
-        if self._ask(BlockedQuery()):
-            self._deferring = True
-            raise _Blocked("another process is compiling a callee")
-
-    def _replay(self, number: int) -> None:
-        """Make ready the entries that this one's `after` names, and theirs before them."""
-        self._replayed.add(number)
-        for other in self._predecessors(number) if self._order.mode != "resolve" else ():
-            if other not in self._replayed:
-                self._replay(other)
-                for text in listing.texts(self._entries[other]):
-                    self._try_item((other, text))
-
-    def _predecessors(self, number: int) -> list[int]:
-        names = (name.replace(":", ".") for name in self._entries[number].after)
-        return [other for name in names for other in self._by_name.get(name, ())]
-
-    def _try_item(self, item: Item) -> ItemReply:
-        started, reply = time.perf_counter(), ItemReply()
-        self._events.clear()
-        try:
-            self._make_ready(item, reply)
-        except Skipped as error:
-            reply.outcome, reply.reason, reply.target = "skipped", str(error), error.target
-        except _NotStored as error:
-            reply.outcome, reply.reason, reply.lack = "failed", str(error), error.lack
-        except (Exception, SystemExit) as error:
-            faults.expected(error)
-            reply.outcome, reply.reason = "failed", short_cause(error)
-        finally:
-            self._refuses_compiles = False
-        reply.keys += [event.key for event in self._events]
-        lacks_predecessor = not self._refused.isdisjoint(self._predecessors(item[0]))
-        if lacks_predecessor or any(event.outcome == "refused" for event in self._events):
-            reply.refused = True
-            self._refused.add(item[0])
-        reply.write_error = reply.unstored and _write_error()
-        reply.seconds = time.perf_counter() - started
-        return reply
-
-    def _make_ready(self, item: Item, reply: ItemReply) -> None:
-        from jitwarm.cache import loading, prefetch
-
-        entry, text = self._entries[item[0]], item[1]
-        requests = listing.requests(self._finder, entry, text, self._find(item[0]))
-        reply.target = requests[0].target if requests else "cpu"
-        if self._order.target not in (None, reply.target):
-            reply.outcome, reply.reason = "skipped", f"its target is {reply.target}"
-            return
-        self._refuses_compiles = self._only_loads or self._order.mode == "stored"
-        for request in requests:
-            if self._order.mode == "resolve":
-                prefetch.check_open(request)
-                continue
-            if (result := prefetch.make_ready(request)) is None:
-                continue
-            if provenance := notes.provenance_of(request, result):
-                reply.keys += [provenance.identity[0]] if provenance.identity else []
-                reply.choices |= prefetch.choices_of_result(provenance)
-                if provenance.unstored and not request.optional:
-                    reply.unstored = request.unstorable or provenance.unstored
-            if request is requests[0]:
-                listing.check_return_type(self._finder, entry, text, loading.returned(request, result))
-        if any(event.outcome == "compile" for event in self._events):
-            reply.outcome = "compiled"
-
-
-def _write_error() -> str:
-    return next((store.write_error for store in stores.local() if store.write_error), "")
 
 
 def _listing(request: Request) -> tuple[str, str] | None:
