@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
+
+from numba.core import event
 
 from jitwarm.cache import prefetch
 from jitwarm.core import origins
@@ -28,6 +31,7 @@ class Guesser:
         self._scripts = {os.path.realpath(each.script) for each in manifest.entries if each.script and not each.capture}
         self._contested = {name for name, each in timings.compiles.items() if each.contested}  # and not yet loaded
         self._postponed = Postponed()
+        event.start_event, event.end_event = map(_except_for_llvm, (event.start_event, event.end_event))
         shared.routine_fastmath.update({name: (fastmath, "") for name, fastmath in timings.routine_fastmath.items()})
 
     def guess(self, name: Name) -> None:
@@ -55,3 +59,13 @@ class Guesser:
         if entry.script and os.path.realpath(entry.script) not in self._scripts:
             return True
         return not all(name in sys.modules or origins.is_toolchain_module(name) for name in find.modules(entry))
+
+
+def _except_for_llvm(announce: Callable[..., None]) -> Callable[..., None]:
+    """Numba announces every call into LLVM, for timers that nobody reads here. That is 4% of a compile."""
+
+    def filtered(kind: str, *args: object, **kwargs: object) -> None:
+        if kind != "numba:llvm_lock":
+            announce(kind, *args, **kwargs)
+
+    return filtered
