@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import signal
+import time
 
+import psutil
 import pytest
 
 from jitwarm.manifest.model import Entry, Signature
@@ -143,6 +146,44 @@ def test_only_what_an_edit_has_changed_is_guessed_again(moved):
     moved.write({"lib.py": LIBRARY.replace("x * k", "k * x")})
     report, guessing = importers(moved, "warm")
     assert (len(report["compiled"]), len(report["loaded"]), guessing) == (1, 8, [False, True])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("background", [False, True])
+def test_a_program_that_warms_itself_guesses_too(moved, recorded, background):
+    done = moved.script(f"""
+        import jitwarm
+        report = jitwarm.warm("m.yaml", jobs=2, strict=True, background={background}).wait()
+        assert len({{each[:2] for each in report.compiled}}) == 9
+        before = probe.passes.count
+        import app
+        assert probe.passes.count == before
+    """)
+    assert (done.stdout, done.stderr) == (recorded[1], "") and "True (" in moved.read("imports")
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_workers_that_guess(project):
+    library = """
+        import os, time
+        def trap(): pass
+        @numba.extending.overload(trap)
+        def _():
+            while os.path.exists("armed"): open("trapped", "w").close(), time.sleep(0.1)
+            return lambda: 1
+        f, g = njit(lambda: trap()), njit(lambda: 2)
+    """
+    project.write({"lib.py": library})
+    project.jitwarm("record", "--store", "other", "-o", "m.yaml", "-c", "import lib; lib.f(), lib.g()")
+    process = project.write({"armed": ""}).start("-m", "jitwarm", "warm", "m.yaml", "-j", "2")
+    while not (project.folder / "trapped").exists():
+        assert process.poll() is None
+        time.sleep(0.1)
+    workers = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert process.communicate()[1] == "jitwarm: interrupted; what had finished is in the store\n"
+    assert process.returncode == 130 and len(workers) >= 3
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs(workers, 5)[1])
 
 
 @pytest.mark.slow
