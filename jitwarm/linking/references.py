@@ -78,6 +78,7 @@ def hook(patches: Patches) -> None:
     patches.wrap(Dispatcher, "get_compile_result", _first_class)
     patches.wrap(callconv.CPUCallConv, "build_excinfo_struct", _exception)
     patches.wrap(generators.GeneratorDescriptor, "from_generator_fndesc", _generator)
+    patches.wrap(generators.LowerYield, "__init__", _yield)
     patches.on_restore(_stop_numbering_apart)
 
 
@@ -295,6 +296,11 @@ def _generator(original: Original, func_ir: Any, fndesc: Any, gentype: Any, mang
         return mangler(name, argtypes, abi_tags=abi_tags, uid=fndesc.uid)
 
     return original(func_ir, fndesc, gentype, unique_mangler)
+
+
+def _yield(original: Original, self: Any, lower: Any, yield_point: Any, live_vars: set[str]) -> None:
+    """Numba saves these in the order of a set, which would make `--verify` find two compiles different."""
+    original(self, lower, yield_point, sorted(live_vars))
 
 
 # Pickles

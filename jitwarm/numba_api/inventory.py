@@ -94,6 +94,7 @@ _STORE_PATCHES = (
     Item(_PYTHON_API, "from_native_value", "Notice an inner function that is returned to Python."),
     Item("numba.core.callconv:CPUCallConv", "build_excinfo_struct", "Keep the place of a `raise` right after a move."),
     Item("numba.core.generators:GeneratorDescriptor", "from_generator_fndesc", "Make a generator's symbols unique."),
+    Item("numba.core.generators:LowerYield", "__init__", "Save a generator's variables in a fixed order."),
     Item("numba.core.runtime.nrt:rtsys.__class__", "_init_guard", "Finish the set-up that a load leaves out."),
     Item(_TYPING, "resolve_module_constants", "Note the attributes of modules that type inference reads."),
     Item("numba.core.sigutils", "_parse_signature_string", "Note the types that `objmode` names in a string."),

@@ -20,8 +20,8 @@ test_dispatcher:
 test_extending:
   TestOverloadMethodCaching.test_caching_overload_method: counts the hits and misses of Numba's cache
   TestCachingOverloadObjmode.test_check_objmode_cache_ndarray: counts the hits of Numba's cache
-# These have not yet been run with the present key.
 test_looplifting:
+  TestLoopLiftingAnnotate.test_annotate_1: a loaded function is annotated from a copy, whose loops have not run
 test_ctypes:
 test_globals:
 test_exceptions:
