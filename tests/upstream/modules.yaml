@@ -30,6 +30,7 @@ test_generators:
 test_cfunc:
 test_enums:
 test_objects:
+# These have not been run to their end with the present key.
 npyufunc.test_dufunc:
 npyufunc.test_gufunc:
 test_num_threads:
