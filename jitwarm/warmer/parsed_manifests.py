@@ -1,4 +1,4 @@
-"""Keep in the store what the YAML parser made of a manifest, so that a warm start need not import the parser."""
+"""Keep in the store what the YAML parser made of a manifest, so that it is parsed once and not at every start."""
 
 from __future__ import annotations
 

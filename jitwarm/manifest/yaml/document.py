@@ -145,7 +145,7 @@ def read_text(path: str) -> str:
 
 
 class Parsed(Protocol):
-    """Keeps what YAML made of earlier texts. To import PyYAML takes longer than to load ten functions."""
+    """Keeps what YAML made of earlier texts."""
 
     def recall(self, text: str) -> list[ParserEvent] | None: ...
     def remember(self, text: str, events: list[ParserEvent]) -> None: ...
