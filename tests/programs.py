@@ -10,7 +10,7 @@ PARTS = yaml.safe_load((Path(__file__).parent / "data" / "program-parts.yaml").r
 
 IMPORTS = """\
 import builtins, collections, contextvars, ctypes, decimal, enum, functools, importlib, logging, math, operator, os
-import pathlib, random, sys, threading, types, weakref
+import gc, pathlib, random, sys, threading, types, weakref
 from types import ModuleType
 import llvmlite.ir
 from numba import types as nt
@@ -28,6 +28,7 @@ VALUES = ["2", "2.0", "0.1", "-0.0", "np.nan", "1e308"]
 INTEGERS = ["2", "3", "5", "7"]
 BODIES = ["{} * {}", "{1} / {0}", "({0} + {1}) - {1} + {1}", "1.0 if {0} != {0} else 1.0 * {1}"]
 OPTIONS = ["", "", "fastmath={'reassoc', 'nsz'}", "error_model='numpy'", "inline='always'", "nogil=True"]
+ENDS = ["{} = None", "del {}", "importlib.reload(sys.modules[__name__])"]
 # Each is undone before the next program.
 SETTINGS = [
     "pass",
@@ -48,6 +49,7 @@ class Program:
         self.name = f"program_{seed}"
         self.choices = {}
         self.may_be_refused = False  # it does something that docs/store.md says cannot be stored
+        self._droppable = []  # the globals whose values only compiled code may go on holding
         self._later = []  # statements that may come between two calls
         count = random.Random(seed).choice([1, 1, 1, 1, 1, 1, 2, 2, 2, 3])
         lines = [line for n in range(count) for line in self._function(n)]
@@ -83,6 +85,8 @@ class Program:
             extension = ""
         if "write" in holder and not reader.get("no writes"):
             self._later.append((fill(holder["write"], k=11), reader.get("emits", False)))
+        if "drop" in holder:
+            self._droppable.append(fill(holder["drop"]))
         inner = self._pick(f"callee {n}", ["x", *(f"f{m}(x)" for m in range(n) for _ in range(3))]) if n else "x"
         body = self._pick(f"body {n}", BODIES).format("a", "b")
         wrapper = self._pick(f"wrapper {n}", PARTS["wrappers"]) if self._happens(f"wrapped {n}", 0.4) else "none"
@@ -118,4 +122,20 @@ class Program:
             check = self._pick("boundscheck", ["", "boundscheck=True"])
             lines.append(f"call(njit({check})(lambda a: a[2]), np.arange(4.0)[:2])")
             lines.insert(self._pick("place of the setting", [0, len(lines) - 1]), self._pick("setting", SETTINGS))
-        return lines
+        return lines + (self._ends_of_lives(count) if self._droppable or self._happens("an end", 0.3) else [])
+
+    def _ends_of_lives(self, count):
+        """Let go of values and functions, call what remains, and note which of them are still alive."""
+        names = [*self._droppable, *(f"f{n}" for n in range(count - 1))]
+        end = self._pick("end", ENDS)
+        if "reload" in end:  # it makes everything anew, and keeps what the first run left under other names
+            self.may_be_refused = True
+            end = f"if 'again' not in globals(): again = True; kept = answers, last; {end}; answers, last = kept"
+        values = f"[each[0] if type(each) is tuple else each for each in ({''.join(f'{name}, ' for name in names)})]"
+        return [
+            f"last = f{count - 1}; watched = list(map(weakref.ref, {values}))",
+            end if "reload" in end else "; ".join(end.format(name) for name in names),
+            "gc.collect(); litter = [np.full(200_000, -1.0) for _ in range(3)]; del litter",
+            f"answers.append([each() is not None for each in watched[:{len(self._droppable)}]])",
+            "call(last, 0.0); call(last, 1e-3)",
+        ]

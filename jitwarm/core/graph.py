@@ -42,6 +42,7 @@ class Node:
         self.unwatched = False  # the functions among its children run where no watch is on
         self.has_own_pipeline = False  # so the compiler may read any value, not just those that Numba can type
         self.answer: Any = None  # of an overload's typing function
+        self.values_read: list[Any] = []  # the globals and closure variables of a function that Numba compiles
         self.opaque: list[Any] = []  # values that the code would hold by address
         self.arrays: list[Any] = []  # those that Python reads, and could take the address of
         self.links: list[Any] = []  # files and objects that a GPU kernel would be linked with
@@ -101,6 +102,20 @@ class Graph:
                 trace.append([new._add(member) for member in self._reader.members(node, new.names, new.computes_names)])
         new.digest = digest(trace)
         return new
+
+    def values_to_keep_alive(self) -> list[list[Any]]:
+        """All that a compiled result would hold on to, in its IR. That has no function which only an argument brings."""
+        own, call, *others = self.nodes
+        passed = self._reached_from(call) - self._reached_from(own) if call.children else set()
+        return [node.values_read for node in (own, *others) if node not in passed]
+
+    def _reached_from(self, start: Node) -> set[Node]:
+        reached, waiting = {start}, [start]
+        while waiting:
+            children = {self._reader.node(*child) for child in waiting.pop().children} - reached
+            reached |= children
+            waiting += children
+        return reached
 
     def _add(self, node: Node) -> int:
         number = self._numbers.get(id(node))

@@ -169,6 +169,7 @@ class Walker(Values):
             used += 1
         name = f"{scope} {'.'.join(chain[:used])}"
         if name not in node.facts:
+            node.values_read += [] if node.runs_at_compile_time else [value]
             self.fact(node, name, value, node.runs_at_compile_time)
         if not node.runs_at_compile_time and used < len(chain) and _may_hold_constants(value):
             # Some of Numba's rewrites read such an attribute as a constant, as in `raise Error(Limits.message)`.

@@ -125,10 +125,13 @@ def _bare(descriptor: Any) -> Any:
 
 
 class _Annotation:
-    """The inferred types, which an entry does not keep. They are worked out when someone looks."""
+    """The inferred types, which an entry does not keep. They are worked out when someone looks.
 
-    def __init__(self, recompile: Recompile) -> None:
-        self._recompile = recompile
+    Numba's own holds the function's IR, and so keeps alive the values whose addresses are in the code. So does this.
+    """
+
+    def __init__(self, recompile: Recompile, kept_alive: object) -> None:
+        self._recompile, self._kept_alive = recompile, kept_alive
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -154,7 +157,13 @@ class _Metadata(UserDict[str, Any]):
         return self._timers if key == "timers" else super().setdefault(key, default)
 
 
-def link(function: FunctionType, blobs: dict[str, bytes], parts: Parts, recompile: Recompile | None = None) -> Any:
+def link(
+    function: FunctionType,
+    blobs: dict[str, bytes],
+    parts: Parts,
+    recompile: Recompile | None = None,
+    kept_alive: object = None,
+) -> Any:
     context = cpu_target.target_context
     code = library.load(blobs)
     reload_steps = [_reload_parfors] if parts.parallel else []
@@ -171,7 +180,7 @@ def link(function: FunctionType, blobs: dict[str, bytes], parts: Parts, recompil
         environment=environment,
         entry_point=context.get_executable(code, parts.descriptor, environment) if parts.callable else None,
         fndesc=parts.descriptor,
-        type_annotation=recompile and _Annotation(recompile),
+        type_annotation=recompile and _Annotation(recompile, kept_alive),
         metadata=recompile and _Metadata(recompile),
         signature=parts.signature,
         objectmode=parts.objectmode,

@@ -1,7 +1,7 @@
 # The parts from which tests/programs.py puts programs together.
 # In each text, $n is the number of the function that it belongs to, $id is a name that no other program uses, and $k is
 # the value. `setup` is at the top of the module, `before` is a statement that precedes the expression `read`, and
-# `write` gives the value $k later on.
+# `write` gives the value $k later on. `drop` names the global that keeps alive what the code holds by its address.
 
 # How compiled code reads a value itself. Those with `getattr` have no `write`: docs/limits.md says why.
 direct:
@@ -9,6 +9,17 @@ direct:
   global: {setup: K$n = $k, read: K$n, write: K$n = $k}
   tuple: {setup: "K$n = (0, (1, $k))", read: "K$n[1][1]", write: "K$n = (0, (1, $k))"}
   array: {setup: "K$n = np.array([0, $k])", read: "K$n[1]", write: "K$n[1] = $k"}
+  large table: {setup: "K$n = np.full(200_000, float($k))", read: "K$n[1000]", write: "K$n[1000] = $k", drop: K$n}
+  strided table in a tuple: {setup: "K$n = (np.full(400_000, float($k))[::2],)", read: "K$n[0][1000]", drop: K$n}
+  table of an inlined callee:
+    setup: |
+      K$n = np.full(200_000, float($k))
+      g$n = njit(inline="always")(lambda: K$n[1000])
+    read: g$n()
+    drop: K$n
+  callback: {setup: "K$n = ctypes.CFUNCTYPE(ctypes.c_double)(lambda: $k)", read: K$n(), drop: K$n}
+  C callback: {setup: "K$n = numba.cfunc('float64()')(lambda: $k)", read: K$n(), drop: K$n}
+  callee: {setup: "K$n = njit(lambda: $k)", read: K$n(), drop: K$n}
   named tuple:
     setup: K$n = collections.namedtuple("P", "a b")(0, $k)
     read: K$n.b

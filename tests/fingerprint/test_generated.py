@@ -11,7 +11,7 @@ BATCH = 100
 DRIVER = """
 import gc, importlib, json, os, sys, traceback, warnings
 warnings.simplefilter("ignore")
-gc.disable()  # it would take a fifth of the time
+gc.freeze(); gc.disable()  # it would take a fifth of the time
 found = {}
 for name in sys.argv[1:]:
     print("\\n## " + name, file=sys.stderr, flush=True)
@@ -22,6 +22,7 @@ for name in sys.argv[1:]:
         answers = "failed with " + type(error).__name__
         traceback.print_exc()
     found[name] = answers, probe.passes.count > before
+    gc.freeze()  # so that the next program collects only its own objects
     os.environ.pop("NUMBA_BOUNDSCHECK", None)
     numba.config.reload_config()
     numba.config.BOUNDSCHECK = None

@@ -26,7 +26,8 @@ class CpuRequest(NumbaRequest):
     def load(self, blobs: dict[str, bytes], packer: Packer) -> object:
         # A result must not keep its callable alive.
         again = type(self), weakref.ref(self.owner), self.args, self.return_type, self.flags
-        return results.link(self.function, blobs, packer.loads(blobs["result"]), functools.partial(_recompile, *again))
+        parts, recompile = packer.loads(blobs["result"]), functools.partial(_recompile, *again)
+        return results.link(self.function, blobs, parts, recompile, packer.graph.values_to_keep_alive())
 
     def compile_aside(self) -> Any:
         """Like `compile_copy`, and nothing is refused, logged or stored."""
