@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from jitwarm import inspection
+from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
 from jitwarm.signature import syntax
@@ -91,6 +92,7 @@ def inspect(
     except JitwarmError:
         raise
     except Exception as error:
+        faults.expected(error)
         raise inspection.InspectError(f"{function} does not compile for {signature}: {short_cause(error)}") from error
     _write(_rendered(listing, show, as_json), output)
 

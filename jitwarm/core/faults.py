@@ -2,6 +2,9 @@
 
 A fault of jitwarm's own costs the cache and one warning. An exception of the program's, such as one that its signal
 handler raises while jitwarm happens to be running, always goes on its way.
+
+With JITWARM_DEBUG=raise a fault raises instead, and gets past every handler that calls this module. A handler that is
+there for the program's errors or the system's still stops those: `bugs` tells them from jitwarm's own.
 """
 
 from __future__ import annotations
@@ -9,6 +12,7 @@ from __future__ import annotations
 import logging
 import sys
 from types import FrameType, TracebackType
+from typing import NoReturn
 
 from jitwarm.core import origins, settings
 from jitwarm.core.reasons import printable
@@ -19,6 +23,9 @@ TRACE = 5
 
 FAILED_ON = "jitwarm failed on"
 """How the words for a fault of jitwarm's own begin. Such a fault has had its warning where it arose."""
+
+_RAISED = "jitwarm_fault"
+"""The attribute that marks an error which JITWARM_DEBUG=raise has raised, so that no outer handler stops it."""
 
 logger = logging.getLogger("jitwarm")
 
@@ -36,8 +43,7 @@ seen = process.add(_Faults())
 
 def contain(error: Exception, subject: str) -> str:
     """Report a fault of jitwarm's while it worked on `subject`, and return words for it. Raises what must not stop."""
-    if is_interrupt(error) or settings.raises_own_faults():
-        raise error
+    unexpected(error)
     text = f"{FAILED_ON} it ({type(error).__name__}: {error})"
     level, seen.warned = logging.DEBUG if seen.warned else logging.WARNING, True
     traceback = error if logger.isEnabledFor(logging.DEBUG) else None
@@ -45,16 +51,58 @@ def contain(error: Exception, subject: str) -> str:
     return text
 
 
-def expected(error: BaseException) -> None:
-    """For an `except` clause that goes on after `error`: log it, or raise it if it is the program's own."""
+def unexpected(error: Exception) -> None:
+    """For an `except` clause that only a fault of jitwarm's reaches, and that words its own warning."""
     if is_interrupt(error):
         raise error
+    if settings.raises_own_faults():
+        raise_fault(error)
+
+
+def expected(error: BaseException, *on_purpose: type[BaseException]) -> None:
+    """For an `except` clause that goes on after `error`: log it, or raise it if the clause is not meant for it.
+
+    `on_purpose` lists the kinds that are no bug even in jitwarm's own code, such as a KeyError from a damaged file.
+    """
+    if is_interrupt(error):
+        raise error
+    if must_raise(error, *on_purpose):
+        raise_fault(error)
     if logger.isEnabledFor(TRACE):
         logger.log(TRACE, "got past %s", printable(repr(error)), exc_info=error)
 
 
+def must_raise(error: BaseException, *on_purpose: type[BaseException]) -> bool:
+    """Whether JITWARM_DEBUG=raise is set and `error` is a fault of jitwarm's, or was raised because of one."""
+    if not settings.raises_own_faults():
+        return False
+    from jitwarm.core import bugs
+
+    return _follows_a_raised_fault(error) or (not isinstance(error, on_purpose) and bugs.is_bug(error))
+
+
+def raise_fault(error: BaseException) -> NoReturn:
+    """Raise `error` for JITWARM_DEBUG=raise, past all of jitwarm's handlers."""
+    vars(error)[_RAISED] = True
+    raise error
+
+
+def _follows_a_raised_fault(error: BaseException | None) -> bool:
+    """Numba or the program may have raised an error `from` it. Not `__context__`, which clean-up code sets too."""
+    visited = set()
+    while error is not None and id(error) not in visited:
+        if _RAISED in vars(error):
+            return True
+        visited.add(id(error))
+        error = error.__cause__
+    return False
+
+
 class tolerate:
-    """Use this in place of `contextlib.suppress`, which would take a signal handler's TimeoutError for an OSError."""
+    """Use this in place of `contextlib.suppress`, which would take a signal handler's TimeoutError for an OSError.
+
+    The kinds that it names are caught on purpose, wherever they arise. `Exception` names none.
+    """
 
     def __init__(self, *kinds: type[BaseException]) -> None:
         self._kinds = kinds
@@ -65,7 +113,7 @@ class tolerate:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if not isinstance(error, self._kinds):
             return False
-        expected(error)
+        expected(error, *(each for each in self._kinds if each not in (Exception, BaseException)))
         return True
 
 

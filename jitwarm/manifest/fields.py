@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from jitwarm.core import urls
+from jitwarm.core import faults, urls
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.reasons import printable
 from jitwarm.manifest import limits, values
@@ -117,6 +117,7 @@ class Fields:
         try:
             list(values.names(data))
         except ValueError as error:
+            faults.expected(error)
             self.fault(node, str(error))
         return data
 

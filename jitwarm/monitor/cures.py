@@ -11,10 +11,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from jitwarm.core import registry
+from jitwarm.core import faults, registry
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event
-from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Request
 from jitwarm.manifest import loader, values, writer
 from jitwarm.manifest.model import Entry
@@ -67,13 +66,15 @@ def _quoted(file: str) -> str:
 def _manifest_lines(request: Request, planned: PlannedCompiles | None) -> str:
     """Lines that load, that plan this request, and that a new process can resolve. Empty if there are none."""
     file = planned.file if planned else ""
-    with tolerate(JitwarmError, ValueError, SyntaxError, OSError):
+    try:
         for entry in naming.by_name(request, file):
             lines = writer.snippet(entry)
             trial = PlannedCompiles(loader.load_text(f"functions:\n{lines}\n", file or "manifest.yaml"))
             paths = (planned or trial).manifest.paths
             if trial.plans(request) and all(_resolves_in_a_new_process(name, entry, paths) for name in _names(entry)):
                 return lines
+    except (JitwarmError, ValueError, SyntaxError, OSError) as error:
+        faults.expected(error)
     return ""
 
 

@@ -8,7 +8,7 @@ import os
 import weakref
 from typing import TYPE_CHECKING
 
-from jitwarm.core import faults, settings
+from jitwarm.core import faults
 from jitwarm.core.compiling import predecessors
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
@@ -69,7 +69,6 @@ class Listener(Subscriber):
         try:
             return self._candidates.describe(event, request)
         except Exception as error:
-            if faults.is_interrupt(error) or settings.raises_own_faults():
-                raise
+            faults.unexpected(error)
             logging.getLogger("jitwarm").warning("cannot record %s: %r [record-fault]", event.function, error)
             return Seen(event.function, event.signature, problem=f"the recorder failed on it ({error!r})")

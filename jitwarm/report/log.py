@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, BinaryIO, NamedTuple, get_args
 
+from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import LONGEST_LINE, Outcome
 from jitwarm.core.reasons import Reason, printable
@@ -135,6 +136,7 @@ def _read_file(file: BinaryIO, path: str, threads: dict[Thread, list[LoggedEvent
             try:
                 thread, event = _top_level(record, path, number)
             except ValueError as error:
+                faults.expected(error)
                 cut_off = record is None and _OPENING.startswith(text[: len(_OPENING)])
                 is_log |= cut_off
                 skipped += 1

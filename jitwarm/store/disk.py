@@ -130,7 +130,7 @@ class Store:
 
     def remember(self, topic: str, value: Any) -> None:
         """Add JSON data to the hint for `topic`, which keeps the newest few values. A failure to write is ignored."""
-        with tolerate(OSError, ValueError, TypeError):
+        try:
             old = self.recall(topic)
             # Compared as text, where a tuple equals its list, NaN equals itself and 1 differs from True.
             text = json.dumps(value, sort_keys=True)
@@ -139,6 +139,8 @@ class Store:
                 values = [value, *(other for other, its in zip(old, texts, strict=True) if its != text)]
                 data = codec.encode_hint(Hint(topic, values[:_HINT_VALUES]))
                 self._publish(self.folder.hint(codec.hint_name(topic)), data)
+        except (OSError, ValueError, TypeError) as error:
+            faults.expected(error)
 
     def merge_hint(self, hint: Hint) -> None:
         for value in reversed(hint.values):

@@ -71,6 +71,7 @@ class Guesses:
         self._missed: list[Name] = []
         self._changed = threading.Condition()
         self._started = self._stopped = False
+        self._fault: Exception | None = None
 
     def start_all(self) -> None:
         self._start(self._timings.compiles)
@@ -94,6 +95,12 @@ class Guesses:
             self._changed.notify_all()
         self._pool.close()
 
+    def finish(self) -> None:
+        """Stop, and raise here any fault that JITWARM_DEBUG=raise has raised in a thread that guesses."""
+        self.stop()
+        if self._fault is not None:
+            faults.raise_fault(self._fault)
+
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         with self._changed:
             while not self._stopped and not condition():
@@ -116,6 +123,10 @@ class Guesses:
                 work()
             except OSError as error:  # no worker can be started, which the build itself will report
                 faults.expected(error)
+            except Exception as error:
+                if not faults.must_raise(error):
+                    raise
+                self._fault = error
             finally:
                 self.stop()
 

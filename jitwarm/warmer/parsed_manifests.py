@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from jitwarm.core import settings
+from jitwarm.core import faults, settings
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import StoreError
-from jitwarm.core.faults import tolerate
 from jitwarm.manifest.yaml.document import ParserEvent
 from jitwarm.store.disk import Store
 
@@ -18,9 +17,11 @@ class ParsedManifests:
     def __init__(self, choice: settings.StoreChoice = None) -> None:
         self._store: Store | None = None
         self._new: dict[str, list[ParserEvent]] = {}
-        with tolerate(StoreError, TypeError):  # turning the store on reports these
+        try:
             if path := settings.locate(choice):
                 self._store = Store(path)
+        except (StoreError, TypeError) as error:  # turning the store on reports these
+            faults.expected(error)
 
     def recall(self, text: str) -> list[ParserEvent] | None:
         return next(iter(self._store.recall(_topic(text))), None) if self._store else None

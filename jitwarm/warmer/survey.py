@@ -37,7 +37,7 @@ class Survey:
         # Or the later one has loaded only thanks to those flags.
         self.stored = found.keys() - {item for item in scheduling.in_conflict(found) if not self._load([item])}
         if self._guesses:
-            self._guesses.stop()
+            self._guesses.finish()
 
     def needs_nothing(self, job: Job) -> bool:
         """Whether all of a job's items load, in its order. False where there has been no survey."""

@@ -6,7 +6,7 @@ import signal
 import types
 
 import pytest
-from support import source
+from support import handlers, source
 
 from jitwarm.core import faults
 from jitwarm.core.patches import Patches
@@ -83,3 +83,53 @@ def test_no_broad_handler_drops_an_error_unseen():
                 if broad and not raises_again and "faults." not in ast.unparse(node):
                     silent.append(f"{path}:{node.lineno}")
     assert silent == []
+
+
+# The handlers that need not ask `faults`, by file and function, and why.
+EXCUSED = {
+    ("cli/run.py", "run"): "it prints the traceback and exits, as Python does",
+    ("core/patches.py", "patched"): "the error goes to `faults.contain` once the original has run",
+    ("report/log.py", "__init__"): "a damaged log raises these in `_shared`, which is one line",
+    ("report/log.py", "_texts"): "the same",
+    ("store/codec.py", "decode_entry"): "damaged bytes raise these",
+    ("store/codec.py", "decode_hint"): "the same",
+    ("store/remote/catalog.py", "decode"): "the same",
+    ("store/remote/files.py", "run"): "the thread that waits for this one asks",
+    ("targets/cpu/ufunc.py", "_predict_elementwise"): "NumPy says with a TypeError that it has no loop",
+    ("warmer/timings.py", "read"): "a damaged file raises these",
+    ("warmer/workers/main.py", "_serve"): "the error ends the process, and `_reporting_faults` has seen it",
+    ("warmer/workers/pool.py", "serve"): "the thread that waits for this one raises the error",
+    ("warmer/workers/pool.py", "_take_worker"): "the IndexError is that of an empty list",
+    ("warmer/workers/pool.py", "close"): "the same",
+}
+
+
+def test_no_handler_hides_a_bug_from_the_debug_variable():
+    """A clause that could catch a bug must call `faults.expected` or `faults.contain`, or end with `raise`."""
+    found = [
+        (path.relative_to(source.ROOT).as_posix(), function)
+        for path in source.ROOT.rglob("*.py")
+        for function in handlers.Module(path.read_text()).hiding()
+    ]
+    assert sorted(found) == sorted(EXCUSED)
+
+
+@pytest.mark.parametrize(
+    ("text", "hides"),
+    [
+        ("try: other()\nexcept: pass", True),
+        ("try: other()\nexcept (OSError, Exception) as e: raise Wrong from e", True),
+        ("try: other()\nexcept Exception:\n if rare: raise", True),
+        ("try: other()\nexcept Exception: clean(); raise", False),
+        ("try: other()\nexcept Exception as e: faults.expected(e)", False),
+        ("try: other()\nexcept KeyError: pass", False),
+        ("try: own()\nexcept KeyError: pass", True),
+        ("try: own()\nexcept OSError: pass", False),
+        ("try: own()\nexcept KeyError as e: faults.expected(e)", False),
+        ("try: own()\nexcept KeyError as e: faults.expected(e, KeyError)", True),
+        ("with tolerate(Exception): own()", False),
+        ("KINDS = OSError, TypeError\nwith faults.tolerate(*KINDS): own()", True),
+    ],
+)
+def test_the_scan_tells_handlers_apart(text, hides):
+    assert bool(handlers.Module(f"from jitwarm.core import own\n{text}").hiding()) == hides

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jitwarm.core import registry
+from jitwarm.core import faults, registry
 from jitwarm.core.errors import JitwarmError
-from jitwarm.core.faults import tolerate
 from jitwarm.core.origins import label
 from jitwarm.core.request import Request
 from jitwarm.manifest import values
@@ -67,8 +66,10 @@ def _entries(request: Request) -> Iterator[Entry]:
     if "<" not in request.label and plain != request.label and not (is_jit and _names_a_jitted_function(request.label)):
         yield Entry(request.label)
     if is_jit:
-        with tolerate(JitwarmError, ValueError):
+        try:
             yield from _rebuilt(request, plain)
+        except (JitwarmError, ValueError) as error:
+            faults.expected(error)
 
 
 def _names_a_jitted_function(name: str) -> bool:

@@ -59,6 +59,7 @@ class _Script:
             faults.expected(error)
             raise ResolveError(f"cannot read the script {path}: {error.strerror}") from error
         except (SyntaxError, ValueError, AttributeError) as error:
+            faults.expected(error)
             raise ResolveError(f"cannot parse the script {path}: {error}") from error
         self.effects = Effects(self.statements)
         self.set_by_functions = _globals_set_by_functions(tree)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from jitwarm.core import settings, urls
+from jitwarm.core import faults, settings, urls
 from jitwarm.core.errors import StoreError
 from jitwarm.core.settings import SettingError
 
@@ -82,7 +82,7 @@ class RemoteFiles:
         """Run `action` in a thread that can be abandoned, since most file systems have no time limit of their own."""
         self._import()
         results: list[_T] = []
-        causes: list[str] = []
+        errors: list[Exception] = []
 
         def run() -> None:
             try:
@@ -90,7 +90,7 @@ class RemoteFiles:
                     self._opened[os.getpid()] = self._open()
                 results.append(action(*self._opened[os.getpid()]))
             except Exception as error:  # not logged: see `_cause`
-                causes.append(_cause(error))
+                errors.append(error)
 
         thread = threading.Thread(target=run, name="jitwarm-remote", daemon=True)
         try:
@@ -103,8 +103,10 @@ class RemoteFiles:
             started = time.monotonic()
             thread.join(0.05)  # in slices, as Ctrl-C may be delivered to some other thread
             self._waited += time.monotonic() - started
-        if causes:
-            raise StoreError(causes[0])
+        if errors and faults.must_raise(errors[0]):
+            faults.raise_fault(errors[0])
+        if errors:
+            raise StoreError(_cause(errors[0]))
         return results[0]
 
     def _import(self) -> None:
@@ -117,6 +119,7 @@ class RemoteFiles:
             try:
                 fsspec.get_filesystem_class(self._location.partition(":")[0])
             except (ImportError, ValueError) as error:  # these name only the protocol, and what to install for it
+                faults.expected(error)
                 raise StoreError(str(error)) from None
 
     def _open(self) -> tuple[Any, str]:

@@ -13,7 +13,7 @@ from numba.core import types
 from numba.experimental.jitclass import boxing
 from numba.experimental.jitclass.base import JitClassType
 
-from jitwarm.core import origins
+from jitwarm.core import faults, origins
 from jitwarm.core.backend import Resolve, Verdict
 from jitwarm.core.compiling import taking_notes
 from jitwarm.core.errors import ResolveError, SignatureError
@@ -164,6 +164,7 @@ def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
         try:
             inspect.signature(class_type.methods[name]).bind(instance, *given)
         except TypeError as error:
+            faults.expected(error)
             raise SignatureError(f"{error}: list the types of the arguments after self") from None
         return [JitRequest(_member(cls, name, "method"), (instance, types.BaseTuple.from_types(given)))]
     if name not in class_type.struct and name not in class_type.jit_props:

@@ -49,8 +49,10 @@ class Linker:
 
     def read(self, path: str, how: str = "rb") -> bytes:
         """The bytes that a compile would get now. They are not kept, since the file may change before one does."""
-        with tolerate(TypeError):  # from `open`, so the cache does not have it
+        try:
             return bytes(self.read_and_keep(path, how=_NoFileMode()))
+        except TypeError as error:  # from `open`, so the cache does not have it
+            faults.expected(error)
         return _read_from_disk(path)
 
     def keeping_nothing(self) -> AbstractContextManager[None]:

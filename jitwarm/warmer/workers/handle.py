@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
-from jitwarm.core import settings
+from jitwarm.core import faults, settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.state import process
 from jitwarm.store.chain import stores
@@ -23,6 +23,7 @@ from jitwarm.warmer.workers import frozen, mpi, protocol
 from jitwarm.warmer.workers.protocol import (
     BlockedQuery,
     Crashed,
+    Faulted,
     JobEnded,
     Message,
     MissQuery,
@@ -116,6 +117,8 @@ class Worker:
                 self._write(self._on_miss and self._on_miss(*message))
             elif isinstance(message, BlockedQuery):
                 self._write(has_other_work())
+            elif isinstance(message, Faulted):
+                faults.raise_fault(RuntimeError(f"jitwarm failed in a worker:\n{message.traceback}"))
             else:
                 done += 1
                 yield message

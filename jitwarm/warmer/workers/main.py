@@ -16,14 +16,16 @@ import time
 import traceback
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from io import BufferedReader, BufferedWriter
 from typing import Any
 
+from jitwarm.core import faults
 from jitwarm.store.chain import stores
 from jitwarm.store.codec import Record
 from jitwarm.store.source import Source
 from jitwarm.warmer.workers import protocol
-from jitwarm.warmer.workers.protocol import JobEnded, Message, Order, Query, SourceQuery, Step
+from jitwarm.warmer.workers.protocol import Faulted, JobEnded, Message, Order, Query, SourceQuery, Step
 
 
 class _Pipes:
@@ -78,6 +80,22 @@ class _ParentsSource(Source):
 def main(parent: int) -> None:
     pipes = _Pipes()
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    with _reporting_faults(pipes):
+        _serve(pipes)
+
+
+@contextmanager
+def _reporting_faults(pipes: _Pipes) -> Iterator[None]:
+    """The pool would otherwise take a fault for a crash of the user's code, which costs only one step."""
+    try:
+        yield
+    except Exception as error:
+        if faults.must_raise(error):
+            pipes.send(Faulted(traceback.format_exc()))
+        raise
+
+
+def _serve(pipes: _Pipes) -> None:
     order: Order = pickle.load(pipes.incoming)
     pipes.keep_for_clones(order.clone_pipes)
     stores.use_sources(_ParentsSource(number, pipes) for number in range(order.sources))
@@ -102,7 +120,8 @@ def main(parent: int) -> None:
         runner.prepare_for(steps)
         if not (child := _fork()):
             try:
-                run(steps)
+                with _reporting_faults(pipes):
+                    run(steps)
             except BaseException:
                 traceback.print_exc()
                 sys.stderr.flush()

@@ -193,12 +193,18 @@ class BlockedQuery(NamedTuple):
 Query = SourceQuery | MissQuery | BlockedQuery
 
 
+class Faulted(NamedTuple):
+    """With JITWARM_DEBUG=raise, a fault of jitwarm's is ending the worker. The pool's process then raises too."""
+
+    traceback: str
+
+
 class JobEnded(NamedTuple):
     status: int  # of the process that ran the job
     reusable: bool  # the worker is still as its setup left it
 
 
-Message = Reply | WorkerEvent | Query | JobEnded
+Message = Reply | WorkerEvent | Query | Faulted | JobEnded
 
 
 def encode(message: Message) -> bytes:

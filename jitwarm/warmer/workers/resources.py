@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 
+from jitwarm.core import faults
 from jitwarm.core.faults import tolerate
 
 # A compile of a large parallel function peaks near this.
@@ -46,7 +47,8 @@ def _numbers(folder: str, *names: str) -> list[int]:
     try:
         texts = [_text(os.path.join(folder, name)) for name in names]
         return [int(word) for text in texts for word in text.split()] if all(texts) else []
-    except ValueError:  # "max"
+    except ValueError as error:  # "max"
+        faults.expected(error)
         return []
 
 
