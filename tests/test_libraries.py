@@ -15,7 +15,8 @@ PROGRAMS = SHIPPED | {path.stem.partition("_")[0]: path for path in sorted((ROOT
 
 
 def cases(programs):
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name != "numbagg")) for name in programs]
+    marks = pytest.mark.slow, pytest.mark.libraries
+    return [pytest.param(name, marks=() if name == "numbagg" else marks) for name in programs]
 
 
 def prepare(project, name):
@@ -40,6 +41,7 @@ def test_the_three_commands(project, name):
 
 
 @pytest.mark.slow
+@pytest.mark.libraries
 @pytest.mark.parametrize("name", SHIPPED)
 def test_the_shipped_manifest_serves(project, name):
     program, manifest = prepare(project, name), ROOT / "signatures" / f"{name}.yaml"

@@ -74,6 +74,7 @@ def test_case(project, name):
 
 
 @pytest.mark.slow
+@pytest.mark.bulk
 @pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("gates")])
 def test_case_under_verify(project, name):
     play(project, CASES[name], verify=True)

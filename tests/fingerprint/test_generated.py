@@ -76,6 +76,7 @@ def test_a_few_programs(project):
 
 
 @pytest.mark.slow
+@pytest.mark.bulk
 @pytest.mark.parametrize("first", range(0, 5000, BATCH))
 def test_many_programs(project, first):
     check(project, range(first, first + BATCH), verify=first % 1000 == 0)

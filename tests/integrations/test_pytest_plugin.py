@@ -173,7 +173,6 @@ def test_strict_fails_the_test_that_caused_the_compile(project, workers):
         pytest.param(["--import-mode=importlib"], id="importlib", marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.slow
 def test_what_was_recorded_runs_strictly(project, options):
     project.write({"src/geo.py": LIBRARY["src/geo.py"], "pytest.ini": INI, **RECORDED_TESTS})
     done = run(project, "--jitwarm-record=manifest.yaml", "-W", "error", *options)
@@ -215,7 +214,6 @@ def test_faults_outside_tests_fail_a_strict_run(project):
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
-@pytest.mark.slow
 def test_strict_reaches_children_and_only_scopes_it(project, workers):
     tests = """
         import contextlib, multiprocessing, subprocess, sys, geo, jitwarm
@@ -238,7 +236,6 @@ def test_strict_reaches_children_and_only_scopes_it(project, workers):
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.slow)])
-@pytest.mark.slow
 def test_verify_fails_a_run_whose_tests_pass(project, workers):
     project.write({"test_it.py": """
         import time

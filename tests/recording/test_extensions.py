@@ -13,6 +13,7 @@ PROGRAMS = sorted((Path(__file__).parents[1] / "extensions").glob("*.py"))
 
 
 @pytest.mark.slow
+@pytest.mark.libraries
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_the_three_commands(project, program):
     if importlib.util.find_spec(library := program.stem.rpartition("_")[0]) is None:

@@ -33,6 +33,7 @@ def outcomes(project, module, name, launcher):
 
 
 @pytest.mark.slow
+@pytest.mark.libraries
 @pytest.mark.parametrize("module", MODULES)
 def test_module(project, copied, module):
     if not (copied / "copied" / f"{module.replace('.', '/')}.py").exists():
