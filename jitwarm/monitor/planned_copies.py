@@ -25,6 +25,8 @@ def _has_closure(request: Request, entry: Entry) -> bool:
     cells = dict(zip(request.function.__code__.co_freevars, request.function.__closure__ or (), strict=True))
     # A `ref` cannot be compared, as the copied object has no name.
     listed = {name: data for name, data in (entry.closure or {}).items() if not any(values.names([data]))}
+    if not listed.keys() <= cells.keys():
+        return False
     with tolerate(Exception):
         actual = {name: values.encode(cells[name].cell_contents, name_of) for name in listed}
         return repr(actual) == repr({name: _normal(data) for name, data in listed.items()})

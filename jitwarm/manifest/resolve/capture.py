@@ -182,7 +182,8 @@ def _staleness(head: _Head, script: str | None) -> str:
 
 def _file_digest(module: str) -> str | None:
     try:
-        path = getattr(sys.modules.get(module), "__file__", None) or importlib.util.find_spec(module).origin  # type: ignore[union-attr]
+        path = getattr(sys.modules.get(module), "__file__", None)
+        path = path or getattr(importlib.util.find_spec(module), "origin", None)
         with open(path or "", "rb") as file:
             return _checksum(file.read().replace(b"\r\n", b"\n"))
     except (ImportError, AttributeError, ValueError, OSError) as error:
