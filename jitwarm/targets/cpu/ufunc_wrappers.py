@@ -16,10 +16,18 @@ from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.faults import tolerate
-from jitwarm.core.patches import Patches
+from jitwarm.core.patches import Patches, swapped
+from jitwarm.core.state import Part, process
 from jitwarm.linking import library
 from jitwarm.numba_api import machines
 from jitwarm.store.chain import stores
+
+
+class _Loops(Part):
+    is_making_one = False  # changed only under the compiler's lock
+
+
+_loops = process.add(_Loops())
 
 
 def hook(patches: Patches) -> None:
@@ -47,7 +55,8 @@ def _generalised(
 @global_compiler_lock  # type: ignore[untyped-decorator]
 def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any:
     provenance = getattr(kernel.library, "jitwarm_provenance", None)
-    if provenance is None or provenance.entry is None:
+    # A parallel loop links the bitcode of a serial one that it makes first, and a stored loop has no bitcode.
+    if provenance is None or provenance.entry is None or _loops.is_making_one:
         return make()
     # The kernel's symbol belongs to one compile in one process, so it ties the two together.
     key, machine = digest("wrapper", provenance.entry, kernel.fndesc.mangled_name, form), machines.cpu()
@@ -59,7 +68,7 @@ def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any
                     stores.touched.add((entry.key, entry.variant))
                     return wrappers._wrapper_info(library=code, env=kernel.environment, name=entry.meta["symbol"])
     started = time.perf_counter()
-    with taking_notes(None):
+    with taking_notes(None), swapped(_loops, "is_making_one", True):
         info = make()
     if not info.library._finalized:
         info.library.enable_object_caching()
