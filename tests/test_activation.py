@@ -89,7 +89,10 @@ def test_an_application_frozen_without_the_hook_is_not_run_as_a_worker(project):
 def test_the_page_on_pyinstaller(project):
     pytest.importorskip("PyInstaller")
     # A wheel's user has jitwarm on the path. An editable install may have it behind a finder.
-    project.env |= {"PYTHONPATH": howto.ROOT, "PYINSTALLER_CONFIG_DIR": project.root}
+    path = f"{howto.ROOT}{os.pathsep}{project.folder / 'site'}"
+    # The application has no SciPy, so the page says to build without it.
+    project.write({"site/sitecustomize.py": "import sys; sys.modules['scipy'] = None"}, prelude="")
+    project.env |= {"PYTHONPATH": path, "PYINSTALLER_CONFIG_DIR": project.root}
     howto.follow(howto.copy_quickstart(project), "packaging.md", "## PyInstaller")
     application = project.folder / "dist" / "desktop"
     next(application.rglob("app.bundle")).unlink()
