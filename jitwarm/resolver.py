@@ -64,7 +64,7 @@ def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
         if (quick_tests[id(f)](*args, **kwargs) if kwargs else quick_tests[id(f)](*args)) and f.overloads:
             return False
     except Exception as error:
-        faults.expected(error)  # the slow path says why
+        faults.expected(error, KeyError)  # the slow path says why
     return _outcome(_verdict(f, args, kwargs)[0]).name == "compile"
 
 
@@ -117,7 +117,7 @@ def _outcome(verdict: Verdict) -> _Outcome:
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
         return _Outcome(verdict.outcome, request, reasons)
-    from jitwarm.cache import numbas_cache
+    from jitwarm.cache import admission
     from jitwarm.cache.plan import Lookup, is_warmed, look_up
 
     found = look_up(request) if stores.serves(request.label) else Lookup()
@@ -128,7 +128,7 @@ def _outcome(verdict: Verdict) -> _Outcome:
     reasons += found.reasons
     if found.unstorable:
         reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))
-    return _Outcome("load" if numbas_cache.would_serve(request, found.graph) else "compile", request, reasons)
+    return _Outcome("load" if admission.source_of(request, found) else "compile", request, reasons)
 
 
 def _assumed_in_memory(request: Request) -> list[str]:

@@ -78,13 +78,13 @@ class Program:
             holder = PARTS["state"][self._pick(f"state {n}", PARTS["state"])]
             reader = PARTS["extensions"][self._pick(f"extension {n}", PARTS["extensions"])]
             extension = fill(reader["setup"], read=fill(holder["read"]), type=fill(PARTS["type"]))
-            self.may_be_refused |= reader.get("emits", False) and holder.get("opaque", False)
+            self.may_be_refused |= reader.get("proved", False) and holder.get("opaque", False)
         else:
             k = self._pick(f"value {n}", VALUES)
             holder = reader = PARTS["direct"][self._pick(f"reading {n}", PARTS["direct"])]
             extension = ""
-        if "write" in holder and not reader.get("no writes"):
-            self._later.append((fill(holder["write"], k=11), reader.get("emits", False)))
+        if "write" in holder:
+            self._later.append((fill(holder["write"], k=11), reader.get("proved", False)))
         if "drop" in holder:
             self._droppable.append(fill(holder["drop"]))
         inner = self._pick(f"callee {n}", ["x", *(f"f{m}(x)" for m in range(n) for _ in range(3))]) if n else "x"
@@ -115,9 +115,9 @@ class Program:
             further = [f"call({last}, 3)", f"{last}.recompile(); call({last}, 3.0)", f"call(njit(p{order[0]}), 3.0)"]
             lines.insert(self._pick("place of the call", [1, 0]), self._pick("further call", further))
         if self._later and self._happens("a write", 0.7 if len(lines) > 1 else 0.1):
-            write, emits = self._pick("write", self._later)
+            write, proved = self._pick("write", self._later)
             lines.insert(self._pick("place of the write", [1, 0, len(lines)]), write)
-            self.may_be_refused |= emits
+            self.may_be_refused |= proved
         if self._happens("a setting", 0.1):
             check = self._pick("boundscheck", ["", "boundscheck=True"])
             lines.append(f"call(njit({check})(lambda a: a[2]), np.arange(4.0)[:2])")

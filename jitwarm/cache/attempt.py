@@ -8,27 +8,27 @@ from __future__ import annotations
 import sys
 import time
 import warnings
-from collections.abc import Hashable
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import FrameType, TracebackType
 from typing import Any
 
 from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
-from jitwarm.cache import loading, numbas_cache, refusing, vouching, warning_log
-from jitwarm.cache.plan import Plan, PlannedLoad, Saved, is_warmed, look_up
+from jitwarm.cache import admission, helpers, loading, warning_log
+from jitwarm.cache.plan import Lookup, Plan, PlannedLoad, Saved, look_up
 from jitwarm.core import compiling, events, faults, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry
 from jitwarm.core.errors import JitwarmError, Unloadable, Unstorable
 from jitwarm.core.events import Event
+from jitwarm.core.graph import Graph
 from jitwarm.core.notes import Provenance
 from jitwarm.core.protocols import Cache
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import watching
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe_type
 from jitwarm.store.chain import stores
@@ -56,24 +56,23 @@ class Attempt(OpenRequest):
         self._callers: list[OpenRequest] = []
         self._linked_callees: dict[Hashable, tuple[PlannedLoad, Any]] = {}
         self._exit = ExitStack()
-        self._compiling = self._quiet = False
+        self._compiling = self._quiet = self._admitted = self._locked = self._unloadable = False
         self._to_verify: StoreEntry | None = None
+        self._wait_for_worker = shared.wait_for_worker
+        self._helper = ""  # its name in `helpers`, if it is one
         self._served = True  # False where only libraries have turned the store on, and this is no function of theirs
 
     def __enter__(self) -> Attempt:
-        if refusing.would_wait():
-            refusing.refuse_now(self.request)
+        if admission.would_wait():
+            admission.refuse_now(self.request)
         with self._exit as undo:
             undo.enter_context(global_compiler_lock)
             self._callers = compiling.open_requests()
             in_scope = stores.scope is None or any(stores.serves(each.request.label) for each in (self, *self._callers))
             self._served = in_scope and not thread.in_pycc
-            undo.callback(sys.setrecursionlimit, sys.getrecursionlimit())
-            # Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow.
-            sys.setrecursionlimit(sys.getrecursionlimit() + self._new_frames())
+            undo.enter_context(_more_stack(self._new_frames()))
             undo.callback(thread.open.__delitem__, slice(len(thread.open), None))
             thread.open.append(self)
-            undo.enter_context(watching.paused())
             self._exit = undo.pop_all()
         return self
 
@@ -102,11 +101,15 @@ class Attempt(OpenRequest):
             self._begin()
             if linked := self._linked_by_caller():
                 return self._install(*linked)
-            plan = self._look_up(cache_arguments)
-            from_numbas_cache: events.Source = "" if self.result is None else "numba-cache"
-            self._admit("store" if plan else from_numbas_cache)
-            if self.result is None and not self._load(plan or self._lock_key()):
-                self._start_compile()
+            while self.result is None and not self._compiling:
+                found = self._look_up(cache_arguments)
+                if found.plan is None and self.result is None and self._a_worker_has_stored_it():
+                    continue
+                self._admit(found)
+                if found.plan is not None:
+                    self._load(found.plan)  # if it cannot be linked, the next turn compiles
+                elif self.result is None and not self._another_process_has_stored_it():
+                    self._start_compile()
         except (JitwarmError, errors.ForceLiteralArg, Warning):
             raise
         except Exception as error:
@@ -131,64 +134,61 @@ class Attempt(OpenRequest):
         self._exit.enter_context(taking_notes(None))
         if thread.unpickling and self.event.parent is None:
             _drop_inferred_return_type(self.request)
+        if self._callers and self.request.is_numbas_own:
+            self._helper = helpers.name_of(self.request)
+            self._exit.enter_context(helpers.as_first_needed(self._helper))
+            self.warning_filters = warnings.filters
 
-    def _look_up(self, cache_arguments: tuple[Any, ...]) -> Plan | None:
-        """Ask the store, then a background worker that has this request, and then Numba's cache if that is in use."""
-        plan = self._ask_store() if self._served else None
-        waits = plan is None and self.graph is not None and self.event.parent is None
-        if waits and shared.wait_for_worker and shared.wait_for_worker(self.request):
-            plan = self._ask_store()
-        if plan or self.numbas_cache is None:
-            return plan
-        if numbas_cache.is_asked(self.request, self.graph, served=self._served):
+    def _look_up(self, cache_arguments: tuple[Any, ...]) -> Lookup:
+        """Ask the store, or where that is off, Numba's own cache."""
+        found = Lookup(self.graph)
+        if self._served and not self._unloadable:
+            found = look_up(self.request, busy=frozenset(each.request.slot for each in self._callers))
+        if found.plan is None and self.numbas_cache is not None and not self._replaces_numbas_cache():
             self.result = self.numbas_cache.load_overload(*cache_arguments)
-            self.event.assumed = [self.request.label] if self.result and self._replaces_numbas_cache() else []
-        return None
+        self.graph = found.graph
+        return found
 
-    def _ask_store(self) -> Plan | None:
-        found = look_up(self.request, busy=frozenset(each.request.slot for each in self._callers))
-        self.graph, self.event.unstored = found.graph, found.unstorable
-        self.event.reasons[:] = dict.fromkeys([*self.event.reasons, *found.reasons])
-        return found.plan
+    def _admit(self, found: Lookup) -> None:
+        """Once, unless what was admitted as a load has to be compiled."""
+        if not self._admitted or (self.event.outcome == "load" and self._to_verify is None):
+            source: events.Source = "store" if found.plan else "" if self.result is None else "numba-cache"
+            self._admitted = True
+            admission.admit(self.event, self.request, found, source)
 
-    def _admit(self, source: events.Source) -> None:
-        """Let subscribers refuse a top-level load from `source`, or with none a compile. Strict mode does so here."""
-        self.event.outcome, self.event.source = "load" if source else "compile", source
-        if self.event.parent is not None:
-            return
-        if source != "store" or not is_warmed(self.request):
-            self.event.reasons[:] = dict.fromkeys([*self.request.reasons(), *self.event.reasons])
-        events.admit(self.event, self.request)
+    def _a_worker_has_stored_it(self) -> bool:
+        """Wait, once, for a background worker that has this request."""
+        wait, self._wait_for_worker = self._wait_for_worker, None
+        return bool(wait and self.graph and not self._admitted and self.event.parent is None and wait(self.request))
 
-    def _lock_key(self) -> Plan | None:
-        """Keep other processes from compiling the same. One may have been at it, and then there is now a plan."""
-        if self.graph is None or (store := stores.writable()) is None:
-            return None
-        self._exit.enter_context(store.lock(digest(self.graph.digest, self.request.machine().identity)))
-        return self._ask_store() if store.variants(self.graph.digest) else None
-
-    def _load(self, plan: Plan | None) -> bool:
-        if plan is None:
+    def _another_process_has_stored_it(self) -> bool:
+        """Take the key's lock, which keeps other processes from compiling the same. One may have been at it."""
+        if self._locked or self._unloadable or self.graph is None or (store := stores.writable()) is None:
             return False
+        self._locked = True
+        self._exit.enter_context(store.lock(digest(self.graph.digest, self.request.machine().identity)))
+        return bool(store.variants(self.graph.digest))
+
+    def _load(self, plan: Plan) -> None:
         *callees, (slot, own) = plan.steps.items()
+        self._unloadable = True  # until it is installed
         if settings.flag("VERIFY") and own.entry.blobs.get("bitcode"):
             self._to_verify = own.entry
-            return False
+            return
         try:
             results = loading.link(plan)
         except Unloadable as error:
             self.event.reasons.append(Reason(f"its entry cannot be used: {error}", "unloadable"))
-            return False
+            return
         except Exception as error:
             self.event.unstored = faults.contain(error, self.request.label)
-            return False
+            return
         for callee, step in callees:
             if step.request.existing() is None:
                 # Numba installs the callee in its own way, which opens an attempt that finds the result here.
                 self._linked_callees[callee] = step, results[callee]
                 step.request.run()
         self._install(own, results[slot])
-        return True
 
     def _linked_by_caller(self) -> tuple[PlannedLoad, Any] | None:
         callers = (each for each in self._callers if isinstance(each, Attempt))
@@ -196,6 +196,7 @@ class Attempt(OpenRequest):
 
     def _install(self, step: PlannedLoad, result: Any) -> Any:
         self.provenance = loading.provenance(step, compiling.top_level_label())
+        self._name_helper(self.provenance, step.packer.graph)
         self.event.outcome, self.event.source = "load", "memory" if step.held else "store"
         self.event.assumed = step.entry.meta["assumed"]
         self.event.saved = step.entry.meta["seconds"]
@@ -208,8 +209,6 @@ class Attempt(OpenRequest):
         return result
 
     def _start_compile(self) -> None:
-        if self.event.outcome == "load" and self._to_verify is None:
-            self._admit("")  # it was admitted as a load, and could not be linked
         if self.event.parent is not None and not self.event.helper:
             self.event.reasons.insert(0, Reason(f"needed by {self.event.parent.function}", "callee"))
         self._compiling = True
@@ -232,6 +231,7 @@ class Attempt(OpenRequest):
             if self.graph is not None:
                 from jitwarm.cache import saving
 
+                self._name_helper(provenance, self.graph)
                 meta |= {"seconds": time.perf_counter() - self.event.started, "within": self._unfinished_callees()}
                 with taking_notes(None):
                     self.saved = saving.save(self.request, result, provenance, self.graph, meta)
@@ -240,6 +240,11 @@ class Attempt(OpenRequest):
         except Exception as error:
             provenance.unstored = faults.contain(error, self.request.label)
         self.event.unstored, self.event.assumed = provenance.unstored, sorted(self.notes.assumed)
+
+    def _name_helper(self, provenance: Provenance, graph: Graph) -> None:
+        if self._helper:
+            provenance.helper = self._helper
+            helpers.made(self._helper, provenance.notes, graph.toolchain)
 
     def _unfinished_callees(self) -> list[str]:
         """The keys of the callers that this function calls in turn, as in mutual recursion."""
@@ -279,25 +284,26 @@ class Attempt(OpenRequest):
 
     def save_overload(self, signature: Any, result: Any) -> None:
         self.keep(result)
-        if self.numbas_cache is not None and (
-            not self._replaces_numbas_cache() or self._leaves_to_numbas_cache(result)
-        ):
+        if self.numbas_cache is not None and not self._replaces_numbas_cache():
             self.numbas_cache.save_overload(signature, result)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.numbas_cache, name)
 
-    def _leaves_to_numbas_cache(self, result: Any) -> bool:
-        """What the store cannot keep and `cache=True` can, Numba's cache gets. A hint tells later processes so."""
-        unstored = self.request.target == "cpu" and self.event and self.event.unstored
-        if not unstored or not vouching.cache_stamp([self.request]):
-            return False
-        if self.graph is not None and (store := stores.writable()):
-            store.remember(numbas_cache.topic(self.graph), True)
-        return not result.library.has_dynamic_globals and not result.lifted
-
     def _replaces_numbas_cache(self) -> bool:
-        return numbas_cache.is_replaced(self.request, served=self._served)
+        return self._served and admission.replaces_numbas_cache(self.request)
+
+
+@contextmanager
+def _more_stack(frames: int) -> Iterator[None]:
+    """Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow."""
+    raised = sys.getrecursionlimit() + frames
+    try:
+        sys.setrecursionlimit(raised)
+        yield
+    finally:
+        if sys.getrecursionlimit() == raised:  # or the program has set a limit of its own meanwhile
+            sys.setrecursionlimit(raised - frames)
 
 
 def _drop_inferred_return_type(request: Request) -> None:

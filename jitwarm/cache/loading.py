@@ -7,13 +7,12 @@ from typing import Any
 
 from numba.np.ufunc.parallel import _launch_threads
 
-from jitwarm.cache import warning_log
+from jitwarm.cache import helpers, warning_log
 from jitwarm.cache.plan import Plan, PlannedLoad, prefetched
 from jitwarm.core import notes
 from jitwarm.core.compiling import shared
 from jitwarm.core.notes import Notes, Provenance, RoutineFastmath
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import answers
 from jitwarm.linking import references
 from jitwarm.numba_api import flags
 from jitwarm.signature.spell import describe_type
@@ -46,10 +45,11 @@ def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     """The record of a step whose callees are installed."""
     entry, taken = step.entry, Notes.of_entry(step.entry)
     taken.references.update(step.references)
-    taken.findings.update(step.findings)
+    taken.dependencies.update(step.dependencies)
     if "warnings" in entry.blobs:
         taken.warnings = warning_log.restored(step.packer.loads(entry.blobs["warnings"]))
         warning_log.reissue([] if step.held else taken.warnings)
+    taken.helpers = helpers.loaded(entry.meta["helpers"], step.packer.graph.toolchain)
     for use in step.uses:
         if isinstance(use, RoutineFastmath):
             shared.routine_fastmath.setdefault(use.name, (use.actual, first_caller))
@@ -65,9 +65,8 @@ def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     else:
         taken.inherit(step.held.notes)
         made.unstored = "it was compiled ahead, in this process"
-    for finding, node in step.findings.items():
-        if finding.kind == "answer" and finding.subject[-1]:
-            answers.remember(finding.subject[0], node.answer)
+    for dependency, node in step.dependencies.items():
+        dependency.loaded(node)
     step.request.loaded()
     return made
 

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import re
-from types import ModuleType
+import sys
+from types import FunctionType, ModuleType
 from typing import Any
 
 from numba.core import config, cpu_options, sigutils, types
 from numba.core.base import BaseContext
 from numba.core.codegen import CPUCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.typing import templates
 from numba.core.typing.context import BaseContext as TypingContext
 from numba.np.ufunc import parallel
 
+from jitwarm.cache import helpers
 from jitwarm.core import origins
 from jitwarm.core.compiling import shared, taking_notes, thread, top_level_label
 from jitwarm.core.digests import digest
-from jitwarm.core.notes import Finding, Notes, RoutineFastmath
+from jitwarm.core.notes import Notes, RoutineFastmath
 from jitwarm.core.patches import Original, Patches
-from jitwarm.fingerprint import extensions, findings, watching
+from jitwarm.fingerprint import answers, extensions
+from jitwarm.fingerprint.bytecode import reads
+from jitwarm.fingerprint.dependencies import Globals, ModuleAttribute, NumbaState, first_readings, note
 from jitwarm.fingerprint.keys import ADDRESS, Reader
 from jitwarm.linking.pickling import plain_pickle
+from jitwarm.numba_api import flags
 
 _ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
 
@@ -28,6 +34,8 @@ _ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
 def hook(patches: Patches) -> None:
     patches.wrap(types.BaseFunction, "get_call_type", _call_type)
     hook_questions(patches, TypingContext, BaseContext)
+    patches.wrap(templates._OverloadFunctionTemplate, "_get_impl", answers.note)
+    patches.wrap(BaseContext, "insert_func_defn", _inserted)
     patches.wrap(TypingContext, "resolve_module_constants", _module_attribute)
     patches.wrap(sigutils, "_parse_signature_string", _type_by_name)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
@@ -36,7 +44,7 @@ def hook(patches: Patches) -> None:
     if "_toplevel_target_context" in vars(cpu_target):
         for key, result in cpu_target.target_context.cached_internal_func.items():
             if _depends_on_fastmath(result):
-                shared.routine_fastmath.setdefault(_routine_name(*key), (_fastmath(result.target_context), ""))
+                shared.routine_fastmath.setdefault(_routine_name(*key), (flags.fastmath_of(result.target_context), ""))
 
 
 def hook_questions(patches: Patches, typing_context: type, target_context: type) -> None:
@@ -46,11 +54,12 @@ def hook_questions(patches: Patches, typing_context: type, target_context: type)
     patches.wrap(target_context, "get_function", _lowering)
 
 
-def note(kind: str, *subject: object) -> None:
-    """Add a finding, with its present value, to the notes of the compile in progress."""
-    finding = Finding(kind, subject)
-    if thread.notes is not None and finding not in thread.notes.findings:
-        thread.notes.findings[finding] = findings.read(Reader(), finding)
+def _inserted(original: Original, context: Any, lowerings: Any) -> None:
+    """A program can put a lowering into the context past every registry."""
+    original(context, lowerings := list(lowerings))
+    caller = sys._getframe(2)  # past the patch
+    if lowerings and not origins.is_toolchain_module(caller.f_globals.get("__name__")):
+        extensions.index.unregistered.functions += lowerings
 
 
 def _module_attribute(original: Original, context: Any, module_type: Any, name: str) -> Any:
@@ -60,7 +69,7 @@ def _module_attribute(original: Original, context: Any, module_type: Any, name: 
         numbas_code = request.request.is_numbas_own or thread.notes is not request.notes
         numbas_code = numbas_code and module_type not in request.request.args  # as its `getattr` is handed a module
         if not origins.is_toolchain(module) or module is config or not (numbas_code or _is_code(module, name)):
-            note("attribute", module, (name,), False)
+            note(ModuleAttribute(module, (name,)))
     return original(context, module_type, name)
 
 
@@ -69,7 +78,7 @@ def _type_by_name(original: Original, text: str) -> Any:
     parsed = original(text)
     for name in re.findall(r"[^\W\d]\w*", text) if thread.notes is not None else ():
         if isinstance(vars(types).get(name), types.Type):
-            note("attribute", types, (name,), False)
+            note(ModuleAttribute(types, (name,)))
     return parsed
 
 
@@ -84,7 +93,7 @@ def _ask(key: Any, args: Any, kwargs: Any) -> None:
         kwargs = dict(kwargs)
         pickles = tuple(map(plain_pickle, (*args, *kwargs.values())))
         if key is parallel.set_num_threads or key is parallel.snt_check:  # they hold this process's thread limit
-            note("numba state", config.__name__, "NUMBA_NUM_THREADS")
+            note(NumbaState(config.__name__, "NUMBA_NUM_THREADS"))
         taken.asked.add(name)
         taken.queries.add((name, None if None in pickles else pickles, tuple(kwargs)))  # type: ignore[arg-type]
 
@@ -130,53 +139,62 @@ def _link(original: Original, self: Any, library: Any) -> Any:
 
 
 def _subroutine(original: Original, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
-    def compile_with(fastmath: tuple[str, ...] | None) -> Any:
+    def compile_with(function: Any, fastmath: tuple[str, ...] | None) -> Any:
         chosen = context if fastmath is None else context.subtarget(fastmath=cpu_options.FastMathOptions(set(fastmath)))
-        return original(chosen, builder, impl, sig, *args, **kwargs)
+        return original(chosen, builder, function, sig, *args, **kwargs)
 
     if thread.notes is None or context.codegen() is not cpu_target.target_context.codegen():
-        return compile_with(None)
+        return compile_with(impl, None)
     return note_routine(compile_with, context, impl, sig, kwargs.get("caching", args[2] if len(args) > 2 else True))
 
 
 def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: bool, *target: str) -> Any:
-    """`compile_with` takes the `fastmath` to compile the routine under, or None for the caller's."""
+    """`compile_with` takes the routine, and the `fastmath` to compile it under or None for the caller's."""
     taken = thread.notes
     assert taken is not None
     cells = [cell.cell_contents for cell in impl.__closure__ or ()]
     name = _routine_name(impl.__code__, sig, type(context.error_model), *cells, *target)
-    asked = _fastmath(context)
+    asked = flags.fastmath_of(context)
     # Loaded code may have been the first to need it, and then plain Numba would have that one's version.
     fixed = shared.routine_fastmath[name][0] if cached and name in shared.routine_fastmath else asked
     known = len(context.cached_internal_func)
     inner = Notes()
-    with taking_notes(inner), watching.paused():
+    with taking_notes(inner), helpers.as_first_needed(name):
         if not origins.is_toolchain(impl):
-            note("globals", *findings.of_compiled_function(impl).subject)
-        result = compile_with(None if fixed == asked else fixed)
-    if not hasattr(result.library, "jitwarm_notes"):
-        inner.unobserved |= cached and len(context.cached_internal_func) == known
-        nested = any(isinstance(use, RoutineFastmath) for use in inner.uses.values())
-        result.library.jitwarm_notes = inner, nested or _depends_on_fastmath(result)
+            impl = with_first_globals(impl, name if cached else "", inner)
+        result = compile_with(impl, None if fixed == asked else fixed)
+        if not hasattr(result.library, "jitwarm_notes"):
+            inner.unobserved |= cached and len(context.cached_internal_func) == known
+            nested = any(isinstance(use, RoutineFastmath) for use in inner.uses.values())
+            result.library.jitwarm_notes = inner, nested or _depends_on_fastmath(result)
+            if cached and thread.open:
+                helpers.made(name, inner, Reader().toolchain_of(thread.open[-1].request))
     now, (inner, sensitive) = inner, result.library.jitwarm_notes
-    if any(inner.findings.get(each, node).digest != node.digest for each, node in now.findings.items()):
+    if any(inner.dependencies.get(each, node).digest != node.digest for each, node in now.dependencies.items()):
         taken.unstorable = f"what {origins.label(impl)} reads has changed since it was compiled; set that first"
     if cached and sensitive:
-        actual = _fastmath(result.target_context)
+        actual = flags.fastmath_of(result.target_context)
         shared.routine_fastmath.setdefault(name, (actual, top_level_label()))
         taken.uses.setdefault(name, RoutineFastmath(name, asked, actual))
     taken.absorb(inner)
     return result
 
 
+def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> FunctionType:
+    """If loaded code was the first to need it, plain Numba would have compiled it with the globals of that moment."""
+    note(dependency := Globals.of(routine, routine=name))
+    now = notes.dependencies[dependency]
+    if not name or first_readings.nodes.setdefault(dependency, now).digest == now.digest:
+        return routine
+    notes.unstorable = f"what {now.label} reads has changed since it was first needed; set that first"
+    namespace = routine.__globals__ | first_readings.routine_globals.get(name, {})
+    return FunctionType(routine.__code__, namespace, routine.__name__, routine.__defaults__, routine.__closure__)
+
+
 def _routine_name(code: Any, signature: Any, error_model: type, *cells: Any) -> str:
     texts = [origins.label(cell) if callable(cell) and hasattr(cell, "__name__") else repr(cell) for cell in cells]
     details = ADDRESS.sub("", f"{signature} {error_model.__name__} {texts}")
-    return f"{code.co_name} {digest(code.co_code.hex(), code.co_names, details)[:12]}"
-
-
-def _fastmath(context: Any) -> tuple[str, ...]:
-    return tuple(sorted(context.fastmath.flags)) if context.fastmath else ()
+    return f"{code.co_name} {digest(reads(code).digest, details)[:12]}"
 
 
 def _depends_on_fastmath(result: Any) -> bool:

@@ -8,27 +8,29 @@ from __future__ import annotations
 
 import itertools
 import json
+import marshal
 import weakref
 import zlib
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from jitwarm.cache import completing, vouching
+from jitwarm.cache import helpers, vouching
 from jitwarm.core import faults, notes
-from jitwarm.core.compiling import open_requests, shared
+from jitwarm.core.compiling import shared
 from jitwarm.core.entry import Pair, StoreEntry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
-from jitwarm.core.notes import Finding, Notes, RoutineFastmath
+from jitwarm.core.notes import Dependency, Notes, RoutineFastmath
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Reference, Request, Types
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import keys, traces
+from jitwarm.fingerprint import keys
+from jitwarm.fingerprint.dependencies import first_readings
 from jitwarm.fingerprint.extension_match import with_extensions
 from jitwarm.fingerprint.ingredients import changes, ingredients
 from jitwarm.linking import references
 from jitwarm.linking.pickling import EntryPacker, with_defaults
-from jitwarm.numba_api import hooks, machines
+from jitwarm.numba_api import compiler_state, hooks
 from jitwarm.store.chain import stores
 
 
@@ -87,7 +89,7 @@ class Lookup(NamedTuple):
 
 
 def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset[Hashable] = frozenset()) -> Lookup:
-    """Make the request's key, and plan a load. Changes nothing.
+    """Make the request's key, and plan a load. It may fetch entries and run extension code, and installs nothing.
 
     A `reader` may serve several requests while the program does not run. `busy` has the slots that are being compiled.
     """
@@ -99,8 +101,8 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
             raise Unstorable(request.unstorable)
         with process.collector_paused():
             plan = Plan(busy, reader)
-            plan.reader.settings_of(request)
-            if cause := machines.wants_every_compile():
+            plan.reader.toolchain_of(request)
+            if cause := compiler_state.wants_every_compile():
                 raise Unstorable(cause)
             graph = plan.reader.graph_of(request)
             try:
@@ -118,7 +120,7 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
 def entries_under_key(request: Request, reader: keys.Reader) -> list[StoreEntry]:
     """The best entry under the request's key, and all that it needs. Nothing if one is missing.
 
-    This costs far less than a plan, as it does not read the findings again.
+    This costs far less than a plan, as it does not read the dependencies again.
     """
     found = [entry for entry, _ in itertools.islice(_candidates(request, reader.graph_of(request).digest, []), 1)]
     known: set[Pair] = set()
@@ -153,7 +155,7 @@ class PlannedLoad(NamedTuple):
     packer: EntryPacker
     uses: list[Request | RoutineFastmath]
     references: dict[str, Reference]
-    findings: dict[Finding, Node]
+    dependencies: dict[Dependency, Node]
     held: Held | None
 
     @property
@@ -162,14 +164,14 @@ class PlannedLoad(NamedTuple):
 
 
 class Plan:
-    """What loading would install, callees first. Making a plan changes nothing."""
+    """What loading would install, callees first."""
 
     def __init__(self, busy: frozenset[Hashable] = frozenset(), reader: keys.Reader | None = None) -> None:
         self.reader = reader or keys.Reader()
         self.steps: dict[Hashable, PlannedLoad] = {}
         self.routines: dict[str, tuple[str, ...]] = {}
         self._busy = busy  # being compiled right now
-        self._open: list[tuple[str, Request]] = []  # those being checked, outermost first, with their keys
+        self._open: list[str] = []  # the keys of those being checked
 
     def add(self, request: Request, graph: Graph | None = None, state: str | None = None) -> PlannedLoad:
         """Plan `request` after all that is planned already. Raises `Miss` or `Unstorable`."""
@@ -181,7 +183,7 @@ class Plan:
             if state not in (None, entry.meta["state"]):
                 continue
             steps, routines = len(self.steps), len(self.routines)
-            self._open.append((entry.key, request))
+            self._open.append(entry.key)
             try:
                 step = self.steps[request.slot] = self._check(request, graph, entry, kept)
                 return step
@@ -195,18 +197,15 @@ class Plan:
 
     def _check(self, request: Request, graph: Graph, entry: StoreEntry, kept: Held | None) -> PlannedLoad:
         meta = entry.meta
-        if not set(meta["within"]) <= {key for key, _ in self._open}:
+        if not set(meta["within"]) <= set(self._open):
             raise Miss()
-        callers = [each for _, each in reversed(self._open)] + [each.request for each in open_requests()]
-        if refusal := vouching.refusal(meta, callers):
+        if refusal := vouching.refusal(meta):
             raise Miss(refusal)
+        if not helpers.fit(meta["helpers"], graph.toolchain):
+            raise Miss(Reason("some of Numba's helpers were compiled under other settings", "settings-changed"))
         if meta["exclusive"] and kept is None and self._is_taken(entry):
             raise Miss(_IN_USE)
-        graph, found = completing.for_load(self.reader, request, graph, entry)
-        if graph.digest != meta["graph"]:
-            raise Miss(*_changes(request, entry, graph) or [_OTHER_EXTENSIONS])
-        if changed := traces.changed_since_first_read(found):
-            raise Miss(Reason(f"what {changed} reads has changed since an earlier compile", "value-changed"))
+        graph, found = self._check_dependencies(request, graph, entry)
         if kept is not None and not _same_objects(kept.saved.graph, graph):
             raise Miss()
         if refusal := request.refusal(entry, graph):
@@ -217,6 +216,28 @@ class Plan:
         if self._conflicts(named):
             raise Miss(_IN_USE)
         return PlannedLoad(request, entry, packer, planned, named, found, kept)
+
+    def _check_dependencies(
+        self, request: Request, graph: Graph, entry: StoreEntry
+    ) -> tuple[Graph, dict[Dependency, Node]]:
+        """Complete the graph in the rounds that the compile did. It stops at the first difference."""
+        known = Notes.of_entry(entry)
+        found: dict[Dependency, Node] = {}
+        for expected, stored in (*marshal.loads(entry.blobs["dependencies"]), (entry.meta["graph"], ())):
+            graph = with_extensions(self.reader, graph, known, entry.meta["declined"])
+            if graph.digest != expected:  # this round's places would mean other objects
+                raise Miss(*_changes(request, entry, graph.nodes) or [_OTHER_EXTENSIONS])
+            packer, nodes = EntryPacker(graph, request), []
+            for pickled, digest in stored:
+                dependency = packer.loads(pickled)
+                nodes.append(node := found.setdefault(dependency, self.reader.reading(dependency)))
+                if node.digest != digest:
+                    dependency.differs(self.reader)
+                    raise Miss(*_changes(request, entry, [node]) or [_OTHER_EXTENSIONS])
+                if first_readings.nodes.get(dependency, node).digest != digest:
+                    raise Miss(Reason(f"what {node.label} reads has changed since an earlier compile", "value-changed"))
+            graph = graph.extended(nodes) if nodes else graph
+        return graph, found
 
     def _is_taken(self, entry: StoreEntry) -> bool:
         planned = ((step.entry.key, step.entry.variant) for step in self.steps.values())
@@ -274,8 +295,9 @@ class Plan:
         entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(history_topic(request))]
         found = []
         for entry in filter(None, entries):
-            now = with_extensions(self.reader, graph, Notes.of_entry(entry), []) if "findings" in entry.blobs else graph
-            if reasons := _changes(request, entry, now):
+            is_code = "dependencies" in entry.blobs
+            now = with_extensions(self.reader, graph, Notes.of_entry(entry), []) if is_code else graph
+            if reasons := _changes(request, entry, now.nodes):
                 found.append(reasons)
         if not found and None in entries:
             return [Reason("its entry in the store was damaged or evicted", "entry-lost")]
@@ -319,10 +341,10 @@ def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Pr
     return adopt(request, result, identity)
 
 
-def _changes(request: Request, entry: StoreEntry, graph: Graph) -> list[Reason]:
+def _changes(request: Request, entry: StoreEntry, nodes: list[Node]) -> list[Reason]:
     if "ingredients" not in entry.blobs:
         return []
-    return changes(request.label, json.loads(zlib.decompress(entry.blobs["ingredients"])), ingredients(graph.nodes))
+    return changes(request.label, json.loads(zlib.decompress(entry.blobs["ingredients"])), ingredients(nodes))
 
 
 def _same_objects(then: Graph, now: Graph) -> bool:

@@ -10,19 +10,19 @@ from typing import Any
 
 from numba.core import types
 
-from jitwarm.cache import vouching, warning_log
+from jitwarm.cache import helpers, vouching, warning_log
 from jitwarm.cache.completing import Completion
 from jitwarm.cache.loading import returned
 from jitwarm.cache.plan import Saved, history_topic
 from jitwarm.core import origins
-from jitwarm.core.compiling import open_requests
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry, compress
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.graph import Doubt, Graph
-from jitwarm.core.notes import Finding, Notes, Provenance, RoutineFastmath, Use
+from jitwarm.core.graph import Graph, UntrackedInput
+from jitwarm.core.notes import Notes, Provenance, RoutineFastmath, Use
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import keys
+from jitwarm.fingerprint.dependencies import Source
 from jitwarm.fingerprint.ingredients import ingredients
 from jitwarm.linking.pickling import EntryPacker, stable_name, without_defaults
 from jitwarm.linking.references import is_inner
@@ -39,16 +39,20 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
     _refuse_if_changed(reader, request, before)
     notes.unobserved |= any(isinstance(use, Use) and use.provenance is None for use in notes.uses.values())
     completion = Completion(reader, request, before, notes)
-    uses = list(dict.fromkeys(_dependencies(notes, completion.graph, set())))
+    within: list[Provenance] = []  # the helpers whose code it holds, innermost first
+    uses = list(dict.fromkeys(_lasting_uses(notes, completion.graph, within, set())))
     callees = [use.provenance for use in uses if isinstance(use, Use) and use.provenance is not None]
     try:
         meta = meta | _take_the_authors_word(notes, completion, callees)
     except Unstorable as error:
         notes.unstorable = notes.unstorable or str(error)
-    graph, notes.findings = completion.graph, completion.findings
+    graph, notes.dependencies, present = completion.graph, completion.dependencies, helpers.digest_of(before.toolchain)
+    for each in within:
+        notes.helpers |= each.notes.helpers
+    unusual = {name: settings for name, settings in sorted(notes.helpers.items()) if settings != present}
     routines = sorted({(use.name, use.actual) for use in uses if isinstance(use, RoutineFastmath)})
     identities = sorted({each.identity or () for each in callees})
-    state = digest(graph.digest, identities, routines, meta["within"], meta.get("cache_stamp"))
+    state = digest(graph.digest, identities, routines, meta["within"], unusual)
     provenance.identity = before.digest, state
 
     packer = EntryPacker(graph, request)
@@ -58,8 +62,8 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
         blobs, provenance.unstored = {}, str(error)
     blobs["notes"] = packer.dumps(([_portable(use) for use in uses], {} if provenance.unstored else notes.references))
     blobs["queries"] = compress(marshal.dumps(sorted(notes.all_queries(), key=repr)))
-    blobs["findings"] = completion.blob
-    if said := warning_log.portable(notes, callees, graph):
+    blobs["dependencies"] = completion.blob
+    if said := warning_log.portable(notes, callees, [each for each in within if each.helper], graph):
         blobs["warnings"] = packer.dumps(said)
     if not request.is_numbas_own:
         blobs["ingredients"] = compress(json.dumps(ingredients(graph.nodes)).encode())
@@ -80,6 +84,7 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
         "assumed": sorted(notes.assumed),
         "exclusive": packer.exclusive,
         "threads": notes.threads,
+        "helpers": dict.fromkeys(notes.helpers.keys() - {provenance.helper}, "") | unusual,
     }
     copies = _MOST_COPIES if packer.exclusive or notes.references else 1
     variants = [digest(state, machine.identity, copy) for copy in range(copies)]
@@ -93,14 +98,13 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
 def _take_the_authors_word(notes: Notes, completion: Completion, callees: list[Provenance]) -> EntryMeta:
     """A callee's own entry answers for what was assumed of it."""
     of_callees = {name for each in callees for name in each.notes.assumed}
-    doubts = [*completion.doubts, *(Doubt(name, f"the state of {name} is not known") for name in sorted(notes.assumed))]
-    if not (doubts := [each for each in doubts if each.culprit not in of_callees]):
-        return {}
-    meta = vouching.vouch(doubts, [each.request for each in open_requests()])
-    notes.assumed |= {each.culprit for each in doubts}
-    for module in sorted({each.culprit.partition(":")[0] for each in doubts} & sys.modules.keys() - set(MAIN_MODULES)):
-        completion.add(Finding("source", (module,)))
-    return meta
+    assumed = (UntrackedInput(name, f"the state of {name} is not known") for name in sorted(notes.assumed))
+    untracked = [each for each in (*completion.untracked, *assumed) if each.culprit not in of_callees]
+    vouching.require(untracked)
+    notes.assumed |= (culprits := {each.culprit for each in untracked})
+    for module in sorted({name.partition(":")[0] for name in culprits} & sys.modules.keys() - set(MAIN_MODULES)):
+        completion.add(Source(module))
+    return {"assumed_by_pattern": sorted(culprits)}
 
 
 def _code(
@@ -146,7 +150,9 @@ def _refuse_if_changed(reader: keys.Reader, request: Request, before: Graph) -> 
                 raise Unstorable(f"what {label} reads changed while it was being compiled; set that before the call")
 
 
-def _dependencies(notes: Notes, graph: Graph, seen: set[int], fresh: bool = True) -> Iterator[Use | RoutineFastmath]:
+def _lasting_uses(
+    notes: Notes, graph: Graph, within: list[Provenance], seen: set[int], fresh: bool = True
+) -> Iterator[Use | RoutineFastmath]:
     """The callees that outlive this compile. A helper that Numba made for it is looked through, to its own callees.
 
     So is a signature that takes one of its inner functions, as no other compile can ask for that. `fresh` says that
@@ -170,7 +176,8 @@ def _dependencies(notes: Notes, graph: Graph, seen: set[int], fresh: bool = True
             yield use
         elif id(use.provenance) not in seen:
             seen.add(id(use.provenance))
-            yield from _dependencies(use.provenance.notes, graph, seen, fresh and private)
+            yield from _lasting_uses(use.provenance.notes, graph, within, seen, fresh and private)
+            within.append(use.provenance)
 
 
 def _holds_inner_function(numba_type: Any, graph: Graph) -> bool:
@@ -184,5 +191,5 @@ def _portable(use: Use | RoutineFastmath) -> tuple[Any, ...]:
     if isinstance(use, RoutineFastmath):
         return tuple(use)
     assert use.provenance is not None
-    request = use.kind(use.owner(), use.args, use.provenance.return_type, use.asked)
+    request = use.kind(use.owner(), use.args, use.return_type, use.asked)
     return use.kind, request.owner, without_defaults(request), request.return_type, use.asked, use.provenance.identity

@@ -9,13 +9,52 @@ from contextlib import contextmanager
 from typing import Any
 
 from numba.core.errors import NumbaWarning
+from numba.core.typing import templates
 
+from jitwarm.cache.helpers import known
+from jitwarm.core import origins
 from jitwarm.core.compiling import thread
+from jitwarm.core.digests import digest
 from jitwarm.core.graph import Graph
 from jitwarm.core.notes import CompilerWarning, Notes, Provenance
-from jitwarm.core.patches import swapped
-from jitwarm.fingerprint import watching
+from jitwarm.core.patches import Original, Patches, swapped
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint import extensions
 from jitwarm.linking import places
+
+
+class _Heard(Part):
+    def __init__(self) -> None:
+        self.helpers: set[str] = set()  # those whose warnings this process has had
+        self.by_intrinsics: dict[str, list[CompilerWarning]] = {}
+        self.names: dict[tuple[Any, ...], str] = {}  # of the intrinsics that have warned, by template and types
+
+
+_heard = process.add(_Heard())
+
+
+def hook(patches: Patches) -> None:
+    patches.wrap(templates._IntrinsicTemplate, "generic", _typing_of_intrinsic)
+
+
+def _typing_of_intrinsic(original: Original, template: Any, args: Any, kws: Any) -> Any:
+    """One of Numba's own is typed, and so warns, just once in a process, whichever helper needs it."""
+    if thread.notes is None or not thread.open or extensions.foreign_code_of(type(template)):
+        return original(template, args, kws)
+    call, signature = (type(template), tuple(args)), None
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            return (signature := original(template, args, kws))
+    finally:
+        name = digest(origins.label(template.key), str(args))[:10] if caught and signature else ""
+        said = [
+            CompilerWarning(each.category, str(each.message), each.filename, each.lineno, "", name) for each in caught
+        ]
+        reissue(said)
+        if name:
+            _heard.names[call], _heard.by_intrinsics[name] = name, said
+        thread.open[-1].notes.warnings += _heard.by_intrinsics.get(_heard.names.get(call, ""), ())
 
 
 @contextmanager
@@ -41,35 +80,51 @@ def listening() -> Iterator[None]:
 
 
 def _note(message: Any, category: Any, file: str, line: int, module: str) -> None:
-    """Others are not kept: an import's, or those of an overload's typing function, which a load calls again."""
+    """Not those of an import, nor of an overload's typing function, which a load calls again and lets warn."""
     kind = type(message) if isinstance(message, Warning) else category or UserWarning
-    if thread.notes is not None and (issubclass(kind, NumbaWarning) or watching.is_on()):
+    by_extension = module and not origins.is_toolchain_module(module) and sys._getframe(2).f_code.co_name != "<module>"
+    if thread.notes is not None and (issubclass(kind, NumbaWarning) or by_extension or thread.notes.extension_run):
         for each in thread.open:
             # Inside `catch_warnings`, Numba collects its own warnings, and then drops them or gives them again.
             if each.warning_filters is warnings.filters or not issubclass(kind, NumbaWarning):
                 each.notes.warnings.append(CompilerWarning(kind, str(message), file, line, module))
 
 
-def portable(notes: Notes, callees: Iterable[Provenance], graph: Graph) -> list[tuple[Any, ...]]:
-    """This compile's own warnings, to be pickled. Numba gives a callee's again in its caller, and a load does too."""
+def portable(
+    notes: Notes, callees: Iterable[Provenance], helpers: Iterable[Provenance], graph: Graph
+) -> list[tuple[Any, ...]]:
+    """To be pickled. Numba gives a callee's warnings again in its caller, and a load does too, so those stay out.
+
+    A helper's are all kept, though this compile may not have been the one that heard them.
+    """
     theirs = {said.text for each in callees for said in each.notes.warnings}
-    own = (said for said in notes.warnings if said.text not in theirs)
+    inner = (said._replace(helper=said.helper or each.helper) for each in helpers for said in each.notes.warnings)
+    once: dict[str, CompilerWarning] = {}
+    for said in (*inner, *(said for said in notes.warnings if said.helper)):
+        if said.text not in once or said.helper in _heard.by_intrinsics:
+            once[said.text] = said
+    kept = *once.values(), *(said for said in notes.warnings if said.text not in once)
     return [
         (
             said.category,
             places.portable_text(said.text, graph.nodes),
             places.portable_place(said.module, said.file, said.line, graph.nodes),
+            said.helper,
         )
-        for said in own
+        for said in kept
+        if said.text not in theirs
     ]
 
 
 def restored(stored: list[tuple[Any, ...]]) -> list[CompilerWarning]:
-    return [CompilerWarning(category, text, file, line, module) for category, text, (module, file, line) in stored]
+    return [CompilerWarning(kind, text, file, line, module, by) for kind, text, (module, file, line), by in stored]
 
 
 def reissue(heard: list[CompilerWarning]) -> None:
-    for said in heard:
+    """A helper's only if it has not been compiled or loaded before."""
+    new = [said for said in heard if said.helper not in _heard.helpers and said.helper not in known.settings]
+    _heard.helpers.update(said.helper for said in new if said.helper)
+    for said in new:
         module = sys.modules.get(said.module)
         registry = vars(module).setdefault("__warningregistry__", {}) if module else None
         file = getattr(module, "__file__", None) or said.file

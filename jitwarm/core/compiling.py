@@ -24,10 +24,10 @@ class OpenRequest:
         self.graph: Graph | None = None  # all that its key covers
         self.event: Event | None = None
         self.frames = 0  # of jitwarm's own, on the stack as it began
-        self.watched: set[object] = set()  # what the watch on extension code has noted for it
         self.warning_filters = warnings.filters  # the list as it began: `catch_warnings` puts another in its place
-        # These two are kept by the top-level request alone.
-        self.answers: dict[Any, Any] = {}  # what overloads answered during lookups
+        # These three are kept by the top-level request alone.
+        self.answers: dict[Any, Any] = {}  # what extension code answered during lookups
+        self.states: dict[object, Any] = {}  # what each piece of extension code could reach before it ran
         self.nested_results: list[tuple[object, Any]] = []  # the callables and results of the nested requests
         self.result: Any = None
         self.provenance: Provenance | None = None

@@ -27,8 +27,8 @@ class EntryMeta(TypedDict, total=False):
     asked: list[str] | None  # the names that it looked up in Numba's registries; None if they are not known
     declined: list[str]  # the extensions' templates that turned down every call in this code
     assumed: list[str]  # the names whose state was taken on the author's word
-    assumed_by_pattern: list[str]  # those of them that `assume_stable` answered for
-    cache_stamp: str  # if `cache=True` answered for others: a digest of what Numba's cache knows of the source
+    assumed_by_pattern: list[str]  # those of them that are its own, and not a callee's
+    helpers: dict[str, str]  # Numba's own helpers in it, each with the digest of its settings if they are not the key's
     exclusive: bool  # the code has state of its own, so only one function in a process can use it
     within: list[str]  # the keys of the unfinished compiles that it calls back into
     threads: bool  # compiling it starts Numba's thread pool

@@ -108,22 +108,15 @@ def unsubscribe(subscriber: Subscriber) -> None:
         stream.subscribers = tuple(other for other in stream.subscribers if other is not subscriber)
 
 
-def admit(event: Event, request: Request) -> None:
-    """Let each subscriber refuse a top-level event that is about to start."""
+def admit(event: Event, request: Request, *, announcing: bool) -> None:
+    """Let each subscriber refuse a top-level event that is about to start. `announcing` tells them all of a refusal."""
     try:
         for subscriber in stream.subscribers:
             subscriber.admit(event, request)
     except JitwarmError:
         event.outcome = "refused"
-        raise
-
-
-def admit_or_announce(event: Event, request: Request) -> None:
-    """Like `admit`, where nothing else would tell the subscribers of a refusal."""
-    try:
-        admit(event, request)
-    except JitwarmError:
-        announce(event, request)
+        if announcing:
+            announce(event, request)
         raise
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 from jitwarm.core.digests import digest
 
 
-class Doubt(NamedTuple):
-    """Something that could shape machine code, and that a key cannot cover."""
+class UntrackedInput(NamedTuple):
+    """Something that could shape machine code, and that no load could check."""
 
     culprit: str  # the name of the function or class
     text: str
@@ -35,13 +35,14 @@ class Node:
         self.computes_names = False  # its code makes up attribute names
         self.attributes: set[tuple[int, str]] = set()  # of modules, by id, that its facts cover
         self.lazy_reads: list[tuple[Any, tuple[str, ...]]] = []  # attributes that a lazy module would have to make
-        # These two fill as they are used, and so are not in its facts. Each item starts with an owner and a name.
-        self.cached_properties: list[tuple[Any, str]] = []
-        self.tables: list[tuple[Any, str, dict[Any, Any]]] = []  # of derived types, with those that were in it
-        self.doubts: list[Doubt] = []
-        self.unwatched = False  # the functions among its children run where no watch is on
+        self.cached_properties: list[tuple[Any, str]] = []  # by owner and name; they are not in its facts
+        self.untracked: list[UntrackedInput] = []
+        self.toolchain_names: list[Any] = []  # the functions, classes and modules of Python's that its values hold
+        self.typed_by_program: list[Any] = []  # values whose Numba type the program's own code or tables decide
+        self.needs_proof = False  # Numba runs the functions among its children, and no load can run them again
+        self.spelled: dict[tuple[int, bool], tuple[object, str]] = {}  # while it is read: see `Values.text`
         self.has_own_pipeline = False  # so the compiler may read any value, not just those that Numba can type
-        self.answer: Any = None  # of an overload's typing function
+        self.answer: Any = None  # of a dependency: what a load needs of this reading, beyond its facts
         self.values_read: list[Any] = []  # the globals and closure variables of a function that Numba compiles
         self.opaque: list[Any] = []  # values that the code would hold by address
         self.arrays: list[Any] = []  # those that Python reads, and could take the address of
@@ -52,9 +53,9 @@ class Node:
         self.children.append((subject, at_compile_time))
         return name
 
-    def doubt(self, text: str) -> str:
-        """Returns what stands in the key for the value in doubt."""
-        self.doubts.append(Doubt(self.label, text))
+    def cannot_track(self, text: str) -> str:
+        """Returns what stands in the key for the value in question."""
+        self.untracked.append(UntrackedInput(self.label, text))
         return "unknown"
 
 
@@ -65,7 +66,9 @@ class Fingerprinter(Protocol):
 
     def members(self, node: Node, names: set[str], computes_names: bool) -> Iterable[Node]: ...
 
-    def function(self, node: Node, function: FunctionType, values: Mapping[str, Any] | None = None) -> None: ...
+    def function(
+        self, node: Node, function: FunctionType, frozen: Mapping[str, Any] | None = None, *, object_mode: bool = False
+    ) -> None: ...
 
     def lines(self, node: Node, function: FunctionType) -> None: ...
 
@@ -103,8 +106,13 @@ class Graph:
         new.digest = digest(trace)
         return new
 
+    @property
+    def toolchain(self) -> list[Node]:
+        """Of a key's graph, which begins with the parts of the key."""
+        return self.nodes[2:4]
+
     def values_to_keep_alive(self) -> list[list[Any]]:
-        """All that a compiled result would hold on to, in its IR. That has no function which only an argument brings."""
+        """All that a compiled result would hold in its IR. That leaves out the functions that arguments bring."""
         own, call, *others = self.nodes
         passed = self._reached_from(call) - self._reached_from(own) if call.children else set()
         return [node.values_read for node in (own, *others) if node not in passed]

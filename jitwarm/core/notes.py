@@ -29,7 +29,8 @@ class Provenance:
         self.identity: tuple[str, str] | None = None  # the key, and a digest of the notes
         self.entry: Pair | None = None  # where a store has it
         self.unstored = ""  # or why none has
-        self.has_own_globals = False  # among its findings, for callers whose walk does not reach it
+        self.helper = ""  # its name in `cache.helpers`, if it is one of Numba's own
+        self.has_own_globals = False  # among its dependencies, for callers whose walk does not reach it
 
     def request(self, flags: Flags | None = None) -> Request | None:
         owner = self.owner()
@@ -42,6 +43,7 @@ class Use(NamedTuple):
     kind: type[Request]
     owner: weakref.ref[Any]
     args: Types
+    return_type: Any  # if this caller declared one
     asked: Flags  # what this caller would have given it
     provenance: Provenance | None  # None if it was compiled before the store was on
     label: str
@@ -55,11 +57,23 @@ class RoutineFastmath(NamedTuple):
     actual: tuple[str, ...]
 
 
-class Finding(NamedTuple):
-    """Something that a compile read, and that a load can read again. `fingerprint.findings` has the kinds."""
+class Dependency:
+    """Something that a compile turned out to use, and that each load checks again.
 
-    kind: str
-    subject: tuple[Any, ...]
+    Each kind is a frozen dataclass, which an entry pickles. The compile and the load both put its present value into a
+    node, and equal nodes mean equal code.
+    """
+
+    is_optional = False  # it is dropped if another process could not find what it names
+
+    def read(self, reader: Any, node: Node) -> None:
+        raise NotImplementedError
+
+    def differs(self, reader: Any) -> None:
+        """A lookup has found an entry that was compiled with another value."""
+
+    def loaded(self, node: Node) -> None:
+        """The entry has been installed with this reading. Leave behind what Numba would remember of a compile."""
 
 
 class CompilerWarning(NamedTuple):
@@ -70,6 +84,7 @@ class CompilerWarning(NamedTuple):
     file: str
     line: int
     module: str
+    helper: str = ""  # the helper of Numba's that gave it. Only its first caller in a process hears that
 
 
 class Notes:
@@ -79,7 +94,9 @@ class Notes:
         self.queries: set[TypingQuery] = set()
         self.packed_queries: set[bytes] = set()  # those of stored entries, unpacked only when needed
         self.references: dict[str, Reference] = {}
-        self.findings: dict[Finding, Node] = {}  # each with the value that it had
+        self.dependencies: dict[Dependency, Node] = {}  # each with the value that it had
+        self.helpers: dict[str, str] = {}  # Numba's own helpers in its code, each with the digest of its settings
+        self.extension_run: Any = None  # the `replay.runs.Run` that these notes belong to, if any
         self.warnings: list[CompilerWarning] = []
         self.assumed: set[str] = set()  # the names whose state was taken on the author's word
         self.threads = False  # it starts Numba's thread pool
@@ -111,16 +128,17 @@ class Notes:
     def absorb(self, other: Notes) -> None:
         """Take on `other`'s work as one's own."""
         self.inherit(other)
-        for finding, node in other.findings.items():
-            if self.findings.setdefault(finding, node).digest != node.digest:
+        self.helpers |= other.helpers
+        for dependency, node in other.dependencies.items():
+            if self.dependencies.setdefault(dependency, node).digest != node.digest:
                 self.unstorable = f"what {node.label} reads has changed since an earlier compile; set that first"
         for key, use in other.uses.items():
             self.uses.setdefault(key, use)
 
     def use(self, request: Request, provenance: Provenance | None) -> None:
         if request.slot not in self.uses:
-            owner = weakref.ref(request.owner)
-            self.uses[request.slot] = Use(type(request), owner, request.args, request.flags, provenance, request.label)
+            call = weakref.ref(request.owner), request.args, request.return_type, request.flags
+            self.uses[request.slot] = Use(type(request), *call, provenance, request.label)
             if provenance is not None:
                 self.inherit(provenance.notes)
 

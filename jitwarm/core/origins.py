@@ -43,6 +43,7 @@ def home(thing: Any) -> str | None:
         return name if getattr(sys.modules.get(name), "__dict__", None) is thing.__globals__ else None  # type: ignore[arg-type]
     name = getattr(thing, "__module__", None)
     if isinstance(thing, type):
+        name = claimed_module(thing)
         # Classes made by `type()` or by a metaclass claim the module of their maker.
         if is_toolchain_module(name) and name in sys.modules and not _is_attribute(thing, name):
             return None if name in ("abc", "types", "enum", "collections") else name
@@ -53,6 +54,11 @@ def home(thing: Any) -> str | None:
         owner = getattr(thing, "__objclass__", None) or type(getattr(thing, "__self__", None))
         return None if owner is type(None) else home(owner)
     return name if isinstance(name, str) else None
+
+
+def claimed_module(cls: type) -> str:
+    """A metaclass may have a descriptor there, for the modules of its classes, as Cython's has."""
+    return name if isinstance(name := cls.__module__, str) else "<generated>"
 
 
 def _is_attribute(cls: type, module: str) -> bool:
@@ -75,7 +81,7 @@ def is_toolchain(thing: Any) -> bool:
 
 def is_numbas_object(thing: object) -> bool:
     """Such as a type or a jitted function."""
-    return any(cls.__module__.startswith("numba.") for cls in type(thing).__mro__)
+    return any(claimed_module(cls).startswith("numba.") for cls in type(thing).__mro__)
 
 
 def namespace(module: object) -> dict[str, Any]:
@@ -94,4 +100,5 @@ def label(thing: Any) -> str:
     if issubclass(type(thing), ModuleType):
         return module_name(home(thing))
     name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", None) or type(thing).__qualname__
-    return f"{module_name(getattr(thing, '__module__', None) or home(thing))}:{name}"
+    module = getattr(thing, "__module__", None)
+    return f"{module_name(module if isinstance(module, str) else home(thing))}:{name}"

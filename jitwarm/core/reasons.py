@@ -39,7 +39,7 @@ def cure_for(reasons: Sequence[Reason]) -> str:
 
 
 def assumption(names: Iterable[str]) -> str:
-    """The mark on code whose key rests on `assume_stable` or on `cache=True`."""
+    """The mark on code whose key rests on `assume_stable`."""
     return f"assumed stable: {', '.join(names)}"
 
 

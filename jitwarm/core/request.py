@@ -68,7 +68,6 @@ class Packer(Protocol):
     def loads(self, data: bytes) -> Any: ...
 
     def reaches(self, thing: object) -> bool: ...
-    def finds_by_name(self, thing: object) -> bool: ...
 
 
 class Request(ABC):
@@ -149,9 +148,6 @@ class Request(ABC):
     def returns(self, result: Any) -> Any:
         """The type that a result returns, or None if it does not say."""
         return getattr(getattr(result, "signature", None), "return_type", None)
-
-    def own_cache(self) -> Any:  # noqa: B027
-        """Numba's cache for this callable, if it has `cache=True`."""
 
     def in_numbas_cache(self) -> bool:
         return False

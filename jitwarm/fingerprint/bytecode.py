@@ -46,6 +46,7 @@ class Reads(NamedTuple):
     cells: tuple[Chain, ...]
     imports: tuple[tuple[str, int], ...]  # module and level
     names: frozenset[str]  # every attribute that the code could be asking for
+    set_orders: str  # compiled code goes through a set of numbers in Python's order, which the digest leaves out
 
 
 _known: dict[int, tuple[weakref.ref[CodeType], Reads]] = {}
@@ -67,12 +68,6 @@ def reads(code: CodeType) -> Reads:
     return _known[key][1]
 
 
-def own_reads(code: CodeType) -> Reads:
-    """Without the globals and imports of the code that is nested in it."""
-    globals_, _, imports = _scan(code)
-    return reads(code)._replace(globals=tuple(dict.fromkeys(globals_)), imports=tuple(dict.fromkeys(imports)))
-
-
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -83,11 +78,14 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 def _analyse(code: CodeType) -> Reads:
     globals_, cells, imports = _scan(code)
     names = {*code.co_names, *_strings(code.co_consts)}
+    sets = (each for each in code.co_consts if type(each) is frozenset and {*map(type, each)} <= {int, float})
+    orders = "".join(str(list(each)) for each in sets)
     for inner in (reads(constant) for constant in code.co_consts if isinstance(constant, CodeType)):
         globals_ += inner.globals
         cells += inner.cells
         imports += inner.imports
         names |= inner.names
+        orders += inner.set_orders
     shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & _CALLING_FLAGS
     variables = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
     handlers = getattr(code, "co_exceptiontable", b"")
@@ -97,6 +95,7 @@ def _analyse(code: CodeType) -> Reads:
         tuple(chain for chain in dict.fromkeys(cells) if chain[0] in code.co_freevars),
         tuple(dict.fromkeys(imports)),
         frozenset(names),
+        orders,
     )
 
 

@@ -14,7 +14,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from numba.core import datamodel, errors, imputils, pythonapi, types
@@ -37,8 +37,9 @@ _DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
 # All that is in the subclass which `infer_global` makes of a template.
 _ONLY_A_KEY = frozenset({"key", "__module__", "__doc__", "__abstractmethods__", "_abc_impl"})
 _IN_A_METHOD = re.compile(r"(\w+)\.(?:_init_once\w*|generic|generic_resolve|resolve_\w+)\.<locals>\.")
+_METHODS = MethodType, staticmethod, classmethod
 _DECORATING_MODULES = ("extending", "imputils", "templates")
-_runs_foreign_code: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
+_foreign_code: weakref.WeakKeyDictionary[type, list[Any]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -49,7 +50,10 @@ class Registration:
     classes: tuple[type, ...] = ()  # and that reaches all of these
     template: Any = None  # and whose calls it accepts
     jitable: bool = False  # `register_jitable`: the function is its own implementation
-    unwatched: bool = False  # Numba runs its code where no watch is on
+    needs_proof: bool = False  # a load cannot run its code again
+    attribute_template: Any = None
+    is_rewrite: bool = False
+    is_numbas_own: bool = False
 
     @functools.cached_property
     def identity(self) -> str:
@@ -76,7 +80,9 @@ class Index(Part):
 
     def __init__(self) -> None:
         self.registry_classes: tuple[type, ...] = (templates.Registry, imputils.Registry)
-        self.registries: dict[int, Any] = {}
+        self.unregistered = imputils.Registry()  # the lowerings that a program has put straight into a context
+        self.own_overloads: dict[FunctionType, Registration] = {}
+        self.registries: dict[int, Any] = {id(self.unregistered): self.unregistered}
         self.tables: dict[str, Callable[[], Any]] = {
             "data model": lambda: datamodel.default_manager._handlers,
             "boxing": lambda: pythonapi._boxers.functions,
@@ -202,7 +208,7 @@ class Index(Part):
         if self._templates.setdefault(template, None) or _is_numbas_own(key, template):
             return
         parts = _template_parts(template)
-        jitable = "register_jitable" in getattr(parts.get("_overload_func"), "__qualname__", "")
+        jitable = _makes_jitable(template)
         code = list(parts.values())
         if is_overload(template):  # it is known by its answers, so what it closes over is of no account
             typing_code = getattr(parts.pop("_overload_func"), "__code__", None)
@@ -210,7 +216,7 @@ class Index(Part):
         found = Registration(
             f"typing of {question(key) or origins.label(key)}", parts, template=template, jitable=jitable
         )
-        found.unwatched = getattr(parts.get("_inline"), "has_cost_model", False)
+        found.needs_proof = getattr(parts.get("_inline"), "has_cost_model", False)
         self._templates[template] = found
         self._add(key, found, code)
 
@@ -224,7 +230,9 @@ class Index(Part):
         else:
             names = [] if "generic_resolve" in parts else [name[8:] for name in parts if name.startswith("resolve_")]
         label = f"attribute {'/'.join(names) or 'lookup'} of {_class_name(template.key)}"
-        self._listed.append(Registration(label, parts, frozenset(map(attribute_question, names)), classes))
+        asked = frozenset(map(attribute_question, names))
+        self._templates[template] = found = Registration(label, parts, asked, classes, attribute_template=template)
+        self._listed.append(found)
 
     def _add_lowering(self, section: str, item: Any) -> None:
         function, pattern = item[0], item[-1]
@@ -233,7 +241,7 @@ class Index(Part):
         key = item[1] if len(item) == 3 else None
         parts = {"code": function, "types": pattern}
         found = Registration(
-            f"lowering ({section}) by {origins.label(function)}", parts, classes=_foreign_classes(pattern)
+            f"lowering ({section}) by {origins.label(unwrapped(function))}", parts, classes=_foreign_classes(pattern)
         )
         if section == "functions":
             if key is not function:  # an intrinsic's generator, which its definition holds
@@ -246,7 +254,7 @@ class Index(Part):
     def _add(self, key: Any, found: Registration, code: Iterable[Any]) -> None:
         if (name := question(key)) is None and callable(key) and not isinstance(key, types.Type):
             self._attached.setdefault(id(key), (key, []))[1].append(found)
-        elif found.classes or any(map(is_foreign_code, code)):
+        elif found.classes or found.jitable or any(map(is_foreign_code, code)):
             found.asked = frozenset([name] if name else [])
             self._listed.append(found)
 
@@ -287,6 +295,16 @@ def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
     return False
 
 
+def numbas_overload(typing_function: FunctionType) -> Registration:
+    """For the few of Numba's own whose answers a load must leave behind. An entry names one by its function."""
+    if typing_function not in index.own_overloads:
+        known = (each for each in templates.builtin_registry.functions if is_overload(each))
+        template = next(each for each in known if each._overload_func is typing_function)
+        found = Registration(f"typing of {origins.label(template.key)}", {}, template=template, is_numbas_own=True)
+        index.own_overloads[typing_function] = found
+    return index.own_overloads[typing_function]
+
+
 def _is_made_by_a_template(lowering: Any) -> bool:
     """A template adds such a lowering at a moment that depends on what has compiled. The key has the template."""
     if getattr(getattr(lowering, "__code__", None), "co_freevars", ()) == ("real_impl",):  # for an attribute
@@ -310,9 +328,11 @@ def _from_table(kind: str, table: dict[Any, Any], known: dict[Any, Registration]
             continue
         classes = () if kind.endswith("rewrite") else _foreign_classes([cls])
         if classes or is_foreign_code(code):
-            unwatched = not kind.endswith(("boxing", "reflection"))
+            needs_proof = not kind.endswith(("boxing", "reflection", "typeof"))
             label = f"{kind} of {origins.label(cls)}"
-            yield cls, Registration(label, {"code": code}, classes=classes, unwatched=unwatched)
+            found = Registration(label, {"code": code}, classes=classes, needs_proof=needs_proof)
+            found.is_rewrite = kind.endswith("rewrite")
+            yield cls, found
 
 
 def is_overload(template: type | None) -> bool:
@@ -320,16 +340,36 @@ def is_overload(template: type | None) -> bool:
     return any(cls.__name__ == "_OverloadFunctionTemplate" for cls in getattr(template, "__mro__", ()))
 
 
-def runs_foreign_code(template: type) -> bool:
-    """Whether typing a call or an attribute with it runs an extension's code, other than an overload's."""
-    if template not in _runs_foreign_code:
+def foreign_code_of(template: type) -> list[Any]:
+    """The extension's code that typing a call or an attribute with it runs, other than an overload's."""
+    if template not in _foreign_code:
         definition = getattr(template, "_definition_func", None)
         code = [definition] if definition else [] if hasattr(template, "_overload_func") else _code_of(template)
-        _runs_foreign_code[template] = any(map(is_foreign_code, code))
-    return _runs_foreign_code[template]
+        _foreign_code[template] = list(filter(is_foreign_code, code))
+    return _foreign_code[template]
+
+
+def own_typing_of(callee: object) -> list[Any]:
+    """The methods by which a subclass of a dispatcher or a ufunc has a say in how calls of it are typed."""
+    found = (getattr(type(callee), name, None) for name in ("get_call_template", "compile", "_type_me"))
+    return [each for each in found if type(each) is FunctionType and not origins.is_toolchain(each)]
+
+
+def unwrapped(code: Any) -> Any:
+    """The user's function in one of the closures that Numba's decorators make."""
+    if type(code) is FunctionType and origins.is_toolchain(code):
+        inner = (each for each in map(cell_contents, code.__closure__ or ()) if is_foreign_code(each))
+        return next(map(unwrapped, inner), code)
+    return code
+
+
+def _makes_jitable(template: type) -> bool:
+    return "register_jitable" in getattr(getattr(template, "_overload_func", None), "__qualname__", "")
 
 
 def _is_numbas_own(key: Any, template: type) -> bool:
+    if type(key) is FunctionType and not str(origins.home(key)).startswith("numba") and _makes_jitable(template):
+        return False
     if _is_declared_by_numba(template):
         return True
     if vars(template).keys() <= _ONLY_A_KEY and _is_declared_by_numba(template.__mro__[1]):
@@ -349,7 +389,8 @@ def _code_of(template: type) -> Iterator[Any]:
         home = cls.__module__  # each target has its own copy of the base classes
         is_base = home.startswith("numba") and home.endswith(".typing.templates")
         if not is_base or vars(sys.modules[home]).get(cls.__name__) is not cls:
-            yield from (value for value in vars(cls).values() if type(value) is FunctionType)
+            methods = (value.__func__ if type(value) in _METHODS else value for value in vars(cls).values())
+            yield from (each for each in methods if type(each) is FunctionType)
             yield cls if cls.__module__ != "abc" else None
 
 

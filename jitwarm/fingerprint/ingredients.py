@@ -22,7 +22,9 @@ def ingredients(nodes: Iterable[Node]) -> Ingredients:
         for name, text in node.facts.items():
             if name in facts and facts[name] != text:  # closures share one name
                 text = _HIDDEN + digest(facts[name], text)
-            facts[name] = text if len(text) <= _LONGEST_SHOWN and name != "code" else _HIDDEN + digest(text)
+            facts[name] = (
+                text if len(text) <= _LONGEST_SHOWN and name not in ("code", "replay") else _HIDDEN + digest(text)
+            )
     return found
 
 
@@ -33,7 +35,10 @@ def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
         before = then.get(owner)
         if before is None:  # whatever leads to it has changed too, and is named
             continue
-        if before.get("code") != facts.get("code"):
+        if "replay" in facts and before.get("replay") != facts["replay"]:
+            reasons.append(Reason(f"extension code {owner} gives other code than it did", "extension-changed"))
+            continue
+        if "code" in facts and before.get("code") != facts["code"]:
             if owner == function:
                 reasons.append(Reason("its code changed", "code-changed"))
             elif "options" in facts:
@@ -41,9 +46,9 @@ def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
             else:
                 reasons.append(Reason(f"extension code {owner} changed", "extension-changed"))
             continue
-        for name in {**before, **facts}:
+        for name in {**before, **facts} if "code" in facts or owner == SETTINGS else facts:
             old, new = before.get(name, "not set"), facts.get(name, "not set")
-            if old == new or (name.startswith("global ") and name not in facts):  # a finding that was not read
+            if old == new or (name.startswith(("global ", "attribute ")) and name not in facts):  # it was not read
                 continue
             if owner == SETTINGS:
                 reasons.append(Reason(f"{name} {old}, now {new}", "settings-changed"))

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import ctypes
 import re
+import weakref
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba.core import entrypoints, types
+from numba.core import codegen, compiler, entrypoints, funcdesc, types
 from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.typing.asnumbatype import as_numba_type
 from numba.experimental.jitclass.base import JitClassType
 
 from jitwarm.core import origins, registry
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
-from jitwarm.core.notes import Finding
+from jitwarm.core.notes import Dependency
 from jitwarm.core.protocols import CompileResult, Dispatcher
 from jitwarm.core.request import Request
+from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import addresses, extensions, instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.ingredients import SETTINGS
 from jitwarm.fingerprint.walk import Walker
+from jitwarm.numba_api import replaced
 
 ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 """Where the name of a type holds the `id` of an object."""
@@ -34,20 +38,39 @@ specials: dict[str, Callable[[Reader, Any, Node, bool], str | None]] = {}
 
 # Extension code holds these. What is registered in them counts through `extensions`, and the rest of them is caches.
 _REGISTRIES = frozenset({"DataModelManager", "Registry", "Context", "CPUContext", "CPUTarget"})
+_COMPILED = compiler.CompileResult, codegen.CodeLibrary, funcdesc.FunctionDescriptor
 _TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
 _NUMBAS_STATE = frozenset(
     """__doc__ __module__ _cache _cache_hits _cache_misses _compiler _type class_type doc func_code locals overloads
     targetctx targetoptions typingctx""".split()  # noqa: SIM905
 )
-_latest_settings: dict[str, Node] = {}  # by target, so that it is not hashed again
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
 # Numba calls these on a type or a model, but their results are in the key, or are of no account to the code.
-_HARMLESS_METHODS = frozenset(
-    {"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "__getstate__", "run_pass"}
-)
+_HARMLESS_METHODS = frozenset({"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "__getstate__"})
+# A proxy's methods are for Python alone, and a template's count through its registration.
+_NOT_BY_THEIR_CLASS = frozenset({"StructRefProxy", "FunctionTemplate", "AttributeTemplate"})
 # Numba looks for these on a type whether or not a base class has them.
 _ASKED_OF_ANY_TYPE = frozenset({"dtype", "ndim", "layout", "iterator_type", "yield_type", "types", "count", "copy"})
 _SIGNATURE_ATTRIBUTES = frozenset({"signatures", "nopython_signatures", "overloads"})
+
+
+class _Remembered(Part):
+    def __init__(self) -> None:
+        self.settings: dict[str, Node] = {}  # the latest for each target, so that they are not hashed again
+        # An extension's type may fill its private attributes as it is used, so they count as they were at first sight.
+        self.private_attributes: dict[int, dict[str, Any]] = {}  # by type code
+        # The type of a generator names only its Python function. These are the jitted functions that compile it.
+        self.generators: weakref.WeakKeyDictionary[FunctionType, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
+
+
+remembered = process.add(_Remembered())
+
+
+class KeyParts(NamedTuple):
+    function: Node  # its code, options and values, and the same for all that it reaches
+    call: Node  # the signature, and the flags that it inherits
+    settings: Node  # the versions and the state of Python, Numba and LLVM
+    replaced: Node  # the functions of Numba's that the program has replaced
 
 
 class Reader(Walker):
@@ -55,37 +78,50 @@ class Reader(Walker):
         super().__init__()
         entrypoints.init_all()  # Numba would, before it compiles
         extensions.index.update()
-        self._settings: dict[str, Node] = {}
-        self.findings: dict[Finding, Node] = {}
-        self.answers: dict[Any, Any] = thread.open[0].answers if thread.open else {}  # of typing functions, by call
+        self.private_attributes = remembered.private_attributes
+        self.answers: dict[Any, Any] = thread.open[0].answers if thread.open else {}  # of extension code, by call
+        self._toolchain: dict[str, tuple[Node, Node]] = {}  # by target
+        self._readings: dict[Dependency, Node] = {}
+
+    def parts_of_key(self, request: Request) -> KeyParts:
+        """What shows only during the compile is no part of the key, and each load checks it: see `cache.completing`."""
+        return KeyParts(self.node(request.owner, False), self._call(request), *self.toolchain_of(request))
 
     def graph_of(self, request: Request) -> Graph:
-        """The key is this graph's digest: the callable and all that it reaches, the signature, the flags, the settings.
-
-        What shows only during the compile is checked at each load. `cache.completing` adds that.
-        """
-        return self.graph(*self._roots(request), self.settings_of(request))
-
-    def settings_of(self, request: Request) -> Node:
-        if request.target not in self._settings:
-            facts, node = request.settings(), _latest_settings.get(request.target)
-            if node is None or node.facts != facts:
-                node = Node(None, False)
-                node.label, node.facts = SETTINGS, facts
-                _latest_settings[request.target] = self.sealed(node)
-            self._settings[request.target] = node
-        return self._settings[request.target]
+        """The key is this graph's digest."""
+        return self.graph(*self.parts_of_key(request))
 
     def program_of(self, request: Request) -> Graph:
-        """The same without versions and settings: what the program alone decides."""
-        return self.graph(*self._roots(request))
+        """The same without the toolchain: what the program alone decides."""
+        return self.graph(self.node(request.owner, False), self._call(request))
 
-    def _roots(self, request: Request) -> tuple[Node, Node]:
+    def _call(self, request: Request) -> Node:
         call = Node(None, False)
         call.label = request.label
         self.fact(call, "signature", (request.kind, request.args, request.return_type), False)
         call.facts.update({f"option {name}": repr(value) for name, value in request.flags})
-        return self.node(request.owner, False), self.sealed(call)
+        return self.sealed(call)
+
+    def toolchain_of(self, request: Request) -> tuple[Node, Node]:
+        if request.target not in self._toolchain:
+            facts, settings = request.settings(), remembered.settings.get(request.target)
+            if settings is None or settings.facts != facts:
+                settings = Node(None, False)
+                settings.label, settings.facts = SETTINGS, facts
+                remembered.settings[request.target] = self.sealed(settings)
+            patches = Node(None, True)
+            patches.label, patches.needs_proof = SETTINGS, True
+            for name, value in replaced.functions().items():
+                self.fact(patches, f"the program's own {name}", value, True)
+            self._toolchain[request.target] = settings, self.sealed(patches)
+        return self._toolchain[request.target]
+
+    def reading(self, dependency: Dependency) -> Node:
+        """Its present value. The entries of one plan share many dependencies."""
+        if dependency not in self._readings:
+            dependency.read(self, node := Node(None, False))
+            self._readings[dependency] = self.sealed(node)
+        return self._readings[dependency]
 
     def special(self, value: Any, node: Node, at_compile_time: bool) -> str | None:
         kind = type(value)
@@ -93,7 +129,8 @@ class Reader(Walker):
             return self._type(value, node)
         if (signature := _foreign_signature(value)) is not None:
             if at_compile_time and "argtypes" not in node.names and "cast" not in node.names:
-                node.doubt("it is a C function, whose calls cannot be seen")
+                node.cannot_track("it is a C function, whose calls cannot be seen")
+            node.typed_by_program += [] if at_compile_time else [value]
             node.opaque.append(value)
             return node.refer(value, False, f"C function {self.text(signature, node, False)}")
         if instances.intercepts_attributes(kind) and not origins.is_numbas_object(value):
@@ -108,6 +145,8 @@ class Reader(Walker):
             return node.refer(value, True, origins.label(value)) if self._is_extension_class(value) else None
         if kind.__name__ in _REGISTRIES and origins.is_toolchain(kind):
             return origins.label(kind)
+        if isinstance(value, _COMPILED) and at_compile_time:
+            return node.cannot_track("it is the result of a compile")
         if isinstance(value, _Intrinsic):
             plain = origins.is_toolchain(value._defn) and not value._defn.__closure__
             return origins.label(value._defn) if plain else node.refer(value, True, origins.label(value._defn))
@@ -156,8 +195,8 @@ class Reader(Walker):
         return not origins.is_toolchain(cls) and issubclass(cls, types.Type)
 
     def is_called_by_the_compiler(self, cls: type, name: str) -> bool:
-        bases = [base for base in cls.__mro__ if base.__module__.startswith("numba") and origins.is_toolchain(base)]
-        if not bases or any(base.__name__ == "StructRefProxy" for base in bases) or name in _HARMLESS_METHODS:
+        bases = [base for base in cls.__mro__ if origins.is_toolchain(base) and base.__module__.startswith("numba")]
+        if not bases or any(base.__name__ in _NOT_BY_THEIR_CLASS for base in bases) or name in _HARMLESS_METHODS:
             return False
         if name in ("__init__", "__new__", "preprocess_fields") and any(base.__name__ == "Type" for base in bases):
             return False  # what a type's constructor makes is in the key
@@ -172,10 +211,9 @@ class Reader(Walker):
         elif instances.intercepts_attributes(type(subject)) and not origins.is_numbas_object(subject):
             super().fill(node)
         elif isinstance(subject, Registration):
-            node.label = subject.label
+            node.label, node.needs_proof = subject.label, subject.needs_proof
             for name, part in subject.parts.items():
                 self.fact(node, name.strip("_").replace("code", "implementation"), part, True)
-            node.unwatched = subject.unwatched
         elif isinstance(subject, types.ClassType):
             node.label = f"jitclass {subject.class_name}"
             self.fact(node, "fields", list(subject.struct.items()), False)
@@ -199,6 +237,8 @@ class Reader(Walker):
             # In compiled code, a function with an overload is only a name for that overload.
             super().fill(node)
             self._refuse_unlisted_typing(subject, registrations)
+        if type(subject) is type and subject in as_numba_type.lookup:
+            self.fact(node, "as_numba_type", as_numba_type.lookup[subject], False)
         for number, registration in enumerate(registrations):
             node.facts[f"registration {number}"] = node.refer(registration, True, registration.label)
 
@@ -211,11 +251,11 @@ class Reader(Walker):
     def _type(self, numba_type: Any, node: Node) -> str:
         if (text := _plain_types.get(numba_type._code)) is not None:
             return text
-        before = len(node.children), len(node.doubts)
+        before = len(node.children), len(node.untracked)
         text = self._spell_type(numba_type, node)
         # Only a text that names no object stays true, and one cut short by a cycle is not the whole type.
         if (
-            (len(node.children), len(node.doubts)) == before
+            (len(node.children), len(node.untracked)) == before
             and "<enclosing" not in text
             and not isinstance(numba_type, types.Omitted)
         ):
@@ -229,7 +269,11 @@ class Reader(Walker):
         if isinstance(t, types.BaseFunction):
             # Not its templates: Numba adds to those as it loads its own modules.
             node.refer(t, False, "")
-            state = t.typing_key, getattr(t, "sig", None)
+            state = t.typing_key, t.key if isinstance(t, types.ExternalFunctionPointer) else getattr(t, "sig", None)
+        elif isinstance(t, types.Generator):
+            if len(makers := list(remembered.generators.get(t.gen_func, ()))) > 1:
+                raise Unstorable(f"{origins.label(t.gen_func)} is jitted twice, and its generators have one type")
+            state = t.key, makers
         elif isinstance(t, types.BoundFunction):
             state = t.typing_key, t.this
         elif isinstance(t, types.Dispatcher):
@@ -247,25 +291,23 @@ class Reader(Walker):
         else:
             attributes = {name: value for name, value in vars(t).items() if name not in _TYPE_CACHES}
             if not origins.is_toolchain(type(t)):
-                attributes = _without_derived_types(t, attributes, node)
+                if t._code not in self.private_attributes:
+                    self.private_attributes[t._code] = {n: _as_now(t, v) for n, v in attributes.items() if n[0] == "_"}
+                attributes = {n: v for n, v in attributes.items() if n[0] != "_"} | self.private_attributes[t._code]
+                node.refer(t, False, "")  # so that an entry names this very type, and holds no copy of it
             state = ADDRESS.sub("", t.name), attributes
         return f"{self.text(type(t), node, False)}({self.text(state, node, not origins.is_toolchain(type(t)))})"
 
 
-def derived_types(numba_type: object, table: dict[Any, Any]) -> dict[Any, Any]:
-    """An extension's type may keep, in a private dict, the types that have been made from it so far."""
-    inner = ((key, each) for key, each in table.items() if issubclass(type(each), types.Type))
-    return {key: each for key, each in inner if any(part is numba_type for part in vars(each).values())}
+def _as_now(numba_type: object, attribute: Any) -> object:
+    """A copy of a container. An extension's type may keep, in a dict, the types that have been made from it so far."""
 
+    def is_derived(each: object) -> bool:
+        return issubclass(type(each), types.Type) and any(part is numba_type for part in vars(each).values())
 
-def _without_derived_types(t: object, attributes: dict[str, Any], node: Node) -> dict[str, Any]:
-    for name, table in attributes.items():
-        if name.startswith("_") and type(table) is dict:
-            derived = derived_types(t, table)
-            attributes[name] = {key: each for key, each in table.items() if key not in derived}
-            node.tables.append((t, name, derived))
-            node.refer(t, False, "")  # so that an entry names this very type, and holds no copy of it
-    return attributes
+    if type(attribute) is dict:
+        return {key: each for key, each in attribute.items() if not is_derived(each)}
+    return attribute.copy() if type(attribute) in (list, set) else attribute
 
 
 def _refusing_address(value: object) -> object:

@@ -1,7 +1,7 @@
 """Text for a Python value that is equal only for values from which the compiler makes the same code.
 
 None of the program's code runs here: no `__getstate__`, `__getattr__` or property. State that cannot be read without
-that becomes a doubt on the node, which refuses the entry if the code that holds the value really runs.
+that is an untracked input, which keeps the code out of the store if Numba compiles or a proof covers its holder.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from types import (
     BuiltinFunctionType,
     CodeType,
     FunctionType,
+    GeneratorType,
     GetSetDescriptorType,
     MappingProxyType,
     MemberDescriptorType,
@@ -32,17 +33,20 @@ from typing import Any
 import numpy as np
 
 from jitwarm.core import faults, origins
+from jitwarm.core.digests import digest
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Node
-from jitwarm.fingerprint import addresses, instances, outside
+from jitwarm.core.patches import swapped
+from jitwarm.fingerprint import addresses, instances
 from jitwarm.fingerprint.bytecode import number_text, reads
 
 CachedFunction = functools._lru_cache_wrapper
 
 _PLAIN = (type(None), bool, str, bytes, range, type(...), type(NotImplemented))
 _STATELESS = type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType
-_LOGGER_HANDLERS = frozenset({"handlers", "hasHandlers"})
-_LOGGER_STATE = frozenset({"level", "disabled"})
+_LOGGER_STATE = frozenset({"level", "disabled", "handlers", "hasHandlers", "isEnabledFor", "getEffectiveLevel"})
+READ_ONLY = " read-only"
+_LONGEST_REPEATED = 200  # characters
 # Numba copies an array up to this size into the code, and holds any other by address.
 _LARGEST_COPIED_ARRAY = 10**6
 
@@ -52,7 +56,8 @@ class Values:
 
     def __init__(self) -> None:
         self._array_digests: dict[int, tuple[object, str]] = {}
-        self._enclosing: list[int] = []
+        self._depth = 0
+        self._sorting = False  # the texts serve only to put a set in order
 
     def special(self, value: Any, node: Node, at_compile_time: bool) -> str | None:
         """Text for the compiler's own kinds of value."""
@@ -64,7 +69,7 @@ class Values:
 
     def text(self, value: Any, node: Node, at_compile_time: bool) -> str:
         kind = type(value)
-        if kind is FunctionType and "jitwarm_stands_in_for" in vars(value):  # `open` or `warnings.warn`, in a compile
+        if kind is FunctionType and "jitwarm_stands_in_for" in vars(value):  # `warnings.warn`, during a compile
             return self.text(value.jitwarm_stands_in_for, node, at_compile_time)
         if kind in _PLAIN:
             return repr(value)
@@ -74,13 +79,20 @@ class Values:
             return repr(value) if value.bit_length() < 200 else hex(value)
         if kind is float or kind is complex:
             return number_text(value)
-        if id(value) in self._enclosing:
-            return f"<enclosing {self._enclosing.index(id(value))}>"
-        self._enclosing.append(id(value))
+        if (key := (id(value), at_compile_time)) in node.spelled:
+            return node.spelled[key][1]
+        node.spelled[key], first_child = (value, f"<enclosing {self._depth}>"), len(node.children)
+        self._depth += 1
         try:
-            return self._compound(value, node, at_compile_time)
+            text = self._compound(value, node, at_compile_time)
         finally:
-            self._enclosing.pop()
+            self._depth -= 1
+            del node.spelled[key]
+        if len(text) > _LONGEST_REPEATED:  # it is spelled only once, which keeps the walk linear in any graph
+            place = f" from child {first_child}" if len(node.children) > first_child else ""
+            cycle = f" <enclosing cycle {len(node.spelled)}>" if "<enclosing" in text else ""
+            node.spelled[key] = value, (text := f"#{digest(text)}{place}{cycle}")
+        return text
 
     def _each(self, values: Iterable[object], node: Node, at_compile_time: bool) -> str:
         return ", ".join([self.text(value, node, at_compile_time) for value in values])
@@ -92,18 +104,17 @@ class Values:
         if kind is list:
             return f"[{self._each(value, node, at_compile_time)}]"
         if value is sys.modules:
-            return node.doubt("it depends on what the process has imported") if at_compile_time else "sys.modules"
+            return (
+                node.cannot_track("it depends on what the process has imported") if at_compile_time else "sys.modules"
+            )
         if kind is dict or kind is MappingProxyType:
             return f"{{{self._each(list(value.items()), node, at_compile_time)}}}"
         if kind is set or kind is frozenset:
-            ordered = sorted(value, key=lambda item: self.text(item, Node(None, at_compile_time), at_compile_time))
-            if at_compile_time and all(type(item) is int for item in value):  # their order is the same in any process
-                ordered = list(value)
-            return f"{kind.__name__}({self._each(ordered, node, at_compile_time)})"
+            return f"{kind.__name__}({self._each(self._in_order(value, at_compile_time), node, at_compile_time)})"
         if kind is np.ndarray:
             return self._array(value, node, at_compile_time)
-        if issubclass(kind, np.recarray | np.memmap) and origins.is_toolchain(kind):
-            return f"{kind.__name__} {self._array(value, node, at_compile_time)}"
+        if issubclass(kind, np.ndarray) and not at_compile_time and not node.has_own_pipeline:
+            return f"{self._by_type(value, node)} {self._array(value, node, at_compile_time)}"
         if issubclass(kind, ModuleType):
             return node.refer(value, at_compile_time, f"module {origins.module_name(origins.home(value))}")
         if (text := self.special(value, node, at_compile_time)) is not None:
@@ -114,18 +125,30 @@ class Values:
             return self._users_object(value, node, at_compile_time)
         return self._known_object(value, node, at_compile_time)
 
+    def _in_order(self, items: Any, at_compile_time: bool) -> list[Any]:
+        if self._sorting or all(type(item) is int for item in items):  # the order of these is the same in any process
+            return list(items)
+        with swapped(self, "_sorting", True):
+            return sorted(items, key=lambda item: self.text(item, Node(None, at_compile_time), at_compile_time))
+
+    def _by_type(self, value: object, node: Node) -> str:
+        """For a value whose Numba type only `typeof` can tell. A load asks that again."""
+        node.typed_by_program.append(value)
+        return node.refer(value, False, origins.label(type(value)))
+
     def _named(self, value: Any, node: Node, at_compile_time: bool) -> str:
         name = origins.label(value)
+        if not at_compile_time and type(value) is FunctionType and "_numba_type_" in vars(value):
+            self._by_type(value, node)
         if not origins.is_toolchain(value):
             return node.refer(value, at_compile_time, name)
-        if at_compile_time and outside.acts_unseen(value):
-            return node.doubt(f"{name} can give another result in each process")
+        node.toolchain_names += [value] * at_compile_time
         if isinstance(value, FunctionType) and (value.__closure__ or "<" in value.__qualname__):
             return node.refer(value, at_compile_time, name)
         if isinstance(value, type) and ("<" in value.__qualname__ or hasattr(value, "_fields")):
             return node.refer(value, at_compile_time, name)
         owner = value.__self__ if isinstance(value, BuiltinFunctionType) else None
-        if isinstance(owner, ModuleType | None) or outside.is_hidden_generator(owner):
+        if isinstance(owner, ModuleType | None) or is_hidden_generator(owner):
             return name
         return f"{name} of {self.text(owner, node, at_compile_time)}"
 
@@ -148,7 +171,7 @@ class Values:
             items = self._each(tuple.__iter__(value), node, at_compile_time)
             return f"{spell(kind)}({items}){spell(attributes) if attributes else ''}"
         if isinstance(value, MethodType):
-            if outside.is_hidden_generator(value.__self__):
+            if is_hidden_generator(value.__self__):
                 return self._named(value, node, at_compile_time)
             return f"{spell(value.__func__)} of {spell(value.__self__)}"
         if isinstance(value, CodeType):
@@ -173,22 +196,26 @@ class Values:
             return kind.__name__
         if not self._is_read(kind, node, at_compile_time) and not kind.__module__.startswith("numba"):
             return origins.label(kind)
-        if isinstance(value, logging.Logger):  # most code only writes to it; `watching` sees it ask for the level
-            if at_compile_time and _LOGGER_HANDLERS & node.names:
-                return node.doubt("the handlers of a logger cannot be read")
-            return f"logger {value.name}" + (f" {value.level, value.disabled}" if _LOGGER_STATE & node.names else "")
+        if not at_compile_time and kind.__module__.startswith("numpy.random"):  # compiled code cannot hold one
+            return origins.label(kind)
+        if isinstance(value, logging.Logger):  # most code only writes to it
+            return node.cannot_track("it asks a logger for its state") if _LOGGER_STATE & node.names else "a logger"
         if value is os.environ:
-            return "the environment"  # `watching` notes each variable that is read
+            return node.cannot_track("it reads the environment")
         if any(value is stream for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
             return "a standard output"
         if kind is itertools.count:
             return repr(value)
+        if kind is GeneratorType:
+            frame = value.gi_frame and (value.gi_frame.f_lasti, dict(value.gi_frame.f_locals))
+            return f"{node.cannot_track('it is a generator')} at {self.text(frame, node, True)}"
+        node.toolchain_names += [kind] * at_compile_time
         try:
             reducer = copyreg.dispatch_table.get(kind)
             parts = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception as error:
             faults.expected(error)
-            return node.doubt(f"the state of a {kind.__qualname__} cannot be read")
+            return node.cannot_track(f"the state of a {kind.__qualname__} cannot be read")
         if isinstance(parts, str):
             return f"{kind.__qualname__} {parts}"
         _, *state = (list(part) if isinstance(part, Iterator) else part for part in parts)
@@ -198,12 +225,16 @@ class Values:
 
     def _users_object(self, value: object, node: Node, at_compile_time: bool) -> str:
         kind = type(value)
+        if self._sorting:
+            plain = [each for each in instances.attributes(value).values() if type(each) in (*_PLAIN, int, float)]
+            return f"{origins.label(kind)} {plain}"
+        label = origins.label(kind) if at_compile_time else self._by_type(value, node)
         if not self._is_read(kind, node, at_compile_time) and "_numba_type_" not in instances.attributes(value):
-            return origins.label(kind)
+            return label
         if issubclass(kind, logging.Logger):
             return self._library_state(value, node, at_compile_time)
         if (state := instances.state(value)) is None:
-            return node.doubt(f"the state of a {kind.__qualname__} cannot be read")
+            return node.cannot_track(f"the state of a {kind.__qualname__} cannot be read")
         node.cached_properties += [(value, name) for name in instances.cached_properties(kind)]
         node.refer(value, False, "")  # so that an entry can name it, as when code holds it by its `id`
         return f"{self.text(kind, node, True)}<{self._each(state, node, True)}>"
@@ -215,8 +246,7 @@ class Values:
     def _array(self, array: Any, node: Node, at_compile_time: bool) -> str:
         dtype = self.text(array.dtype, node, at_compile_time)
         form = f"array of {dtype} {array.shape} {array.strides} {array.flags.aligned}"
-        if at_compile_time and not array.flags.writeable:
-            form += " read-only"
+        form += "" if array.flags.writeable else READ_ONLY
         if array.dtype.hasobject:
             return f"{form} {self.text(array.tolist(), node, at_compile_time)}"
         if not at_compile_time and (array.nbytes > _LARGEST_COPIED_ARRAY or not array.flags.forc):
@@ -244,6 +274,16 @@ def _contents(array: Any) -> Iterator[Any]:
         yield np.asarray(array).ravel("A").view(np.uint8) if array.itemsize else b""  # a copy only if it is strided
     for name in array.dtype.names or ():
         yield from _contents(array[name])
+
+
+def is_hidden_generator(owner: object) -> bool:
+    """`np.random.rand` and `random.random` are methods of such an object, whose state compiled code never sees."""
+    return owner is not None and any(owner is each for each in hidden_generators())
+
+
+def hidden_generators() -> list[Any]:
+    homes = ("numpy.random.mtrand", "_rand"), ("random", "_inst")
+    return [getattr(sys.modules.get(module), name, None) for module, name in homes]
 
 
 def is_global(value: object) -> bool:

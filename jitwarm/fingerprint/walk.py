@@ -1,7 +1,7 @@
 """The facts about a Python function, class or module that can shape machine code.
 
 A function that Numba compiles is read whole, with all the globals that it names. A function that Python runs during a
-compile, such as an intrinsic, is read without its globals: `watching` adds those for the functions that really ran.
+compile, such as an intrinsic, is read without its globals: a load runs it again, or else `proof` adds them.
 """
 
 from __future__ import annotations
@@ -17,14 +17,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from jitwarm.core import origins
+import numpy as np
+
+from jitwarm.core import faults, origins
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.graph import Doubt, Graph, Node
+from jitwarm.core.graph import Graph, Node, UntrackedInput
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import instances, outside
+from jitwarm.fingerprint import instances, live_reads
 from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
-from jitwarm.fingerprint.values import CachedFunction, Values
+from jitwarm.fingerprint.values import READ_ONLY, CachedFunction, Values
 
 ABSENT: Any = type("Absent", (), {})()
 
@@ -34,6 +36,8 @@ _MAKES_UP_NAMES = frozenset(
 )
 _FORMATS = frozenset({"format", "format_map"})
 _READS_ANNOTATIONS = frozenset({"__annotations__", "annotation", "get_annotations", "get_type_hints"})
+# Numba runs these on an enum's member or a named tuple, to lower it or to prune a branch.
+_RUN_ON_CONSTANTS = "value", "__bool__", "__len__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"
 # Python's own bookkeeping: places, documentation and caches.
 _BOOKKEEPING = frozenset(
     """__annotate_func__ __annotations__ __annotations_cache__ __builtins__ __cached__ __dataclass_fields__
@@ -72,19 +76,20 @@ class Walker(Values):
         return node
 
     def sealed(self, node: Node) -> Node:
+        node.spelled.clear()
         node.digest = digest(node.label, node.runs_at_compile_time, node.facts)
         return node
 
     def fact(self, node: Node, name: str, value: Any, at_compile_time: bool) -> None:
-        known = len(node.doubts)
+        known = len(node.untracked)
         try:
             node.facts[name] = "not defined" if value is ABSENT else self.text(value, node, at_compile_time)
         except RecursionError:
-            node.facts[name] = node.doubt("it is nested too deeply")
+            node.facts[name] = node.cannot_track("it is nested too deeply")
         except Unstorable as error:
             raise Unstorable(f"{name} of {node.label}: {error}") from None
-        node.doubts[known:] = [
-            Doubt(node.label, f"{name} of {node.label}: {each.text}") for each in node.doubts[known:]
+        node.untracked[known:] = [
+            UntrackedInput(node.label, f"{name} of {node.label}: {each.text}") for each in node.untracked[known:]
         ]
 
     def fill(self, node: Node) -> None:
@@ -96,56 +101,66 @@ class Walker(Values):
             self.function(node, subject)
         elif kind is CachedFunction:
             self.fact(node, "function", subject.__wrapped__, node.runs_at_compile_time)
-            node.unwatched = True  # its results may be from before the compile
         elif issubclass(kind, ModuleType):
             self._module(node, subject)
         elif issubclass(kind, type):
             self._class(node, subject)
         elif node.runs_at_compile_time:
-            self._native(node, subject)
+            node.cannot_track(f"{node.label} is machine code, which may read anything")
 
     # Functions
 
-    def function(self, node: Node, function: FunctionType, values: Mapping[str, Any] | None = None) -> None:
-        """Add a function's facts to `node`. `values` holds globals and cells that the compiler has read already."""
+    def function(
+        self, node: Node, function: FunctionType, frozen: Mapping[str, Any] | None = None, *, object_mode: bool = False
+    ) -> None:
+        """Add a function's facts to `node`. `frozen` has the globals and cells that the compiler read earlier."""
         found, at_compile_time = reads(function.__code__), node.runs_at_compile_time
         node.function, node.facts["code"] = function, found.digest
+        if found.set_orders:
+            node.facts["order of its sets"] = found.set_orders
         if function.__defaults__ or function.__kwdefaults__:
             self.fact(node, "defaults", (function.__defaults__, function.__kwdefaults__), at_compile_time)
         cells = dict(zip(function.__code__.co_freevars, map(cell_contents, function.__closure__ or ()), strict=True))
-        cells.update({name: value for name, value in (values or {}).items() if name in cells})
+        live = () if at_compile_time else live_reads.of(function, everything=object_mode)
         for chain in found.cells:
-            self._read(node, "closure variable", chain, cells[chain[0]])
+            if chain in live and not live_reads.is_constant(value := cells[chain[0]]):  # the entry names the cell
+                first = next(name for name, each in cells.items() if each is value)
+                node.facts[f"closure variable {chain[0]}"] = f"whatever is in {first}"
+            elif frozen is None or chain[0] in frozen:
+                self._read(node, "closure variable", chain, (cells if frozen is None else frozen)[chain[0]])
         if origins.is_toolchain(function):
             return
         code_by_name[origins.label(function), found.digest] = function.__code__
         if "__wrapped__" in vars(function) or "__signature__" in vars(function):
-            parameters = inspect.signature(function).parameters.values()
-            defaults = [(p.name, p.kind.value, p.default) for p in parameters if p.default is not p.empty]
-            self.fact(node, "parameters", defaults, at_compile_time)
-            node.facts["parameter names"] = " ".join(p.name for p in parameters)
+            self.parameters(node, function)
         if at_compile_time or node.has_own_pipeline:  # a pass is handed the function
             for name, value in vars(function).items():
                 self.fact(node, f"attribute {name}", value, True)
         if at_compile_time:
             node.open = True
+        elif frozen is not None:
+            self.globals(node, frozen, [chain for chain in found.globals if chain[0] in frozen], found.names)
         else:
-            self.globals(node, function.__globals__, found.globals, found.names, values)
+            namespace = function.__globals__
+            chains = [c for c in found.globals if c not in live or live_reads.is_inspected(namespace.get(c[0]))]
+            self.globals(node, namespace, chains, found.names)
 
-    def globals(
-        self,
-        node: Node,
-        namespace: Mapping[str, Any],
-        chains: Iterable[Chain],
-        names: frozenset[str],
-        values: Mapping[str, Any] | None = None,
-    ) -> None:
+    def parameters(self, node: Node, function: Any) -> None:
+        """As `inspect` gives them, which is how Numba matches arguments to them."""
+        try:
+            found = inspect.signature(function).parameters.values()
+        except ValueError as error:  # it wraps a built-in function, which need not say
+            faults.expected(error)
+            return
+        parameters = [(each.name, each.kind.value, each.default) for each in found]
+        self.fact(node, "parameters", parameters, node.runs_at_compile_time)
+
+    def globals(self, node: Node, namespace: Mapping[str, Any], chains: Iterable[Chain], names: frozenset[str]) -> None:
         """Add the globals that some code reads. `names` has every attribute that this code could be asking for."""
         node.names |= names
         node.computes_names |= node.runs_at_compile_time and not _MAKES_UP_NAMES.isdisjoint(names)
         for chain in chains:
-            given = values.get(chain[0], ABSENT) if values else ABSENT
-            self._read(node, "global", chain, global_value(namespace, chain[0]) if given is ABSENT else given)
+            self._read(node, "global", chain, global_value(namespace, chain[0]))
         if node.runs_at_compile_time and not _FORMATS.isdisjoint(names):  # as in "{0.gain}", a constant or a global
             fields = (
                 field for text in (*names, *node.facts.values()) for field in re.findall(r"\{\w*[.[][^{}]*", text)
@@ -171,6 +186,8 @@ class Walker(Values):
         if name not in node.facts:
             node.values_read += [] if node.runs_at_compile_time else [value]
             self.fact(node, name, value, node.runs_at_compile_time)
+            if used == 1 and type(value) is np.ndarray and not node.runs_at_compile_time:
+                node.facts[name] = node.facts[name].replace(READ_ONLY, "")  # Numba takes it for read-only in any case
         if not node.runs_at_compile_time and used < len(chain) and _may_hold_constants(value):
             # Some of Numba's rewrites read such an attribute as a constant, as in `raise Error(Limits.message)`.
             attribute = inspect.getattr_static(value, chain[used], ABSENT)
@@ -183,8 +200,8 @@ class Walker(Values):
     def _module(self, node: Node, module: ModuleType) -> None:
         node.label = origins.module_name(origins.home(module))
         node.open = node.runs_at_compile_time or not makes_up_attributes(module)
-        if node.runs_at_compile_time and outside.acts_unseen(module):
-            node.doubt(f"module {node.label} can give another result in each process")
+        if node.runs_at_compile_time and origins.is_toolchain(module):
+            node.toolchain_names.append(module)
 
     def _class(self, node: Node, cls: type) -> None:
         at_compile_time = node.runs_at_compile_time
@@ -192,20 +209,17 @@ class Walker(Values):
         if issubclass(cls, enum.Enum):
             self.fact(node, "members", {name: each._value_ for name, each in cls.__members__.items()}, at_compile_time)
         elif issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            self.fact(node, "fields", (cls._fields, getattr(cls.__new__, "__defaults__", None)), at_compile_time)
+            self.fact(node, "fields", cls._fields, at_compile_time)
+            self.parameters(node, cls)
+        if issubclass(cls, enum.Enum | tuple) and not at_compile_time:
+            node.needs_proof = True
+            self.fact(node, "methods", {name: vars(cls)[name] for name in _RUN_ON_CONSTANTS if name in vars(cls)}, True)
         node.open = True
         if at_compile_time:
             self.fact(node, "metaclass", type(cls), True)
             if issubclass(cls, enum.Enum):
                 self.fact(node, "members' attributes", list(map(_enum_attributes, cls.__members__.values())), True)
-            node.names |= {"_numba_type_", "run_pass"}  # Numba asks for these itself
-
-    def _native(self, node: Node, function: object) -> None:
-        """A function of an extension module, which Python may call during the compile."""
-        if version := installed_version(origins.home(function) or ""):
-            node.facts["version"] = version
-        else:
-            node.doubt(f"{node.label} is machine code from a library that has no installed version")
+            node.names |= {"_numba_type_"}  # Numba asks for it
 
     # The attributes of open nodes, as far as some code names them
 
@@ -253,7 +267,7 @@ class Walker(Values):
             named = names is None or name in names or (name[:2] == "__" and not data_only)
             if (named or by_compiler) and name not in _BOOKKEEPING:
                 member = self.member(node, name, value, True)
-                member.unwatched = by_compiler
+                member.needs_proof = by_compiler
                 yield member
 
     def _module_attributes(self, node: Node, names: set[str] | None) -> Iterator[Node]:
@@ -282,14 +296,6 @@ def cell_contents(cell: CellType) -> Any:
         return cell.cell_contents
     except ValueError:  # it is still empty
         return ABSENT
-
-
-def installed_version(module: str) -> str:
-    """The version of the library that holds a module, if that is installed and says which it is."""
-    root, own = sys.modules.get(module.partition(".")[0]), sys.modules.get(module)
-    version = origins.namespace(root).get("__version__") if root else None
-    file = origins.namespace(own).get("__file__") if own else None
-    return version if isinstance(version, str) and "-packages" in (file or "-packages") else ""
 
 
 def _may_hold_constants(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import tempfile
@@ -32,7 +33,7 @@ def strict_children(manifests: list[str], ignore: tuple[str, ...]) -> Iterator[C
     activation.state.done = True  # or Numba's first compile would have this process obey the variables too
     with (
         tempfile.TemporaryDirectory(prefix="jitwarm-") as folder,
-        open(os.path.join(folder, "refusals"), "w+b") as file,
+        io.open(os.path.join(folder, "refusals"), "w+b") as file,
         variables(
             ENABLE="1",
             STRICT="1",

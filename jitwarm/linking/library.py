@@ -23,7 +23,9 @@ from jitwarm.core.patches import Original, Patches
 from jitwarm.core.protocols import CodeLibrary
 from jitwarm.core.state import Part, process
 from jitwarm.linking import environments, references
+from jitwarm.numba_api import compiler_state
 
+_LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_raw_", "numba_xgesv"  # as numba/_lapack.c names them
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
 
 
@@ -144,6 +146,8 @@ def _define_externals(needed: list[str], threads: bool) -> None:
     _link_runtime()
     if threads:
         parallel._launch_threads()
+    if any(name.startswith(_LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports():
+        raise Unloadable("it calls BLAS or LAPACK, and SciPy does not import")
     if _missing(needed):
         cpu_target.target_context.refresh()  # some of Numba's modules add symbols as they are imported
         if missing := _missing(needed):

@@ -13,6 +13,8 @@ from numba.core.dispatcher import LiftedLoop
 from numba.core.ir_utils import build_definitions
 from numba.core.registry import cpu_target
 
+from jitwarm.fingerprint.walk import ABSENT, cell_contents, global_value
+
 
 def frozen_reads(function_ir: Any) -> Iterator[Any]:
     """The statements that hold a global or a closure variable, with the value that it had when the IR was made."""
@@ -21,16 +23,20 @@ def frozen_reads(function_ir: Any) -> Iterator[Any]:
 
 
 class Portable:
-    """Unpickles as the same loop, with nothing compiled. The values in its IR go through `portable_value`."""
+    """Unpickles as the same loop, with nothing compiled, and with the globals and cells of that moment.
+
+    The other values in its IR, which Numba has put there, go through `portable_value`.
+    """
 
     def __init__(self, loop: Any, portable_value: Callable[[object], object]) -> None:
         function_ir = loop.func_ir.copy()
         for block in function_ir.blocks.values():
             block.body = list(map(copy.copy, block.body))
         for statement in frozen_reads(function_ir):
-            statement.value = copy.copy(statement.value)
-            statement.value.value = portable_value(statement.value.value)
+            read = statement.value = copy.copy(statement.value)
+            read.value = _Reread if _value_now(loop.py_func, read) is read.value else portable_value(read.value)
         function_ir._definitions = {}
+        function_ir._consts = function_ir.variable_lifetime = None  # they hold the blocks as they were
         function_ir.func_id = None  # its pickle would hold a copy of the function
         self._arguments = loop.py_func, function_ir, loop.flags, loop.locals
 
@@ -38,7 +44,21 @@ class Portable:
         return _rebuild, self._arguments
 
 
+class _Reread:
+    """Stands for the value of a global or a cell."""
+
+
+def _value_now(function: FunctionType, read: Any) -> object:
+    if isinstance(read, ir.FreeVar):
+        return cell_contents((function.__closure__ or ())[read.index])
+    value = global_value(function.__globals__, read.name)
+    return ir.UNDEFINED if value is ABSENT else value
+
+
 def _rebuild(function: FunctionType, function_ir: Any, flags: Any, locals: dict[str, Any]) -> Any:
+    for read in (statement.value for statement in frozen_reads(function_ir) if statement.value.value is _Reread):
+        read.value = _value_now(function, read)
+    function_ir._reset_analysis_variables()
     function_ir._definitions = build_definitions(function_ir.blocks)
     function_ir.func_id = FunctionIdentity.from_function(function)
     return LiftedLoop(function_ir, cpu_target.typing_context, cpu_target.target_context, flags, locals)

@@ -27,11 +27,12 @@ from jitwarm.core.graph import Graph
 from jitwarm.core.request import Reference, Request, Types
 from jitwarm.fingerprint import addresses
 from jitwarm.fingerprint.bytecode import nested_code, reads
-from jitwarm.fingerprint.extensions import Registration
-from jitwarm.fingerprint.findings import Namespace
+from jitwarm.fingerprint.dependencies import ByIdentity, Namespace
+from jitwarm.fingerprint.extensions import Registration, numbas_overload
 from jitwarm.fingerprint.keys import ADDRESS
 from jitwarm.fingerprint.values import CachedFunction
 from jitwarm.fingerprint.walk import cell_contents, global_value
+from jitwarm.linking.places import Late
 from jitwarm.signature.names import import_object, importable_name
 
 Reduction = tuple[Any, ...]
@@ -61,13 +62,23 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             return type(thing), (thing.dispatcher,)
         if _holds_its_iterator(thing):
             return type(thing), (thing.parent,)
-        if isinstance(thing, types.Type) and ADDRESS.search(_STRING_LITERAL.sub("", thing.name)):
-            _, (*construction, state) = thing.__reduce__()
-            owners = [self._owner(text) for text in ADDRESS.findall(thing.name)]
-            return _renamed_type, (*construction, {**state, "name": ADDRESS.split(thing.name)}, owners)
+        if isinstance(thing, types.Type) and (reduction := self._type(thing)):
+            return reduction
         if isinstance(thing, MethodType) and isinstance(thing.__self__, type):
             return getattr, (thing.__self__, thing.__name__)
         return super().reducer_override(thing)
+
+    def _type(self, numba_type: Any) -> Reduction | None:
+        holds_address = ADDRESS.search(_STRING_LITERAL.sub("", numba_type.name))
+        if not holds_address and not isinstance(numba_type, types.Tuple):
+            return None
+        _, (*construction, state) = numba_type.__reduce__()
+        if isinstance(numba_type, types.Tuple):
+            # Numba knows a union by its name alone, so this one may hold the classes of a module before its reload.
+            state = {**state, "dtype": Late(types.UnionType, numba_type.types)}
+        names = ADDRESS.split(numba_type.name) if holds_address else [numba_type.name]
+        owners = [self._owner(text) for text in ADDRESS.findall(numba_type.name) if holds_address]
+        return _renamed_type, (*construction, {**state, "name": names}, owners)
 
     def _owner(self, text: str) -> Any:
         for base in (10, 16) if text.isdecimal() else (16,):
@@ -86,7 +97,7 @@ def _has_identity(thing: Any) -> bool:
         return not origins.is_toolchain(thing) or "<" in getattr(thing, "__qualname__", "")
     if isinstance(thing, types.Type):
         return isinstance(thing, types.ClassType | types.DeferredType | types.BaseFunction)
-    return type(thing).__module__.startswith("numba") and registry.backend_for(thing) is not None
+    return origins.claimed_module(type(thing)).startswith("numba") and registry.backend_for(thing) is not None
 
 
 def _renamed_type(constructor: Any, args: Any, state: dict[str, Any], owners: list[Any]) -> Any:
@@ -138,9 +149,6 @@ class EntryPacker:
     def functions(self) -> Iterator[tuple[int, FunctionType]]:
         return ((number, node.function) for number, node in enumerate(self.graph.nodes) if node.function is not None)
 
-    def finds_by_name(self, thing: object) -> bool:
-        return self.variable_of(thing) is not None
-
     def variable_of(self, value: object) -> tuple[Any, ...] | None:
         """The cell or the global in which one of the graph's functions has `value`."""
         for number, function in self.functions():
@@ -182,19 +190,24 @@ class _EntryPickler(IdentityPickler):
         if kind is FunctionType:
             return next((("function", n) for n, function in self._packer.functions() if function is thing), None)
         if kind is Namespace:
-            return self._namespace(thing.names, thing.code)
+            return self._namespace(thing.value, thing.code)
         if kind is Live:
             if place := self._packer.variable_of(thing.value):
                 return place
             raise Unstorable(f"its object-mode code holds a {type(thing.value).__name__}; {_KEEP_IN_A_GLOBAL}")
-        if kind is Registration or kind is addresses.Address or kind is CachedFunction:
+        is_a_copy = kind is ByIdentity and not origins.is_toolchain(type(thing.value))
+        is_a_copy = is_a_copy and not self._packer.reaches(thing.value)
+        if (
+            is_a_copy
+            or kind in (addresses.Address, CachedFunction)
+            or (kind is Registration and not thing.is_numbas_own)
+        ):
             raise Unstorable(f"it holds an object that another process could not find; {_KEEP_IN_A_GLOBAL}")
         return None
 
     def reducer_override(self, thing: Any) -> Any:
-        if type(thing) is Reference and thing.kind == "identity" and not self._packer.reaches(thing.subject):
-            is_named = self._packer.finds_by_name(thing.subject)  # as a list is, which has no place in the graph
-            return Reference, (thing.kind, Live(thing.subject) if is_named else thing.subject)
+        if type(thing) is Registration:
+            return numbas_overload, (thing.template._overload_func,)
         return super().reducer_override(thing)
 
     def _namespace(self, names: dict[str, Any], code: object) -> tuple[Any, ...]:
@@ -215,6 +228,8 @@ def _by_name(thing: Any) -> Reduction | None:
         return import_object, (name,)
     if origins.is_toolchain(thing) and isinstance(thing, FunctionType | ModuleType):
         return None
+    if isinstance(thing, ModuleType) and sys.modules.get(name := origins.label(thing)) is thing:
+        return importlib.import_module, (name,)
     raise Unstorable(f"it holds {origins.label(thing)}, which another process could not find; {_KEEP_IN_A_GLOBAL}")
 
 

@@ -54,7 +54,7 @@ def _is_in(function: FunctionType, file: str) -> bool:
     return own == file or os.path.abspath(own) == os.path.abspath(file)
 
 
-class _Late:
+class Late:
     """Unpickles as what a function returns at that moment."""
 
     def __init__(self, function: object, *args: object) -> None:
@@ -67,7 +67,7 @@ class _Late:
 def portable_place(name: str, file: str, line: int, nodes: Iterable[Node]) -> object:
     """The function's name, file and line that Numba puts into a traceback."""
     place = find(file, line, nodes)
-    return (name, file, line) if place is None else _Late(place_in_traceback, name, tuple(place))
+    return (name, file, line) if place is None else Late(place_in_traceback, name, tuple(place))
 
 
 def place_in_traceback(name: str, place: tuple[Any, ...]) -> tuple[str, str, int]:
@@ -82,7 +82,7 @@ def portable_text(text: str, nodes: Iterable[Node]) -> object:
         if place := find(found["file"] or found["path"], int(found["line"] or found["number"]), nodes):
             pieces += text[done : found.start()], (bool(found["file"]), *place)
             done = found.end()
-    return _Late(text_with_places, (*pieces, text[done:])) if pieces else text
+    return Late(text_with_places, (*pieces, text[done:])) if pieces else text
 
 
 def text_with_places(pieces: tuple[str | tuple[Any, ...], ...]) -> str:

@@ -10,7 +10,8 @@ import ctypes
 import itertools
 import os
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -32,7 +33,7 @@ from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import addresses, watching
+from jitwarm.fingerprint import addresses, instances
 from jitwarm.linking import pickling, places
 
 # Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
@@ -46,6 +47,7 @@ _THREAD_FUNCTIONS = (
     "get_parallel_chunksize",
     "set_parallel_chunksize",
 )
+_FARTHEST_OBJECT = 4  # steps from a variable
 _UID = re.compile(r"B\d+v(\d+)")
 
 
@@ -200,8 +202,6 @@ def _address(original: Original, context: Any, builder: Any, address: int, info:
 
 def _reference_at(address: int, info: str) -> Reference | None:
     """Two objects may share an address here and not in another process, so the constant being lowered decides."""
-    if (held := watching.object_by_id(address)) is not None:
-        return Reference("identity", held)
     if info == "box_class_instance":
         box = next(t for t, box in boxing._cache_specialized_box.items() if id(box) == address)
         return Reference("box", box.class_type)
@@ -219,8 +219,28 @@ def _reference_at(address: int, info: str) -> Reference | None:
             return Reference("identity", subject)
         if type(subject) is CFunc and subject.address == address:
             return Reference("callback", subject)
-    known = addresses.of_code(address)
-    return Reference("address", known) if known else None
+    if known := addresses.of_code(address):
+        return Reference("address", known)
+    return next((Reference("identity", each) for each in _objects_near_the_caller() if id(each) == address), None)
+
+
+def _objects_near_the_caller() -> Iterator[object]:
+    """Extension code may hand Numba an object's `id()`. These are its variables, and what those hold."""
+    frame: Any = sys._getframe()
+    while frame.f_back and origins.is_toolchain_module(frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    near = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
+    yield from (node.subject for node in nodes_in_sight())
+    for _ in range(_FARTHEST_OBJECT):
+        yield from near
+        near = list({id(inner): inner for each in near for inner in _held_by(each, frame.f_code.co_names)}.values())
+
+
+def _held_by(holder: Any, names: tuple[str, ...]) -> Iterable[object]:
+    if type(holder) in (tuple, list, dict):
+        return holder.values() if type(holder) is dict else holder
+    attributes = vars(holder) if issubclass(type(holder), ModuleType | type) else instances.attributes(holder)
+    return [attributes[key] for name in names for key in (name, f"_{name}") if key in attributes]
 
 
 def _kind_of_address(constant: object) -> str:

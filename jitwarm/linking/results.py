@@ -7,10 +7,9 @@ import functools
 import zlib
 from collections import UserDict
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba.core import compiler, types
 from numba.core.dispatcher import LiftedLoop
 from numba.core.environment import lookup_environment
@@ -22,8 +21,7 @@ from jitwarm.core import origins
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Packer, Reference, Request
-from jitwarm.fingerprint import addresses, volatile
-from jitwarm.fingerprint.values import is_global
+from jitwarm.fingerprint import live_reads, volatile
 from jitwarm.linking import environments, library, loops
 from jitwarm.linking.pickling import Live
 from jitwarm.linking.references import is_inner
@@ -90,8 +88,6 @@ def _portable(reference: Reference, packer: Packer) -> Reference:
         return Reference("unread", None)
     if origins.is_numbas_object(subject):  # the packer may find it by name
         return reference
-    if reference.kind == "identity" and packer.finds_by_name(subject):
-        return reference
     raise Unstorable(f"extension code holds a {type(subject).__name__} by its address; keep that in a global")
 
 
@@ -99,22 +95,7 @@ def portable_value(value: object) -> object:
     """What object mode holds, in a form that unpickles as the program's own object wherever that matters."""
     if isinstance(value, LiftedLoop):
         return loops.Portable(value, portable_value)
-    return value if _is_constant(value) else Live(value)
-
-
-def _is_constant(value: object) -> bool:
-    if type(value) in (tuple, frozenset):
-        return all(map(_is_constant, value))  # type: ignore[call-overload]
-    if type(value) is int:
-        return addresses.of_code(value) is None
-    if isinstance(value, type | types.Type):
-        return True
-    if isinstance(value, ModuleType) or callable(value):
-        if not origins.is_toolchain(value):
-            return False
-        is_bound = not isinstance(getattr(value, "__self__", None), ModuleType | None)  # as `np.random.rand` is
-        return not is_bound and (isinstance(value, ModuleType | FunctionType | np.ufunc) or is_global(value))
-    return value is None or value is ... or isinstance(value, str | bytes | int | float | complex | np.dtype)
+    return value if live_reads.is_constant(value) else Live(value)
 
 
 def _bare(descriptor: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
 import os
@@ -52,7 +53,7 @@ def check(path: str | os.PathLike[str]) -> None:
     """Raise `SettingError` if `path` is a file that holds something else, which appending would damage."""
     if not os.path.isfile(path):  # it may be a pipe or a terminal, which must not be read
         return
-    with faults.tolerate(OSError), open(path, "rb") as file:
+    with faults.tolerate(OSError), io.open(path, "rb") as file:
         start = file.read(4096).lstrip(b"\0 \t\r\n")
         # A writer that was killed may have left only a part of the first line.
         if not _OPENING.startswith(start) and not _FIRST_LINE.match(start):
@@ -66,7 +67,7 @@ def _encoded(data: dict[str, Any]) -> bytes:
 
 def append(path: str, data: dict[str, Any]) -> None:
     """One write to a file that is opened for appending, so that the lines of several processes do not mix."""
-    with open(path, "ab", buffering=0) as file:
+    with io.open(path, "ab", buffering=0) as file:
         file.write(_encoded(data))
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 
 from jitwarm.core.errors import Unstorable
 
-PACKAGES = ("cache", "core", "fingerprint", "linking", "numba_api", "signature", "targets")
+PACKAGES = ("cache", "core", "fingerprint", "linking", "numba_api", "replay", "signature", "targets")
 _ROOT = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -21,7 +22,7 @@ def source_digest() -> str:
         if not os.path.isfile(os.path.join(folder, "__init__.py")):
             raise Unstorable("jitwarm is installed without its source files, whose digest is part of every key")
         for path in _source_files(folder):
-            with open(path, "rb", buffering=0) as file:
+            with io.open(path, "rb", buffering=0) as file:
                 digest.update(file.readall())
     return digest.hexdigest()[:16]
 

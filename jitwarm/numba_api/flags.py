@@ -52,3 +52,7 @@ def inheriting(plain: Flags) -> AbstractContextManager[Any]:
         if name in _INHERITED:
             setattr(flags, name, cpu_options.FastMathOptions(set(value)) if name == "fastmath" else value)
     return ConfigStack().enter(flags)  # type: ignore[no-any-return]
+
+
+def fastmath_of(context: Any) -> tuple[str, ...]:
+    return tuple(sorted(context.fastmath.flags)) if context.fastmath else ()

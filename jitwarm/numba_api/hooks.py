@@ -12,7 +12,7 @@ from jitwarm.core.errors import UnsupportedNumbaError
 from jitwarm.core.importing import ImportWatch
 from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
-from jitwarm.numba_api import compat, inventory
+from jitwarm.numba_api import compat, inventory, llvm_options
 from jitwarm.numba_api.inventory import Layer
 from jitwarm.store.chain import stores
 
@@ -34,6 +34,7 @@ def acquire(layer: Layer) -> None:
     """Pair with `release`."""
     with process.lock:
         hooked.users[layer] += 1
+        llvm_options.follow()
         if hooked.watch is None:
             hooked.watch = ImportWatch(registry.PACKAGES, _install, also=_may_import_numba)
             hooked.watch.start()

@@ -7,6 +7,7 @@ layer runs without the store. tests/targets/gpu/test_inventory.py holds these li
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitwarm.numba_api.inventory import Inventory, Item
@@ -34,6 +35,12 @@ def _shared_stand_ins(root: str, api: str, dispatcher: str) -> tuple[Item, ...]:
     )
 
 
+def _shared_store_patches(root: str) -> Iterator[Item]:
+    for templates in (f"{root}.typing.templates", "numba.core.typing.templates"):
+        yield Item(f"{templates}:_OverloadFunctionTemplate", "_get_impl", "Keep an overload's answer past a load.")
+        yield Item(f"{templates}:_IntrinsicTemplate", "generic", "The same for an intrinsic.")
+
+
 def _shared_event_names(root: str) -> tuple[Item, ...]:
     return (
         Item(f"{root}.cudadrv.devices", "_runtime", "Where a worker puts its stand-in for the context."),
@@ -44,6 +51,8 @@ def _shared_event_names(root: str) -> tuple[Item, ...]:
 
 def _shared_store_names(root: str) -> tuple[Item, ...]:
     return (
+        Item(f"{root}.typing.templates", "_OverloadFunctionTemplate _IntrinsicTemplate", "The two that type once."),
+        Item(f"{root}.typing.templates", "_overload_func _definition_func", "Their code.", checked=False),
         Item(f"{root}.extending", "_Intrinsic", "Recognise an `@intrinsic`."),
         Item(f"{root}.extending:_Intrinsic", "_defn _ctor_kwargs", "Its code and its options."),
         Item(f"{root}.typing.context:BaseContext", "_registries _lookup_global", "Find what extensions registered."),
@@ -74,6 +83,7 @@ _CUDA_EVENT_PATCHES = (
 )
 
 _CUDA_STORE_PATCHES = (
+    *_shared_store_patches("numba.cuda"),
     Item(_CUDA, "enable_caching", "Let `cache=True` work with no folder to cache in."),
     Item(_CUDA, "get_overload", "Note which signature of a device function a caller got."),
     Item(_LIBRARY, "add_linking_library", "Note the helpers that an intrinsic links."),
@@ -143,6 +153,7 @@ _MLIR_EVENT_PATCHES = (
 )
 
 _MLIR_STORE_PATCHES = (
+    *_shared_store_patches(_COPY),
     Item(_MLIR, "enable_caching", "Let `cache=True` work with no folder to cache in."),
     Item(f"{_COPY}.cudadrv.driver", "cached_file_read", "In a compile ahead of time, keep no bytes.", checked=False),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import shutil
@@ -95,7 +96,7 @@ def _can_replace(new: Entry, texts: set[str], old: Entry) -> bool:
 
 def read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with io.open(path, "rb") as file:
             return file.read()
     except FileNotFoundError:
         return b""
@@ -107,7 +108,7 @@ def write_all(files: Mapping[str, bytes]) -> None:
         partial = f"{path}.{os.getpid()}.partial"
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(partial, "wb") as file:
+            with io.open(partial, "wb") as file:
                 file.write(content)
             with tolerate(FileNotFoundError):
                 shutil.copymode(path, partial)

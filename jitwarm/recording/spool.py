@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import sys
@@ -20,14 +21,14 @@ class Spool:
         self.sys_path = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
 
     def add(self, seen: Seen) -> None:
-        with open(os.path.join(self.folder, f"{os.getpid()}.seen"), "ab", buffering=0) as file:
+        with io.open(os.path.join(self.folder, f"{os.getpid()}.seen"), "ab", buffering=0) as file:
             file.write(pickle.dumps(seen))
 
     def keep(self, name: str, content: bytes) -> str:
         """Save a capture, and return its path."""
         path = os.path.join(self.folder, name)
         if not os.path.exists(path):
-            with open(partial := f"{path}.{os.getpid()}.{threading.get_ident()}", "wb") as file:
+            with io.open(partial := f"{path}.{os.getpid()}.{threading.get_ident()}", "wb") as file:
                 file.write(content)
             os.replace(partial, path)
         return path
@@ -36,6 +37,6 @@ class Spool:
         for name in sorted(os.listdir(self.folder)):
             if name.endswith(".seen"):
                 # The last record is cut short if the process was killed as it wrote.
-                with open(os.path.join(self.folder, name), "rb") as file, tolerate(EOFError, pickle.UnpicklingError):
+                with io.open(os.path.join(self.folder, name), "rb") as file, tolerate(EOFError, pickle.UnpicklingError):
                     while True:
                         yield pickle.load(file)

@@ -55,9 +55,9 @@ def export(store: Store, file: str | os.PathLike[str], pairs: Iterable[Pair] | N
     partial = f"{target}.{os.urandom(4).hex()}.partial"
     try:
         if os.path.exists(file) and not os.path.isfile(file):  # a pipe or a device must not be replaced
-            with open(file, "wb") as stream:
+            with io.open(file, "wb") as stream:
                 return _write(scan.records(store, pairs), stream)
-        with open(partial, "xb") as stream:
+        with io.open(partial, "xb") as stream:
             count = _write(scan.records(store, pairs), stream)
         os.replace(partial, target)
     except OSError as error:
@@ -72,7 +72,7 @@ def export(store: Store, file: str | os.PathLike[str], pairs: Iterable[Pair] | N
 def import_(store: Store, file: str | os.PathLike[str]) -> int:
     """Check a whole bundle, then add it to the store. Return the number of entries that it holds."""
     try:
-        with open(file, "rb") as stream:
+        with io.open(file, "rb") as stream:
             return _read(store, stream, os.fspath(file))
     except OSError as error:
         faults.expected(error)

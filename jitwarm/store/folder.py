@@ -6,6 +6,7 @@ Only files named exactly as here are ever listed or removed, so pruning the wron
 from __future__ import annotations
 
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -78,7 +79,7 @@ class Folder:
             path = os.path.dirname(path)
 
     def read(self, path: str) -> bytes:
-        with open(os.open(path, os.O_RDONLY | OPEN_FLAGS), "rb", buffering=0) as file:
+        with io.open(os.open(path, os.O_RDONLY | OPEN_FLAGS), "rb", buffering=0) as file:
             self.check_trust(path)
             return file.read() or b""
 
@@ -99,7 +100,7 @@ class Folder:
         make_folder(self.partials)
         partial = os.path.join(self.partials, os.urandom(16).hex() + ".partial")
         try:
-            with open(create(partial), "wb") as file:
+            with io.open(create(partial), "wb") as file:
                 file.write(data)
             make_folder(parent)
             os.replace(partial, path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 from abc import ABC, abstractmethod
@@ -69,7 +70,7 @@ class BundleSource(Source):
     _places: dict[str, list[bundle.Place]] | None = None
 
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:
-        with open(self.location, "rb") as stream:
+        with io.open(self.location, "rb") as stream:
             if self._places is None:
                 self._places = {}
                 for place in bundle.places(stream):

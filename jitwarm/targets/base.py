@@ -8,7 +8,7 @@ from jitwarm.cache.plan import prefetched
 from jitwarm.core.backend import Verdict
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Machine, Request, Types
-from jitwarm.numba_api import machines
+from jitwarm.numba_api import compiler_state, cpus
 from jitwarm.signature.spell import describe
 
 NO_MATCH = Reason("none of its explicit signatures takes these arguments", "no-match")
@@ -42,7 +42,7 @@ class NumbaRequest(Request):
         return differences(self.parameters, self.args, near)
 
     def settings(self) -> dict[str, str]:
-        return machines.settings()
+        return compiler_state.settings()
 
     def machine(self) -> Machine:
-        return machines.cpu()
+        return cpus.cpu()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, cast
 
-from jitwarm.core import events, faults, patterns, registry, settings
+from jitwarm.core import faults, patterns, registry, settings
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.on_miss import interpreting
 from jitwarm.core.patches import Patches
@@ -87,8 +87,9 @@ class _Workers(Subscriber, Part):
         elif (found := _missing(request)) is None:
             return None
         else:
-            event.reasons = list(dict.fromkeys([*request.reasons(), *found.reasons]))
-            events.admit_or_announce(event, request)
+            from jitwarm.cache import admission
+
+            admission.admit(event, request, found, "", is_final=True)
             missed.event, missed.looked_up = event, progress
             if cause := self._start(request, missed, found):
                 self._give_up(request, missed, cause)
@@ -191,11 +192,11 @@ _workers = process.add(_Workers())
 
 def _missing(request: Request) -> Lookup | None:
     """The look-up that failed, or None if the code can be loaded."""
-    from jitwarm.cache import numbas_cache
+    from jitwarm.cache import admission
     from jitwarm.cache.plan import look_up
 
     found = look_up(request)
-    return None if found.step is not None or numbas_cache.would_serve(request, found.graph) else found
+    return None if admission.source_of(request, found) else found
 
 
 def start() -> Callable[[], None]:

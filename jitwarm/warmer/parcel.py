@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import tempfile
@@ -59,7 +60,7 @@ class Parcel(NamedTuple):
         with tempfile.TemporaryDirectory(prefix="jitwarm-") as folder:
             for number, (entry, content) in enumerate(self.ways):
                 if content:
-                    with open(path := os.path.join(folder, f"{number}.capture"), "wb") as file:
+                    with io.open(path := os.path.join(folder, f"{number}.capture"), "wb") as file:
                         file.write(content)
                     entry = replace(entry, capture=path)
                 try:

@@ -5,6 +5,7 @@ They are only ever used to guess what to compile early. A file that is missing, 
 
 from __future__ import annotations
 
+import io
 import json
 import os
 from collections.abc import Iterable
@@ -91,7 +92,7 @@ def path_for(manifest: str) -> str:
 def read(path: str) -> Timings:
     """Empty if the file cannot be read, or is of another version."""
     damage = OSError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
-    with tolerate(*damage), open(path, "rb") as file:
+    with tolerate(*damage), io.open(path, "rb") as file:
         if (data := json.load(file))["version"] == VERSION:
             routines = {name: tuple(map(str, flags)) for name, flags in data["routine_fastmath"].items()}
             return Timings(_compiles(data["compiles"], os.path.dirname(path)), routines)

@@ -51,9 +51,9 @@ def _bundles(manifest: Manifest, store: Store) -> dict[str, bytes]:
 
 def unpack(shipment: Shipment, folder: str) -> Manifest:
     """Add the entries that this machine can run to this process's store, and put the files in `folder`."""
-    from jitwarm.numba_api import machines
+    from jitwarm.numba_api import cpus
 
-    machine = machines.cpu()
+    machine = cpus.cpu()
     for cpu, data in shipment.bundles.items():
         if cpu == _ANY_CPU or machine.rank(cpu) is not None:
             need_writable_store()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
@@ -32,7 +33,7 @@ def _topic(name: str, search_path: list[str]) -> str:
         if spec := PathFinder.find_spec(part, path):  # unlike `importlib.util.find_spec`, it imports no package
             file, path = spec.origin or "", list(spec.submodule_search_locations or ())
     content = b""
-    with tolerate(OSError), open(file, "rb") as source:
+    with tolerate(OSError), io.open(file, "rb") as source:
         content = source.read()
     return f"workload {os.path.basename(name)} {hashlib.sha256(content).hexdigest()}"
 

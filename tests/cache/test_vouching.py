@@ -2,7 +2,7 @@
 
 import pytest
 
-from jitwarm.numba_api.machines import LEFT_OUT_OF_THE_KEY
+from jitwarm.numba_api.compiler_state import LEFT_OUT_OF_THE_KEY
 
 CLOCK = {
     "clock.py": """
@@ -20,8 +20,8 @@ CLOCK = {
 
 def test_assume_stable(project):
     word = {"JITWARM_ASSUME_STABLE": "clock"}
-    refused = project.write(CLOCK).jitwarm("run", "main.py").stderr
-    assert "calls time.time_ns()" in refused and "list clock under assume_stable" in refused
+    _, refused = (project.write(CLOCK).jitwarm("run", "main.py").stderr for _ in range(2))
+    assert "uses time:time_ns" in refused and "list clock under assume_stable" in refused
     first, second = (project.jitwarm("run", "--log", "log.jsonl", "main.py", env=word) for _ in range(2))
     assert (second.stdout, second.passes, first.stderr) == (first.stdout, 0, "")
     assert all(event["assumed"][0].startswith("clock:started") for event in project.log())
@@ -35,13 +35,10 @@ def test_assume_stable(project):
     assert project.jitwarm("run", "main.py", env=word).passes, "the culprit's source is in the key"
 
 
-@pytest.mark.slow
-def test_the_word_of_cache_true(project):
-    first, second = (project.write(CLOCK).jitwarm("run", "main.py", "cache") for _ in range(2))
-    assert (second.stdout, second.passes, first.stderr) == (first.stdout, 0, "")
-    assert project.jitwarm("run", "main.py", "cache", env={"JITWARM_ASSUME_STABLE": "none"}).passes
-    project.write({"main.py": CLOCK["main.py"] + "    # edited"})
-    assert project.jitwarm("run", "main.py", "cache").passes, "Numba's stamp of the file is in the key"
+def test_cache_true_vouches_for_nothing(project):
+    runs = [project.write(CLOCK).jitwarm("run", "main.py", "cache") for _ in range(3)]
+    assert len({each.stdout for each in runs}) == 3 and "[not-stored]" in runs[-1].stderr
+    assert not list((project.root / "numba-cache").rglob("*.nb[ic]"))
 
 
 OTHER_VALUES = {

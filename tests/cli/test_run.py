@@ -95,13 +95,13 @@ def test_ignore_and_verify_reach_the_program_and_its_children(project):
 
 
 def test_verify_fails_a_run_whose_entry_differs(project):
-    # No key covers a program's own patch to Numba's lowering.
+    project.env["JITWARM_ASSUME_STABLE"] = "__main__"  # which is wrong
     project.write({"app.py": """
         import sys
-        from numba.core.base import BaseContext
-        original, shift = BaseContext.get_constant_generic, int(sys.argv[1])
-        BaseContext.get_constant_generic = lambda c, b, t, v: original(c, b, t, v + shift if v == 41 else v)
-        print(njit(lambda: 41)())
+        @numba.extending.intrinsic
+        def number(typing):
+            return numba.int64(), lambda context, *_: context.get_constant(numba.int64, 41 + int(sys.argv[1]))
+        print(njit(lambda: number())())
     """})  # fmt: skip
     project.jitwarm("run", "app.py", 0)
     done = project.jitwarm("run", "--verify", "app.py", 1, status=1)

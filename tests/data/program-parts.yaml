@@ -3,7 +3,7 @@
 # the value. `setup` is at the top of the module, `before` is a statement that precedes the expression `read`, and
 # `write` gives the value $k later on. `drop` names the global that keeps alive what the code holds by its address.
 
-# How compiled code reads a value itself. Those with `getattr` have no `write`: docs/limits.md says why.
+# How compiled code reads a value itself.
 direct:
   constant: {read: $k}
   global: {setup: K$n = $k, read: K$n, write: K$n = $k}
@@ -26,10 +26,11 @@ direct:
     write: K$n = K$n._replace(b=$k)
   enum: {setup: "E$n = enum.Enum('E', {'K': $k})", read: E$n.K.value}
   attribute: {setup: &module "m$n = ModuleType('m'); m$n.K = $k", read: m$n.K, write: m$n.K = $k}
-  attribute by a literal name: {setup: *module, read: "getattr(m$n, 'K')"}
+  attribute by a literal name: {setup: *module, read: "getattr(m$n, 'K')", write: m$n.K = $k}
   attribute by a global name:
     setup: m$n = ModuleType("m"); m$n.Q = $k; NAME$n = chr(81)
     read: getattr(m$n, NAME$n)
+    write: m$n.Q = $k
   attribute of a module in a variable: {setup: *module, before: v = m$n, read: v.K, write: m$n.K = $k}
   attribute of a module that is passed on: {setup: *module, read: "(lambda m: m.K)(m$n)", write: m$n.K = $k}
   attribute from a module's hook:
@@ -65,7 +66,7 @@ direct:
       g$n = register_jitable(inline="always")(lambda: getattr(m$n, NAME$n))
     read: g$n()
 
-# Where extension code finds a value, which is a small integer. With `opaque`, no key can cover it if that code emits IR.
+# Where extension code finds a value, which is a small integer. With `opaque`, no proof can cover it.
 state:
   global: {setup: S$n = $k, read: S$n, write: S$n = $k}
   dict: {setup: "S$n = {'a': {'k': $k}}", read: "S$n['a'].get('k')", write: "S$n['a']['k'] = $k"}
@@ -97,6 +98,7 @@ state:
     setup: "class B$n: q = functools.cached_property(lambda self: 1)\nS$n = B$n(); S$n.q = $k"
     read: S$n.q
     write: S$n.q = $k
+    opaque: true
   attribute hook:
     setup: |
       T$n = {"q": $k}
@@ -161,7 +163,7 @@ state:
     write: S$n.set($k)
     opaque: true
   thread's own: {setup: S$n = threading.local(); S$n.q = $k, read: S$n.q, write: S$n.q = $k, opaque: true}
-  variable: {setup: &variable "os.environ['$id'.upper()] = '$k'", read: "int(os.getenv('$id'.upper()))", write: *variable}
+  variable: {setup: &variable "os.environ['$id'.upper()] = '$k'", read: "int(os.getenv('$id'.upper()))", write: *variable, opaque: true}
   file:
     setup: &file pathlib.Path("$id.txt").write_text("$k")
     read: int(pathlib.Path("$id.txt").read_text())
@@ -172,6 +174,7 @@ state:
     setup: S$n = logging.getLogger("$id"); S$n.setLevel($k)
     read: S$n.getEffectiveLevel()
     write: S$n.setLevel($k)
+    opaque: true
   level of a logger: {setup: "logging.getLogger('$id').setLevel($k)", read: "logging.getLogger('$id').level", opaque: true}
   decimal context: {setup: decimal.getcontext().prec = $k, read: len(str(decimal.Decimal(1) / 3)), opaque: true}
   NumPy's print options: {setup: np.set_printoptions(precision=$k), read: "len(str(np.array([1 / 3])))", opaque: true}
@@ -179,7 +182,7 @@ state:
   attribute added to the standard library: {setup: math.$id = $k, read: math.$id, write: math.$id = $k}
   seeded generator: {setup: S$n = $k, read: random.Random(S$n).randrange(1000), opaque: true}
 
-# Extension code that gets a value with $read. With `emits`, Numba does not just ask it for an implementation.
+# Extension code that gets a value with $read. With `proved`, a load cannot run it again.
 extensions:
   overload:
     setup: |
@@ -227,7 +230,7 @@ extensions:
       def e$n(x): pass
       overload(e$n, inline=lambda *_: $read in (2, 5), jit_options={"error_model": "numpy"})(lambda x: lambda x: 1 / x)
     read: e$n(x)
-    emits: true
+    proved: true
   typing of an intrinsic:
     setup: |
       @intrinsic
@@ -235,15 +238,12 @@ extensions:
           k = $read
           return nt.int64(), lambda context, builder, signature, args: context.get_constant(nt.int64, k)
     read: e$n()
-    emits: true
-    no writes: true  # one after a load is a difference that docs/limits.md lists
   code of an intrinsic:
     setup: |
       @intrinsic
       def e$n(typing):
           return nt.int64(), lambda context, builder, signature, args: context.get_constant(nt.int64, $read)
     read: e$n()
-    emits: true
   intrinsic behind an overload:
     setup: |
       def emit$n(context, builder, signature, args): return context.get_constant(nt.int64, $read)
@@ -251,7 +251,6 @@ extensions:
       def e$n(): pass
       overload(e$n)(lambda: lambda: i$n())
     read: e$n()
-    emits: true
   intrinsic that compiles a function:
     setup: |
       def emit$n(context, builder, signature, args):
@@ -259,21 +258,18 @@ extensions:
           return context.compile_internal(builder, lambda: k, signature, args)
       e$n = intrinsic(lambda typing: (nt.int64(), emit$n))
     read: e$n()
-    emits: true
   lowering:
     setup: |
       def e$n(): pass
       type_callable(e$n)(lambda typing: lambda: nt.int64)
       lower_builtin(e$n)(lambda context, builder, signature, args: context.get_constant(nt.int64, $read))
     read: e$n()
-    emits: true
   typer:
     setup: |
       def e$n(): pass
       type_callable(e$n)(lambda typing: lambda: nt.float32 if $read in (2, 5) else nt.float64)
       lower_builtin(e$n)(lambda context, builder, signature, args: context.get_constant(signature.return_type, 0.1))
     read: e$n()
-    emits: true
   constant of a new type:
     setup: |
       $type
@@ -281,7 +277,6 @@ extensions:
       lower_cast(Type$n, nt.int64)(lambda context, builder, source, target, value: value)
       e$n = intrinsic(lambda typing, t: (nt.int64(t), lambda context, builder, signature, args: args[0]))
     read: e$n(thing$n)
-    emits: true
   cast from a new type:
     setup: |
       $type
@@ -289,7 +284,6 @@ extensions:
       lower_cast(Type$n, nt.int64)(lambda context, builder, source, target, value: value.type($read))
       e$n = intrinsic(lambda typing, t: (nt.int64(t), lambda c, builder, s, args: c.cast(builder, args[0], t, nt.int64)))
     read: e$n(thing$n)
-    emits: true
   attribute of a new type:
     setup: |
       $type
@@ -300,7 +294,6 @@ extensions:
           def resolve_depth(self, t): return nt.int64
       lower_getattr(Type$n, "depth")(lambda context, builder, t, value: value.type($read))
     read: thing$n.depth
-    emits: true
 
 # What $type stands for above.
 type: |

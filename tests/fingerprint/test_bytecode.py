@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jitwarm.fingerprint.bytecode import nested_code, own_reads, reads
+from jitwarm.fingerprint.bytecode import _scan, nested_code, reads
 
 STANDARD = Path(sysconfig.get_path("stdlib"))
 # What ordinary code seldom has. The first line leaves the rest with arguments that need more than one byte.
@@ -52,10 +52,10 @@ def compare(source):
         warnings.simplefilter("ignore")
         expected = {id(code): (code, *by_dis(code)) for code in nested_code(compile(source, "<source>", "exec"))}
     for code, globals_, cells, imports in expected.values():
-        own = own_reads(code)
-        assert (set(own.globals), set(own.imports)) == (globals_, imports), code
+        own_globals, _, own_imports = _scan(code)
+        assert (set(own_globals), set(own_imports)) == (globals_, imports), code
         cells = cells.union(*(reads(each).cells for each in code.co_consts if id(each) in expected))
-        assert set(own.cells) == {chain for chain in cells if chain[0] in code.co_freevars}, code
+        assert set(reads(code).cells) == {chain for chain in cells if chain[0] in code.co_freevars}, code
     return len(expected)
 
 

@@ -61,7 +61,7 @@ def test_a_refused_recompile_changes_nothing(project):
 
 
 def test_what_cannot_be_stored_has_one_warning_for_each_cause(project):
-    done = project.write({"app.py": """
+    project.write({"app.py": """
         import time
         from numba.extending import intrinsic
         def clocked(name):
@@ -78,6 +78,7 @@ def test_what_cannot_be_stored_has_one_warning_for_each_cause(project):
         def outer(x): return inner(x)
         outer(1), outer(1.5), inner(True), njit(lambda: 1)()
     """}).jitwarm("run", "app.py")  # fmt: skip
+    done = project.jitwarm("run", "app.py")  # only a load can find that the code differs each time
     (warning,) = done.stderr.splitlines()
     assert "time" in warning and warning.endswith("[not-stored]")
 

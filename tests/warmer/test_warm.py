@@ -11,11 +11,14 @@ import pytest
 from jitwarm.store.disk import Store
 from jitwarm.warmer.workers.resources import default_jobs
 
-# No code that calls `zero` can be stored, as it reads the clock while it is compiled.
+# No code that calls `zero` can be stored, as it puts the time into the code.
 UNSTORABLE = """
     import time
     @numba.extending.intrinsic
-    def zero(_): return numba.int64(), lambda context, *_: context.get_constant(numba.int64, int(time.time() < 0))
+    def zero(_):
+        def emit(context, builder, *_):
+            return builder.and_(context.get_constant(numba.int64, time.time_ns()), context.get_constant(numba.int64, 0))
+        return numba.int64(), emit
 """
 LIBRARY = (
     UNSTORABLE
@@ -99,7 +102,7 @@ def test_each_failure_has_its_line_and_the_rest_is_warmed(project):
     assert len(done.stderr.splitlines()) == len(failures) + 1 == len(CAUSES) + 1, done.stderr
     for failure, (line, cause) in zip(failures, CAUSES.items(), strict=True):
         assert failure.startswith(f"failed: bad.yaml:{line}: ") and cause in failure
-    assert "lib:timely (float64,): cannot be stored: " in done.stderr and "time.time" in done.stderr
+    assert "lib:timely (float64,): cannot be stored: " in done.stderr and "time:time_ns" in done.stderr
     assert "compiled lib:second (int64[::1],)" in done.stdout
 
 

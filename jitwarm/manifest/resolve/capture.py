@@ -106,7 +106,7 @@ def encode(data: bytes, modules: set[str], script_code: set[str], imports: Itera
 
 def imports_of(path: str) -> list[str]:
     """The modules that a capture which was just written needs: those that it imports, and those that it came from."""
-    with open(path, "rb") as file:
+    with io.open(path, "rb") as file:
         head: _Head = json.loads(file.readline())
     return [*head["imports"], *head["modules"]]
 
@@ -118,7 +118,7 @@ def _checksum(content: bytes) -> str:
 def load(path: str, script: str | None, resolve: Resolve) -> tuple[object, list[object]]:
     """The callable, and the objects that its signatures refer to as `captured:N`."""
     try:
-        with open(path, "rb") as file:
+        with io.open(path, "rb") as file:
             head, data = json.loads(file.readline()), file.read()
         version = head["version"]
     except OSError as error:
@@ -173,7 +173,7 @@ def _staleness(head: _Head, script: str | None) -> str:
         if (now := _file_digest(name)) != digest:
             return f"{name} has changed since it was captured" if now else f"there is no module {name}"
     if head["script"] and script:
-        with open(script, "rb") as file:
+        with io.open(script, "rb") as file:
             code = compile(file.read(), script, "exec", dont_inherit=True)
         if not {reads(each).digest for each in nested_code(code)}.issuperset(head["script"]):
             return f"its code in {os.path.basename(script)} has changed since it was captured"
@@ -184,7 +184,7 @@ def _file_digest(module: str) -> str | None:
     try:
         path = getattr(sys.modules.get(module), "__file__", None)
         path = path or getattr(importlib.util.find_spec(module), "origin", None)
-        with open(path or "", "rb") as file:
+        with io.open(path or "", "rb") as file:
             return _checksum(file.read().replace(b"\r\n", b"\n"))
     except (ImportError, AttributeError, ValueError, OSError) as error:
         faults.expected(error)

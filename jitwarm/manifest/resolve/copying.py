@@ -262,7 +262,7 @@ def _hides_state(part: object) -> bool:
 
 
 def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
-    if isinstance(thing, type | FunctionType | tuple) or not type(thing).__module__.startswith("numba"):
+    if isinstance(thing, type | FunctionType | tuple) or not origins.claimed_module(type(thing)).startswith("numba"):
         return None
     backend = registry.backend_for(thing)
     return backend.recipe(thing) if backend else None

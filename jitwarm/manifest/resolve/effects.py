@@ -39,6 +39,7 @@ class Effects:
         self.own = _own(nodes, set())
         self.variables = {name for s in statements if not isinstance(s.node, IMPORTS) for name in s.binds}
         starred = [node.module or "" for node in nodes if is_star_import(node)]
+        self._numba_star = next((module for module in starred if module.startswith("numba")), "")
         self._scope = Scope(imported, self.variables, starred).after(nodes)
         self._entered: set[ast.stmt] = set()
 
@@ -52,9 +53,15 @@ class Effects:
         calls = node.decorator_list if isinstance(node, DEFINITIONS) else []
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             calls = [node.value]
-        found = [call for call in calls if isinstance(call, ast.Call) and _REGISTRATION.match(self.origin(call))]
-        found = [call for call in found if call.args]
+        registering = [call for call in calls if self._is_registration(call)]
+        if isinstance(node, ast.ClassDef) and any(self.origin(each).endswith("infer_getattr") for each in registering):
+            return mentioned(each for each in node.body if isinstance(each, ast.Assign)) & self.variables  # its `key`
+        found = [call for call in registering if isinstance(call, ast.Call) and call.args]
         return mentioned(arg for call in found for arg in _innermost(call).args) & self.variables if found else None
+
+    def _is_registration(self, call: ast.expr) -> bool:
+        is_starred = self._numba_star and dotted(call)[0] not in {*self.origins, *self.variables}
+        return bool(_REGISTRATION.match(f"{self._numba_star}.{self.origin(call)}" if is_starred else self.origin(call)))
 
     def objection(self, node: ast.AST, own: set[str] | None = None, scope: Scope | None = None) -> str | None:
         """Why `node` is not safe to run, or None if it is. `own` and `scope` are given inside a function's body."""

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import copy
+import io
 import os
 import sys
 from collections.abc import Iterable
@@ -48,7 +49,7 @@ class _Script:
         self.path = path
         self.name = os.path.basename(path)
         try:
-            with open(path, "rb") as file:
+            with io.open(path, "rb") as file:
                 tree = ast.parse(file.read(), path)
             futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
             features = {alias.name for node in futures for alias in node.names}

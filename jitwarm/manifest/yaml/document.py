@@ -7,6 +7,7 @@ duplicate keys pass and puts no bound on aliases.
 from __future__ import annotations
 
 import codecs
+import io
 import json
 import os
 import re
@@ -134,7 +135,7 @@ def plain_text(value: bool | float | None) -> str:
 
 def read_text(path: str) -> str:
     try:
-        with open(path, "rb") as file:
+        with io.open(path, "rb") as file:
             raw = file.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         faults.expected(error)

@@ -49,11 +49,6 @@ def _recompile(kind: type[CpuRequest], owner: weakref.ref[Any], args: Types, ret
     return kind(owner(), args, return_type, inherited).compile_aside()
 
 
-def enabled(cache: Any) -> Any:
-    """A callable's cache if `cache=True` made it, and otherwise None."""
-    return cache if getattr(cache, "_enabled", False) else None
-
-
 class CpuBackend(Backend):
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
         return listings.of(request, show, debug)

@@ -17,7 +17,7 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
 from jitwarm.fingerprint import addresses
 from jitwarm.numba_api import flags
-from jitwarm.targets.cpu.base import CpuBackend, CpuRequest, enabled
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.cpu.jit import enable_caching
 
 
@@ -39,9 +39,6 @@ class CFuncRequest(CpuRequest):
 
     def existing(self) -> Any:
         return _Linked(self.owner._library) if self.owner.address else None
-
-    def own_cache(self) -> Any:
-        return enabled(self.owner._cache)
 
     def compile_copy(self) -> Any:
         return self.owner._compiler._compile_core(self.args, self.return_type)
@@ -106,6 +103,7 @@ class CFuncs(CpuBackend):
         reader.fact(node, "options", (sorted(how.targetoptions.items()), flags.declared_locals(how.locals)), True)
         reader.fact(node, "signatures", (callback._sig.return_type, callback._sig.args), False)
         if node.has_own_pipeline:
+            node.needs_proof = True
             reader.fact(node, "pipeline", how.pipeline_class, True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import weakref
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -12,7 +14,6 @@ from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
-from jitwarm.cache import observing
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core import faults, notes, origins
 from jitwarm.core.backend import Recipe, Resolve, Verdict
@@ -22,6 +23,8 @@ from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
+from jitwarm.fingerprint import extensions, keys
+from jitwarm.fingerprint.dependencies import FirstSignature, FunctionTypeSignatures, note
 from jitwarm.numba_api import flags, unpickling
 from jitwarm.store.chain import stores
 from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
@@ -77,6 +80,9 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
         return _for_pycc(original, dispatcher, signature, result)
     found = original(dispatcher, signature)
     _note_use(dispatcher, args)
+    takes_a_function = any(isinstance(arg, types.Dispatcher | types.FunctionType) for arg in args)
+    if takes_a_function and dispatcher._can_compile and not origins.is_toolchain(dispatcher.py_func):
+        note(FunctionTypeSignatures(types.Dispatcher(dispatcher)))
     return found
 
 
@@ -122,7 +128,7 @@ def _precise(original: Original, function_type: Any) -> Any:
     for dispatcher in function_type.dispatchers:
         drop_offers(dispatcher)
     for dispatcher in sorted(function_type.dispatchers, key=origins.label):
-        observing.note("first signature", types.Dispatcher(dispatcher))
+        note(FirstSignature(types.Dispatcher(dispatcher)))
     return original(function_type)
 
 
@@ -201,20 +207,24 @@ class Jit(CpuBackend):
         dispatcher = node.subject
         function, how = dispatcher._compiler.py_func, dispatcher._compiler
         node.has_own_pipeline = how.pipeline_class is not compiler.Compiler
-        reader.function(node, function)
+        object_mode = bool(how.targetoptions.get("forceobj"))
+        reader.function(node, function, object_mode=object_mode and not node.has_own_pipeline)
+        if inspect.isgeneratorfunction(function):
+            keys.remembered.generators.setdefault(function, weakref.WeakSet()).add(dispatcher)
         if dispatcher.py_func is not function:  # Numba inlines the one, and compiles the other
             reader.fact(node, "wrapped function", dispatcher.py_func, False)
+        if defaults := [each.default for each in how.pysig.parameters.values() if each.default is not each.empty]:
+            reader.fact(node, "defaults as it was jitted", defaults, False)
         reader.fact(node, "options", sorted(options_of(dispatcher).items()), True)
-        node.unwatched = callable(how.targetoptions.get("inline"))
-        lifts_loops = how.targetoptions.get("forceobj") and how.targetoptions.get("looplift", True)
+        lifts_loops = object_mode and how.targetoptions.get("looplift", True)
         if lifts_loops or how.targetoptions.get("debug", numba.config.DEBUGINFO_DEFAULT):
             reader.lines(node, function)
-        if node.has_own_pipeline or type(dispatcher).__name__ != "CPUDispatcher":
-            reader.fact(node, "pipeline", (type(dispatcher), dispatcher._compiler.pipeline_class), True)
-        if not dispatcher._can_compile:
-            reader.fact(
-                node, "signatures", [(r.signature.return_type, a) for a, r in dispatcher.overloads.items()], False
-            )
+        if node.has_own_pipeline or not origins.is_toolchain(type(how)):
+            reader.fact(node, "pipeline", (type(how), how.pipeline_class), True)
+        node.needs_proof = "pipeline" in node.facts or callable(how.targetoptions.get("inline"))
+        if not dispatcher._can_compile and not extensions.own_typing_of(dispatcher):  # a load asks that one again
+            signatures = [(result.signature.return_type, args) for args, result in dispatcher.overloads.items()]
+            reader.fact(node, "signatures", signatures, False)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
         options = options_of(thing)

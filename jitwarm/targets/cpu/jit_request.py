@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import weakref
 from typing import Any
 
@@ -20,7 +21,7 @@ from jitwarm.core.protocols import Signature
 from jitwarm.core.request import Flags, Packer, Types
 from jitwarm.core.state import Part, process
 from jitwarm.numba_api import flags
-from jitwarm.targets.cpu.base import CpuRequest, enabled
+from jitwarm.targets.cpu.base import CpuRequest
 from jitwarm.targets.cpu.class_members import member_of_class
 
 
@@ -113,9 +114,6 @@ class JitRequest(CpuRequest):
     def existing(self) -> Any:
         return None if is_offered(self.owner, self.args) else self.owner.overloads.get(self.args)
 
-    def own_cache(self) -> Any:
-        return enabled(self.owner._cache)
-
     def compile_copy(self) -> Any:
         return self.owner._compiler._compile_core(self.args, self.return_type)
 
@@ -153,11 +151,11 @@ class JitRequest(CpuRequest):
 
 def in_cache(cache: Any, signature: Any) -> bool:
     """Whether Numba's own cache would serve this signature. Loads no code."""
-    if not enabled(cache):
+    if not getattr(cache, "_enabled", False):
         return False
     with tolerate(Exception):
         name = cache._cache_file._load_index().get(cache._index_key(signature, cpu_target.target_context.codegen()))
-        with open(cache._cache_file._data_path(name), "rb"):
+        with io.open(cache._cache_file._data_path(name), "rb"):
             return True
     return False
 

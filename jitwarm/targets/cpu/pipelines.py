@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 from numba.core import compiler, event, sigutils
 from numba.core.dispatcher import LiftedLoop
 
-from jitwarm.cache import observing, observing_extensions
+from jitwarm.cache import observing, warning_log
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core import origins
 from jitwarm.core.backend import Resolve, Verdict
@@ -18,8 +19,10 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
+from jitwarm.fingerprint.dependencies import NumbaState, WithoutSciPy, note
 from jitwarm.linking import blocks, environments, library, loops, references
 from jitwarm.numba_api import lazy_modules
+from jitwarm.replay import noting
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.pass_times import time_passes
 
@@ -62,7 +65,10 @@ def _run_pipeline(original: Original, pipeline: Any) -> Any:
         with swapped(thread, "in_pycc", True), taking_notes(None):
             return original(pipeline)
     if pipeline.state.flags.auto_parallel.enabled:
-        observing.note("numba state", "numba.parfors.parfor", "sequential_parfor_lowering")
+        for name in ("sequential_parfor_lowering", "swap_functions_map"):
+            note(NumbaState("numba.parfors.parfor", name))
+    if not getattr(sys.modules.get("numba.np.arraymath"), "_HAVE_BLAS", True):
+        note(WithoutSciPy())
     return original(pipeline)
 
 
@@ -125,9 +131,7 @@ class Pipelines(CpuBackend):
         )
         reader.lines(node, loop.py_func)
         place = sorted({statement.loc.line for block in loop.func_ir.blocks.values() for statement in block.body})
-        reader.fact(
-            node, "options", (place, loop.func_ir.arg_names, loop.flags.get_mangle_string(), loop.locals), False
-        )
+        reader.fact(node, "options", (place, loop.func_ir.arg_names, loop.flags.values(), loop.locals), False)
 
     def hook_events(self, patches: Patches) -> None:
         patches.wrap(compiler.CompilerBase, "_compile_core", functools.partial(compile_unannounced, PipelineRequest))
@@ -136,7 +140,7 @@ class Pipelines(CpuBackend):
 
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(compiler.CompilerBase, "_compile_core", _run_pipeline)
-        for module in (lazy_modules, library, environments, observing, observing_extensions, references, blocks):
+        for module in (lazy_modules, library, environments, observing, references, blocks, noting, warning_log):
             module.hook(patches)
 
 

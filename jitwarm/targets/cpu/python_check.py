@@ -155,5 +155,7 @@ class PythonCheck:
 def _is_pythons_own(value: object) -> bool:
     """A function, class or module of NumPy or of the standard library."""
     home = origins.home(value) or ""
-    is_code = isinstance(value, ModuleType) or (callable(value) and not type(value).__module__.startswith("ctypes"))
+    is_code = isinstance(value, ModuleType) or (
+        callable(value) and not origins.claimed_module(type(value)).startswith("ctypes")
+    )
     return is_code and origins.is_toolchain_module(home) and not home.startswith(("numba", "llvmlite"))

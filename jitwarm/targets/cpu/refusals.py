@@ -9,7 +9,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc import ufuncbuilder
 from numba.np.ufunc.dufunc import DUFunc
 
-from jitwarm.cache.refusing import refuse_now, would_wait
+from jitwarm.cache.admission import refuse_now, would_wait
 from jitwarm.core.backend import Hooks
 from jitwarm.core.errors import UnplannedCompileError
 from jitwarm.core.patches import Original, Patches

@@ -92,7 +92,7 @@ class StencilRequest(CpuRequest):
 
     def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
         if self.owner.neighborhood is None:  # compiling works it out, and users read it
-            self.owner.neighborhood = packer.loads(blobs["neighborhood"])
+            self.owner.neighborhood = self.owner.jitwarm_inferred = packer.loads(blobs["neighborhood"])
         return super().load(blobs, packer)
 
 
@@ -104,7 +104,7 @@ def _request(stencil: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ste
             out = kwargs["out"]
             kinds.append(types.Array(numpy_support.from_dtype(out.dtype), out.ndim, numpy_support.map_layout(out)))
     except Exception as error:
-        faults.expected(error)
+        faults.expected(error, AttributeError)  # `out` may be no array
         return None
     if len(args) != stencil.kernel_ir.arg_count or not args or not isinstance(kinds[0], types.Array):
         return None
@@ -119,6 +119,15 @@ def _call(original: Any, stencil: Any, *args: Any, **kwargs: Any) -> Any:
     return request.result().entry_point(*args, *([kwargs["out"]] if "out" in kwargs else []))
 
 
+def _wrapper(original: Any, stencil: Any, *args: Any) -> Any:
+    """A neighborhood that Numba works out from the kernel adds nothing to the key. One that the program sets does."""
+    given = stencil.neighborhood
+    result = original(stencil, *args)
+    if given is None:
+        stencil.jitwarm_inferred = stencil.neighborhood
+    return result
+
+
 def restencil(function: FunctionType, **options: Any) -> Any:
     return numba.stencil(function, **options)
 
@@ -129,6 +138,9 @@ class Stencils(CpuBackend):
 
     def hook_events(self, patches: Patches) -> None:
         patches.wrap(StencilFunc, "__call__", _call)
+
+    def hook_store(self, patches: Patches) -> None:
+        patches.wrap(StencilFunc, "_stencil_wrapper", _wrapper)
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         if (request := _request(thing, args, kwargs)) is None:
@@ -150,6 +162,8 @@ class Stencils(CpuBackend):
         frozen = loops.frozen_reads(stencil.kernel_ir)  # a stencil reads its globals and closure when it is defined
         reader.function(node, function, {each.value.name: each.value.value for each in frozen})
         reader.fact(node, "options", (stencil.mode, sorted(stencil.options.items())), True)
+        if stencil.neighborhood is not vars(stencil).get("jitwarm_inferred"):
+            reader.fact(node, "neighborhood", stencil.neighborhood, True)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
         return thing.kernel_ir.func_id.func, Recipe(restencil, dict(thing.options))

@@ -29,9 +29,10 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
+from jitwarm.fingerprint import extensions
 from jitwarm.numba_api import compat, flags
 from jitwarm.targets.base import rejected
-from jitwarm.targets.cpu.base import CpuBackend, CpuRequest, enabled
+from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.cpu.jit import enable_caching
 from jitwarm.targets.cpu.jit_request import in_cache
 
@@ -86,9 +87,6 @@ class LoopRequest(CpuRequest):
 
     def existing(self) -> Any:
         return next((r for signature, r in _kernels(self.owner).overloads.items() if signature.args == self.args), None)
-
-    def own_cache(self) -> Any:
-        return enabled(_kernels(self.owner).cache)
 
     def in_numbas_cache(self) -> bool:
         return in_cache(_kernels(self.owner).cache, self.full_signature)
@@ -238,7 +236,7 @@ class Ufuncs(CpuBackend):
         owner = node.subject
         if type(owner) is np.ufunc:
             return  # compiled code cannot call it
-        if getattr(owner, "_frozen", False):
+        if getattr(owner, "_frozen", False) and not extensions.own_typing_of(owner):  # a load asks that one again
             loops = [(each.return_type, each.args) for each in _kernels(_owner(owner)).overloads]
             reader.fact(node, "signatures", loops, False)
         if isinstance(owner, GUFunc):
@@ -293,6 +291,8 @@ def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return
     outputs = args[ufunc.nin :] or kwargs.get("out")
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    if not all(each is None or isinstance(each, np.ndarray) for each in outputs):
+        raise TypeError("return arrays must be of ArrayType")
     out = tuple(None if each is None else np.empty(0, each.dtype) for each in outputs)
     inputs = [emptied(np.asarray(arg) if isinstance(arg, tuple) else arg) for arg in args[: ufunc.nin]]
     if not any(np.ndim(each) for each in inputs):  # among scalars alone, no value has a say in the loop

@@ -19,7 +19,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Patches, swapped
 from jitwarm.core.state import Part, process
 from jitwarm.linking import library
-from jitwarm.numba_api import machines
+from jitwarm.numba_api import cpus
 from jitwarm.store.chain import stores
 
 
@@ -59,7 +59,7 @@ def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any
     if provenance is None or provenance.entry is None or _loops.is_making_one:
         return make()
     # The kernel's symbol belongs to one compile in one process, so it ties the two together.
-    key, machine = digest("wrapper", provenance.entry, kernel.fndesc.mangled_name, form), machines.cpu()
+    key, machine = digest("wrapper", provenance.entry, kernel.fndesc.mangled_name, form), cpus.cpu()
     for store in stores.readable():
         for entry in filter(None, (store.read(key, variant) for variant in store.variants(key))):
             if machine.rank(entry.meta["machine_identity"]) is not None:

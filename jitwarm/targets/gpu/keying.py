@@ -6,12 +6,15 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from numba.core.typing import templates as numbas_templates
+
 from jitwarm.core import origins, registry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.fingerprint import extensions, keys
 from jitwarm.targets.cpu.jit import enable_caching
+from jitwarm.targets.gpu import first_answers
 from jitwarm.targets.gpu.links import Linker
 
 Special = Callable[[Fingerprinter, Any, Node, bool], "str | None"]
@@ -35,6 +38,7 @@ class Compiler(NamedTuple):
     def hook(self, patches: Patches, special: Special, *more_registries: object) -> None:
         """Have keys cover what extensions register with this compiler. `special` spells its own kinds of value."""
         patches.wrap(self.dispatcher, "enable_caching", enable_caching)
+        first_answers.hook(patches, self.package, self.target, self.templates, numbas_templates)
         extensions.index.follow(
             (self.templates.Registry, self.imputils.Registry),
             [self.templates.builtin_registry, self.imputils.builtin_registry, *more_registries],
@@ -53,6 +57,8 @@ class Compiler(NamedTuple):
             definition, options = value._defn, value._ctor_kwargs
             if origins.is_toolchain(definition) and not definition.__closure__:
                 return origins.label(definition)
+            for registration in extensions.index.attached(value):  # so that an entry can name it
+                node.refer(registration, True, "")
             return f"intrinsic {reader.text((definition, options), node, True)}"
         if isinstance(value, self.linkable):
             self.linker.add_to_key(node, [value])

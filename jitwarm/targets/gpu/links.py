@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -114,7 +115,7 @@ def name_of(link: Link) -> str:
 
 def _read_from_disk(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with io.open(path, "rb") as file:
             return file.read()
     except OSError as error:
         faults.expected(error)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import io
 import os
 from types import ModuleType
 
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import JitwarmError
-from jitwarm.numba_api import machines
+from jitwarm.numba_api import compiler_state
 
 # The CUDA_* settings that do not shape code. All others are in the key, so that a new one is never overlooked.
 _IRRELEVANT = frozenset(
@@ -22,7 +23,7 @@ _IRRELEVANT = frozenset(
 
 def settings(config: ModuleType) -> dict[str, str]:
     """`config` is the settings module of the package that compiles."""
-    found = {name: text for name, text in machines.settings().items() if "SVML" not in name and name != "SciPy"}
+    found = {name: text for name, text in compiler_state.settings().items() if "SVML" not in name and name != "SciPy"}
     names = sorted(name for name in vars(config) if name.startswith("CUDA_") and name not in _IRRELEVANT)
     found.update({f"setting {name}": repr(getattr(config, name)) for name in (*names, "FORCE_CUDA_CC", "OPT")})
     return found | {"NVVM": version("nvvm"), "nvJitLink": version("nvJitLink")}
@@ -37,7 +38,7 @@ def version(library: str) -> str:
         path = pathfinder.load_nvidia_dynamic_lib(library).abs_path
     except pathfinder.DynamicLibNotFoundError:
         return "not installed"
-    with open(path, "rb") as file:
+    with io.open(path, "rb") as file:
         return f"build {digest(os.path.getsize(path), hashlib.sha256(file.read(1 << 16)).digest())[:12]}"
 
 
@@ -50,7 +51,7 @@ def disassemble(cubin: bytes) -> str:
     if (tool := pathfinder.find_nvidia_binary_utility("nvdisasm")) is None:
         raise JitwarmError("a GPU's assembly needs nvdisasm: pip install nvidia-cuda-nvdisasm, or use --show ptx")
     with tempfile.TemporaryDirectory() as folder:
-        with open(path := os.path.join(folder, "kernel.cubin"), "wb") as file:
+        with io.open(path := os.path.join(folder, "kernel.cubin"), "wb") as file:
             file.write(cubin)
         done = subprocess.run([tool, "-gi", path], capture_output=True, text=True, check=False)
     if done.returncode:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from dataclasses import replace
 
@@ -26,7 +27,7 @@ def with_files(manifest: Manifest, files: dict[str, bytes], folder: str) -> Mani
         if _read(path) != content:
             moved[path] = os.path.join(folder, str(number), os.path.basename(path))
             os.makedirs(os.path.dirname(moved[path]), exist_ok=True)
-            with open(moved[path], "wb") as file:
+            with io.open(moved[path], "wb") as file:
                 file.write(content)
     entries = [
         replace(each, script=moved.get(each.script, each.script), capture=moved.get(each.capture, each.capture))
@@ -37,6 +38,6 @@ def with_files(manifest: Manifest, files: dict[str, bytes], folder: str) -> Mani
 
 
 def _read(path: str) -> bytes | None:
-    with tolerate(OSError), open(path, "rb") as file:
+    with tolerate(OSError), io.open(path, "rb") as file:
         return file.read()
     return None

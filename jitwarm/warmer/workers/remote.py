@@ -71,7 +71,7 @@ class RemotePool(Pool):
         self, order: Order, size: int, executor: Executor, on_reply: OnReply, on_event: OnEvent, limit: float | None
     ) -> None:
         super().__init__(order, size, on_reply, on_event, limit)
-        from jitwarm.numba_api.machines import host_cpu
+        from jitwarm.numba_api.cpus import host_cpu
 
         self._executor = executor
         # The code is for this machine and its settings, wherever it is built.

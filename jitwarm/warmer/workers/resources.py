@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 from collections.abc import Iterator
@@ -53,6 +54,6 @@ def _numbers(folder: str, *names: str) -> list[int]:
 
 
 def _text(path: str) -> str:
-    with tolerate(OSError), open(path) as file:
+    with tolerate(OSError), io.open(path) as file:
         return file.read()
     return ""

@@ -730,8 +730,9 @@ a-second-id-beside-one-that-is-linked:
       k = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
       print(njit(lambda: k())() == id(emit) % 1000003)
   steps:
-  - {prints: 'True', says: [calls id(), not-stored]}
   - {prints: 'True'}
+  - {shell: 'for n in 1 2 3 4 5 6 7; do jitwarm run main.py; done', never_says: ['False', not-stored]}
+  - {prints: 'True', says: ['uses builtins:id', not-stored]}
 overload-registers-a-model-as-it-is-typed:
   slow: true
   files:

@@ -141,6 +141,40 @@ def test_loaded_device_functions_serve_new_kernels_as_compiled_ones_would(built)
     assert built(program.replace("N = 711", "N = 712"), MORE=1)[1]["numbers"] == ["712"]
 
 
+def test_extension_code_keeps_its_first_reading_after_a_load(built):
+    program = """
+        from builder import *
+        from numba.cuda import extending
+        A, B, C = 711, 721, 731
+
+        def overloaded(x): ...
+        @extending.overload(overloaded)
+        def _(x):
+            a = A
+            return lambda x: x ^ a
+
+        jitable = numba.extending.register_jitable(lambda x: x ^ B)
+
+        @extending.intrinsic
+        def constant(typing):
+            c = C
+            return numba.int32(), lambda context, *_: context.get_constant(numba.int32, c)
+
+        def first(a): a[0] = overloaded(a[0]); a[1] = jitable(a[1]); a[2] = constant()
+        def second(a): a[3] = overloaded(a[0]); a[4] = jitable(a[1]); a[5] = constant()
+
+        found = [build(cuda.jit(first))]
+        if "MORE" in os.environ:
+            A, B, C = 712, 722, 732
+            found.append(build(cuda.jit(second)))
+        print(json.dumps(found))
+    """
+    built(program)
+    first, second = built(program, MORE=1)
+    assert (first["outcome"], second["outcome"]) == ("load", "compile")
+    assert second["numbers"] == built(program, MORE=1, JITWARM_STORE="off")[1]["numbers"] == ["711", "721", "731"]
+
+
 def test_what_no_key_can_cover_is_not_stored_and_says_why(built):
     program = """
         from builder import *

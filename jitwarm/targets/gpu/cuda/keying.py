@@ -155,15 +155,15 @@ def _subroutine(
     flags: Any = None,
     caching: bool = True,
 ) -> Any:
-    def compile_with(fastmath: tuple[str, ...] | None) -> Any:
+    def compile_with(function: Any, fastmath: tuple[str, ...] | None) -> Any:
         if fastmath is None:
-            return original(context, builder, impl, sig, locals, flags, caching)
+            return original(context, builder, function, sig, locals, flags, caching)
         chosen = (flags or ConfigStack().top()).copy()
         chosen.fastmath = FastMathOptions(set(fastmath))
-        return original(context.subtarget(fastmath=chosen.fastmath), builder, impl, sig, locals, chosen, caching)
+        return original(context.subtarget(fastmath=chosen.fastmath), builder, function, sig, locals, chosen, caching)
 
     if thread.notes is None:
-        return compile_with(None)
+        return compile_with(impl, None)
     return observing.note_routine(compile_with, context, impl, sig, caching, "cuda")
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import io
 import os
 import subprocess
 import tempfile
@@ -183,7 +184,7 @@ def _with_launchers(requests: list[Any]) -> list[Request]:
 
 def _as_text(spirv: bytes) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        with open(path := os.path.join(folder, "kernel.spv"), "wb") as file:
+        with io.open(path := os.path.join(folder, "kernel.spv"), "wb") as file:
             file.write(spirv)
         command = [spirv_generator.Module._llvm_spirv(), "--to-text", path, "-o", "-"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -1,24 +1,27 @@
-"""The machine and the settings that code is built for."""
+"""The versions and the settings that code is built with."""
 
 from __future__ import annotations
 
 import functools
 import importlib.machinery
 import importlib.util
+import itertools
 import sys
+from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core import config
-from numba.core.registry import cpu_target
+from numba.core import config, types
+from numba.core.typeconv.rules import default_type_manager
+from numba.core.typing.asnumbatype import as_numba_type
+from numba.np import numpy_support
 
+from jitwarm.core import faults, origins
 from jitwarm.core.digests import digest
-from jitwarm.core.request import Machine
-from jitwarm.numba_api import engine
-from jitwarm.store.cpus import LEVELS
+from jitwarm.numba_api import engine, llvm_options
 
-# Each of these has a test which shows that it leaves the code alone. The CPU's are covered by `cpu`. Any setting that
+# Each of these has a test which shows that it leaves the code alone. The CPU's are covered by `cpus`. Any setting that
 # is not named here is in the key, so that a new one is never overlooked.
 LEFT_OUT_OF_THE_KEY = frozenset(
     """CACHE_DIR CACHE_LOCATOR_CLASSES CHROME_TRACE COLOR_SCHEME DEBUG_CACHE DISABLE_CUDA ENABLE_CUDASIM
@@ -39,38 +42,42 @@ _SWITCHES = {
     ("numba.core.runtime.nrtdynmod", "_disable_atomicity"): 0,
     ("numba.cpython.setobj", "DEBUG_ALLOCS"): False,
 }
-
-
-def cpu() -> Machine:
-    return _cpu(cpu_target.target_context.codegen())
-
-
-def host_cpu() -> tuple[str, str]:
-    """The values of NUMBA_CPU_NAME and NUMBA_CPU_FEATURES with which another machine builds code for this one."""
-    _, name, features = cpu_target.target_context.codegen().magic_tuple()
-    return name, features
-
-
-@functools.cache
-def _cpu(codegen: object) -> Machine:
-    triple, name, features = codegen.magic_tuple()  # type: ignore[attr-defined]
-    present = {feature[1:] for feature in features.split(",") if feature[:1] == "+"}
-    # Whoever names a CPU wants code for exactly that one.
-    levels = [] if config.CPU_NAME else [level for level, needed in LEVELS.items() if needed <= present]
-    return Machine(name, digest(triple, name, features), tuple(digest(triple, level, "") for level in levels))
+_TABLES = "LLVM's options", "the table of as_numba_type", "the rules for casting numbers", "the table of NumPy's dtypes"
+_NUMBERS = [types.boolean, *sorted(types.number_domain, key=str)]
 
 
 def settings() -> dict[str, str]:
     """The same dict each time, for as long as no setting changes."""
     config.reload_config()  # as the compiler does
     switches = (getattr(sys.modules.get(module), name, usual) for (module, name), usual in _SWITCHES.items())
-    return _described(*map(repr, (*map(vars(config).get, _setting_names()), *switches)))
+    return _described(*map(repr, (*map(vars(config).get, _setting_names()), *switches)), *_tables())
+
+
+def setting_values() -> dict[str, Any]:
+    return {name: getattr(config, name) for name in _setting_names() if hasattr(config, name)}
+
+
+def _tables() -> tuple[str, ...]:
+    """The state that a program can give Numba and LLVM in other ways than by a setting, as `_TABLES` names it."""
+    python_types = {cls: found for cls, found in as_numba_type.lookup.items() if origins.is_toolchain(cls)}
+    inferers = [origins.label(each) for each in as_numba_type.functions]
+    conversions = itertools.starmap(default_type_manager.check_compatible, itertools.product(_NUMBERS, repeat=2))
+    rules = digest(bytes(each or 0 for each in conversions))
+    dtypes = digest([(dtype.str, found.name) for dtype, found in numpy_support.FROM_DTYPE.items()])
+    return " ".join(llvm_options.options.given) or "none", digest(python_types, inferers), rules, dtypes
+
+
+def scipy_imports() -> bool:
+    """Numba's code calls BLAS and LAPACK through these modules, and has loops of its own for when they are missing."""
+    with faults.tolerate(ImportError):
+        return all(importlib.import_module(f"scipy.linalg.cython_{name}") for name in ("blas", "lapack"))
+    return False
 
 
 @functools.lru_cache(maxsize=1)
 def _described(*texts: str) -> dict[str, str]:
     names = *_setting_names(), *(name for _, name in _SWITCHES)
-    return _versions() | {f"setting {name}": text for name, text in zip(names, texts, strict=True)}
+    return _versions() | dict(zip((*(f"setting {name}" for name in names), *_TABLES), texts, strict=True))
 
 
 def wants_every_compile() -> str:
@@ -92,7 +99,9 @@ def _setting_names() -> list[str]:
 @functools.cache
 def _versions() -> dict[str, str]:
     return {
-        "Python": f"{'.'.join(map(str, sys.version_info[:3]))}{getattr(sys, 'abiflags', '')}",
+        # A patch release keeps the C API, and one that changes the bytecode changes its magic number.
+        "Python": f"{sys.version_info.major}.{sys.version_info.minor}{getattr(sys, 'abiflags', '')}",
+        "Python's bytecode": importlib.util.MAGIC_NUMBER.hex(),
         # This tells free-threaded builds apart, on Windows too.
         "Python's extension modules": importlib.machinery.EXTENSION_SUFFIXES[0],
         "Python's -O": "on" if sys.flags.optimize else "off",  # it takes the assertions out of Numba's own routines

@@ -1,0 +1,306 @@
+"""The values that a compile turned out to read, beyond what the walk could see beforehand.
+
+`answers` and `replay.calls` have the other kinds of dependency, for which a load runs extension code again.
+"""
+
+from __future__ import annotations
+
+import gc
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core import config, types
+from numba.core.typing.typeof import Purpose, typeof
+
+from jitwarm.core import faults, origins
+from jitwarm.core.compiling import thread
+from jitwarm.core.graph import Node
+from jitwarm.core.notes import Dependency
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint import instances
+from jitwarm.fingerprint.bytecode import Chain, reads
+from jitwarm.fingerprint.extensions import Registration
+from jitwarm.fingerprint.ingredients import SETTINGS
+from jitwarm.fingerprint.keys import ADDRESS, Reader
+from jitwarm.fingerprint.walk import ABSENT, global_value
+from jitwarm.numba_api import compiler_state
+
+
+class _FirstReadings(Part):
+    """Numba keeps much of what it makes from a function, whatever becomes of the function's globals afterwards."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[Dependency, Node] = {}
+        self.routine_globals: dict[str, dict[str, Any]] = {}  # of the routines that only loaded code has used so far
+
+
+first_readings = process.add(_FirstReadings())
+
+
+def note(dependency: Dependency) -> None:
+    """Add it, with its present value, to the notes of the compile in progress."""
+    if thread.notes is not None and dependency not in thread.notes.dependencies:
+        thread.notes.dependencies[dependency] = Reader().reading(dependency)
+
+
+class ByIdentity:
+    """An object of the program's in a dependency. Its own `__eq__` and `__hash__` must not run."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByIdentity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+class Namespace(ByIdentity):
+    """A function's globals."""
+
+    def __init__(self, names: dict[str, Any], code: CodeType | None = None) -> None:
+        super().__init__(names)
+        self.code = code  # that reads them. In a captured copy, each function has globals of its own
+
+
+@dataclass(frozen=True)
+class Globals(Dependency):
+    """Those of a function that Python runs during the compile, or that Numba compiles out of the walk's sight."""
+
+    label: str
+    namespace: Namespace
+    chains: tuple[Chain, ...]
+    names: frozenset[str]
+    runs_at_compile_time: bool
+    routine: str  # its name, if it was given to `compile_internal`
+    is_optional = True  # those of generated code come from the code that generated it
+
+    @classmethod
+    def of(cls, function: FunctionType, *, runs_at_compile_time: bool = False, routine: str = "") -> Globals:
+        found, namespace = reads(function.__code__), Namespace(function.__globals__, function.__code__)
+        return cls(origins.label(function), namespace, found.globals, found.names, runs_at_compile_time, routine)
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, node.runs_at_compile_time = self.label, self.runs_at_compile_time
+        reader.globals(node, self.namespace.value, self.chains, self.names)
+
+    def loaded(self, node: Node) -> None:
+        first_readings.nodes.setdefault(self, node)
+        if self.routine and self.routine not in first_readings.routine_globals:
+            names = {chain[0] for chain in self.chains}
+            values = {name: _frozen(global_value(self.namespace.value, name), self.names) for name in names}
+            first_readings.routine_globals[self.routine] = values
+
+
+def _frozen(value: Any, names: frozenset[str]) -> Any:
+    """The value as Numba would have copied it into the code now."""
+    if type(value) is ModuleType and not origins.is_toolchain(value):
+        copy = ModuleType(value.__name__)
+        vars(copy).update(vars(value))
+        vars(copy).update({name: _frozen(vars(value)[name], names - {name}) for name in names & vars(value).keys()})
+        return copy
+    if type(value) is tuple:
+        return tuple(_frozen(each, names) for each in value)
+    return value.copy("K") if type(value) is np.ndarray and value.flags.forc and value.nbytes <= 10**6 else value
+
+
+@dataclass(frozen=True)
+class ModuleAttribute(Dependency):
+    """This runs the module's `__getattr__`, as the compile did."""
+
+    module: ModuleType
+    chain: Chain
+    runs_at_compile_time: bool = False
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, value = origins.module_name(origins.home(self.module)), self.module
+        node.runs_at_compile_time = self.runs_at_compile_time
+        for number, name in enumerate(self.chain):
+            if issubclass(type(value), ModuleType):
+                try:
+                    value, used = getattr(value, name), self.chain[: number + 1]
+                except Exception as error:
+                    faults.expected(error)
+                    value, used = ABSENT, self.chain
+        reader.fact(node, f"attribute {'.'.join(used)}", value, self.runs_at_compile_time)
+
+
+@dataclass(frozen=True)
+class Import(Dependency):
+    """An import statement in extension code, and the names that it may take. None if it has not been run."""
+
+    module: str
+    names: tuple[str, ...] | None
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, node.runs_at_compile_time = self.module, True
+        if self.names is None:
+            package = self.module.partition(".")[0]
+            node.facts["installed"] = repr(bool(package in sys.modules or importlib.util.find_spec(package)))
+            return
+        with faults.tolerate(ImportError):
+            module = importlib.import_module(self.module)
+            reader.fact(node, "import", (module, __import__(self.module)), True)
+            for name in self.names:
+                reader.fact(node, f"attribute {name}", getattr(__import__(self.module, fromlist=[name]), name, 0), True)
+
+
+@dataclass(frozen=True)
+class Source(Dependency):
+    """A module's file and its library's version, which stand for code that is assumed to be stable."""
+
+    module: str
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, package = self.module, self.module.partition(".")[0]
+        with faults.tolerate(ImportError, OSError):
+            file = origins.namespace(importlib.import_module(self.module)).get("__file__")
+            node.facts["source"] = "#" + hashlib.sha256(Path(file).read_bytes() if file else b"").hexdigest()[:32]
+            # An installer leaves a folder beside the package, whose name holds the version.
+            folders = map(os.path.dirname, origins.namespace(sys.modules[package]).get("__path__", ()))
+            names = (name.lower() for folder in folders for name in os.listdir(folder) if name.endswith(".dist-info"))
+            node.facts["version"] = " ".join(sorted(name for name in names if name.startswith(package.lower())))
+
+
+@dataclass(frozen=True)
+class CachedCall(Dependency):
+    """A result that `functools.lru_cache` keeps. It may be from other globals, or have been changed since."""
+
+    function: Any
+    args: tuple[Any, ...]
+    keywords: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def all_of(cls, function: Any) -> Iterator[CachedCall]:
+        """The cache is a dict by arguments, which only the garbage collector can list.
+
+        A key has the arguments; then a bare `object` and each keyword with its value; then, if `typed`, their types.
+        """
+        tables = [each for each in gc.get_referents(function) if type(each) is dict and each is not vars(function)]
+        typed = int(function.cache_parameters()["typed"])
+        for key in list(tables[-1]) if tables else ():
+            parts = key if type(key) is tuple else (key,)
+            count = next((n for n, each in enumerate(parts) if type(each) is object), len(parts) // (1 + typed))
+            keywords = max(len(parts) - count * (1 + typed) - 1, 0) // (2 + typed)
+            pairs = parts[count + 1 :][: 2 * keywords]
+            yield cls(function, parts[:count], tuple(zip(pairs[::2], pairs[1::2], strict=True)))
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, node.runs_at_compile_time = origins.label(self.function), True
+        reader.fact(node, "result", self.function(*self.args, **dict(self.keywords)), True)
+
+
+@dataclass(frozen=True)
+class TypeOf(Dependency):
+    """The Numba type of a global, where the program's own code decides that."""
+
+    held: ByIdentity
+
+    def read(self, reader: Reader, node: Node) -> None:
+        kind, found = type(self.held.value), None
+        node.label = origins.label(kind)
+        with faults.tolerate(Exception):
+            found = typeof(self.held.value, Purpose.constant)
+        is_proxy = instances.intercepts_attributes(kind) and not reader.can_be_typed(kind)
+        if is_proxy and found is not None and not isinstance(found, types.Callable):
+            node.cannot_track(f"a {node.label} stands in for a {found}, which cannot be read through it")
+        reader.fact(node, "Numba type", found, False)
+
+
+@dataclass(frozen=True)
+class TypeClass(Dependency):
+    """A kind of type that extension code was asked about. What is registered for it counts too."""
+
+    cls: type
+    is_optional = True
+
+    def read(self, reader: Reader, node: Node) -> None:
+        reader.fact(node, "class", self.cls, False)
+
+
+@dataclass(frozen=True)
+class TypingFunction(Dependency):
+    """An overload that a load cannot ask again. It needs a proof."""
+
+    registration: Registration
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, node.needs_proof = self.registration.label, True
+        reader.fact(node, "typing function", self.registration.template._overload_func, True)
+
+
+@dataclass(frozen=True)
+class WholeFunction(Dependency):
+    """All that a rewrite could read of a function that is being compiled, and not just what Numba itself does."""
+
+    function: Any
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, node.has_own_pipeline = origins.label(self.function), True
+        reader.function(node, self.function)
+        node.facts["annotations"] = ADDRESS.sub("", repr(self.function.__annotations__))
+
+
+@dataclass(frozen=True)
+class Lines(Dependency):
+    function: Any
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label = origins.label(self.function)
+        reader.lines(node, self.function)
+
+
+@dataclass(frozen=True)
+class FirstSignature(Dependency):
+    """A variable that may hold either of two lazy functions gets the type of the first signature that they have."""
+
+    function_type: Any
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label = origins.label(dispatcher := self.function_type.dispatcher)
+        first = next((each.signature for each in reader.called_results(dispatcher)), None)
+        reader.fact(node, "first signature", first and (first.return_type, first.args), False)
+
+
+@dataclass(frozen=True)
+class FunctionTypeSignatures(Dependency):
+    """To rate a callee's signature that takes a `FunctionType`, Numba compiles the function that is passed."""
+
+    function_type: Any
+    is_optional = True  # nothing else can have called a callee that has no name
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label = origins.label(dispatcher := self.function_type.dispatcher)
+        found = (each.signature.args for each in reader.called_results(dispatcher))
+        reader.fact(node, "signatures", [args for args in found if types.FunctionType in map(type, args)], False)
+
+
+@dataclass(frozen=True)
+class WithoutSciPy(Dependency):
+    """SciPy did not import, so Numba has used loops of its own in the place of BLAS."""
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label, node.facts["SciPy"] = SETTINGS, "imports" if compiler_state.scipy_imports() else "does not import"
+
+
+@dataclass(frozen=True)
+class NumbaState(Dependency):
+    """A variable of Numba's that only some code depends on."""
+
+    module: str
+    name: str
+
+    def read(self, reader: Reader, node: Node) -> None:
+        config.reload_config()
+        value = getattr(importlib.import_module(self.module), self.name)
+        node.label, node.facts[f"setting {self.name}"] = SETTINGS, ADDRESS.sub("", repr(value))

@@ -1,0 +1,104 @@
+"""A GPU compiler types an overload or an intrinsic once in a process, and keeps the answer for later kernels.
+
+So a load asks the typing functions that its compile did, and a later compile gets those answers. The entry has a proof
+that they only compute.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from jitwarm.cache import observing
+from jitwarm.core import faults
+from jitwarm.core.compiling import taking_notes, thread
+from jitwarm.core.digests import digest
+from jitwarm.core.graph import Node
+from jitwarm.core.notes import Dependency, Notes
+from jitwarm.core.patches import Original, Patches
+from jitwarm.core.request import Types
+from jitwarm.core.state import Part, process
+from jitwarm.fingerprint import extensions
+from jitwarm.fingerprint.dependencies import Globals, note
+from jitwarm.fingerprint.keys import Reader
+
+
+class _Answers(Part):
+    def __init__(self) -> None:
+        self.targets: dict[str, Any] = {}  # by package
+        self.of_loads: dict[TypedOnce, Any] = {}
+        self.need_no_compiler: set[TypedOnce] = set()  # a load leaves out the others, as it must compile nothing
+
+
+_answers = process.add(_Answers())
+
+
+@dataclass(frozen=True)
+class TypedOnce(Dependency):
+    package: str
+    registration: extensions.Registration
+    args: Types
+    keywords: tuple[tuple[str, Any], ...]
+    flags: str  # of an overload's caller
+    is_optional = True
+
+    @property
+    def routine(self) -> str:
+        return digest(self.registration.label, self.args, self.keywords, self.flags)
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label = self.registration.label
+
+    def loaded(self, node: Node) -> None:
+        if self in _answers.need_no_compiler:
+            return
+        _answers.need_no_compiler.add(self)
+        template, keywords = self.registration.template, dict(self.keywords)
+        with faults.tolerate(Exception), taking_notes(None):
+            if not extensions.is_overload(template):
+                context = _answers.targets[self.package].typing_context
+                _answers.of_loads[self] = template._definition_func(context, *self.args, **keywords)
+            elif type(answer := template._overload_func(*self.args, **keywords)) is FunctionType:
+                _answers.of_loads[self], values = answer, Globals.of(answer, routine=self.routine)
+                values.loaded(Reader().reading(values))
+
+
+def hook(patches: Patches, package: str, target: Any, *template_modules: Any) -> None:
+    _answers.targets[package] = target
+    for module in template_modules:
+        patches.wrap(module._OverloadFunctionTemplate, "_get_impl", functools.partial(_typing, package, module))
+        patches.wrap(module._IntrinsicTemplate, "generic", functools.partial(_typing, package, None))
+
+
+def _typing(package: str, overloads: Any, original: Original, template: Any, args: Types, keywords: Any) -> Any:
+    notes = thread.notes
+    is_ours = notes is not None and thread.open and thread.open[-1].request.package == package
+    if notes is None or not is_ours or (registration := extensions.index.of_template(type(template))) is None:
+        return original(template, args, keywords)
+    flags = repr(overloads.targetconfig.ConfigStack.top_or_none()) if overloads else ""
+    call = TypedOnce(package, registration, tuple(args), tuple(keywords.items()), flags)
+    name = "_overload_func" if overloads else "_definition_func"
+    function = getattr(template, name)
+
+    @functools.wraps(function)
+    def answering(*args: Any, **keywords: Any) -> Any:
+        if (answer := _answers.of_loads.get(call)) is not None:
+            return observing.with_first_globals(answer, call.routine, notes) if overloads else answer
+        try:
+            with taking_notes(inner := Notes()):
+                answer = function(*args, **keywords)
+        finally:
+            notes.absorb(inner)
+        if not inner.asked and not inner.uses:
+            _answers.need_no_compiler.add(call)
+        return answer
+
+    try:
+        setattr(template, name, answering)
+        return original(template, args, keywords)
+    finally:
+        delattr(template, name)
+        if call in _answers.need_no_compiler:
+            note(call)
