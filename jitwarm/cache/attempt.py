@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from jitwarm.cache import admission, helpers, loading, warning_log
 from jitwarm.cache.plan import Lookup, Plan, PlannedLoad, Saved, look_up
-from jitwarm.core import compiling, events, faults, settings
+from jitwarm.core import compiling, events, faults, origins, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry
@@ -113,7 +113,9 @@ class Attempt(OpenRequest):
         except (JitwarmError, errors.ForceLiteralArg, Warning):
             raise
         except Exception as error:
-            hooks.hook_failed("events", self.request.package, faults.contain(error, self.request.label))
+            hooks.hook_failed(
+                "events", self.request.package, faults.contain(error, origins.label(self.request.function))
+            )
         return self.result
 
     def keep(self, result: Any) -> None:

@@ -177,7 +177,13 @@ class Plan:
         """Plan `request` after all that is planned already. Raises `Miss` or `Unstorable`."""
         if request.slot in self.steps:
             return self.steps[request.slot]
-        graph = graph or self.reader.graph_of(request)
+        try:
+            return self._add_best(request, graph or self.reader.graph_of(request), state)
+        finally:
+            while self.reader.undo and not self._open:
+                self.reader.undo.pop()()
+
+    def _add_best(self, request: Request, graph: Graph, state: str | None) -> PlannedLoad:
         reasons: list[Reason] = []
         for entry, kept in _candidates(request, graph.digest, reasons):
             if state not in (None, entry.meta["state"]):

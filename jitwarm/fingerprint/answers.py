@@ -25,7 +25,7 @@ from jitwarm.core.notes import Dependency
 from jitwarm.core.patches import Original
 from jitwarm.core.protocols import Dispatcher
 from jitwarm.core.request import Types
-from jitwarm.fingerprint import extensions
+from jitwarm.fingerprint import extensions, memos
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.values import is_global
@@ -48,7 +48,8 @@ class OverloadCall(Dependency):
 
     def read(self, reader: Reader, node: Node) -> None:
         if (answer := _remembered(self) or reader.answers.get(self)) is None:
-            answer = reader.answers[self] = _ask(self)
+            with global_compiler_lock, memos.noticing(reader, [self.registration.template._overload_func]):
+                answer = reader.answers[self] = _ask(self)
         _describe(reader, node, self, answer)
 
     def loaded(self, node: Node) -> None:
@@ -84,7 +85,7 @@ def _describe(reader: Reader, node: Node, call: OverloadCall, answer: Answer) ->
 
 def _ask(call: OverloadCall) -> Answer:
     """Call the typing function as Numba would. Its implementation is jitted, and not compiled."""
-    with global_compiler_lock, taking_notes(None), ConfigStack().enter(call.flags), _waking_on_demand():
+    with taking_notes(None), ConfigStack().enter(call.flags), _waking_on_demand():
         answer = _run(call)
         if call.implemented and answer.value is None:
             cpu_target.target_context.refresh()  # it may need what Numba registers as it wakes

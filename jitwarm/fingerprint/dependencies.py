@@ -208,12 +208,12 @@ class TypeOf(Dependency):
 
     def read(self, reader: Reader, node: Node) -> None:
         kind, found = type(self.held.value), None
-        node.label = origins.label(kind)
+        node.label = "the type of a global"
         with faults.tolerate(Exception):
             found = typeof(self.held.value, Purpose.constant)
         is_proxy = instances.intercepts_attributes(kind) and not reader.can_be_typed(kind)
         if is_proxy and found is not None and not isinstance(found, types.Callable):
-            node.cannot_track(f"a {node.label} stands in for a {found}, which cannot be read through it")
+            node.cannot_track(f"a {origins.label(kind)} stands in for a {found}, which cannot be read through it")
         reader.fact(node, "Numba type", found, False)
 
 

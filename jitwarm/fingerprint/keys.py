@@ -80,6 +80,7 @@ class Reader(Walker):
         extensions.index.update()
         self.private_attributes = remembered.private_attributes
         self.answers: dict[Any, Any] = thread.open[0].answers if thread.open else {}  # of extension code, by call
+        self.undo: list[Callable[[], object]] = []  # for the end of a lookup: see `memos`
         self._toolchain: dict[str, tuple[Node, Node]] = {}  # by target
         self._readings: dict[Dependency, Node] = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import itertools
 import operator
@@ -50,7 +51,8 @@ def functions() -> dict[str, Any]:
         known = set(map(id, _scan.values)).difference(map(id, _scan.found.values()))
         foreign = {id(value) for value in values if id(value) not in known and _is_foreign(value)}
         items = ((owner, item) for owner, table in _scan.tables.items() if foreign for item in list(table.items()))
-        found = {f"{owner}.{name}": value for owner, (name, value) in items if id(value) in foreign}
+        places = [(owner, name, value) for owner, (name, value) in items if id(value) in foreign]
+        found = {f"{owner}.{name}": value for owner, name, value in places if name not in _imported_by(owner)}
         _scan.values, _scan.found = values, dict(sorted(found.items(), key=lambda item: item[0]))
     return _scan.found
 
@@ -65,6 +67,19 @@ def _tables() -> Iterator[tuple[str, Mapping[Any, Any]]]:
     # The code for each loop of NumPy's ufuncs, which Numba makes at its first compile.
     for ufunc, loops in (getattr(sys.modules.get("numba.np.ufunc_db"), "_ufunc_db", None) or {}).items():
         yield f"the loops of {getattr(ufunc, '__name__', ufunc)}", loops
+
+
+@functools.cache
+def _imported_by(owner: str) -> set[str]:
+    """The names that a module takes from other packages, such as colorama. Those never were Numba's functions."""
+    loader = getattr(sys.modules.get(owner), "__loader__", None)
+    code = loader.get_code(owner) if loader and hasattr(loader, "get_code") else None
+    names, source = set(), ""
+    for before, step in itertools.pairwise(dis.get_instructions(code) if code else ()):
+        source = step.argval if step.opname == "IMPORT_NAME" else source
+        if before.opname == "IMPORT_FROM" and not f"{source}.".startswith(_PACKAGES) and source in sys.modules:
+            names.add(step.argval)
+    return names
 
 
 def _is_foreign(value: Any) -> bool:

@@ -20,7 +20,7 @@ from jitwarm.core.compiling import taking_notes
 from jitwarm.core.graph import Node
 from jitwarm.core.notes import Dependency
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import extensions
+from jitwarm.fingerprint import extensions, memos
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.linking import environments
@@ -108,14 +108,14 @@ class TemplateCall(Replayed):
         elif self.method == "apply" and not isinstance(origin, type):
             origin = context.resolve_value_type(origin).templates[0]
         args, keywords = arguments.given(self.arguments, None)
-        if self.method == "_definition_func":
-            run.result = run.call(lambda: origin._definition_func(context, *args, **dict(keywords)))
-        elif self.method == "resolve":
-            run.result = run.call(lambda: origin(context).resolve(*args))
-        elif self.method == "apply":
-            run.result = run.call(lambda: origin(context).apply(args, dict(keywords)))
-        else:
-            run.result = run.call(lambda: _signature_of(origin, args, dict(keywords)))
+        calls = {
+            "_definition_func": lambda: origin._definition_func(context, *args, **dict(keywords)),
+            "resolve": lambda: origin(context).resolve(*args),
+            "apply": lambda: origin(context).apply(args, dict(keywords)),
+            "get_call_template": lambda: _signature_of(origin, args, dict(keywords)),
+        }
+        with memos.noticing(reader, extensions.foreign_code_of(origin) if isinstance(origin, type) else ()):
+            run.result = run.call(calls[self.method])
 
     def loaded(self, node: Node) -> None:
         if self.method == "_definition_func" and node.answer.result is not None:
@@ -151,7 +151,8 @@ class Emission(Replayed):
 
         def emit() -> Any:
             function = generator[1] if generator else _look_up(*self.origin)
-            return function(*given)
+            with memos.noticing(reader, [function]):
+                return function(*given)
 
         with parts.context.push_code_library(parts.context.codegen().create_library("replay")):
             run.result = run.call(emit)

@@ -18,6 +18,9 @@ import yaml
 
 FILES = sorted((Path(__file__).parents[1] / "data" / "cases").glob("*.yaml"))
 CASES = {f"{file.stem}-{name}": case for file in FILES for name, case in yaml.safe_load(file.read_text()).items()}
+SLOW = [
+    name for name, case in CASES.items() if "slow" in case or name.startswith(("extension-forms", "kinds-of-value"))
+]
 PRELUDE = "import probe\nimport numpy as np\nimport numba\nfrom numba import njit, prange\n"
 
 
@@ -66,9 +69,7 @@ def play(project, case, *, verify):
             assert (done.passes, done.stderr) == (0, ""), f"step {number}"
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("slow" in CASES[name])) for name in CASES]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES])
 def test_case(project, name):
     play(project, CASES[name], verify=False)
 

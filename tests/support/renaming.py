@@ -28,8 +28,8 @@ def rename(name):
             if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Load):
                 node.attr += "_renamed"
             elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "wrap":
-                for argument in node.args[1:2]:
-                    argument.value = f"{name}_renamed" if getattr(argument, "value", "") == name else argument.value
+                for argument in filter(lambda each: getattr(each, "value", "") == name, node.args[1:2]):
+                    argument.value = f"{name}_renamed"
             elif isinstance(node, ast.ImportFrom) and node.module.startswith("numba"):
                 for alias in filter(lambda each: each.name == name, node.names):
                     alias.name, alias.asname = f"{name}_renamed", alias.asname or name

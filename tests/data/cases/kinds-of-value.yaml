@@ -72,6 +72,7 @@ wrapper-object-holds-an-inlined-function:
   - args: '3'
     prints: '30'
 wrapt-decorator-holds-another-function:
+  needs: [wrapt]
   files:
     kernels.py: |
       @njit
@@ -111,6 +112,7 @@ function-carries-another-numba-type:
   - args: triple
     prints: '30'
 lazy-proxy-of-an-array:
+  needs: [werkzeug]
   files:
     main.py: |
       import sys
@@ -143,6 +145,7 @@ numba-type-property-reads-a-global:
   - args: float64
     prints: '8'
 cffi-register-type:
+  needs: [cffi]
   files:
     main.py: |
       import cffi, sys

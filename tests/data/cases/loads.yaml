@@ -40,6 +40,7 @@ module-array-becomes-read-only:
   - args: r
     prints: TypingError
 ctypes-then-cffi-function-as-argument:
+  needs: [cffi]
   files:
     main.py: |
       import ctypes, cffi, sys
@@ -85,6 +86,7 @@ defaults-patched-after-decoration:
   - args: '3'
     prints: '30'
 scipy-is-there-but-does-not-import:
+  needs: [scipy]
   files:
     main.py: |
       import sys

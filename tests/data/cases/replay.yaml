@@ -228,3 +228,18 @@ pandas-apply:
   steps:
   - {prints: '[3.0, 6.0]', never_says: [not-stored]}
   - {prints: '[3.0, 6.0]', warm: true}
+numba-takes-functions-from-another-package:
+  files:
+    colorama/__init__.txt: |
+      import os
+      __version__ = "0.4.6"
+      class Codes:
+          def __getattr__(self, name): return ""
+      Fore = Style = Codes()
+      def init(**options): return os.getpid()
+      reinit = deinit = init
+    main.py: |
+      print(numba.core.errors.init.__module__, njit(lambda: 1)())
+  steps:
+  - {shell: mv colorama/__init__.txt colorama/__init__.py; jitwarm run main.py, prints: colorama 1, never_says: [not-stored]}
+  - {prints: colorama 1, warm: true}

@@ -23,6 +23,28 @@ warming-fills-a-cached-property:
       print(lib.f(1), lib.config.gain)
   steps:
   - {shell: python -m jitwarm warm m.yaml -j 1 >/dev/null 2>&1; python -m jitwarm run --manifest m.yaml main.py, prints: 10 10}
+warming-fills-the-memo-of-an-overload:
+  files:
+    lib.py: |
+      import functools, os
+      @functools.cache
+      def gain(): return int(os.environ.get("GAIN", 2))
+      def scaled(x): pass
+      @numba.extending.overload(scaled)
+      def _(x):
+          k = gain()
+          return lambda x: x * k
+      @njit
+      def f(x): return scaled(x)
+    m.yaml: |
+      functions:
+      - {function: 'lib:f', signatures: ['(int64,)']}
+    main.py: |
+      import lib, os
+      os.environ["GAIN"] = "5"
+      print(lib.f(1), lib.gain())
+  steps:
+  - {shell: python -m jitwarm warm m.yaml -j 1 >/dev/null 2>&1; python -m jitwarm run --manifest m.yaml main.py, prints: 5 5}
 offer-of-a-function-that-takes-a-literal:
   files:
     lib.py: |
