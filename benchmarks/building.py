@@ -11,9 +11,9 @@ from pathlib import Path
 
 from bench import ROOT, Bench, Row, Sample, check_equal, seconds
 
+from jitwarm.build import timings
+from jitwarm.build.guesses import priorities
 from jitwarm.manifest.loader import load
-from jitwarm.warmer import timings
-from jitwarm.warmer.guesses import Schedule
 
 # Each with its workload, and how much faster than plain Numba's first run a build on two cores has to be.
 LIBRARIES = {
@@ -58,19 +58,19 @@ def build(name: str, bench: Bench) -> Iterator[Row]:
 
 
 def simulate(known: timings.Timings, cores: int, imports: float) -> float:
-    """The seconds that the real `Schedule` takes if each compile takes as long as it did in the recording.
+    """The seconds that a build with the real priorities takes, if each compile takes as long as in the recording.
 
     As in the real pool, one worker spends `imports` first, and the others are forks of it.
     """
-    schedule = Schedule(known)
-    schedule.want(known.compiles)
+    waiting = sorted(known.compiles, key=priorities(known).__getitem__, reverse=True)
     running: list[tuple[float, str, timings.Name]] = []  # a heap, by the time at which each ends
-    now = imports
-    while schedule.unfinished:
-        while len(running) < cores and (name := schedule.take()):
+    now, done = imports, set()
+    while waiting or running:
+        for name in [each for each in waiting if done.issuperset(known.compiles[each].callees)][: cores - len(running)]:
+            waiting.remove(name)
             heapq.heappush(running, (now + known.compiles[name].seconds, repr(name), name))
         now, _, name = heapq.heappop(running)
-        schedule.finish(name)
+        done.add(name)
     return now
 
 

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # spares every start the import of `typing`
 if TYPE_CHECKING:
+    from jitwarm.build.results import WarmReport as WarmReport
     from jitwarm.core.errors import JitwarmError as JitwarmError
     from jitwarm.core.errors import ManifestError as ManifestError
     from jitwarm.core.errors import SignatureError as SignatureError
@@ -24,10 +25,9 @@ if TYPE_CHECKING:
     from jitwarm.resolver import Prediction as Prediction
     from jitwarm.resolver import explain as explain
     from jitwarm.resolver import will_compile as will_compile
-    from jitwarm.warmer.results import WarmReport as WarmReport
-    from jitwarm.warmer.session import disable as disable
-    from jitwarm.warmer.session import enable as enable
-    from jitwarm.warmer.session import warm as warm
+    from jitwarm.runtime.session import disable as disable
+    from jitwarm.runtime.session import enable as enable
+    from jitwarm.runtime.session import warm as warm
 
 _HOMES = {
     "JitwarmError": "core.errors",
@@ -38,15 +38,15 @@ _HOMES = {
     "UnplannedCompileError": "core.errors",
     "UnsupportedNumbaError": "core.errors",
     "WarmError": "core.errors",
-    "WarmReport": "warmer.results",
+    "WarmReport": "build.results",
     "allow": "monitor.scopes",
-    "disable": "warmer.session",
-    "enable": "warmer.session",
+    "disable": "runtime.session",
+    "enable": "runtime.session",
     "explain": "resolver",
     "record": "recording.recorder",
     "stats": "monitor.statistics",
     "strict": "monitor.scopes",
-    "warm": "warmer.session",
+    "warm": "runtime.session",
     "watch": "monitor.watching",
     "will_compile": "resolver",
 }

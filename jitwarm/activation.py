@@ -50,7 +50,7 @@ def from_numba() -> None:
     from numba.core import event
     from numba.core.compiler_lock import global_compiler_lock
 
-    from jitwarm.warmer import session
+    from jitwarm.runtime import session
 
     if not _is_wanted():
         if session.state.guard is None or not session.state.guard.raises:
@@ -81,7 +81,7 @@ def from_numba() -> None:
 def stay_off() -> None:
     """For jitwarm's own commands. The variables are meant for programs, and may have turned jitwarm on here too."""
     state.done = True
-    if session := sys.modules.get("jitwarm.warmer.session"):
+    if session := sys.modules.get("jitwarm.runtime.session"):
         session.disable()
 
 
@@ -90,7 +90,7 @@ def activate() -> None:
     state.done = True
     from jitwarm.core.on_miss import chosen
     from jitwarm.core.paths import shortened
-    from jitwarm.warmer import session
+    from jitwarm.runtime import session
 
     settings.pin_paths()
     on_miss = chosen(None, strict=settings.flag("STRICT"))
@@ -100,7 +100,7 @@ def activate() -> None:
 
         session.listen(Listener(Spool(folder)))
     if manifests := settings.manifests():
-        from jitwarm.warmer.on_import import follow
+        from jitwarm.runtime.on_import import follow
 
         compiles = not settings.flag("NO_COMPILE")
         follow(list(map(shortened, manifests)), strict=on_miss == "raise", compiles=compiles)
@@ -120,7 +120,7 @@ def _activate_or_report() -> None:
         return
     from jitwarm.core import faults
     from jitwarm.core.errors import JitwarmError
-    from jitwarm.warmer import session
+    from jitwarm.runtime import session
 
     try:
         activate()

@@ -68,7 +68,7 @@ def test_the_pth_file_waits_for_later_site_folders(project, bare):
     (bare / "a.pth").write_text(str(howto.ROOT))
     (bare / "jitwarm.pth").write_text((howto.ROOT / "jitwarm.pth").read_text())
     project.write(FILES)
-    done = project.python("-c", "import jitwarm.warmer.session as s; print(s.state.guard.raises)", env=STRICT)
+    done = project.python("-c", "import jitwarm.runtime.session as s; print(s.state.guard.raises)", env=STRICT)
     assert done.stdout == "True\n" and "No module named 'yaml'" in done.stderr
     (bare / "later.pth").write_text(sysconfig.get_path("purelib"))
     done = project.python("eager.py", env=STRICT, status=1)

@@ -9,12 +9,12 @@ from typing import Any
 import click
 
 from jitwarm import inspection
+from jitwarm.build.causes import short_cause
 from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
 from jitwarm.signature import syntax
 from jitwarm.targets.gpu import architectures
-from jitwarm.warmer.causes import short_cause
 
 _BINARY = ("object", "spirv")
 _FORMS = list(dict.fromkeys(form for forms in inspection.FORMS.values() for form in forms))

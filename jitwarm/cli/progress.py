@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from jitwarm.build.matrix import Progress
+from jitwarm.build.results import Result
 from jitwarm.core.reasons import printable
-from jitwarm.warmer.matrix import Progress
-from jitwarm.warmer.results import Result
 
 if TYPE_CHECKING:
     import rich.progress

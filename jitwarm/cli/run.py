@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> None:
     options, command = program.parse(arguments, USAGE, valued, flags)
     from jitwarm import activation
     from jitwarm.core.on_miss import chosen
-    from jitwarm.warmer import session
+    from jitwarm.runtime import session
 
     activation.stay_off()  # the environment may have turned jitwarm on already, with other settings
     if given := options.pop("--from", None):

@@ -11,6 +11,11 @@ from typing import Any
 
 import click
 
+from jitwarm.build import key_lists
+from jitwarm.build.matrix import deploy
+from jitwarm.build.parsed_manifests import ParsedManifests
+from jitwarm.build.results import Result, WarmReport
+from jitwarm.build.workers.protocol import Mode
 from jitwarm.cli.progress import display
 from jitwarm.cli.store import describe_push
 from jitwarm.core import settings
@@ -24,11 +29,6 @@ from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import make_folder
 from jitwarm.store.remote import pushing
-from jitwarm.warmer import key_lists
-from jitwarm.warmer.matrix import deploy
-from jitwarm.warmer.parsed_manifests import ParsedManifests
-from jitwarm.warmer.results import Result, WarmReport
-from jitwarm.warmer.workers.protocol import Mode
 
 _WORD_FOR_SUCCESS = {"compile": "loaded", "stored": "stored", "resolve": "found"}
 

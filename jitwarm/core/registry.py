@@ -23,7 +23,7 @@ class Package(NamedTuple):
 
 
 # Where two modules hook the same method, the later one's hook runs first.
-_CPU = ("jit", "jitclass", "ufunc", "cfunc", "stencil", "pipelines", "refusals", "interpreting")
+_CPU = ("jit", "jitclass", "ufunc", "cfunc", "stencil", "pipelines", "refusals")
 PACKAGES = {
     "numba": Package("njit", tuple(f"cpu.{name}" for name in _CPU)),
     "numba.cuda": Package("compile_ptx", ("gpu.cuda",)),

@@ -19,6 +19,9 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"{error}: install jitwarm[dask]", name=error.name) from None
 
+from jitwarm.build import key_lists
+from jitwarm.build.items import items_of
+from jitwarm.build.results import WarmReport
 from jitwarm.core import urls
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import printable
@@ -29,12 +32,10 @@ from jitwarm.manifest.model import Manifest
 from jitwarm.monitor import hub, logfile, messages
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.monitor.strictness import Guard
+from jitwarm.runtime import session, transfer
+from jitwarm.runtime.client import WarmClient
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
-from jitwarm.warmer import key_lists, session, transfer
-from jitwarm.warmer.in_process import Warmer
-from jitwarm.warmer.items import items_of
-from jitwarm.warmer.results import WarmReport
 
 TOPIC = "jitwarm"
 _HEARTBEAT_SECONDS = 1.0
@@ -129,9 +130,9 @@ class WarmPlugin(WorkerPlugin):
             manifests[0].finder.add_paths()
             key_lists.fetch(manifests[0].manifest)
             # The workers of one host all warm at once, and the locks of its store share the work out among them.
-            warmer = Warmer(manifests[0], compiles=self._compiles, jobs=worker.state.nthreads)
-            items = items_of(warmer.manifest)
-            return WarmReport([*warmer.import_modules(), *warmer.warm(items), *warmer.run_workloads(again=False)])
+            client = WarmClient(manifests[0], compiles=self._compiles, jobs=worker.state.nthreads)
+            items = items_of(client.manifest)
+            return WarmReport([*client.import_modules(), *client.warm(items), *client.run_workloads(again=False)])
 
     def teardown(self, worker: Worker) -> None:
         """The store stays on, as the process may be the client's too."""

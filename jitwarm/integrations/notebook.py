@@ -10,7 +10,7 @@ from jitwarm.core.reasons import cure_for, printable
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
-from jitwarm.warmer import session
+from jitwarm.runtime import session
 
 
 class _Extension(Part):

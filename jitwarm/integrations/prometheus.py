@@ -15,7 +15,7 @@ from jitwarm.core.events import Event, Outcome, Subscriber
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
-from jitwarm.warmer import session
+from jitwarm.runtime import session
 
 _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 

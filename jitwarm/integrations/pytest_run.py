@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from jitwarm.build.results import WarmReport
 from jitwarm.core import faults
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Subscriber
@@ -23,9 +24,8 @@ from jitwarm.monitor.strictness import Guard
 from jitwarm.recording import recorder
 from jitwarm.recording.listener import Listener
 from jitwarm.recording.spool import Spool
+from jitwarm.runtime import on_import, session
 from jitwarm.store.chain import stores
-from jitwarm.warmer import on_import, session
-from jitwarm.warmer.results import WarmReport
 
 
 class Settings(NamedTuple):

@@ -6,6 +6,7 @@ import functools
 import importlib
 import logging
 import sys
+from collections.abc import Callable
 
 from jitwarm.core import faults, registry
 from jitwarm.core.errors import UnsupportedNumbaError
@@ -25,6 +26,10 @@ class _Hooked(Part):
         self.faulty: set[str] = set()  # the GPU packages in whose hooks a fault arose
         self.watch: ImportWatch | None = None
         self.strict_scopes = 0
+        self.waiting: list[Callable[[], None]] = []  # until the program has imported Numba
+
+    def reset(self) -> None:
+        self.waiting = []
 
 
 hooked = process.add(_Hooked())
@@ -50,6 +55,11 @@ def release(layer: Layer) -> None:
         if hooked.watch is not None and not any(hooked.users.values()):
             hooked.watch.stop()
             hooked.watch = None
+
+
+def once_the_store_works(action: Callable[[], None]) -> None:
+    hooked.waiting.append(action)
+    _install()
 
 
 def demand(wanted: bool) -> None:
@@ -109,6 +119,8 @@ def _install() -> None:
             needed = {(each, owner) for each in ("events", layer) for owner in ("numba", package)}
             if users and (layer, package) not in hooked.installed and needed.isdisjoint(hooked.unsupported):
                 _install_layer(layer, package)
+    while hooked.waiting and store_works():
+        hooked.waiting.pop()()
     require_events()
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from jitwarm.build.workers.calls import call_each
+from jitwarm.build.workers.pool import Pool
+from jitwarm.build.workers.protocol import Crashed, config_for
 from jitwarm.core.errors import ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.settings import locate
@@ -17,8 +21,6 @@ from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
 from jitwarm.recording.trials import Choice, Failure
 from jitwarm.store.chain import stores
-from jitwarm.warmer.workers.calls import call_each
-from jitwarm.warmer.workers.protocol import Crashed
 
 _Step = tuple[Callable[..., object], tuple[object, ...]]
 
@@ -76,11 +78,11 @@ def _run(steps: dict[Hashable, _Step], paths: list[str]) -> tuple[dict[Hashable,
     """
     crashes: dict[Hashable, Failure] = {}
     store = stores.main.path if stores.main else locate(None)
+    config = config_for(Manifest(paths=tuple(paths)), None)._replace(store=store, sources=0)
     while True:
         left = {name: step for name, step in steps.items() if name not in crashes}
-        results = dict(
-            zip(left, call_each(_call, list(left.values()), imports=(), paths=paths, store=store), strict=True)
-        )
+        tasks = [functools.partial(_call, step) for step in left.values()]
+        results = dict(zip(left, call_each(Pool(config, forks=False), tasks), strict=True))
         crashed = {name: Failure(each.cause, False) for name, each in results.items() if isinstance(each, Crashed)}
         if not crashed:
             return results, crashes
@@ -90,5 +92,5 @@ def _run(steps: dict[Hashable, _Step], paths: list[str]) -> tuple[dict[Hashable,
         crashes[first] = crashed[first]
 
 
-def _call(finder: find.Finder, step: _Step) -> object:
+def _call(step: _Step, finder: find.Finder) -> object:
     return step[0](finder, *step[1])

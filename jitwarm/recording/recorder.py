@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from jitwarm.build import timings
 from jitwarm.core import patterns, settings
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.faults import tolerate
@@ -23,7 +24,6 @@ from jitwarm.recording import choosing, files, timing
 from jitwarm.recording.listener import Listener
 from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
-from jitwarm.warmer import timings
 
 
 @dataclass

@@ -9,7 +9,7 @@ from jitwarm.manifest.model import Entry
 
 
 class Timed(NamedTuple):
-    """One compile of a call tree. `warmer.timings.Compile` explains the fields, but here callees are keys."""
+    """One compile of a call tree. `build.timings.Compile` explains the fields, but here callees are keys."""
 
     key: str
     function: str

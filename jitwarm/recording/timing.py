@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from jitwarm.build import timings
+from jitwarm.build.timings import Compile, Name, Timings
 from jitwarm.manifest import loader
 from jitwarm.manifest.model import Entry
 from jitwarm.recording.seen import CallTree
-from jitwarm.warmer import timings
-from jitwarm.warmer.timings import Compile, Name, Timings
 
 
 def of_trees(trees: list[CallTree], entries: Mapping[str, Entry], imports: Mapping[str, str]) -> Timings:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from jitwarm.build.causes import short_cause
 from jitwarm.cache import prefetch
 from jitwarm.cache.plan import look_up
 from jitwarm.core import events, faults
@@ -24,7 +25,6 @@ from jitwarm.manifest.resolve import fingerprints, listing
 from jitwarm.manifest.resolve.at_import import SeenAtImport
 from jitwarm.manifest.resolve.find import BrokenModule, Finder
 from jitwarm.recording.seen import Seen
-from jitwarm.warmer.causes import short_cause
 
 
 class Choice(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
@@ -42,6 +43,19 @@ class Stores(Part):
 
     def writable(self) -> Store | None:
         return next((store for store in self.local() if store.writable and not self.read_only), None)
+
+    def ensure_writable(self) -> Store:
+        """Open a scratch store if there is no other to write to."""
+        if (store := self.writable()) is not None:
+            return store
+        import atexit
+        import shutil
+        import tempfile
+
+        owner, folder = os.getpid(), tempfile.mkdtemp(prefix="jitwarm-")
+        atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
+        self.scratch = Store(folder)
+        return self.scratch
 
     @property
     def sources(self) -> Sequence[Source]:

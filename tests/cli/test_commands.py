@@ -103,7 +103,7 @@ def test_activation_in_a_folder_that_has_been_deleted(project):
         import os, subprocess, sys
         env = os.environ | {"JITWARM_MANIFEST": os.path.abspath("m.yaml")}
         os.mkdir("gone"); os.chdir("gone"); os.rmdir("../gone")
-        subprocess.run([sys.executable, "-c", "from jitwarm.warmer import session; print(session.is_on())"], env=env)
+        subprocess.run([sys.executable, "-c", "from jitwarm.runtime import session; print(session.is_on())"], env=env)
     """)
     assert (done.stdout, done.stderr) == ("True\n", "")
 

@@ -151,11 +151,11 @@ def test_in_the_thread_that_reads_a_source(project):
 
 
 def test_in_a_worker(project):
-    plant(project.write(FILES), "warmer/workers/making.py", "_make_ready")
+    plant(project.write(FILES), "build/workers/making.py", "_make_ready")
     assert "1 failed" in check(project, "-m", "jitwarm", "warm", "m.yaml", status=1)
 
 
 def test_in_a_worker_that_guesses(project):
     project.write(FILES).jitwarm("record", "--store", "other", "-o", "m.yaml", "-c", "import lib; lib.f(1), lib.g(1)")
-    plant(project, "warmer/workers/guessing.py", "guess")
+    plant(project, "build/workers/guessing.py", "guess")
     assert "2 compiled" in check(project, "-m", "jitwarm", "warm", "m.yaml", "-j", "2")

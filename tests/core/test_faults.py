@@ -96,11 +96,8 @@ EXCUSED = {
     ("store/remote/catalog.py", "decode"): "the same",
     ("store/remote/files.py", "run"): "the thread that waits for this one asks",
     ("targets/cpu/ufunc.py", "_predict_elementwise"): "NumPy says with a TypeError that it has no loop",
-    ("warmer/timings.py", "read"): "a damaged file raises these",
-    ("warmer/workers/main.py", "_serve"): "the error ends the process, and `_reporting_faults` has seen it",
-    ("warmer/workers/pool.py", "serve"): "the thread that waits for this one raises the error",
-    ("warmer/workers/pool.py", "_take_worker"): "the IndexError is that of an empty list",
-    ("warmer/workers/pool.py", "close"): "the same",
+    ("build/timings.py", "read"): "a damaged file raises these",
+    ("build/scheduler.py", "_run"): "the thread that waits for this one raises the error",
 }
 
 

@@ -145,6 +145,6 @@ def test_the_extension_costs_a_plain_import_nothing(project):
         jitwarm.enable()
         jitwarm.load_ipython_extension(None)
         jitwarm.unload_ipython_extension(None)
-        assert "numba" not in sys.modules and jitwarm.warmer.session.is_on()
+        assert "numba" not in sys.modules and jitwarm.runtime.session.is_on()
     """
     project.write({"main.py": program}, prelude="").python("main.py")

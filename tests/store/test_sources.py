@@ -1,4 +1,4 @@
-"""Sources and remotes, with made-up entries. tests/warmer/test_fleet.py has them with real code."""
+"""Sources and remotes, with made-up entries. tests/building/test_fleet.py has them with real code."""
 
 import itertools
 import logging

@@ -12,7 +12,7 @@ from jitwarm.core.digests import digest
 from jitwarm.core.request import Request
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, copying, naming
+from jitwarm.manifest.resolve import capture, copying, find, naming
 from jitwarm.manifest.resolve.copying import Depth
 from jitwarm.signature.names import MAIN_MODULES, importable_name
 from jitwarm.signature.spell import jitclass_of
@@ -64,7 +64,7 @@ def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Itera
     script_code = {reads(each.__code__).digest for each in copy.functions if _source_of(each) in MAIN_MODULES}
     named = {name.partition(":")[0] for name in copy.names}
     needs_script = script_code or "__main__:" in text or "__main__" in named
-    script = naming.main_script() if needs_script else None
+    script = find.main_script() if needs_script else None
     if script or not needs_script:
         sources = set(_sources(copy.functions)) - set(MAIN_MODULES)
         if request.kind == "block":  # a lifted loop is Numba's IR, whose classes may change with its version

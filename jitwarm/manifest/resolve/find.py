@@ -144,6 +144,12 @@ class Finder:
         return f"no module {missing}" + ("" if package else "; install it, or list its folder under paths")
 
 
+def main_script() -> str | None:
+    """The file that is running as the program. A notebook has none."""
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in MAIN_MODULES)
+    return next((os.path.abspath(file) for file in files if file and os.path.isfile(file)), None)
+
+
 def running_script(path: str) -> ModuleType | None:
     """The main module, if it is the script at `path` or a copy of it, such as one installed elsewhere."""
     for name in MAIN_MODULES:

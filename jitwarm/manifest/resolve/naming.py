@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,15 +14,9 @@ from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import find
 from jitwarm.manifest.resolve.nested import nested_name
-from jitwarm.signature.names import MAIN_MODULES, NameOf, importable_name
+from jitwarm.signature.names import NameOf, importable_name
 from jitwarm.signature.spell import spell, spell_type
 from jitwarm.targets.cpu.jit_request import JitRequest
-
-
-def main_script() -> str | None:
-    """The file that is running as the program. A notebook has none."""
-    files = (getattr(sys.modules.get(name), "__file__", None) for name in MAIN_MODULES)
-    return next((os.path.abspath(file) for file in files if file and os.path.isfile(file)), None)
 
 
 def name_of(thing: object) -> str | None:
@@ -49,7 +42,7 @@ def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
         entry = replace(entry, signatures=signatures, file=manifest)
         if "__main__" not in find.modules(entry):
             yield entry
-        elif script := main_script():
+        elif script := find.main_script():
             yield replace(entry, script=script)
 
 

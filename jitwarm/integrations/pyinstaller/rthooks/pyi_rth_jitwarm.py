@@ -5,16 +5,16 @@ def _start_jitwarm() -> None:
     import sys
 
     from jitwarm import activation
-    from jitwarm.warmer.workers import frozen
+    from jitwarm.build.workers import interpreter
 
-    frozen.application.serves = True
-    if sys.argv[1:2] == [frozen.FLAG]:
+    interpreter.frozen_application.serves = True
+    if sys.argv[1:2] == [interpreter.FROZEN_FLAG]:
         import json
 
-        from jitwarm.warmer.workers.main import main
+        from jitwarm.build.workers.main import main
 
-        parent, sys.path[:] = json.loads(sys.argv.pop())
-        main(parent)  # it never returns
+        parent, connection, sys.path[:] = json.loads(sys.argv.pop())
+        main(parent, connection)  # it never returns
     activation.from_program()
 
 

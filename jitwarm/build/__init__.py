@@ -1,0 +1,1 @@
+"""Fill a store from a manifest, in worker processes: probe what is stored, build the rest, and verify it."""

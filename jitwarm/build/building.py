@@ -1,0 +1,280 @@
+"""One build of a manifest's signatures, for one machine: probe what is stored, and have workers make the rest.
+
+This process runs none of the user's code.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from jitwarm.build import jobs, timings, workloads
+from jitwarm.build.guesses import REST_OF_AN_IMPORT, Guesses
+from jitwarm.build.items import Item
+from jitwarm.build.ledger import Ledger
+from jitwarm.build.results import Result
+from jitwarm.build.scheduler import SLICE, Scheduler, Task
+from jitwarm.build.workers.pool import Pool
+from jitwarm.build.workers.protocol import (
+    Crashed,
+    Deferred,
+    DefineFunction,
+    Done,
+    Guess,
+    ImportModule,
+    ItemReply,
+    MakeReady,
+    Reply,
+    RunWorkload,
+    StartGuessing,
+    Step,
+    WorkerConfig,
+    WorkerEvent,
+)
+from jitwarm.core.reasons import printable
+from jitwarm.manifest.model import Named
+from jitwarm.manifest.resolve import find
+from jitwarm.store import upkeep
+from jitwarm.store.disk import Store
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from jitwarm.build.workers.remote import RemoteWorkers
+
+_REMOTE_SLOTS = 1 / 256  # a job on an executor costs this machine only a thread
+_DEFERRED = -math.inf  # the priority of a job that had to wait for another's callee
+
+
+class Build:
+    def __init__(
+        self,
+        config: WorkerConfig,
+        items: list[Item],
+        scheduler: Scheduler,
+        *,
+        imports: Iterable[Named] = (),
+        workloads: Iterable[Named] = (),
+        executor: Executor | None = None,
+        on_result: Callable[[Result], None] = lambda result: None,
+        cpu_keys: set[str] | None = None,
+    ) -> None:
+        """Builds that run side by side share their `scheduler`, and the `cpu_keys` of their ledgers."""
+        self.ledger = Ledger(config, items, set() if cpu_keys is None else cpu_keys)
+        self._scheduler, self._on_result = scheduler, on_result
+        self._listed: dict[Step, Named] = {ImportModule(each.name): each for each in imports}
+        self._listed |= {RunWorkload(each.name): each for each in workloads}
+        self._config = config._replace(setup=self._setup())
+        self._workload_events: dict[Step, list[WorkerEvent]] = {}
+        self._compiled_here: set[str] = set()  # by forks of the pool's one import, which therefore cannot prove them
+        self._import_compiled = False  # or a workload did
+        self._expedited: dict[Item, Task] = {}
+        self._noted = threading.Condition()
+        self._guesses = None if executor else self._plan_guesses()
+        self._pool = Pool(self._config, self._note, on_import_miss=self._guesses.wait_for if self._guesses else None)
+        self._remote: RemoteWorkers | None = None
+        if executor is not None:
+            from jitwarm.build.workers import remote
+
+            self._remote = remote.RemoteWorkers(self._config, executor, self._note)
+
+    @functools.cached_property
+    def _store(self) -> Store | None:
+        return next(iter(self._config.stores()), None)
+
+    def _setup(self) -> tuple[Step, ...]:
+        entries = {number: self.ledger.config.manifest.entries[number] for number, _ in self.ledger.items}
+        modules = [step.name for step in self._listed if isinstance(step, ImportModule)]
+        modules += [name for entry in entries.values() for name in find.modules(entry) if name != "__main__"]
+        steps: list[Step] = [ImportModule(name) for name in dict.fromkeys(modules)]
+        steps += [DefineFunction(number) for number, entry in entries.items() if entry.script and not entry.capture]
+        return tuple(steps)
+
+    def _plan_guesses(self) -> Guesses | None:
+        config = self._config
+        if config.mode != "compile" or config.target == "cuda" or self._scheduler.size == 1:
+            return None
+        modules = [step.name for step in self._listed if isinstance(step, ImportModule)]
+        entries = [config.manifest.entries[number] for number in {number for number, _ in self.ledger.items}]
+        if not (known := timings.of_manifest(config.manifest).needed_by(modules, entries)).compiles:
+            return None
+        pool = Pool(config._replace(setup=(StartGuessing(known), *config.setup)), self._note_guess)
+        return Guesses(known, self._scheduler, pool)
+
+    # The stages
+
+    def run(self, *, all_missing: bool = False) -> None:
+        """`all_missing` says that the caller has looked for the items already."""
+        try:
+            missing = self.ledger.items
+            is_empty = not self._config.sources and not (self._store and os.path.isdir(self._store.folder.entries))
+            if probes := not (all_missing or is_empty or self._remote or self._config.mode == "resolve"):
+                self._scheduler.wait([self._scheduler.add(self._probe, priority=math.inf)])
+                missing = [item for item in missing if item not in self.ledger.replies]
+            self._scheduler.wait(self._add_tasks(missing, has_imported=probes))
+            self._scheduler.wait(list(self._expedited.values()))
+            if self._config.mode == "compile":
+                self._build_both_orders()
+                self._finish()
+        finally:
+            self.stop()
+
+    def _probe(self) -> None:
+        """Give the ledger a reply for each item that loads as if it were the first. Nothing but imports may compile."""
+
+        def loading(items: list[Item]) -> set[Item]:
+            replies = self._pool.run([MakeReady(item, only_loads=True) for item in items])
+            return {item for item, reply in zip(items, replies, strict=False) if _has_loaded(reply)}
+
+        if self._config.setup:
+            self._pool.start()
+        # An earlier item may have given a callee other flags than a later one needs, so the rest get a new round.
+        left = self.ledger.items
+        while loaded := loading(left):
+            left = [item for item in left if item not in loaded]
+        # Or the later one has loaded only because an earlier item set a callee's flags.
+        for item in jobs.in_conflict({item: reply.choices for item, reply in self.ledger.replies.items()}):
+            if not loading([item]):
+                del self.ledger.replies[item]
+
+    def _add_tasks(self, items: list[Item], *, has_imported: bool) -> list[Task]:
+        """A job follows the imports and the guesses at its items. Where those were right it loads, which is a proof."""
+        config, guesses, add = self._config, self._guesses, self._scheduler.add
+        tasks = [self._add_job([step], math.inf) for step in self._listed if isinstance(step, RunWorkload)]
+        setup: list[Task] = []
+        if self._remote:
+            tasks += [self._add_job([], 0)] if config.setup and not items else []
+        elif config.setup and not has_imported:
+            after = guesses.start(guesses.at_import) if guesses else []
+            setup = [add(self._pool.start, priority=REST_OF_AN_IMPORT if guesses else math.inf, after=after)]
+        hints = self._store if config.mode == "compile" else None
+        groups = jobs.split(config.manifest, items, self._scheduler.size, hints)
+        for rank, group in enumerate([items] if config.mode == "resolve" and items else groups):
+            listed = [(config.manifest.entries[number], text) for number, text in group]
+            after = guesses.start(guesses.timings.names_for(listed)) if guesses else []
+            tasks.append(self._add_job(list(map(MakeReady, group)), -rank, [*setup, *after]))
+        return [*setup, *tasks]
+
+    def _build_both_orders(self) -> None:
+        """Items that want different flags for a callee get the code for calling them forwards, and backwards."""
+        if items := jobs.in_conflict(self.ledger.choices):
+            steps = [MakeReady(item, replays=False) for item in items]
+            self._scheduler.wait([self._add_job(steps, 0), self._add_job(steps[::-1], 0)])
+
+    def _finish(self) -> None:
+        # Workers evict nothing, since none of them knows all that has to stay.
+        if self._store and self._store.writable:
+            self._store.protect(self.ledger.used_entries)
+            if self.ledger.compiled:
+                upkeep.prune(self._store)
+        if self._guesses and (failures := self._guesses.failures):
+            more = f", and {len(failures) - 1} more" * (len(failures) > 1)
+            text = f"the build was slower, as it could not follow all of the timings: {failures[0]}{more}"
+            logging.getLogger("jitwarm").warning("%s [guess-failed]", printable(text))
+
+    def is_proved(self, item: Item | None = None) -> bool:
+        """Whether this item, or with None what the imports need, has loaded in a process that did not make it."""
+        reply = self.ledger.replies[item] if item else ItemReply()
+        return not (self._import_compiled or self._remote) and self._compiled_here.isdisjoint(reply.keys)
+
+    def expedite(self, item: Item) -> None:
+        """Return once `item` is done, without waiting for any other."""
+        with self._noted:
+            if item not in self.ledger.replies and item not in self._expedited:
+                # If a worker is on it already, the store's lock makes this one wait for that, and load.
+                self._expedited[item] = self._scheduler.add(lambda: self._pool.run([MakeReady(item)]), slots=0)
+            while item not in self.ledger.replies and not self._expedited[item].done:
+                self._noted.wait(SLICE)
+
+    def stop(self) -> None:
+        for workers in (self._guesses and self._guesses.pool, self._remote, self._pool):
+            if workers:
+                workers.close()
+
+    # Jobs: steps that run in order, in one worker
+
+    def _add_job(self, steps: Sequence[Step], priority: float, after: Iterable[Task] = ()) -> Task:
+        run, slots = (self._run_remotely, _REMOTE_SLOTS) if self._remote else (self._run_here, 1)
+        return self._scheduler.add(lambda: run(steps, priority), priority=priority, after=after, slots=slots)
+
+    def _run_here(self, steps: Sequence[Step], priority: float) -> None:
+        if not steps:
+            self._pool.start()
+        steps = [s for s in steps if not (isinstance(s, MakeReady) and s.replays and s.item in self._expedited)]
+        replies = self._pool.run(
+            steps, should_defer=lambda: priority != _DEFERRED and self._scheduler.has_ready(_DEFERRED)
+        )
+        if replies and isinstance(replies[-1], Deferred):
+            self._run_later(steps[len(replies) - 1 :], _DEFERRED)
+
+    def _run_remotely(self, steps: Sequence[Step], priority: float) -> None:
+        if self._remote and not self._remote.run(steps):
+            self._run_later(steps, priority)
+
+    def _run_later(self, steps: Sequence[Step], priority: float) -> None:
+        self._scheduler.wait([self._scheduler.add(lambda: self._run_here(steps, priority), priority=priority)])
+
+    # What the workers report
+
+    def _note(self, step: Step, message: Reply | WorkerEvent) -> None:
+        with self._noted:
+            if isinstance(message, WorkerEvent):
+                result = self._note_event(step, message)
+            else:
+                result = (
+                    self._note_item(step, message) if isinstance(step, MakeReady) else self._note_end(step, message)
+                )
+            if result is not None:
+                self._on_result(result)
+            self._noted.notify_all()
+
+    def _note_guess(self, step: Step, message: Reply | WorkerEvent) -> None:
+        if isinstance(message, WorkerEvent):
+            with self._noted:
+                self.ledger.note_keys(message)
+        elif isinstance(message, Crashed) and not isinstance(step, Guess) and self._guesses:
+            self._guesses.give_up(message.cause)
+
+    def _note_event(self, step: Step, event: WorkerEvent) -> Result | None:
+        self.ledger.note_keys(event)
+        self._compiled_here.update(event.compiled_keys)
+        if not event.is_result:
+            return None
+        self._import_compiled |= event.outcome == "compile"
+        if is_workload := isinstance(step, RunWorkload):
+            self._workload_events.setdefault(step, []).append(event)
+        machine = self._config.cuda_arch if event.target == "cuda" and not is_workload else ""
+        result = self.ledger.note_other(event, self._listed[step].where if step in self._listed else "", machine or "")
+        # A function with explicit signatures compiles as it is defined. If it is listed, it is announced as an item.
+        entries = self._config.manifest.entries
+        is_item = result and any(not text and entries[n].function == event.function for n, text in self.ledger.items)
+        return None if is_item else result
+
+    def _note_item(self, step: MakeReady, reply: Reply) -> Result | None:
+        if isinstance(reply, Crashed):
+            reply = ItemReply("failed", reply.cause, crashed=True)
+        if step.item in self.ledger.replies or not step.replays or not isinstance(reply, ItemReply):
+            return None
+        if step.only_loads and not _has_loaded(reply):
+            return None
+        self.ledger.replies[step.item], self.ledger.choices[step.item] = reply, reply.choices
+        if self._store and reply.outcome == "compiled":
+            jobs.remember_duration(self._store, self._config.manifest, step.item, reply.seconds)
+        return self.ledger.result(step.item)
+
+    def _note_end(self, step: Step, reply: Reply) -> Result | None:
+        """Of an import or a workload."""
+        cause = reply.error if isinstance(reply, Done) else reply.cause if isinstance(reply, Crashed) else ""
+        if not cause and isinstance(step, RunWorkload) and self._config.mode == "compile":
+            workloads.remember(self._config, step.name, self._workload_events.get(step, []))
+        return self.ledger.note_failure(self._listed[step], cause) if cause and step in self._listed else None
+
+
+def _has_loaded(reply: Reply) -> bool:
+    """Also true for an item that is skipped on this machine."""
+    return isinstance(reply, ItemReply) and reply.outcome in ("loaded", "skipped") and not reply.refused

@@ -1,0 +1,77 @@
+"""Turn a manifest's timings into tasks, which compile callees and explicit signatures before anything asks for them.
+
+A guess goes through the store like any compile. So a wrong one makes an entry that nobody loads, and nothing worse.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+from collections.abc import Iterable
+
+from jitwarm.build.scheduler import Scheduler, Task
+from jitwarm.build.timings import Name, Timings
+from jitwarm.build.workers.pool import Pool
+from jitwarm.build.workers.protocol import Crashed, Done, Guess
+
+REST_OF_AN_IMPORT = 5.0
+"""An import goes on after its compiles, for about this many seconds. That should overlap with the other compiles."""
+
+
+def priorities(timings: Timings) -> dict[Name, float]:
+    """For each compile, the seconds from its start to the end of its last caller. The longest chain goes first."""
+    after = {name: REST_OF_AN_IMPORT if each.imported_by else 0 for name, each in timings.compiles.items()}
+    chains = {}
+    for name, each in reversed(timings.compiles.items()):
+        chains[name] = each.seconds + after[name]
+        for callee in each.callees:
+            after[callee] = max(after[callee], chains[name])
+    return chains
+
+
+class Guesses:
+    """The workers of `pool` start only once there is something for them to do."""
+
+    def __init__(self, timings: Timings, scheduler: Scheduler, pool: Pool) -> None:
+        self.timings, self.pool, self._scheduler = timings, pool, scheduler
+        self.at_import = [name for name, each in timings.compiles.items() if each.imported_by]
+        self.failures: list[str] = []
+        self._priorities = priorities(timings)
+        self._tasks: dict[Name, Task] = {}
+        self._setup: Task | None = None
+        self._adding = threading.Lock()
+
+    def start(self, names: Iterable[Name]) -> list[Task]:
+        """The tasks for these compiles and their callees. Those that are new are added to the scheduler."""
+        wanted = self.timings.with_callees(names)
+        with self._adding:
+            for name in (each for each in wanted if each not in self._tasks):
+                self._setup = self._setup or self._scheduler.add(self.pool.start, priority=math.inf)
+                after = [self._setup, *(self._tasks[callee] for callee in self.timings.compiles[name].callees)]
+                work = functools.partial(self._guess, name)
+                self._tasks[name] = self._scheduler.add(work, priority=self._priorities[name], after=after)
+        return [self._tasks[name] for name in wanted]
+
+    def wait_for(self, function: str, signature: str) -> bool:
+        """An import needs a signature that the store lacks. Wait for any guess at it, and say whether there was one."""
+        compiles = self.timings.compiles
+        if names := [
+            name for name, each in compiles.items() if (each.function, each.signature) == (function, signature)
+        ]:
+            self.start(compiles)  # the import cannot go on without it, so nobody can tell what else is missing
+            self._scheduler.wait(self.start(names))
+        return bool(names)
+
+    def give_up(self, cause: str) -> None:
+        """The build compiles all that is left, one signature at a time."""
+        self.failures.append(cause)
+        self.pool.close()
+
+    def _guess(self, name: Name) -> None:
+        guess = self.timings.compiles[name]
+        match self.pool.run([Guess(name)], keeps_worker=True):
+            case [Crashed(cause)]:  # its callers would crash too
+                self.give_up(f"{guess.function} {guess.signature}: {cause}")
+            case [Done(error)] if error:
+                self.failures.append(f"{guess.function} {guess.signature}: {error}")

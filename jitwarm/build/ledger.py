@@ -1,0 +1,90 @@
+"""What the workers of one build have reported, and the results that follow from that."""
+
+from __future__ import annotations
+
+from jitwarm.build.causes import Lack
+from jitwarm.build.items import Choices, Item
+from jitwarm.build.results import Result, result_for
+from jitwarm.build.workers.protocol import ItemReply, WorkerConfig, WorkerEvent
+from jitwarm.core.entry import Pair
+from jitwarm.manifest.model import Named
+
+
+class Ledger:
+    """It is plain data, so a background warm-up can pass it to the program's forked children."""
+
+    def __init__(self, config: WorkerConfig, items: list[Item], cpu_keys: set[str]) -> None:
+        """Builds for several GPUs all import the same CPU code. They share `cpu_keys`: what any of them compiled."""
+        self.config, self.items = config, items
+        self.replies: dict[Item, ItemReply] = {}
+        self.choices: dict[Item, Choices] = {}  # may also be given for items that are stored already
+        self.used_entries: set[Pair] = set()  # all that any worker loaded or wrote
+        self.compiled: dict[str, float] = {}  # the seconds by key; 0 for a callee
+        self._cpu_keys = cpu_keys
+        self._others: dict[tuple[str, str, str], Result] = {}  # by key, function and signature
+
+    def note_keys(self, event: WorkerEvent) -> None:
+        for key in event.compiled_keys:
+            self.compiled.setdefault(key, 0)
+        if event.outcome == "compile":
+            self.compiled[event.key] = event.seconds
+        if event.target == "cpu":
+            self._cpu_keys.update(event.compiled_keys)
+        self.used_entries.update(event.used_entries)
+
+    def note_other(self, event: WorkerEvent, where: str, machine: str) -> Result | None:
+        """Note what an import or a workload has caused. Returns its result, if that says something new."""
+        result = Result(event.function, event.signature, "loaded", where, "", event.seconds, event.unstored, machine)
+        if event.outcome == "compile":
+            result = self._as_compiled(result, event.lack, event.write_error)
+        elif event.key in self.compiled and self.config.mode == "compile":
+            result = result._replace(outcome="compiled", seconds=self.compiled[event.key])
+        known = self._others.get(name := (event.key, result.function, result.signature))
+        if known is not None and (known.outcome != "loaded" or result.outcome == "loaded"):
+            return None
+        self._others[name] = result
+        return result if result.outcome != "loaded" and self.config.mode != "resolve" else None
+
+    def note_failure(self, named: Named, cause: str) -> Result | None:
+        """Of an import or a workload. Returns its result the first time, as every worker may repeat the failure."""
+        result = Result(named.name, "", "failed", named.where, cause)
+        return result if self._others.setdefault(("", named.name, ""), result) is result else None
+
+    def result(self, item: Item) -> Result:
+        reply = self.replies[item]
+        result = result_for(self.config.manifest, item, reply.outcome, reply.reason, reply.seconds, reply.unstored)
+        # A guess may have compiled it, or another job as a callee, or a worker while it imported.
+        made_elsewhere = result.outcome == "loaded" and any(map(self._was_compiled, reply.keys))
+        if result.outcome == "compiled" or (made_elsewhere and self.config.mode != "resolve"):
+            seconds = max(reply.seconds, sum(self.compiled.get(key, 0) for key in set(reply.keys)))
+            result = self._as_compiled(result._replace(seconds=seconds), Lack("", reply.unstored), reply.write_error)
+        else:
+            result = result._replace(lack=reply.lack)
+        return result._replace(machine=self.config.cuda_arch or "") if reply.target == "cuda" else result
+
+    def others(self) -> list[Result]:
+        """What imports and workloads compiled or loaded beyond the items, and their failures."""
+        listed = {key for reply in list(self.replies.values()) for key in reply.keys} - {""}
+        found = [
+            self._as_compiled(result, Lack()) if result.outcome == "loaded" and self._was_compiled(key) else result
+            for (key, _, _), result in list(self._others.items())
+            if key not in listed
+        ]
+        return [result for result in found if self.config.mode != "resolve" or not result.signature]
+
+    def answered(self) -> list[Item]:
+        return [item for item in self.items if item in self.replies]
+
+    def results(self) -> list[Result]:
+        return [*self.others(), *map(self.result, self.answered())]
+
+    def _was_compiled(self, key: str) -> bool:
+        return bool(key) and (key in self.compiled or key in self._cpu_keys)
+
+    def _as_compiled(self, result: Result, lack: Lack, write_error: str = "") -> Result:
+        """A compile is a failure if the store was meant to have it already, or if writing its entry failed."""
+        if self.config.mode == "stored":
+            return result._replace(outcome="failed", reason=str(lack), lack=lack)
+        if write_error:
+            return result._replace(outcome="failed", reason=f"cannot write to the store: {write_error}")
+        return result._replace(outcome="compiled")
