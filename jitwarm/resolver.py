@@ -123,6 +123,9 @@ def _outcome(verdict: Verdict) -> _Outcome:
     found = look_up(request) if stores.serves(request.label) else Lookup()
     if found.step is not None and "literals" in found.step.entry.meta:
         return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
+    if found.step is not None and "error" in found.step.entry.meta:
+        stored = Reason(f"the store has its {found.step.entry.meta['error']}", "failed-before")
+        return _Outcome("error", request, [stored])
     if found.step is not None:
         return _Outcome("ready" if is_warmed(request) else "load", request, reasons, found.assumed)
     reasons += found.reasons

@@ -29,6 +29,7 @@ from jitwarm.core.notes import Provenance
 from jitwarm.core.protocols import Cache
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
+from jitwarm.linking import failures
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe_type
 from jitwarm.store.chain import stores
@@ -81,6 +82,11 @@ class Attempt(OpenRequest):
             with self._exit:
                 if self._compiling and isinstance(error, errors.ForceLiteralArg):
                     self._save(None, {"literals": sorted(error.requested_args)})
+                elif self._compiling and isinstance(error, Exception) and failures.is_verdict(error):
+                    self.event.raises = type(error).__name__
+                    # A callee's failure is a part of its caller's compile, and a filter's is not the compiler's.
+                    if not self._callers and not failures.may_be_a_warning(self.notes):
+                        self._save(None, {"error": self.event.raises}, error)
         finally:
             self._tell_caller(error)
             self._announce(error)
@@ -113,6 +119,8 @@ class Attempt(OpenRequest):
         except (JitwarmError, errors.ForceLiteralArg, Warning):
             raise
         except Exception as error:
+            if self.event.raises:  # the store has the error that compiling would raise
+                raise
             hooks.hook_failed(
                 "events", self.request.package, faults.contain(error, origins.label(self.request.function))
             )
@@ -185,11 +193,13 @@ class Attempt(OpenRequest):
         except Exception as error:
             self.event.unstored = faults.contain(error, self.request.label)
             return
-        for callee, step in callees:
-            if step.request.existing() is None:
-                # Numba installs the callee in its own way, which opens an attempt that finds the result here.
-                self._linked_callees[callee] = step, results[callee]
-                step.request.run()
+        said = own.entry.blobs.get("callees' warnings")
+        with warning_log.as_given_by_caller(own.packer.loads(said) if said else []):
+            for callee, step in callees:
+                if step.request.existing() is None:
+                    # Numba installs the callee in its own way, which opens an attempt that finds the result here.
+                    self._linked_callees[callee] = step, results[callee]
+                    step.request.run()
         self._install(own, results[slot])
 
     def _linked_by_caller(self) -> tuple[PlannedLoad, Any] | None:
@@ -202,8 +212,11 @@ class Attempt(OpenRequest):
         self.event.outcome, self.event.source = "load", "memory" if step.held else "store"
         self.event.assumed = step.entry.meta["assumed"]
         self.event.saved = step.entry.meta["seconds"]
-        if result is None:  # the compiler had asked for the values of some arguments, so ask again
+        if result is None:  # the compiler had failed, or had asked for the values of some arguments
             self.step, self.notes = step, self.provenance.notes
+            if "error" in step.entry.meta:
+                failure, self.event.raises = step.packer.loads(step.entry.blobs["error"]), step.entry.meta["error"]
+                raise failure
             error = errors.ForceLiteralArg(set(step.entry.meta["literals"]))
             raise error.bind_fold_arguments(lambda args, kws: self.request.owner.fold_argument_types(args, kws)[1])
         self.request.holder(result).jitwarm_provenance = self.provenance
@@ -218,7 +231,7 @@ class Attempt(OpenRequest):
             self._exit.enter_context(taking_notes(self.notes))
             self._exit.enter_context(warning_log.listening())
 
-    def _save(self, result: Any, meta: EntryMeta) -> None:
+    def _save(self, result: Any, meta: EntryMeta, error: Exception | None = None) -> None:
         if not self._compiling or not self._served or not hooks.store_is_on():
             return
         provenance = self.provenance = Provenance(self.request, self.notes, compiling.top_level_label())
@@ -236,11 +249,11 @@ class Attempt(OpenRequest):
                 self._name_helper(provenance, self.graph)
                 meta |= {"seconds": time.perf_counter() - self.event.started, "within": self._unfinished_callees()}
                 with taking_notes(None):
-                    self.saved = saving.save(self.request, result, provenance, self.graph, meta)
-        except Unstorable as error:
-            provenance.unstored = provenance.unstored or str(error)
-        except Exception as error:
-            provenance.unstored = faults.contain(error, self.request.label)
+                    self.saved = saving.save(self.request, result, provenance, self.graph, meta, error)
+        except Unstorable as cause:
+            provenance.unstored = provenance.unstored or str(cause)
+        except Exception as fault:
+            provenance.unstored = faults.contain(fault, self.request.label)
         self.event.unstored, self.event.assumed = provenance.unstored, sorted(self.notes.assumed)
 
     def _name_helper(self, provenance: Provenance, graph: Graph) -> None:
@@ -270,7 +283,7 @@ class Attempt(OpenRequest):
         event.seconds = time.perf_counter() - event.started
         event.key = self.graph.digest if self.graph else ""
         event.wants_literals = isinstance(error, errors.ForceLiteralArg)
-        if error is not None and event.outcome != "refused" and not event.wants_literals:
+        if error is not None and event.outcome != "refused" and not (event.wants_literals or self.step):
             event.outcome = "failed"
         if event.parent is not None:
             event.parent.children.append(event)

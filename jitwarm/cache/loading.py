@@ -20,7 +20,7 @@ from jitwarm.store.chain import stores
 
 
 def link(plan: Plan) -> dict[Hashable, Any]:
-    """The result of every step, none of them installed yet. One that only asks for literals has None."""
+    """The result of every step, none of them installed yet. An entry with no code has None."""
     results = {slot: _result(step) for slot, step in plan.steps.items()}
     for step in plan.steps.values():
         for name, reference in step.references.items():
@@ -38,7 +38,7 @@ def _result(step: PlannedLoad) -> Any:
     with flags.inheriting(step.request.flags):  # making a jitclass's box compiles its getters
         for name, reference in step.references.items():
             references.bind(name, reference)
-    return None if "literals" in step.entry.meta else step.request.load(step.entry.blobs, step.packer)
+    return step.request.load(step.entry.blobs, step.packer) if step.entry.has_code else None
 
 
 def provenance(step: PlannedLoad, first_caller: str) -> Provenance:

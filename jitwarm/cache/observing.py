@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import sys
 from types import FunctionType, ModuleType
@@ -44,7 +45,8 @@ def hook(patches: Patches) -> None:
     if "_toplevel_target_context" in vars(cpu_target):
         for key, result in cpu_target.target_context.cached_internal_func.items():
             if _depends_on_fastmath(result):
-                shared.routine_fastmath.setdefault(_routine_name(*key), (flags.fastmath_of(result.target_context), ""))
+                name = _routine_name(getattr(inspect.getmodule(key[0]), "__name__", None), *key)
+                shared.routine_fastmath.setdefault(name, (flags.fastmath_of(result.target_context), ""))
 
 
 def hook_questions(patches: Patches, typing_context: type, target_context: type) -> None:
@@ -153,7 +155,7 @@ def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: b
     taken = thread.notes
     assert taken is not None
     cells = [cell.cell_contents for cell in impl.__closure__ or ()]
-    name = _routine_name(impl.__code__, sig, type(context.error_model), *cells, *target)
+    name = _routine_name(origins.home(impl), impl.__code__, sig, type(context.error_model), *cells, *target)
     asked = flags.fastmath_of(context)
     # Loaded code may have been the first to need it, and then plain Numba would have that one's version.
     fixed = shared.routine_fastmath[name][0] if cached and name in shared.routine_fastmath else asked
@@ -191,9 +193,10 @@ def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> Functi
     return FunctionType(routine.__code__, namespace, routine.__name__, routine.__defaults__, routine.__closure__)
 
 
-def _routine_name(code: Any, signature: Any, error_model: type, *cells: Any) -> str:
+def _routine_name(module: str | None, code: Any, signature: Any, error_model: type, *cells: Any) -> str:
     texts = [origins.label(cell) if callable(cell) and hasattr(cell, "__name__") else repr(cell) for cell in cells]
-    details = ADDRESS.sub("", f"{signature} {error_model.__name__} {texts}")
+    place = origins.module_name(module), getattr(code, "co_qualname", code.co_firstlineno)
+    details = ADDRESS.sub("", f"{place} {signature} {error_model.__name__} {texts}")
     return f"{code.co_name} {digest(reads(code).digest, details)[:12]}"
 
 

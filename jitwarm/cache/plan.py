@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from jitwarm.cache import helpers, vouching
 from jitwarm.core import faults, notes
 from jitwarm.core.compiling import shared
-from jitwarm.core.entry import Pair, StoreEntry
+from jitwarm.core.entry import Pair, StoreEntry, history_topic
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.notes import Dependency, Notes, RoutineFastmath
@@ -133,11 +133,6 @@ def entries_under_key(request: Request, reader: keys.Reader) -> list[StoreEntry]
     return found
 
 
-def history_topic(request: Request) -> str:
-    """Under this, the store remembers a signature's latest entries, so that a miss can say what has changed."""
-    return f"entries of {request.label}{request.signature}"
-
-
 _IN_USE = Reason("its stored code is in use by an identical function with other objects or state", "twin-in-use")
 _OTHER_EXTENSIONS = Reason("the extensions in use changed", "extension-changed")
 
@@ -238,7 +233,7 @@ class Plan:
                 dependency = packer.loads(pickled)
                 nodes.append(node := found.setdefault(dependency, self.reader.reading(dependency)))
                 if node.digest != digest:
-                    dependency.differs(self.reader)
+                    dependency.differs(self.reader, digest)
                     raise Miss(*_changes(request, entry, [node]) or [_OTHER_EXTENSIONS])
                 if first_readings.nodes.get(dependency, node).digest != digest:
                     raise Miss(Reason(f"what {node.label} reads has changed since an earlier compile", "value-changed"))
@@ -272,7 +267,7 @@ class Plan:
             if (provenance := notes.provenance_of(request, result) or _adopt(request, result, identity)) is None:
                 raise Miss(Reason(f"callee {request.label} was compiled before the store was on", "enabled-late"))
             found = provenance.identity
-        elif request.slot in self._busy:
+        elif request.slot in self._busy or request.has_failed():
             raise Miss()
         elif request.slot in self.steps:
             found = self.steps[request.slot].identity
@@ -298,7 +293,8 @@ class Plan:
         if miss.reasons:
             return list(miss.reasons)
         graph = self.reader.graph_of(request)
-        entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(history_topic(request))]
+        topic = history_topic(request.label, request.signature)
+        entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(topic)]
         found = []
         for entry in filter(None, entries):
             is_code = "dependencies" in entry.blobs
@@ -316,7 +312,7 @@ def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[t
     for kept in prefetched.held.get(key, ()):
         if kept.saved.entry.meta["machine_identity"] == machine.identity:
             yield kept.saved.entry, kept
-    for entry in _variants(key):
+    for entry in _first_copies_first(_variants(key)):
         known[entry.variant] = entry
         if (rank := machine.rank(entry.meta["machine_identity"])) == 0:
             yield entry, None
@@ -328,6 +324,12 @@ def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[t
             reasons.append(Reason(text, "other-machine"))
     for _, variant in sorted(ranked):
         yield known[variant], None
+
+
+def _first_copies_first(entries: Iterator[StoreEntry]) -> Iterator[StoreEntry]:
+    """A caller's code needs the very copy that its callee had, so the same calls must get the same copies each time."""
+    for entry in entries:
+        yield from sorted([entry, *entries], key=lambda each: each.meta["copy"]) if entry.meta["copy"] else [entry]
 
 
 def _variants(key: str) -> Iterator[StoreEntry]:

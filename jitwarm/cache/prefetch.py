@@ -21,6 +21,7 @@ from jitwarm.core.graph import Graph
 from jitwarm.core.registry import backend_for, backends
 from jitwarm.core.request import Request, Types
 from jitwarm.fingerprint import keys
+from jitwarm.linking import failures
 from jitwarm.linking.pickling import stable_name
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe
@@ -49,9 +50,11 @@ def fetch(request: Request, found: Lookup) -> str:
     """
     assert found.plan is not None and found.step is not None
     _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
+    if "error" in found.step.entry.meta and not (request.may_fail or request.optional):
+        raise found.step.packer.loads(found.step.entry.blobs["error"])
     _keep([step.entry for step in found.plan.steps.values() if step.held is None])
     prefetched.signatures.setdefault(request.owner, {})[request.args] = None
-    if "literals" not in found.step.entry.meta:
+    if found.step.entry.has_code:
         request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
     return str(found.step.entry.meta["returns"])
 
@@ -99,8 +102,8 @@ def prepare(*, compiler: bool) -> None:
 
 
 def make_ready(request: Request) -> Any:
-    """Compile or load as a call would, in a worker. Returns the result, which an optional request may lack."""
-    with _may_fail_if_optional(request):
+    """Compile or load as a call would, in a worker. Returns the result, which a request that may fail can lack."""
+    with _failing_if_allowed(request):
         if request.existing() is None:
             check_open(request)
             request.run_fully()
@@ -108,13 +111,13 @@ def make_ready(request: Request) -> Any:
 
 
 @contextmanager
-def _may_fail_if_optional(request: Request) -> Iterator[None]:
+def _failing_if_allowed(request: Request) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         faults.expected(error)
         _refuse_if_literals_are_wanted(request, isinstance(error, errors.ForceLiteralArg))
-        if not request.optional:
+        if not request.optional and not (request.may_fail and failures.is_verdict(error)):
             raise
 
 
@@ -145,9 +148,9 @@ def _choice(label: str, args: Types) -> str:
 def compile_missing(requests: list[Request]) -> str:
     """Compile in this process those that nothing holds. Return why they are not stored, if they are not."""
     unstored = ""
-    for request in requests:
+    for request in (each for each in requests if not each.may_fail):  # Numba would remember the error for good
         found = look_up(request)
-        with _may_fail_if_optional(request):
+        with _failing_if_allowed(request):
             if request.existing() is None and found.step is None and (why := _compile_here(request)):
                 unstored = unstored if request.optional else why
                 if found.key and (store := stores.writable()):

@@ -13,10 +13,11 @@ from numba.core import types
 from jitwarm.cache import helpers, vouching, warning_log
 from jitwarm.cache.completing import Completion
 from jitwarm.cache.loading import returned
-from jitwarm.cache.plan import Saved, history_topic
+from jitwarm.cache.plan import Saved
 from jitwarm.core import origins
+from jitwarm.core.compiling import thread
 from jitwarm.core.digests import digest
-from jitwarm.core.entry import EntryMeta, StoreEntry, compress
+from jitwarm.core.entry import EntryMeta, StoreEntry, compress, history_topic
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, UntrackedInput
 from jitwarm.core.notes import Notes, Provenance, RoutineFastmath, Use
@@ -24,6 +25,7 @@ from jitwarm.core.request import Request
 from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.dependencies import Source
 from jitwarm.fingerprint.ingredients import ingredients
+from jitwarm.linking import failures
 from jitwarm.linking.pickling import EntryPacker, stable_name, without_defaults
 from jitwarm.linking.references import is_inner
 from jitwarm.signature.names import MAIN_MODULES
@@ -33,8 +35,10 @@ from jitwarm.store.chain import stores
 _MOST_COPIES = 16
 
 
-def save(request: Request, result: Any, provenance: Provenance, before: Graph, meta: EntryMeta) -> Saved:
-    """Give `provenance` its identity, and an entry if it can have one. No `result` means that literals are wanted."""
+def save(
+    request: Request, result: Any, provenance: Provenance, before: Graph, meta: EntryMeta, failure: Exception | None
+) -> Saved:
+    """Give `provenance` its identity, and an entry if it can have one. With no `result`, the compiler has raised."""
     notes, reader = provenance.notes, keys.Reader()
     _refuse_if_changed(reader, request, before)
     notes.unobserved |= any(isinstance(use, Use) and use.provenance is None for use in notes.uses.values())
@@ -63,8 +67,12 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
     blobs["notes"] = packer.dumps(([_portable(use) for use in uses], {} if provenance.unstored else notes.references))
     blobs["queries"] = compress(marshal.dumps(sorted(notes.all_queries(), key=repr)))
     blobs["dependencies"] = completion.blob
-    if said := warning_log.portable(notes, callees, [each for each in within if each.helper], graph):
-        blobs["warnings"] = packer.dumps(said)
+    said = warning_log.portable(notes, callees, [each for each in within if each.helper], graph)
+    blobs |= {
+        name: packer.dumps(part) for name, part in zip(("warnings", "callees' warnings"), said, strict=True) if part
+    }
+    if failure is not None:
+        blobs["error"] = packer.dumps(failures.portable(failure, graph))
     if not request.is_numbas_own:
         blobs["ingredients"] = compress(json.dumps(ingredients(graph.nodes)).encode())
     machine = request.machine()
@@ -87,9 +95,9 @@ def save(request: Request, result: Any, provenance: Provenance, before: Graph, m
         "helpers": dict.fromkeys(notes.helpers.keys() - {provenance.helper}, "") | unusual,
     }
     copies = _MOST_COPIES if packer.exclusive or notes.references else 1
-    variants = [digest(state, machine.identity, copy) for copy in range(copies)]
-    unused = next((each for each in variants if (before.digest, each) not in stores.touched), variants[-1])
-    entry = StoreEntry(before.digest, unused, meta, blobs)
+    variants = [digest(state, machine.identity, meta["needs"], copy) for copy in range(copies)]
+    copy = next((n for n, each in enumerate(variants) if (before.digest, each) not in stores.touched), copies - 1)
+    entry = StoreEntry(before.digest, variants[copy], meta | {"copy": copy}, blobs)
     if not provenance.unstored:
         _write(request, provenance, entry)
     return Saved(entry, graph)
@@ -130,8 +138,8 @@ def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
         return
     provenance.entry = entry.key, entry.variant
     stores.touched.add(provenance.entry)
-    if not request.is_numbas_own:
-        store.remember(history_topic(request), provenance.entry)
+    if len(thread.open) == 1 or not request.is_numbas_own:
+        store.remember(history_topic(request.label, request.signature), provenance.entry)
 
 
 def _refuse_if_changed(reader: keys.Reader, request: Request, before: Graph) -> None:

@@ -22,12 +22,15 @@ from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import extensions
 from jitwarm.linking import places
 
+_Stored = list[tuple[Any, ...]]
+
 
 class _Heard(Part):
     def __init__(self) -> None:
         self.helpers: set[str] = set()  # those whose warnings this process has had
         self.by_intrinsics: dict[str, list[CompilerWarning]] = {}
         self.names: dict[tuple[Any, ...], str] = {}  # of the intrinsics that have warned, by template and types
+        self.by_caller: dict[str, CompilerWarning] = {}  # by text, while a caller's callees are being loaded
 
 
 _heard = process.add(_Heard())
@@ -92,8 +95,8 @@ def _note(message: Any, category: Any, file: str, line: int, module: str) -> Non
 
 def portable(
     notes: Notes, callees: Iterable[Provenance], helpers: Iterable[Provenance], graph: Graph
-) -> list[tuple[Any, ...]]:
-    """To be pickled. Numba gives a callee's warnings again in its caller, and a load does too, so those stay out.
+) -> tuple[_Stored, _Stored]:
+    """To be pickled: the compile's own warnings, and those of its callees with the places that it gave them.
 
     A helper's are all kept, though this compile may not have been the one that heard them.
     """
@@ -104,19 +107,30 @@ def portable(
         if said.text not in once or said.helper in _heard.by_intrinsics:
             once[said.text] = said
     kept = *once.values(), *(said for said in notes.warnings if said.text not in once)
-    return [
-        (
-            said.category,
-            places.portable_text(said.text, graph.nodes),
-            places.portable_place(said.module, said.file, said.line, graph.nodes),
-            said.helper,
-        )
-        for said in kept
-        if said.text not in theirs
-    ]
+
+    def stored(said: CompilerWarning) -> tuple[Any, ...]:
+        place = places.portable_place(said.module, said.file, said.line, graph.nodes)
+        return said.category, places.portable_text(said.text, graph.nodes), place, said.helper
+
+    own, of_callees = (
+        (each for each in kept if each.text not in theirs),
+        (e for e in notes.warnings if e.text in theirs),
+    )
+    return list(map(stored, own)), list(map(stored, of_callees))
 
 
-def restored(stored: list[tuple[Any, ...]]) -> list[CompilerWarning]:
+@contextmanager
+def as_given_by_caller(stored: _Stored) -> Iterator[None]:
+    """Numba collects a callee's warnings, and gives them again with the place of the call."""
+    outer = _heard.by_caller
+    try:
+        _heard.by_caller = {said.text: said for said in restored(stored)} | outer
+        yield
+    finally:
+        _heard.by_caller = outer
+
+
+def restored(stored: _Stored) -> list[CompilerWarning]:
     return [CompilerWarning(kind, text, file, line, module, by) for kind, text, (module, file, line), by in stored]
 
 
@@ -124,7 +138,7 @@ def reissue(heard: list[CompilerWarning]) -> None:
     """A helper's only if it has not been compiled or loaded before."""
     new = [said for said in heard if said.helper not in _heard.helpers and said.helper not in known.settings]
     _heard.helpers.update(said.helper for said in new if said.helper)
-    for said in new:
+    for said in (_heard.by_caller.get(each.text, each) for each in new):
         module = sys.modules.get(said.module)
         registry = vars(module).setdefault("__warningregistry__", {}) if module else None
         file = getattr(module, "__file__", None) or said.file

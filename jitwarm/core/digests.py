@@ -8,3 +8,8 @@ import hashlib
 def digest(*parts: object) -> str:
     """32 hex digits for values whose `repr` is the same in every process."""
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+def signature_digest(text: str) -> str:
+    """It stands for a signature that holds text which must not be written down. A digest stands for itself."""
+    return text if text.startswith("#") else f"#{digest(text)[:16]}"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import zlib
 from typing import NamedTuple, TypedDict
 
+from jitwarm.core.digests import signature_digest
+
 Pair = tuple[str, str]
 """An entry's key and its variant, which together name it."""
 
@@ -30,10 +32,17 @@ class EntryMeta(TypedDict, total=False):
     assumed_by_pattern: list[str]  # those of them that are its own, and not a callee's
     helpers: dict[str, str]  # Numba's own helpers in it, each with the digest of its settings if they are not the key's
     exclusive: bool  # the code has state of its own, so only one function in a process can use it
+    copy: int  # identical functions that cannot share code each take the first copy that is free
     within: list[str]  # the keys of the unfinished compiles that it calls back into
     threads: bool  # compiling it starts Numba's thread pool
     literals: list[int]  # there is no code: the compiler asked for the values of these arguments
+    error: str  # there is no code: the compiler raised an error of this class
     symbol: str  # of a ufunc's wrapper
+
+
+def history_topic(function: str, signature: str) -> str:
+    """Under this, the store remembers a signature's latest entries. They can then be found without their key."""
+    return f"entries of {function}{signature_digest(signature)}"
 
 
 def compress(data: bytes) -> bytes:
@@ -46,6 +55,10 @@ class StoreEntry(NamedTuple):
     variant: str
     meta: EntryMeta
     blobs: dict[str, bytes]
+
+    @property
+    def has_code(self) -> bool:
+        return "literals" not in self.meta and "error" not in self.meta
 
     @property
     def needs(self) -> list[Pair]:

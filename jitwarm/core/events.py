@@ -43,6 +43,7 @@ class Event:
         self.options = options_of(request)
         self.key = ""  # in the store, if that is on
         self.wants_literals = False  # the compiler answered that it needs the values of some arguments
+        self.raises = ""  # the class of the error with which Numba rejects it, in a compile or from the store
         self.function = request.label
         self.signature = request.signature
         self.kind = request.kind
@@ -64,6 +65,16 @@ class Event:
         self.manifest_lines = ""  # for a miss: the entry that would cover it
         self.advice = ""  # for a miss: what to do about it, as the end of a sentence
         self.details: dict[str, object] = {}  # for an integration's own marks
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the compiler has run to its verdict, which may be an error."""
+        return self.outcome == "compile" or (self.outcome == "failed" and bool(self.raises))
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the signature has its code or its error, from a compile or a load."""
+        return (self.compiled or self.outcome == "load") and not self.wants_literals
 
     def walk(self) -> Iterator[Event]:
         yield self

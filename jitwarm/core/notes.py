@@ -69,8 +69,8 @@ class Dependency:
     def read(self, reader: Any, node: Node) -> None:
         raise NotImplementedError
 
-    def differs(self, reader: Any) -> None:
-        """A lookup has found an entry that was compiled with another value."""
+    def differs(self, reader: Any, digest: str) -> None:
+        """A lookup has found an entry that was compiled with another value, which has this digest."""
 
     def loaded(self, node: Node) -> None:
         """The entry has been installed with this reading. Leave behind what Numba would remember of a compile."""

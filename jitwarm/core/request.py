@@ -79,6 +79,7 @@ class Request(ABC):
     unstorable = ""  # why no request of this kind is stored
     in_place = False  # it can be made ready only by compiling it in the program's own process, for good
     optional = False  # it only comes along with a listed signature, so its failure is no fault
+    may_fail = False  # a manifest lists it with `fails`, so the compiler's error is all that there is to store
 
     def __init__(self, owner: Any, args: Types, return_type: Any = None, flags: Flags | None = None) -> None:
         self.owner = owner  # the callable
@@ -136,6 +137,10 @@ class Request(ABC):
     @abstractmethod
     def existing(self) -> Any:
         """The result for this signature, if it is in memory."""
+
+    def has_failed(self) -> bool:
+        """Whether Numba remembers an error for this signature, and will not compile it again."""
+        return False
 
     @abstractmethod
     def nearest(self) -> Types | None:

@@ -33,6 +33,7 @@ from jitwarm.fingerprint.ingredients import SETTINGS
 from jitwarm.fingerprint.keys import ADDRESS, Reader
 from jitwarm.fingerprint.walk import ABSENT, global_value
 from jitwarm.numba_api import compiler_state
+from jitwarm.signature.names import importable_name
 
 
 class _FirstReadings(Part):
@@ -226,6 +227,18 @@ class TypeClass(Dependency):
 
     def read(self, reader: Reader, node: Node) -> None:
         reader.fact(node, "class", self.cls, False)
+
+
+@dataclass(frozen=True)
+class Importable(Dependency):
+    """Numba pickles a class by its name if that finds it, which it does not once the class's module is reloaded."""
+
+    cls: type
+    is_optional = True
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label = origins.label(self.cls)
+        node.facts["its name finds it"] = str(importable_name(self.cls) is not None)
 
 
 @dataclass(frozen=True)

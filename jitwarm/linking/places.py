@@ -16,7 +16,10 @@ from jitwarm.fingerprint.bytecode import nested_code, reads
 from jitwarm.fingerprint.walk import code_by_name
 
 # Numba writes a place as `File "path", line 3`, or as `path (3)` with perhaps a column.
-_IN_TEXT = re.compile(r'(?<=File ")(?P<file>[^"\n]+)", line (?P<line>\d+)|(?<= on )(?P<path>.+?) \((?P<number>\d+)')
+_IN_TEXT = re.compile(
+    r'(?<=File ")(?P<file>[^"\n]+)", line (?P<line>\d+)'
+    r"|(?<= (?:on|at) )(?P<path>(?:(?! (?:on|at) ).)+?) \((?P<number>\d+)"
+)
 
 
 class SourceLine(NamedTuple):

@@ -34,6 +34,7 @@ from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import addresses, instances
+from jitwarm.fingerprint.dependencies import Importable, note
 from jitwarm.linking import pickling, places
 
 # Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
@@ -336,6 +337,7 @@ def _pickle(original: Original, api: Any, value: Any) -> Any:
             return None  # Numba's own pickle holds a copy of these too
         if isinstance(thing, type) and pickling.stable_name(thing) and not hasattr(thing, "class_type"):
             if not origins.is_toolchain(thing):
+                note(Importable(thing))
                 _name(Reference("object", thing))  # Numba unpickles it once, so the code cannot serve a reloaded class
             return None
         if _MARKER not in api.module.globals:

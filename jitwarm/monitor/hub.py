@@ -29,7 +29,7 @@ class _Announcer(Subscriber, Part):
     def finished(self, event: Event, request: Request) -> None:
         statistics.note(event)
         # What cannot be stored has a warning of its own, and no warm-up would have helped.
-        event.unwarmed &= event.outcome == "compile" and not (event.unstored or event.wants_literals)
+        event.unwarmed &= event.compiled and not (event.unstored or event.wants_literals)
         if event.outcome == "interpreted":  # a loop may call it thousands of times before its code is ready
             level = logging.WARNING if self._is_new("interpreted", event.function, event.signature) else logging.DEBUG
         elif event.miss or event.unwarmed:
@@ -38,13 +38,13 @@ class _Announcer(Subscriber, Part):
             level = logging.DEBUG if event.outcome == "load" else logging.INFO
         if logger.isEnabledFor(level):
             _log(level, _describe(event), event)
-        if event.outcome == "compile":
+        if event.compiled:
             self._warn_of_unstored(event)
 
     def _warn_of_unstored(self, top: Event) -> None:
         # A helper of Numba's is stored as a part of its caller, and a fault of jitwarm's has had its own warning.
         for event in top.walk():
-            if event.unstored and event.outcome == "compile" and (event is top or not event.helper):
+            if event.unstored and event.compiled and (event is top or not event.helper):
                 cause = root_cause(event.unstored)
                 if not cause.startswith(faults.FAILED_ON) and self._is_new("unstored", cause):
                     _log(logging.WARNING, f"{event.function} cannot be stored: {event.unstored} [not-stored]", top)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -72,8 +71,8 @@ class Replayed(Dependency):
     def again(self, reader: Reader, run: Run) -> None:
         raise NotImplementedError
 
-    def differs(self, reader: Reader) -> None:
-        reader.answers.setdefault(Replayed, Counter())[self.label, self.visible_state] += 1
+    def differs(self, reader: Reader, digest: str) -> None:
+        reader.answers.setdefault((Replayed, self.label, self.visible_state), set()).add(digest)
 
 
 @dataclass(frozen=True)

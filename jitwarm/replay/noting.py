@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -82,7 +81,7 @@ def _end(call: Any, run: Run) -> tuple[Any, Node]:
         run.notes.unstorable = str(error) if type(error) is Unstorable else faults.contain(error, call.label)
     if any(each and each.digest != node.digest for each in (reader.answers.get(call), notes.dependencies.get(call))):
         run.unreliable = notes.dependencies.get(call, node).answer.unreliable = "it gives other code at each call"
-    elif reader.answers.get(Replayed, Counter())[call.label, call.visible_state] >= _MOST_MISMATCHES:
+    elif len(reader.answers.get((Replayed, call.label, call.visible_state), ())) >= _MOST_MISMATCHES:
         run.unreliable = f"it has given other code in each of {_MOST_MISMATCHES} processes"
     elif not runs.memos_of_replies.isdisjoint(run.state.memos):
         run.unreliable = "it keeps what Numba has compiled for it in a cache of its own"

@@ -15,9 +15,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
 from jitwarm.cache.attempt import Attempt
+from jitwarm.cache.plan import look_up
 from jitwarm.core import faults, notes, origins
 from jitwarm.core.backend import Recipe, Resolve, Verdict
-from jitwarm.core.compiling import shared, thread
+from jitwarm.core.compiling import shared, taking_notes, thread
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.protocols import CompileResult
@@ -52,12 +53,34 @@ def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
         elif (result := dispatcher.overloads.get(args)) is not None and dispatcher._can_compile:
             _note_use(dispatcher, args)
             return result.entry_point
-        if not dispatcher._can_compile or (args, return_type) in dispatcher._compiler._failed_cache:
+        if has_failed := (args, return_type) in dispatcher._compiler._failed_cache:
+            _note_earlier_failure(dispatcher, args, return_type)
+        if has_failed or not dispatcher._can_compile:
             with swapped(dispatcher, "_cache", NullCache()):
                 return original(dispatcher, signature)
         attempt = Attempt(JitRequest(dispatcher, args, return_type), dispatcher._cache)
-        with attempt, swapped(dispatcher, "_cache", attempt):
-            return original(dispatcher, signature)
+        try:
+            with attempt, swapped(dispatcher, "_cache", attempt):
+                return original(dispatcher, signature)
+        except errors.TypingError as error:
+            if attempt.step is not None:  # Numba remembers only the errors of its own compiles
+                dispatcher._compiler._failed_cache[args, return_type] = error
+            failed = attempt.request.flags, attempt.graph and attempt.graph.digest, attempt.notes
+            vars(dispatcher._compiler).setdefault("jitwarm_failures", {})[args, return_type] = failed
+            raise
+
+
+def _note_earlier_failure(dispatcher: Dispatcher, args: Types, return_type: Any) -> None:
+    """Numba raises a callee's error again without compiling. The caller then depends on all that the callee read."""
+    if (taken := thread.notes) is None:
+        return
+    failures = vars(dispatcher._compiler).get("jitwarm_failures", {})
+    inherited, key, its_notes = failures.get((args, return_type), (None, None, notes.Notes()))
+    taken.absorb(its_notes)
+    if not (request := JitRequest(dispatcher, args, return_type, inherited)).is_numbas_own:
+        with taking_notes(None):
+            if not key or look_up(request).key != key:
+                taken.unstorable = f"its callee {request.label} failed to compile earlier, with other values"
 
 
 def _note_use(dispatcher: Dispatcher, args: Types) -> None:

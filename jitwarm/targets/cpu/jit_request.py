@@ -111,6 +111,9 @@ class JitRequest(CpuRequest):
     def ready(self) -> list[Types]:
         return list(self.owner.overloads)
 
+    def has_failed(self) -> bool:
+        return (self.args, self.return_type) in self.owner._compiler._failed_cache
+
     def existing(self) -> Any:
         return None if is_offered(self.owner, self.args) else self.owner.overloads.get(self.args)
 

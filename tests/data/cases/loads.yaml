@@ -524,3 +524,119 @@ cython-metaclass-in-extension:
     - store-fault
   - prints: '1'
     warm: true
+old-enum-after-an-edit-and-reload:
+  files:
+    lib.py: |
+      import enum
+      class Mode(enum.Enum):
+          FAST = 1
+          SAFE = 2
+    main.py: |
+      import importlib, sys, lib
+      @njit
+      def same(m): return m
+      mode = lib.Mode.FAST
+      if "edit" in sys.argv:
+          text = open("lib.py").read()
+          open("lib.py", "w").write(text.replace("FAST = 1", "FAST = 2").replace("SAFE = 2", "SAFE = 1"))
+          importlib.reload(lib)
+      print(same(mode).name)
+  steps:
+  - {prints: FAST}
+  - {prints: FAST, warm: true}
+  - {prints: FAST, args: edit}
+old-tuple-after-an-edit-and-reload:
+  files:
+    lib.py: |
+      import collections
+      P = collections.namedtuple("P", "x y")
+    main.py: |
+      import importlib, sys, lib
+      @njit
+      def same(p): return p
+      p = lib.P(1, 2)
+      if "edit" in sys.argv:
+          text = open("lib.py").read()
+          open("lib.py", "w").write(text.replace("x y", "x y z"))
+          importlib.reload(lib)
+      print(same(p))
+  steps:
+  - {prints: 'P(x=1, y=2)'}
+  - {prints: 'P(x=1, y=2)', warm: true}
+  - {prints: 'P(x=1, y=2)', args: edit}
+old-structref-after-a-reload:
+  files:
+    lib.py: |
+      from numba.experimental import structref
+      @structref.register
+      class ST(numba.types.StructRef): pass
+      class S(structref.StructRefProxy): pass
+      structref.define_proxy(S, ST, ["v"])
+    main.py: |
+      import importlib, sys, lib
+      @njit
+      def same(s): return s
+      s = lib.S(1.0)
+      if "reload" in sys.argv: importlib.reload(lib)
+      print(type(same(s)) is type(s))
+  steps:
+  - {prints: 'True'}
+  - {prints: 'True', warm: true}
+  - {prints: 'True', args: reload}
+twin-closures-passed-to-a-solver:
+  files:
+    main.py: |
+      data = np.arange(12.).reshape(2, 6)
+      def make(column):
+          @njit
+          def rhs(i): return column[i]
+          return rhs
+      @njit
+      def solve(f): return f(0) + f(1)
+      fs = [make(data[:, k]) for k in range(6)]
+      print(sum(f(0) for f in fs), solve(fs[2]), solve(fs[4]))
+  steps:
+  - {prints: 15.0 10.0 14.0}
+  - {prints: 15.0 10.0 14.0, warm: true}
+twin-objmode-closures-and-a-caller:
+  files:
+    main.py: |
+      def wrap(callback):
+          @njit
+          def f(x):
+              with numba.objmode(y="f8"): y = callback(x)
+              return y
+          return f
+      a, b, c, d = [wrap(lambda x, k=k: x * k) for k in range(4)]
+      @njit
+      def use(x): return b(x) + 10 * c(x)
+      print(a(1.0), d(1.0), use(1.0))
+  steps:
+  - {prints: 0.0 3.0 21.0}
+  - {prints: 0.0 3.0 21.0, warm: true}
+fallback-after-typing-error:
+  files:
+    main.py: |
+      @njit
+      def mean(a): return np.mean(a, axis=0)
+      a = np.ones((2, 2))
+      try: print(mean(a))
+      except numba.TypingError: print(mean.py_func(a))
+  steps:
+  - {prints: '[1. 1.]'}
+  - {prints: '[1. 1.]', warm: true}
+warning-of-a-callee-names-the-call:
+  files:
+    main.py: |
+      import os, warnings
+      @njit(parallel=True)
+      def p(x): return x + 1
+      @njit
+      def f(x): return p(x)
+      with warnings.catch_warnings(record=True) as caught:
+          warnings.simplefilter("always")
+          f(1)
+      print([os.path.basename(each.filename) for each in caught])
+  steps:
+  - {prints: "['main.py']"}
+  - {prints: "['main.py']", warm: true}

@@ -1,0 +1,49 @@
+"""Compiles that fail. Libraries probe for types by catching the error, so it is stored, and a load raises it again."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from numba.core import errors
+from numba.core.ir import Loc
+
+from jitwarm.core.graph import Graph
+from jitwarm.core.notes import Notes
+from jitwarm.linking import places
+
+# These say that Numba cannot compile the code. Any other error may be the machine's, or that of the moment.
+_VERDICTS = errors.TypingError, errors.UnsupportedError, getattr(errors, "UnsupportedBytecodeError", errors.TypingError)
+
+
+def is_verdict(error: BaseException | None) -> bool:
+    return isinstance(error, _VERDICTS)
+
+
+def may_be_a_warning(notes: Notes) -> bool:
+    """A filter can turn a warning into an error, which older releases of Numba report as a failure to type."""
+    return bool(notes.warnings) and any(action == "error" for action, *_ in warnings.filters)
+
+
+def portable(error: Exception, graph: Graph) -> object:
+    """It unpickles as the same error, with the files and lines that the functions have then."""
+
+    def moved(value: Any) -> object:
+        if type(value) is Loc:
+            return places.Late(_loc, places.portable_place("", value.filename, value.line, graph.nodes), value.col)
+        if type(value) in (list, tuple):
+            return type(value)(map(moved, value))
+        return places.portable_text(value, graph.nodes) if isinstance(value, str) else value
+
+    return places.Late(_rebuilt, type(error), moved(error.args), {k: moved(v) for k, v in vars(error).items()})
+
+
+def _loc(place: tuple[str, str, int], column: int | None) -> Loc:
+    return Loc(*place[1:], column)
+
+
+def _rebuilt(kind: type[Exception], args: tuple[Any, ...], attributes: dict[str, Any]) -> Exception:
+    error = kind.__new__(kind)  # its constructor would add to the text
+    error.args = args
+    vars(error).update(attributes)
+    return error
