@@ -92,6 +92,11 @@ def activate() -> None:
     from jitwarm.core.paths import shortened
     from jitwarm.runtime import session
 
+    if folder := settings.text("WORKLOAD"):
+        from jitwarm.build.workers import running
+
+        running.join(folder)
+        return
     settings.pin_paths()
     on_miss = chosen(None, strict=settings.flag("STRICT"))
     for folder in settings.spools():
@@ -111,6 +116,8 @@ def activate() -> None:
 
 
 def _is_wanted() -> bool:
+    if settings.text("WORKLOAD"):  # a worker has set it, for the processes that its workload starts
+        return "jitwarm.build.workers.main" not in sys.modules
     return bool(settings.flag("ENABLE") or settings.text("ON_MISS") or settings.manifests() or settings.spools())
 
 

@@ -37,7 +37,7 @@ from jitwarm.build.workers.protocol import (
     WorkerEvent,
 )
 from jitwarm.core.reasons import printable
-from jitwarm.manifest.model import Named
+from jitwarm.manifest.model import Named, Workload
 from jitwarm.manifest.resolve import find
 from jitwarm.store import upkeep
 from jitwarm.store.disk import Store
@@ -59,7 +59,7 @@ class Build:
         scheduler: Scheduler,
         *,
         imports: Iterable[Named] = (),
-        workloads: Iterable[Named] = (),
+        workloads: Iterable[Workload] = (),
         executor: Executor | None = None,
         on_result: Callable[[Result], None] = lambda result: None,
         cpu_keys: set[str] | None = None,
@@ -68,7 +68,7 @@ class Build:
         self.ledger = Ledger(config, items, set() if cpu_keys is None else cpu_keys)
         self._scheduler, self._on_result = scheduler, on_result
         self._listed: dict[Step, Named] = {ImportModule(each.name): each for each in imports}
-        self._listed |= {RunWorkload(each.name): each for each in workloads}
+        self._listed |= {RunWorkload(config.manifest.workloads.index(each)): each for each in workloads}
         self._config = config._replace(setup=self._setup())
         self._workload_events: dict[Step, list[WorkerEvent]] = {}
         self._compiled_here: set[str] = set()  # by forks of the pool's one import, which therefore cannot prove them
@@ -89,11 +89,12 @@ class Build:
 
     def _setup(self) -> tuple[Step, ...]:
         entries = {number: self.ledger.config.manifest.entries[number] for number, _ in self.ledger.items}
+        scripts = self.ledger.config.manifest.scripts
         modules = [step.name for step in self._listed if isinstance(step, ImportModule)]
         modules += [name for entry in entries.values() for name in find.modules(entry) if name != "__main__"]
         steps: list[Step] = [ImportModule(name) for name in dict.fromkeys(modules)]
-        steps += [DefineFunction(number) for number, entry in entries.items() if entry.script and not entry.capture]
-        return tuple(steps)
+        rebuilt = {n for n, each in entries.items() if each.script or not scripts.keys().isdisjoint(find.modules(each))}
+        return *steps, *(DefineFunction(number) for number in sorted(rebuilt) if not entries[number].capture)
 
     def _plan_guesses(self) -> Guesses | None:
         config = self._config
@@ -111,20 +112,24 @@ class Build:
     def run(self, *, all_missing: bool = False) -> None:
         """`all_missing` says that the caller has looked for the items already."""
         try:
-            missing = self.ledger.items
+            entries = self._config.manifest.entries
+            by_name = [item for item in self.ledger.items if entries[item[0]].made_at_run_time]
+            missing = [item for item in self.ledger.items if not entries[item[0]].made_at_run_time]
             is_empty = not self._config.sources and not (self._store and os.path.isdir(self._store.folder.entries))
             if probes := not (all_missing or is_empty or self._remote or self._config.mode == "resolve"):
-                self._scheduler.wait([self._scheduler.add(self._probe, priority=math.inf)])
+                self._scheduler.wait([self._scheduler.add(functools.partial(self._probe, missing), priority=math.inf)])
                 missing = [item for item in missing if item not in self.ledger.replies]
             self._scheduler.wait(self._add_tasks(missing, has_imported=probes))
             self._scheduler.wait(list(self._expedited.values()))
+            if by_name:  # last, since a workload may have built them
+                self._scheduler.wait([self._add_job(list(map(MakeReady, by_name)), 0)])
             if self._config.mode == "compile":
                 self._build_both_orders()
                 self._finish()
         finally:
             self.stop()
 
-    def _probe(self) -> None:
+    def _probe(self, left: list[Item]) -> None:
         """Give the ledger a reply for each item that loads as if it were the first. Nothing but imports may compile."""
 
         def loading(items: list[Item]) -> set[Item]:
@@ -134,7 +139,6 @@ class Build:
         if self._config.setup:
             self._pool.start()
         # An earlier item may have given a callee other flags than a later one needs, so the rest get a new round.
-        left = self.ledger.items
         while loaded := loading(left):
             left = [item for item in left if item not in loaded]
         # Or the later one has loaded only because an earlier item set a callee's flags.
@@ -243,11 +247,11 @@ class Build:
     def _note_event(self, step: Step, event: WorkerEvent) -> Result | None:
         self.ledger.note_keys(event)
         self._compiled_here.update(event.compiled_keys)
+        if is_workload := isinstance(step, RunWorkload):
+            self._workload_events.setdefault(step, []).append(event)
         if not event.is_result:
             return None
         self._import_compiled |= event.outcome == "compile"
-        if is_workload := isinstance(step, RunWorkload):
-            self._workload_events.setdefault(step, []).append(event)
         machine = self._config.cuda_arch if event.target == "cuda" and not is_workload else ""
         result = self.ledger.note_other(event, self._listed[step].where if step in self._listed else "", machine or "")
         # A function with explicit signatures compiles as it is defined. If it is listed, it is announced as an item.
@@ -263,6 +267,7 @@ class Build:
         if step.only_loads and not _has_loaded(reply):
             return None
         self.ledger.replies[step.item], self.ledger.choices[step.item] = reply, reply.choices
+        self.ledger.used_entries.update(reply.used_entries)
         if self._store and reply.outcome == "compiled":
             jobs.remember_duration(self._store, self._config.manifest, step.item, reply.seconds)
         return self.ledger.result(step.item)
@@ -271,7 +276,10 @@ class Build:
         """Of an import or a workload."""
         cause = reply.error if isinstance(reply, Done) else reply.cause if isinstance(reply, Crashed) else ""
         if not cause and isinstance(step, RunWorkload) and self._config.mode == "compile":
-            workloads.remember(self._config, step.name, self._workload_events.get(step, []))
+            config, events = self._config, self._workload_events.get(step, [])
+            seen = (workloads.Seen(each.function, each.signature, each.listing, each.key) for each in events)
+            path = [*config.manifest.paths, *config.sys_path]
+            workloads.remember(config.stores(), config.manifest.workloads[step.number], path, seen)
         return self.ledger.note_failure(self._listed[step], cause) if cause and step in self._listed else None
 
 

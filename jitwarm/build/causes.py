@@ -18,10 +18,13 @@ class Lack(NamedTuple):
 
     changes: str = ""  # what differs from an earlier entry of the same signature
     unstorable: str = ""
+    last_build: str = ""  # why the latest `jitwarm warm` did not store it
 
     def __str__(self) -> str:
         if self.unstorable:
             return f"it would compile, since it cannot be stored: {self.unstorable}"
+        if self.last_build:
+            return f"it is not in the store, and the last `jitwarm warm` said: {self.last_build}"
         return "it is not in the store" + (f": {self.changes}" if self.changes else "")
 
 

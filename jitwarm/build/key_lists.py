@@ -43,8 +43,10 @@ def fetch(manifest: Manifest) -> None:
 
 
 def _has_unforeseeable_keys(manifest: Manifest) -> bool:
-    late = (not entry.signatures or "__main__" in find.modules(entry) for entry in manifest.entries)
-    return bool(manifest.imports or manifest.workloads or any(late))
+    late = (
+        not each.signatures or each.made_at_run_time or "__main__" in find.modules(each) for each in manifest.entries
+    )
+    return bool(manifest.imports or manifest.workloads or manifest.scripts or any(late))
 
 
 def _topic(manifest: Manifest) -> str:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from jitwarm.build.causes import Lack
 from jitwarm.build.items import Item
+from jitwarm.core import patterns
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve import find
@@ -78,6 +79,13 @@ class WarmReport:
 
     def settle(self, results: list[Result], seconds: float) -> None:
         self._settled, self.seconds, self._so_far = results, seconds, None
+
+    def excuse(self, ignored: Sequence[str]) -> None:
+        """Count as skipped the failures of the functions that match these patterns."""
+        dotted = [each.replace(":", ".") for each in ignored]  # a manifest may write `geo.f` for `geo:f`
+        for number, result in enumerate(self._settled if ignored else ()):
+            if result.outcome == "failed" and patterns.matches(result.function, dotted):
+                self._settled[number] = result._replace(outcome="skipped", reason=f"it is ignored; {result.reason}")
 
     @property
     def results(self) -> list[Result]:

@@ -131,6 +131,7 @@ def _entry(fields: dict[str, Any], folder: str) -> Entry:
         defaults=tuple(fields["defaults"]) if "defaults" in fields else None,
         script=script,
         capture=capture,
+        fails=bool(fields.get("fails")),
     )
 
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
 import os
 from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, NamedTuple
 
-from jitwarm.core.faults import tolerate
+from jitwarm.core.digests import digest
+from jitwarm.manifest.model import Workload
+from jitwarm.manifest.resolve import source_digests
 from jitwarm.store.disk import Store
 
 if TYPE_CHECKING:
-    from jitwarm.build.workers.protocol import WorkerConfig, WorkerEvent
     from jitwarm.store.fetching import Fetcher
 
 
@@ -26,26 +25,25 @@ class Seen(NamedTuple):
     key: str
 
 
-def _topic(name: str, search_path: list[str]) -> str:
-    """The topic of a workload's hint. It has a digest of the source, so that an edited workload runs again."""
-    file, path = name, search_path
-    for part in () if os.path.isabs(name) else name.partition(":")[0].split("."):
+def _topic(workload: Workload, search_path: list[str]) -> str:
+    """A program runs an edited workload again, so the topic has a digest of its file. It never runs a command."""
+    if workload.command:
+        return f"workload {digest(workload.command)}"
+    file, path = workload.name, search_path
+    for part in () if os.path.isabs(file) else workload.name.partition(":")[0].split("."):
         if spec := PathFinder.find_spec(part, path):  # unlike `importlib.util.find_spec`, it imports no package
             file, path = spec.origin or "", list(spec.submodule_search_locations or ())
-    content = b""
-    with tolerate(OSError), io.open(file, "rb") as source:
-        content = source.read()
-    return f"workload {os.path.basename(name)} {hashlib.sha256(content).hexdigest()}"
+    return f"workload {os.path.basename(workload.name)} {source_digests.of_bytes(file)}"
 
 
-def remember(config: WorkerConfig, name: str, events: list[WorkerEvent]) -> None:
-    seen = [Seen(each.function, each.signature, each.listing, each.key) for each in events]
-    for store in config.stores():
-        store.remember(_topic(name, [*config.manifest.paths, *config.sys_path]), seen)
-
-
-def recall(stores: Iterable[Store | Fetcher], name: str, search_path: list[str]) -> list[Seen] | None:
+def remember(stores: Iterable[Store], workload: Workload, search_path: list[str], seen: Iterable[Seen]) -> None:
+    distinct = list(dict.fromkeys(seen))
     for store in stores:
-        for value in store.recall(_topic(name, search_path)):
+        store.remember(_topic(workload, search_path), distinct)
+
+
+def recall(stores: Iterable[Store | Fetcher], workload: Workload, search_path: list[str]) -> list[Seen] | None:
+    for store in stores:
+        for value in store.recall(_topic(workload, search_path)):
             return [Seen(*each) for each in value]
     return None

@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 
 from jitwarm.cache import vouching
 from jitwarm.core import origins, settings
+from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node, UntrackedInput
 from jitwarm.core.notes import Dependency, Notes, Provenance, Use
@@ -161,7 +162,8 @@ class Completion:
         elif run.state and run.state.change:
             self._refuse(node, f"{call.label} changes {run.state.change}, so a load must not run it again")
         else:
-            if run.state and settings.is_worker() and not run.unreliable:  # no program can see this further run
+            is_warming = settings.is_worker() or thread.journal is not None  # a call of the program's runs it only once
+            if run.state and is_warming and not run.unreliable:
                 run.unreliable = "" if call.replay(self._reader).digest == node.digest else "its replay differs"
             if not run.unreliable:
                 return True

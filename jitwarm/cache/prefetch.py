@@ -148,7 +148,7 @@ def _choice(label: str, args: Types) -> str:
 def compile_missing(requests: list[Request]) -> str:
     """Compile in this process those that nothing holds. Return why they are not stored, if they are not."""
     unstored = ""
-    for request in (each for each in requests if not each.may_fail):  # Numba would remember the error for good
+    for request in requests:
         found = look_up(request)
         with _failing_if_allowed(request):
             if request.existing() is None and found.step is None and (why := _compile_here(request)):

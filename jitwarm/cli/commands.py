@@ -9,7 +9,7 @@ import sys
 import click
 
 from jitwarm import __version__, activation
-from jitwarm.cli import program
+from jitwarm.cli import command_line
 from jitwarm.core.errors import JitwarmError
 
 _NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
@@ -60,4 +60,4 @@ def invoke() -> None:
             record(sys.argv[2:])
         commands(prog_name="jitwarm")
     except JitwarmError as error:
-        program.fail(error)
+        command_line.fail(error)

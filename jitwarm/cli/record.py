@@ -9,14 +9,15 @@ import subprocess
 import sys
 from typing import NoReturn
 
-from jitwarm.cli import program
+from jitwarm.cli import command_line
 from jitwarm.core import settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
 from jitwarm.manifest.model import Manifest
-from jitwarm.recording import recorder
+from jitwarm.recording import recorder, workload
+from jitwarm.recording.choosing import Options
 
 USAGE = """\
 Usage: jitwarm record -o MANIFEST [OPTIONS] SCRIPT|-m MODULE [ARGS]...
@@ -25,6 +26,7 @@ Usage: jitwarm record -o MANIFEST [OPTIONS] SCRIPT|-m MODULE [ARGS]...
 
 Options:
   -o, --output FILE  The manifest. Its entries and comments are kept.
+  --workload         List the command itself, for `jitwarm warm` to run, and not the functions that it compiled.
   --only PATTERN     Record only functions such as "geo", "geo.*" or "geo.distance:pairwise". May be repeated.
   --prune            Drop the entries that no longer resolve, such as those of a deleted function.
   --replace          Drop all that the manifest held.
@@ -37,21 +39,23 @@ Options:
 
 
 def record(arguments: list[str]) -> NoReturn:
-    flags = {"--replace", "--prune", "--require-all", "--check", "--quiet", "--verbose"}
-    options, command = program.parse(arguments, USAGE, {"--output", "--only", "--store"}, flags)
+    flags = {"--workload", "--replace", "--prune", "--require-all", "--check", "--quiet", "--verbose"}
+    options, command = command_line.parse(arguments, USAGE, {"--output", "--only", "--store"}, flags)
     if "--output" not in options:
-        program.fail(f"give the manifest to write, with -o\n{USAGE.splitlines()[0]}")
-    path, replace, prune = options["--output"][-1], "--replace" in options, "--prune" in options
+        command_line.fail(f"give the manifest to write, with -o\n{USAGE.splitlines()[0]}")
+    path = options["--output"][-1]
+    how = Options(options.get("--only", []), "--replace" in options, "--prune" in options)
+    if "--workload" in options:
+        if how.only or command[0] == "-":
+            command_line.fail(f"--workload cannot go with {'--only' if how.only else 'a program on standard input'}")
+        how = how._replace(workload=workload.for_command(command))
     recording = recorder.Recording(os.path.abspath(path))
-    with recorder.spooling(path, replace=replace) as spool:
+    with recorder.spooling(path, replace=how.replace, for_workload=bool(how.workload)) as spool:
         _use_settings_of(path, options.get("--store", [""])[-1])
         verbose = ["-v"] * len(options.get("--verbose", ()))
-        status = _run([sys.executable, "-m", "jitwarm", "run", *verbose, "--", *command])
-        if (replace or prune) and status != 0 and recorder.is_worth_keeping(path):
-            replace = prune = False
-            recording.notes.append(f"the program failed, so nothing was dropped from {path}")
-        finish = recorder.compose if "--check" in options else recorder.update
-        finish(recording, spool, options.get("--only", []), replace=replace, prune=prune)
+        status = _run([sys.executable, *_python_options(), "-m", "jitwarm", "run", *verbose, "--", *command])
+        how = how._replace(has_failed=status != 0)
+        (recorder.compose if "--check" in options else recorder.update)(recording, spool, how)
     lines = [*(f"not fully recorded: {problem}" for problem in recording.problems), *recording.notes]
     if recording.left_out and not (recording.entries or recording.imports or recording.problems):
         lines.append(f"--only matches nothing that compiled, such as {', '.join(sorted(recording.left_out)[:3])}")
@@ -61,7 +65,7 @@ def record(arguments: list[str]) -> NoReturn:
         )
         lines.append("\n".join([f"{path} is out of date", *difference, *map(shortened, recording.captures)]))
     elif "--quiet" not in options:
-        lines.append(_summary(recording, path))
+        lines.append(_summary(recording, path, how))
     status = status or int(is_out_of_date or ("--require-all" in options and bool(recording.problems)))
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
@@ -72,10 +76,15 @@ def record(arguments: list[str]) -> NoReturn:
     sys.exit(status)
 
 
-def _summary(recording: recorder.Recording, path: str) -> str:
+def _summary(recording: recorder.Recording, path: str, how: Options) -> str:
+    verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
+    if how.workload and how.has_failed:
+        return "the program failed, so it is not listed as a workload"
+    if how.workload:
+        needs = f", with {', '.join(how.workload.variables)} from its environment" * bool(how.workload.variables)
+        return f"recorded a workload, which `jitwarm warm` will run{needs}; {verdict}"
     imports = f" and {_count(len(recording.imports), 'import')}" if recording.imports else ""
     problems = f", and {len(recording.problems)} not fully" if recording.problems else ""
-    verdict = f"written to {path}" if recording.changed else f"{path} is up to date"
     return f"recorded {_count(len(recording.entries), 'signature')}{imports}{problems}; {verdict}"
 
 
@@ -89,6 +98,11 @@ def _use_settings_of(path: str, store: str) -> None:
     settings.put("STORE", store or settings.text("STORE") or manifest.store or "")
     settings.put("ASSUME_STABLE", ",".join([*settings.patterns("ASSUME_STABLE"), *manifest.assume_stable]))
     settings.locate(None)  # refuses a URL before the program runs
+
+
+def _python_options() -> list[str]:
+    """Those that this interpreter was started with, such as -O. multiprocessing passes them on in the same way."""
+    return subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined, no-any-return]
 
 
 def _run(command: list[str]) -> int:

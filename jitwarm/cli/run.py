@@ -6,8 +6,8 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from jitwarm.cli import program
-from jitwarm.core import faults, settings
+from jitwarm.cli import command_line
+from jitwarm.core import faults, program, settings
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.state import process
 
@@ -23,7 +23,7 @@ Options:
   --manifest FILE   Warm each entry as its module is imported, and log each miss. May be repeated.
   --strict          Raise at an unplanned compile.
   --on-miss WHAT    compile (the default), raise (as --strict), or interpret: run as Python while a worker compiles.
-  --ignore PATTERN  Never count these functions as misses, such as "numba.typed.*". May be repeated.
+  --ignore PATTERN  These functions, such as "numba.typed.*", are never misses and never stop a start. May be repeated.
   --no-compile      Only load from the store. A missing entry is a failure.
   --verify          Compile at every hit and compare with the entry. Exit 1 if any differs.
   --log FILE        Append each compile and load to FILE, as JSON Lines.
@@ -40,7 +40,7 @@ _SEPARATORS = {"--manifest": os.pathsep, "--ignore": ",", "--sources": ","}
 def run(arguments: list[str]) -> None:
     flags = {"--strict", "--no-compile", "--verify", "--quiet", "--verbose"}
     valued = {"--manifest", "--on-miss", "--ignore", "--log", "--store", "--from"}
-    options, command = program.parse(arguments, USAGE, valued, flags)
+    options, command = command_line.parse(arguments, USAGE, valued, flags)
     from jitwarm import activation
     from jitwarm.core.on_miss import chosen
     from jitwarm.runtime import session
@@ -61,7 +61,7 @@ def run(arguments: list[str]) -> None:
         with process.collector_paused():
             activation.activate()
     except JitwarmError as error:
-        program.fail(error)
+        command_line.fail(error)
     guard, owner = session.state.guard, os.getpid()
     ending: BaseException | None = None
     try:
@@ -71,7 +71,7 @@ def run(arguments: list[str]) -> None:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        program.show(error)
+        command_line.show(error)
         sys.exit(1)
     if os.getpid() == owner and not getattr(ending, "code", None):
         _check_ending(guard)
@@ -82,21 +82,14 @@ def run(arguments: list[str]) -> None:
 def _check_ending(guard: Guard | None) -> None:
     """Fail a program that ended well if it caught a refusal, or if a stored entry differed from a fresh compile."""
     if guard is not None or settings.flag("VERIFY"):
-        _join_threads()
+        program.join_threads()  # one of them may still be refused a compile
     try:
         if guard is not None:
             guard.raise_swallowed(None)
     except JitwarmError as error:
-        program.fail(JitwarmError(f"{type(error).__name__}: {error}"))
+        command_line.fail(JitwarmError(f"{type(error).__name__}: {error}"))
     if count := len(faults.seen.mismatches):
-        program.fail(JitwarmError(f"--verify found other code in the store for {count} of the signatures"))
-
-
-def _join_threads() -> None:
-    """Wait for the program's threads, as Python would at exit. One of them may still be refused a compile."""
-    import threading
-
-    threading._shutdown()  # type: ignore[attr-defined]
+        command_line.fail(JitwarmError(f"--verify found other code in the store for {count} of the signatures"))
 
 
 def _check_log(path: str) -> None:
@@ -104,7 +97,7 @@ def _check_log(path: str) -> None:
         if path:
             open(path, "ab").close()
     except OSError as error:
-        program.fail(f"cannot write the log {path}: {error.strerror}")
+        command_line.fail(f"cannot write the log {path}: {error.strerror}")
 
 
 def _set_verbosity(level: int) -> None:

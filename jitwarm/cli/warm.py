@@ -23,14 +23,16 @@ from jitwarm.core.errors import ManifestError, StoreError
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
 from jitwarm.manifest.model import Manifest
-from jitwarm.store import scan
+from jitwarm.store import last_build, scan
 from jitwarm.store.chain import stores
+from jitwarm.store.codec import Hint
 from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import make_folder
 from jitwarm.store.remote import pushing
 
 _WORD_FOR_SUCCESS = {"compile": "loaded", "stored": "stored", "resolve": "found"}
+_BY_NAME = "made at run time, and so found by name alone. Only `record --workload` lets this command notice an edit."
 
 
 def _architectures(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -83,6 +85,13 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             multiple=True,
             help="A read-only store to try when the store lacks an entry: a folder, a bundle or a URL.",
         ),
+        click.option(
+            "--ignore",
+            "ignored",
+            metavar="PATTERN",
+            multiple=True,
+            help='A failure of these functions, such as "geo.*", is only reported. Adds to JITWARM_IGNORE.',
+        ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON."),
         click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong."),
         click.option("-v", "--verbose", is_flag=True, help="Print every signature."),
@@ -114,6 +123,7 @@ def _warm_or_check(
     installed: bool,
     store: str | None,
     sources: tuple[str, ...],
+    ignored: tuple[str, ...],
     as_json: bool,
     quiet: bool,
     verbose: bool,
@@ -140,9 +150,10 @@ def _warm_or_check(
             deploy(manifest, local, mode, report, progress, **options)
         if mode == "compile" and local is not None:
             key_lists.remember(local, manifest)
+            causes = _remember_causes(local, report)
         if push is not None and local is not None:
             # Each build has protected the entries that it used, which are the ones that the manifest needs.
-            pushed = pushing.push(scan.records(local, local.protected()), push)
+            pushed = pushing.push([*scan.records(local, local.protected()), *causes], push)
             summary["pushed"] = pushed._asdict()
             if not quiet and not as_json:
                 click.echo(describe_push(pushed, push))
@@ -154,11 +165,20 @@ def _warm_or_check(
             raise
         click.echo(printable(f"jitwarm: {error}"), err=True)
         status = 1
+    report.excuse([*settings.patterns("IGNORE"), *ignored])
     if as_json:
         click.echo(json.dumps(report.as_json() | summary | ({"ok": False} if status else {})))
     else:
-        _print(report, mode, path, quiet)
+        _print(report, mode, path, manifest, quiet)
     sys.exit(status or int(not report.ok))
+
+
+def _remember_causes(store: Store, report: WarmReport) -> list[Hint]:
+    causes: dict[tuple[str, str], str] = {}
+    for each in report.results:  # a signature has a result for each machine
+        cause = each.reason if each.outcome == "failed" else each.unstored and f"it cannot be stored: {each.unstored}"
+        causes[each.function, each.signature] = causes.get((each.function, each.signature)) or cause
+    return list(filter(None, (last_build.remember(store, *name, cause) for name, cause in causes.items())))
 
 
 def _load(paths: tuple[str, ...], installed: bool, store: str | None, report: WarmReport) -> Manifest:
@@ -187,7 +207,7 @@ def _open(path: str, *, create: bool) -> Store:
     return store
 
 
-def _print(report: WarmReport, mode: str, store: str | None, quiet: bool) -> None:
+def _print(report: WarmReport, mode: str, store: str | None, manifest: Manifest, quiet: bool) -> None:
     for result in () if quiet else report.skipped:
         click.echo(f"skipped: {result}")
     for result in report.unstored:
@@ -196,6 +216,11 @@ def _print(report: WarmReport, mode: str, store: str | None, quiet: bool) -> Non
         click.echo(f"failed: {result}", err=True)
     if quiet:
         return
+    by_name = {each.function for each in manifest.entries if each.made_at_run_time} & {
+        each.function for each in report.loaded
+    }
+    if by_name and mode != "resolve" and not manifest.workloads:
+        click.echo(printable(f"note: {', '.join(sorted(by_name)[:3])}{', ...' * (len(by_name) > 3)}: {_BY_NAME}"))
     if mode == "compile":
         click.echo(printable(f"{report.summary()}; store: {store}"))
     else:

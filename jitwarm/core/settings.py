@@ -63,7 +63,7 @@ def is_worker() -> bool:
 def worker_environment() -> dict[str, str]:
     """This process's variables, less those that are meant for a program. A worker reads sources through its parent."""
     names = "ENABLE", "MANIFEST", "STRICT", "ON_MISS", "NO_COMPILE", "LOG", "RECORD", "VERIFY", "SOURCES", "SECRET"
-    dropped = {f"JITWARM_{name}" for name in names}
+    dropped = {f"JITWARM_{name}" for name in (*names, "WORKLOAD")}
     return {name: value for name, value in os.environ.items() if name not in dropped} | {"JITWARM_WORKER": "1"}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from jitwarm.core.digests import digest
@@ -13,6 +14,8 @@ Ingredients = dict[str, dict[str, str]]  # by function or class, then by fact
 SETTINGS = "settings"
 _LONGEST_SHOWN = 60
 _HIDDEN = "#"
+_VALUES = "global ", "closure variable ", "attribute ", "defaults", "signature"  # text in these may be a secret
+_TEXT = re.compile(r"""['"]|\b(?:str|bytes)_\(""")
 
 
 def ingredients(nodes: Iterable[Node]) -> Ingredients:
@@ -22,9 +25,9 @@ def ingredients(nodes: Iterable[Node]) -> Ingredients:
         for name, text in node.facts.items():
             if name in facts and facts[name] != text:  # closures share one name
                 text = _HIDDEN + digest(facts[name], text)
-            facts[name] = (
-                text if len(text) <= _LONGEST_SHOWN and name not in ("code", "replay") else _HIDDEN + digest(text)
-            )
+            is_data = name.startswith(_VALUES) and _TEXT.search(text)
+            is_hidden = is_data or len(text) > _LONGEST_SHOWN or name in ("code", "replay")
+            facts[name] = _HIDDEN + digest(text) if is_hidden else text
     return found
 
 

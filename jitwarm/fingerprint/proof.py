@@ -70,10 +70,13 @@ class Proof:
         """Take on the methods and attributes that the code names, whichever object it finds them on. True if any."""
         known, makes_up_names = len(self._covered), any(node.computes_names for node in self._covered)
         reached = {id(node.subject) for node in self._covered} if makes_up_names else ()
+        in_use = self._named | {id(cls) for node in graph.nodes for cls in type(node.subject).__mro__}
         for node in graph.nodes:
             if node.runs_at_compile_time and type(node.subject) is tuple:
                 owner, name = node.subject
                 is_special = name.startswith("__") and type(node.children and node.children[0][0]) is FunctionType
+                if id(owner) not in in_use and _needs_an_instance(owner, name):
+                    continue  # a type only holds this class, to tell it from others or to box values
                 if id(owner) in reached or (id(owner) in self._named if is_special else name in self.names):
                     self.cover(node)
             elif node.runs_at_compile_time and issubclass(type(node.subject), ModuleType):
@@ -120,6 +123,13 @@ class Proof:
 
     def _refuse(self, culprit: str, text: str) -> None:
         self.untracked[UntrackedInput(culprit, text)] = None
+
+
+def _needs_an_instance(owner: object, name: str) -> bool:
+    """True of a class's methods and properties."""
+    member = vars(owner).get(name) if isinstance(owner, type) else None
+    is_method = type(member) is FunctionType and member.__code__.co_varnames[:1] == ("self",)
+    return is_method or hasattr(type(member), "__set__")
 
 
 def _reaches_outside(thing: Any) -> bool:

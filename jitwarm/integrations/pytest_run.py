@@ -22,7 +22,8 @@ from jitwarm.manifest.loader import load
 from jitwarm.monitor import hub, messages
 from jitwarm.monitor.strictness import Guard
 from jitwarm.recording import recorder
-from jitwarm.recording.listener import Listener
+from jitwarm.recording.choosing import Options
+from jitwarm.recording.listener import listening
 from jitwarm.recording.spool import Spool
 from jitwarm.runtime import on_import, session
 from jitwarm.store.chain import stores
@@ -108,8 +109,7 @@ class Run(Subscriber):
         if settings.record:
             self._undo.enter_context(self._spooling)
             self._spool = self._spooling.enter_context(recorder.spooling(settings.record, replace=False))
-            hub.attach(listener := Listener(self._spool))
-            self._spooling.callback(hub.detach, listener)
+            self._spooling.enter_context(listening(self._spool))
         manifests = []
         if settings.manifests:
             # All xdist workers warm at once, and the store's locks share the work out among them.
@@ -122,6 +122,7 @@ class Run(Subscriber):
             self._undo.callback(guard.stop)
 
     def _warmed(self, report: WarmReport) -> None:
+        report.excuse(self._settings.ignore)
         by_workers = [each for each in report.compiled if not each.unstored]  # the others have had their events here
         self._compiles += [(each.seconds, f"{each.function} {each.signature}", "warming") for each in by_workers]
         self._faults += [f"cannot warm {each}" for each in report.failed]
@@ -189,7 +190,7 @@ class Run(Subscriber):
         if self._spool is None:
             return
         recording, path = self._recording, self._settings.record
-        recorder.update(recording, self._spool, self._settings.only, replace=False)
+        recorder.update(recording, self._spool, Options(self._settings.only))
         self._notes += [f"not fully recorded: {problem}" for problem in recording.problems]
         self._notes += recording.notes
         verdict = f"written to {path}" if recording.changed else f"{path} is up to date"

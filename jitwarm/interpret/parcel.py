@@ -20,9 +20,8 @@ from jitwarm.core.compiling import shared
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Flags, Request
-from jitwarm.manifest import libraries
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, capturing, copying, listing, naming
+from jitwarm.manifest.resolve import capture, capturing, copying, listing, module_kinds, naming
 from jitwarm.manifest.resolve.find import Finder, main_script
 from jitwarm.numba_api import flags
 from jitwarm.targets.cpu import jit
@@ -99,7 +98,8 @@ def pack(request: Request, found: Lookup) -> Parcel:
         except JitwarmError as error:
             problems.append(str(error))
     # Importing a library is harmless, and warms it for good. Importing the program's own module would run it again.
-    is_library = request.is_numbas_own or libraries.is_installed(origins.home(request.function) or "")
+    home = module_kinds.namespace_of(origins.home(request.function) or "")
+    is_library = request.is_numbas_own or module_kinds.is_installed(home)
     ways = [*named, *copies] if is_library else [*reversed(copies), *named]
     problem = problems[-1] if problems else "" if ways else "it has no name, and cannot be copied"
     callees = tuple(_callees(request, found))
@@ -112,10 +112,10 @@ def _copies(request: Request) -> Iterator[_Way]:
     for depth in copying.Depth:
         if depth in worthwhile:
             text, objects = capturing.signature_of(request, depth)
-            copy = copying.copy(request.owner, objects, deep=depth)
+            copy = copying.copy(request.owner, objects, None, deep=depth)
             worthwhile |= copy.deeper
             entry = Entry(request.label, (Signature(text),), script=main_script())
-            yield _Way(entry, capture.encode(copy.data, set(), set()))
+            yield _Way(entry, capture.encode(copy.data, capture.Head(modules={}, script=[])))
 
 
 def _callees(request: Request, found: Lookup) -> Iterator[_Callee]:

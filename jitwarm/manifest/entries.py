@@ -26,6 +26,8 @@ KEYS = (
     "closure",
     "defaults",
     "options",
+    "made_at_run_time",
+    "fails",
     "after",
     "signatures",
     "for",
@@ -61,7 +63,8 @@ class UnexpandedEntry:
         for template in self.templates:
             for text in template.texts():
                 try:
-                    syntax.check(text)
+                    if not self.entry.made_at_run_time:
+                        syntax.check(text)
                 except SignatureError as error:
                     self.fields.report(template.line, str(error))
                 signatures.setdefault(text, Signature(text, template.line))
@@ -77,8 +80,9 @@ def read_entry(fields: Fields, node: Node) -> UnexpandedEntry | None:
     factory = node.get("factory") is not None
     script = fields.text(node.get("script"), "script")
     capture = _capture(fields, node.get("capture"))
+    made_at_run_time = fields.flag(node.get("made_at_run_time"), "made_at_run_time")
     entry = Entry(
-        _name(fields, node, factory),
+        _name(fields, node, factory, is_label=made_at_run_time or node.get("capture") is not None),
         factory=factory,
         args=_values(fields, node.get("args")) or (),
         closure=_named_values(fields, node.get("closure"), "closure", "{factor: 2.5}"),
@@ -86,6 +90,8 @@ def read_entry(fields: Fields, node: Node) -> UnexpandedEntry | None:
         defaults=_values(fields, node.get("defaults")),
         script=script and fields.path(script),
         capture=capture,
+        made_at_run_time=made_at_run_time,
+        fails=fields.flag(node.get("fails"), "fails"),
         after=tuple(identifier(text) for text, _ in fields.texts(node.get("after"), "a name in after")),
         file=fields.file,
         line=node.line,
@@ -94,15 +100,14 @@ def read_entry(fields: Fields, node: Node) -> UnexpandedEntry | None:
     return UnexpandedEntry(fields, entry, _templates(fields, node))
 
 
-def _name(fields: Fields, node: Map, factory: bool) -> str:
+def _name(fields: Fields, node: Map, factory: bool, *, is_label: bool) -> str:
     key = "factory" if factory else "function"
     given = node.get(key)
     if given is None:
         fields.fault(node, "this entry names no function; add 'function: module:name'")
         return ""
     name = fields.text(given, key) or ""
-    # With a capture the name is only a label, since a function made by `exec` may have no module.
-    if node.get("capture") is not None:
+    if is_label:  # nothing is imported by it, and a function made by `exec` may have no module
         return name
     name = identifier(name)
     if name and (not is_function_name(name) or ".py:" in name):
@@ -122,6 +127,11 @@ def _check_combination(fields: Fields, node: Map, entry: Entry) -> None:
         if node.get(key) is not None:
             fields.fault(node.pairs[key][0], message)
 
+    if entry.made_at_run_time:
+        for key in ("factory", "script", "capture", "closure", "defaults", "options"):
+            refuse(key, f"{key} says how to make the function, so it cannot go with made_at_run_time")
+        if not items(node.get("signatures")):
+            refuse("made_at_run_time", "an entry that is made at run time needs signatures")
     if entry.factory:
         refuse("function", "an entry has either function or factory, not both")
         for key in ("closure", "defaults", "capture"):

@@ -95,6 +95,12 @@ class Fields:
             self.fault(node, f"{what} must be text, but it is {found}")
         return None
 
+    def flag(self, node: Node | None, what: str) -> bool:
+        value = False if node is None else document.data(node)
+        if node is not None and not isinstance(value, bool):
+            self.fault(node, f"{what} must be true or false")
+        return value is True
+
     def texts(self, node: Node | None, what: str) -> list[tuple[str, int]]:
         """The items of a list of texts, each with its line number."""
         return [(text, item.line) for item in items(node) if (text := self.text(item, what))]

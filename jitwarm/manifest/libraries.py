@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
-import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
 from importlib import metadata
 
@@ -13,13 +10,6 @@ from importlib import metadata
 @functools.cache
 def _distributions() -> Mapping[str, list[str]]:
     return metadata.packages_distributions()
-
-
-def is_installed(module: str) -> bool:
-    """Whether an imported module belongs to an installed library or to Python, and not to the program."""
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    in_site = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
-    return in_site or file.startswith(sysconfig.get_path("stdlib") + os.sep)
 
 
 def installed(modules: Iterable[str]) -> dict[str, str]:

@@ -6,12 +6,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from jitwarm.core import faults, urls
 from jitwarm.manifest import entries, limits, packages
 from jitwarm.manifest.fields import MODULE, FaultList, Fields, is_function_name, items, shown
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Named
+from jitwarm.manifest.workload_items import read_workload
 from jitwarm.manifest.yaml import document
 from jitwarm.manifest.yaml.document import Map, Node, Unreadable
 from jitwarm.signature.words import closest, identifier
@@ -25,6 +26,7 @@ KEYS = (
     "include",
     "imports",
     "at_import",
+    "scripts",
     "store",
     "sources",
     "assume_stable",
@@ -36,6 +38,7 @@ KEYS = (
 )
 _MISPLACED = dict.fromkeys(entries.KEYS, "it belongs in an item of functions; check the indentation")
 _MISPLACED["function"] = "did you mean functions?"
+_Named = TypeVar("_Named", bound=Named)
 _CPU = re.compile(r"[\w.+-]+")
 _PATTERN = re.compile(r"[^\s,]+")
 _ARCH = re.compile(r"sm_[0-9]{2,3}[af]?")
@@ -182,6 +185,7 @@ class _Loader:
             cuda_arch=tuple(dict.fromkeys(arch for part in parts for arch in part.cuda_arch)),
             entries=tuple(found),
             workloads=workloads,
+            scripts={name: file for part in reversed(parts) for name, file in part.scripts.items()},
             libraries={name: version for part in reversed(parts) for name, version in part.libraries.items()},
         )
 
@@ -193,10 +197,10 @@ def _search_path(part: Manifest, modules: list[str]) -> Iterator[str]:
         yield from packages.search_folders(path, modules) if holds_manifest else [path]
 
 
-def _distinct(named: Iterable[Named]) -> tuple[Named, ...]:
-    first: dict[str, Named] = {}
+def _distinct(named: Iterable[_Named]) -> tuple[_Named, ...]:
+    first: dict[_Named, _Named] = {}
     for item in named:
-        first.setdefault(item.name, item)
+        first.setdefault(replace(item, file="", line=0), item)
     return tuple(first.values())
 
 
@@ -246,15 +250,19 @@ def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
         assume_stable=tuple(pattern for pattern, _ in stable),
         cpu=tuple(name for name, _ in fields.matching(root.get("cpu"), _CPU, "the name of a CPU", "x86-64-v3")),
         cuda_arch=tuple(name for name, _ in fields.matching(cuda.get("arch"), _ARCH, "a CUDA architecture", "sm_90")),
-        workloads=tuple(
-            Named(_workload(fields, text, line), fields.file, line)
-            for text, line in fields.texts(root.get("workloads"), "a workload")
-        ),
+        workloads=tuple(filter(None, (read_workload(fields, each) for each in items(root.get("workloads"))))),
+        scripts=dict(_scripts(fields, root.get("scripts"))),
         libraries={
             name: fields.text(version, f"the version of {shown(name)}") or ""
             for name, (_, version) in libraries.pairs.items()
         },
     )
+
+
+def _scripts(fields: Fields, node: Node | None) -> Iterator[tuple[str, str]]:
+    for key, value in (fields.mapping(node, "scripts", "{etl.job: etl/job.py}") or Map()).pairs.values():
+        for name, _ in fields.matching(key, MODULE, "the name of a module", "package.module"):
+            yield name, fields.path(fields.text(value, f"the file of {shown(name)}") or "")
 
 
 def _store(fields: Fields, node: Node | None) -> str | None:
@@ -272,11 +280,3 @@ def _folder(fields: Fields, text: str, line: int) -> str:
     if not os.path.exists(path):  # not `isdir`: Python also imports from zip files
         fields.report(line, f"paths: there is no folder {shown(text)}{_similar_file(path) or '; remove it from paths'}")
     return path
-
-
-def _workload(fields: Fields, text: str, line: int) -> str:
-    if text.endswith(".py") or re.search(r"[/\\]", text) or os.path.isfile(fields.path(text)):
-        return fields.path(text)
-    if not is_function_name(text):
-        fields.report(line, f"{shown(text)} is not a workload; write module:callable, or the path of a script")
-    return text if ":" in text else ":".join(text.rsplit(".", 1))

@@ -36,6 +36,8 @@ class Entry:
     file: str = ""
     line: int = 0
     defaults: tuple[Any, ...] | None = field(default=None, hash=False)
+    made_at_run_time: bool = False  # nothing says how to make it, so its name and signatures are only compared as text
+    fails: bool = False  # Numba rejects these signatures, and the program catches the error
 
     @property
     def where(self) -> str:
@@ -43,6 +45,11 @@ class Entry:
 
     @property
     def identity(self) -> tuple[str, ...]:
+        """Equal for entries that differ only in their signatures and in `after`."""
+        return *self.recipe, "made at run time" * self.made_at_run_time, "fails" * self.fails
+
+    @property
+    def recipe(self) -> tuple[str, ...]:
         """Equal for entries that name the same callable. It holds reprs, as 1 == 1.0 but they compile differently."""
         return (
             self.function.replace(":", "."),
@@ -57,7 +64,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Named:
-    """An item of `imports` or `workloads`."""
+    """An item of `imports`."""
 
     name: str
     file: str = ""
@@ -66,6 +73,15 @@ class Named:
     @property
     def where(self) -> str:
         return _where(self.file, self.line)
+
+
+@dataclass(frozen=True)
+class Workload(Named):
+    """Its name is a `module:callable`, the absolute path of a script, or the text of `command`."""
+
+    command: tuple[str, ...] = ()  # what would follow `python`
+    folder: str = ""  # where the command runs
+    variables: tuple[str, ...] = ()  # those of the environment that the command has as ${NAME}
 
 
 @dataclass(frozen=True)
@@ -79,12 +95,14 @@ class Manifest:
     cpu: tuple[str, ...] = ()
     cuda_arch: tuple[str, ...] = ()
     entries: tuple[Entry, ...] = ()
-    workloads: tuple[Named, ...] = ()
+    workloads: tuple[Workload, ...] = ()
     libraries: dict[str, str] = field(default_factory=dict, hash=False)
     sources: tuple[str, ...] = ()  # read-only stores, in order: absolute paths of folders and bundles, or URLs
     assume_stable: tuple[str, ...] = ()  # name patterns
     # For a module of `imports`: "function signature" for each compile that importing it made when it was recorded.
     at_import: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    # The files of the modules that are never imported, since that would do the program's work or would not find them.
+    scripts: dict[str, str] = field(default_factory=dict, hash=False)
 
     def positions_by_name(self) -> dict[str, list[int]]:
         """The indices in `entries` for each function, whose name is written with a dot in place of the colon."""

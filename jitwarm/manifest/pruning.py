@@ -18,6 +18,7 @@ class Unresolved(NamedTuple):
     signatures: Mapping[Entry, Collection[str]]  # an entry that lists no signatures has "" here
     imports: Collection[str]
     at_import: Mapping[str, Collection[str]]
+    scripts: Collection[str] = ()
 
 
 def entries_by_node(root: Map, manifest: Manifest) -> dict[Node, Entry]:
@@ -41,6 +42,10 @@ def without(text: str, path: str, unresolved: Unresolved) -> str:
     _remove(editor, root, "imports", _is_one_of(unresolved.imports))
     if isinstance(at_import := root.get("at_import"), Map) and not at_import.anchored:
         _remove_compiles(editor, root, at_import, unresolved)
+    if isinstance(scripts := root.get("scripts"), Map) and not scripts.anchored:
+        names = [name for name in scripts.pairs if name in unresolved.scripts]
+        for owner, key in [(root, "scripts")] if len(names) == len(scripts.pairs) else [(scripts, n) for n in names]:
+            editor.remove_key(owner, key)
     pruned = editor.result() if editor.result().strip() else "version: 1\n"
     try:
         loader.load_text(pruned, path)
@@ -86,6 +91,7 @@ def dropped(before: Manifest, after: Manifest) -> Iterator[str]:
         else:
             texts = [each.text for each in entry.signatures if (entry.identity, each.text) not in kept]
             yield from (f"{entry.function} {text}" for text in texts)
+    yield from (f"the script {name}" for name in before.scripts if name not in after.scripts)
     for module in (each.name for each in before.imports):
         if all(module != each.name for each in after.imports):
             yield f"the import of {module}"

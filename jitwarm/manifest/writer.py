@@ -10,7 +10,7 @@ from typing import Any
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.manifest import loader, packages, pruning
 from jitwarm.manifest.entries import KEYS as ENTRY_KEYS
-from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
+from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature, Workload
 from jitwarm.manifest.yaml import document, render
 from jitwarm.manifest.yaml.document import List, Map, Node, Unreadable
 from jitwarm.manifest.yaml.editor import Editor, NewItem
@@ -22,7 +22,7 @@ _START = f"version: {VERSION}\n"
 def snippet(entry: Entry) -> str:
     """The lines to add under `functions`, indented by two spaces, with no final line break."""
     folder = loader.folder_of(entry.file)
-    return "\n".join(f"  {line}" for line in render.entry_lines(entry, folder))
+    return "\n".join(f"  {line}" for line in render.item_lines(render.entry_fields(entry, folder)))
 
 
 def merge(
@@ -34,6 +34,8 @@ def merge(
     *,
     replace: bool = False,
     at_import: Mapping[str, Iterable[str]] | None = None,
+    scripts: Mapping[str, str] | None = None,
+    workload: Workload | None = None,
     drop: pruning.Unresolved | None = None,
 ) -> str:
     """The text of the manifest at `path`, less what `drop` names, and with what it lacks added.
@@ -53,6 +55,9 @@ def merge(
     compiles = merger.unlisted_compiles(at_import or {})
     merger.add_paths(paths)
     merger.add_imports(imports)
+    merger.add_scripts(scripts or {})
+    if workload is not None:
+        merger.add_workload(workload)
     # A manifest is not out of date just because a library was upgraded, or an import has no `at_import` yet.
     if not missing and merger.editor.result() == text and compiles.keys().isdisjoint(merger.manifest.at_import):
         return original
@@ -97,7 +102,7 @@ def _missing(wanted: Iterable[Entry], present: Iterable[Entry]) -> list[Entry]:
     ordered: dict[tuple[str, ...], set[str]] = {}
     for entry in present:
         key = _identity(entry)
-        covered.setdefault(key, set()).update(m for signature in entry.signatures for m in meanings(signature.text))
+        covered.setdefault(key, set()).update(m for each in entry.signatures for m in _meanings(entry, each.text))
         ordered.setdefault(key, set()).update(name.replace(":", ".") for name in entry.after)
     groups: dict[tuple[str, ...], list[Entry]] = {}
     for entry in wanted:
@@ -105,12 +110,17 @@ def _missing(wanted: Iterable[Entry], present: Iterable[Entry]) -> list[Entry]:
     missing = []
     for key, group in groups.items():
         texts = sorted({signature.text for entry in group for signature in entry.signatures})
-        new = {meanings(text)[0]: text for text in reversed(texts) if meanings(text)[0] not in covered.get(key, ())}
+        by_meaning = {_meanings(group[0], text)[0]: text for text in reversed(texts)}
+        new = {meaning: text for meaning, text in by_meaning.items() if meaning not in covered.get(key, ())}
         after = {name for entry in group for name in entry.after if name.replace(":", ".") not in ordered.get(key, ())}
         if new or after or key not in covered:
             signatures = tuple(map(Signature, sorted(new.values())))
             missing.append(dataclasses.replace(group[0], signatures=signatures, after=tuple(sorted(after))))
     return sorted(missing, key=_order)
+
+
+def _meanings(entry: Entry, text: str) -> tuple[str, ...]:
+    return (text,) if entry.made_at_run_time else meanings(text)
 
 
 class _Merger:
@@ -134,8 +144,8 @@ class _Merger:
                     listed, "signatures", [signature.text for signature in entry.signatures], ENTRY_KEYS
                 )
             else:
-                lines, data = render.entry_lines(entry, self.folder), render.entry_fields(entry, self.folder)
-                new.append(NewItem(_order(entry), lines, data))
+                fields = render.entry_fields(entry, self.folder)
+                new.append(NewItem(_order(entry), render.item_lines(fields), fields))
         self.editor.extend(self.root, "functions", new, lambda node: _order(self.entries[node]), loader.KEYS)
 
     def _can_grow(self, node: Node) -> bool:
@@ -151,6 +161,18 @@ class _Merger:
     def add_imports(self, imports: Sequence[str]) -> None:
         new = set(imports) - {named.name for named in self.manifest.imports}
         self.editor.extend_texts(self.root, "imports", sorted(new), loader.KEYS)
+
+    def add_scripts(self, scripts: Mapping[str, str]) -> None:
+        files = {name: render.relative(scripts[name], self.folder) for name in sorted(scripts)}
+        listed = {name: render.relative(file, self.folder) for name, file in self.manifest.scripts.items()}
+        new = {name: file for name, file in files.items() if listed.get(name) != file}
+        self.editor.set_texts(self.root, "scripts", new, loader.KEYS)
+
+    def add_workload(self, workload: Workload) -> None:
+        fields = render.workload_fields(workload, self.folder)
+        if all(fields != render.workload_fields(each, self.folder) for each in self.manifest.workloads if each.command):
+            new = NewItem(0, render.item_lines(fields), fields)
+            self.editor.extend(self.root, "workloads", [new], lambda node: 0, loader.KEYS)
 
     def unlisted_compiles(self, at_import: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
         listed = self.manifest.at_import

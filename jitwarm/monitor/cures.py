@@ -14,12 +14,14 @@ from pathlib import Path
 from jitwarm.core import faults, registry
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event
+from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
 from jitwarm.manifest import loader, values, writer
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import naming, script
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.signature import syntax
+from jitwarm.store import last_build
 
 _STALE_STORE = {"code-changed", "callee-changed", "callee-missing", "entry-lost"}
 _OTHER_BUILDER = {"settings-changed", "other-machine"}
@@ -38,11 +40,17 @@ def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None
         event.advice = f"{recording}, or ignore the pattern {shlex.quote(glob.escape(event.function))}"
 
 
-def for_unwarmed(event: Event, file: str) -> None:
+def for_unwarmed(event: Event, request: Request, planned: PlannedCompiles) -> None:
     """Give its advice to an event that a manifest plans, and that the store does not serve."""
+    file, listed = planned.file, planned.listing_of(request)
     names, warm = {reason.name for reason in event.reasons}, f"`jitwarm warm {_quoted(file)}`"
     if event.unstored:
         event.advice = ""  # the cause ends with its own way out
+    elif cause := last_build.recall(
+        *((listed[0].function, listed[1]) if listed else (event.function, event.signature))
+    ):
+        event.reasons.append(Reason(f"the last {warm} said: {cause}", "not-built"))
+        event.advice = f"mend that and run {warm}, or ignore the pattern {shlex.quote(glob.escape(event.function))}"
     elif "enabled-late" in names:
         event.advice = "turn jitwarm on before that callee compiles"
     elif names & _OTHER_BUILDER:

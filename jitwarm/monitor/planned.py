@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import faults, origins
 from jitwarm.core.compiling import thread
+from jitwarm.core.digests import signature_digest
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
@@ -39,17 +41,24 @@ class PlannedCompiles:
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.finder = find.Finder(manifest.paths)
+        self.finder = find.Finder(manifest.paths, manifest.scripts)
         self.needs = [find.modules(entry) for entry in manifest.entries]  # for each entry, the modules that it names
         named = [name for needs in self.needs for name in needs] + [each.name for each in manifest.imports]
-        self.modules = with_packages(named) - {"__main__"}
-        self.by_workloads: set[Name] = set()
+        self.scripts = {"__main__", *manifest.scripts}  # their functions are defined while the program is at work
+        self.modules = with_packages(named) - self.scripts
+        self._by_name_alone: set[Name] = set()  # with digests of the signatures
         self._listed: dict[Name, list[Listed]] = {}
         self._callees: dict[Name, list[Request]] = {}  # what the stored entries of the listed signatures call
         self._callees_unknown: dict[int, Request] = {}  # listed requests whose stored entry has not been read yet
         self._resolved: dict[tuple[int, str], list[Request]] = {}
         self._unresolved = set(range(len(manifest.entries)))
         self._by_name = manifest.positions_by_name()
+        unmade = (entry for entry in manifest.entries if entry.made_at_run_time)
+        self.add_names((entry.function, each.text) for entry in unmade for each in entry.signatures)
+
+    def add_names(self, names: Iterable[Name]) -> None:
+        """Plan whatever has one of these names and signatures."""
+        self._by_name_alone.update((function, signature_digest(text)) for function, text in names)
 
     @property
     def file(self) -> str:
@@ -102,16 +111,26 @@ class PlannedCompiles:
         nearest = difference.nearest(request.args, listed)
         return [] if nearest is None else difference.differences(request.parameters, request.args, nearest)
 
-    def plans(self, request: Request) -> bool:
+    def plans(self, request: Request, *, is_stored: bool = False) -> bool:
         name = request.label, request.signature
-        if name in self.by_workloads or not self.modules.isdisjoint(modules_being_imported()):
+        if self._by_name_alone and (request.label, signature_digest(request.signature)) in self._by_name_alone:
+            return True
+        importing = itertools.takewhile(lambda module: module not in self.scripts, modules_being_imported())
+        if not self.modules.isdisjoint(importing):
             return True
         if self.listing_of(request) is not None or self._is_being_defined(request) or self._plans_copy(request):
+            return True
+        if is_stored and not all(map(self._has_resolved, self._entries_named(request.label))):
             return True
         if request.kind == "block":  # lifted out of a function, and compiled when that reaches it
             return any(label == request.label for label, _ in (*self._listed, *self._callees))
         self._find_callees()
         return any(_same(other, request, with_globals=False) for other in self._callees.get(name, ()))
+
+    def _has_resolved(self, number: int) -> bool:
+        """False for a capture that this process cannot use. It is only for building, so stored code needs none."""
+        entry = self.manifest.entries[number]
+        return not entry.capture or all((id(entry), text) in self._resolved for text in listing.texts(entry))
 
     def _resolve(self, numbers: Iterable[int]) -> None:
         for number in self._unresolved.intersection(numbers):
@@ -124,7 +143,7 @@ class PlannedCompiles:
                     except Exception as error:
                         faults.expected(error)
                         failed = True  # warming reports it
-                if not failed or "__main__" not in self.needs[number]:  # the script may yet define more
+                if not failed or self.scripts.isdisjoint(self.needs[number]):  # the script may yet define more
                     self._unresolved.discard(number)
 
     def _is_imported(self, entry: Entry, needs: list[str]) -> bool:
@@ -134,13 +153,18 @@ class PlannedCompiles:
             return True
         if entry.script and not find.running_script(entry.script):
             return False
-        return set(needs).isdisjoint(modules_being_imported())
+        return (set(needs) - self.scripts).isdisjoint(modules_being_imported())
 
     def _is_being_defined(self, request: Request) -> bool:
         """Whether a listed function of the script is compiling its explicit signatures, and so has no name yet."""
         for number in self._entries_named(request.label):
             entry = self.manifest.entries[number]
-            if "__main__" not in self.needs[number] or entry.capture or entry.closure or entry.options is not None:
+            if (
+                self.scripts.isdisjoint(self.needs[number])
+                or entry.capture
+                or entry.closure
+                or entry.options is not None
+            ):
                 continue
             for text in listing.texts(entry):
                 if not text:
@@ -163,7 +187,9 @@ class PlannedCompiles:
         enclosing = self._entries_named(request.label.partition(".<locals>")[0])
         factories = [number for number in enclosing if self.manifest.entries[number].factory]
         entries = [self.manifest.entries[number] for number in self._unresolved.intersection([*numbers, *factories])]
-        return any(planned_copies.is_listed(request, entry, self.finder) for entry in entries)
+        return any(
+            planned_copies.is_listed(request, each, self.finder) for each in entries if not each.made_at_run_time
+        )
 
     def _find_callees(self) -> None:
         from jitwarm.cache.plan import look_up

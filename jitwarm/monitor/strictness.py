@@ -58,7 +58,7 @@ class Guard(Subscriber):
             return
         # Without a manifest of its own this refuses every compile, and the process's manifests only shape the advice.
         manifests = self.manifests or [each for guard in _guards() for each in guard.manifests]
-        planner = next((each for each in manifests if _warming.get() or each.plans(request)), None)
+        planner = next((each for each in manifests if _warming.get() or each.plans(request, is_stored=loads)), None)
         if planner is not None and loads:
             return
         from jitwarm.monitor import cures
@@ -70,11 +70,11 @@ class Guard(Subscriber):
             if hooks.store_is_on() and not event.unwarmed:
                 event.unwarmed = True
                 event.reasons.append(Reason("it is planned, but the store does not have it", "not-warmed"))
-                cures.for_unwarmed(event, planner.file)
+                cures.for_unwarmed(event, request, planner)
             return
         else:
             event.reasons.append(Reason("it is listed, but not in the store, and compiling is off", "no-compile"))
-            cures.for_unwarmed(event, planner.file)
+            cures.for_unwarmed(event, request, planner)
         event.miss = True
         if raises:
             self._refuse(event)

@@ -77,7 +77,7 @@ def scipy_imports() -> bool:
 @functools.lru_cache(maxsize=1)
 def _described(*texts: str) -> dict[str, str]:
     names = *_setting_names(), *(name for _, name in _SWITCHES)
-    return _versions() | dict(zip((*(f"setting {name}" for name in names), *_TABLES), texts, strict=True))
+    return versions() | dict(zip((*(f"setting {name}" for name in names), *_TABLES), texts, strict=True))
 
 
 def wants_every_compile() -> str:
@@ -97,7 +97,7 @@ def _setting_names() -> list[str]:
 
 
 @functools.cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     return {
         # A patch release keeps the C API, and one that changes the bytecode changes its magic number.
         "Python": f"{sys.version_info.major}.{sys.version_info.minor}{getattr(sys, 'abiflags', '')}",

@@ -12,6 +12,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.core.notes import Provenance, RoutineFastmath
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import naming
+from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.recording.seen import CallTree, Timed
 from jitwarm.signature.names import importable_name
 
@@ -52,7 +53,7 @@ class CallTrees:
             self._described[key] = callees
             return _Share(seconds, callees)
         flags = None if top else made.flags
-        tree.compiles.append(Timed(key, request.label, request.signature, seconds, callees, entry, flags))
+        tree.compiles.append(Timed(key, request.label, Privacy(request).signature(), seconds, callees, entry, flags))
         self._described[key] = frozenset([key])
         return _Share(0, self._described[key])
 
@@ -61,7 +62,7 @@ def _own_seconds(top: Event) -> Iterator[tuple[str, float]]:
     """By key, and without the callees. A load knows how long its compile took."""
     for event in top.walk():
         children = [each for each in event.children if each.outcome != "failed" and not each.wants_literals]
-        if event.outcome == "compile":
+        if event.compiled:
             yield event.key, event.seconds - sum(each.seconds for each in children)
         elif event.outcome == "load" and not event.wants_literals:
             yield event.key, max(0, event.saved - sum(each.saved for each in children))

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import os
-import sys
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from jitwarm.core.errors import JitwarmError, SignatureError
+from jitwarm.core.errors import JitwarmError, ResolveError, SignatureError
 from jitwarm.core.events import Event
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
 from jitwarm.core.request import Request
-from jitwarm.manifest import libraries
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, capturing, find, fingerprints, naming
+from jitwarm.manifest.resolve import capture, capturing, find, fingerprints, module_kinds, naming, script
 from jitwarm.manifest.resolve.copying import Depth
-from jitwarm.recording.seen import Seen
-from jitwarm.recording.spool import Spool
+from jitwarm.manifest.resolve.module_kinds import Namespace, namespace_of
+from jitwarm.manifest.resolve.privacy import Privacy
+from jitwarm.recording import side_effects
+from jitwarm.recording.seen import Script, Seen
 
 
 class Candidates:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, keep: capturing.Keep, note_script: Callable[[Script], None]) -> None:
+        self._keep, self._note_script = keep, note_script
         # For each callable: its digest when it was last captured, and those captures. Its signatures share them.
         self._captured: weakref.WeakKeyDictionary[object, tuple[str, list[Entry]]] = weakref.WeakKeyDictionary()
+        self._judged: set[tuple[Script, bool]] = set()
 
     def describe(self, event: Event, request: Request) -> Seen:
         """Only a fresh process can tell whether a name will do, so there is a capture even where there is a name."""
@@ -38,52 +39,75 @@ class Candidates:
             self._capture(request, captured)
         except JitwarmError as error:
             problem = str(error)
-        importing = _importing(request)
+        self._judge_import()
+        importing, program = _importing(request), fingerprints.program_of(request)
         modules = [importing, *(module for entry in (*named, *captured) for module in find.modules(entry))]
+        heads = [capture.head_of(entry.capture or "") for entry in captured]
         return Seen(
             event.function,
-            event.signature,
+            Privacy(request).signature(),
             importing=importing,
-            program=fingerprints.program_digest(request),
-            ingredients=fingerprints.program_ingredients(request),
+            program=program.digest,
+            ingredients=program.ingredients,
             settings=request.settings() if request.target == "cpu" else None,
-            named=tuple(named),
+            named=tuple(each for each in named if not any(_is_generated(name, request) for name in find.modules(each))),
             captured=tuple(captured),
             problem=problem,
-            paths=_folders(modules),
-            capture_paths=_folders(name for entry in captured for name in capture.imports_of(entry.capture or "")),
+            paths=self._locate(modules, request),
+            capture_paths=self._locate(
+                (name for head in heads for name in (*head["imports"], *head["modules"])), request
+            ),
         )
 
     def _capture(self, request: Request, captured: list[Entry]) -> None:
         """Add to `captured`, which keeps the shallower captures if a deeper one raises."""
+        if Privacy(request).hides_signature():
+            raise SignatureError("its signature holds text from the environment")
         text, objects = capturing.signature_of(request, max(Depth))
         digest = "" if objects or "__main__:" in text else fingerprints.callable_digest(request.owner)
         then, entries = self._captured.get(request.owner, ("", []))
         if digest and digest == then:
             captured += (replace(entry, function=request.label, signatures=(Signature(text),)) for entry in entries)
             return
-        captured += capturing.captures_of(request, self._spool.keep)
+        captured += capturing.captures_of(request, self._keep)
         self._captured[request.owner] = digest, captured
+
+    def _judge_import(self) -> None:
+        """A module that compiles as it is imported may be a job with effects that no audit event shows."""
+        module, callees = side_effects.innermost_import()
+        names = (str(frame.f_globals.get("__name__")) for frame in callees)
+        is_call = not any(name.startswith("numba") and name.endswith(".decorators") for name in names)
+        if module is not None and (module, is_call) not in self._judged:
+            self._judged.add((module, is_call))
+            with tolerate(ResolveError):  # it has no source
+                if script.does_work(module.file, calls_jitted_code=is_call):
+                    self._note_script(module)
+
+    def _locate(self, modules: Iterable[str], request: Request) -> tuple[str, ...]:
+        """The folders from which these modules were imported. One that was loaded by its path is noted as a script."""
+        namespaces = {name: _namespace(name, request) for name in modules if name}
+        for name, namespace in namespaces.items():
+            if module_kinds.kind_of(namespace) == "loaded by path":
+                self._note_script(Script(name, os.path.abspath(namespace["__file__"])))
+        return tuple(filter(None, dict.fromkeys(map(module_kinds.search_folder, namespaces.values()))))
+
+
+def _namespace(module: str, request: Request) -> Namespace:
+    """A module that was loaded by its path need not be in `sys.modules`."""
+    own: Namespace = getattr(request.function, "__globals__", {})
+    is_loaded = own.get("__name__") == module and own.get("__spec__") is not None
+    return own if is_loaded else namespace_of(module)
+
+
+def _is_generated(module: str, request: Request) -> bool:
+    return module_kinds.kind_of(_namespace(module, request)) == "generated"
 
 
 def _importing(request: Request) -> str:
-    """The module that is being imported, if it is a library or belongs with the function.
-
-    Another of the program's modules may do the program's work as it is imported, which warming must not repeat.
-    """
+    """The module that is being imported, if it is a library or belongs with the function."""
     modules = modules_being_imported()
+    if not modules or module_kinds.kind_of(namespace := namespace_of(modules[0])) != "importable":
+        return ""
     package = request.label.partition(":")[0].partition(".")[0]
-    if modules and (libraries.is_installed(modules[0]) or package in (name.partition(".")[0] for name in modules)):
-        return modules[0]
-    return ""
-
-
-def _folders(modules: Iterable[str]) -> tuple[str, ...]:
-    """The folders on `sys.path` from which the program's own modules came."""
-    found = []
-    for name in modules:
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and name != "__main__" and not libraries.is_installed(name):
-            levels = name.count(".") + 1 + (os.path.basename(file) == "__init__.py")
-            found.append(os.path.normpath(os.path.join(os.path.abspath(file), *[".."] * levels)))
-    return tuple(dict.fromkeys(found))
+    is_related = package in (name.partition(".")[0] for name in modules)
+    return modules[0] if is_related or not module_kinds.is_of_the_project(namespace) else ""

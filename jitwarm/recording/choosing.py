@@ -14,10 +14,10 @@ from jitwarm.core.errors import ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.settings import locate
 from jitwarm.manifest import loader, writer
-from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.manifest.model import Entry, Manifest, Workload
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.recording import trials
-from jitwarm.recording.seen import Seen
+from jitwarm.recording.seen import Script, Seen
 from jitwarm.recording.spool import Spool
 from jitwarm.recording.trials import Choice, Failure
 from jitwarm.store.chain import stores
@@ -25,32 +25,48 @@ from jitwarm.store.chain import stores
 _Step = tuple[Callable[..., object], tuple[object, ...]]
 
 
+class Options(NamedTuple):
+    only: Sequence[str] = ()  # patterns of the functions to record
+    replace: bool = False
+    prune: bool = False
+    workload: Workload | None = None  # to list in the place of what the program compiled
+    has_failed: bool = False  # the program has ended in an error
+
+
 class Findings(NamedTuple):
     choices: list[Choice]  # one for each compile
     failed_imports: dict[str, Failure]
     failed_entries: dict[Entry, dict[str, Failure]]  # by signature
     missing_at_import: dict[str, list[str]]
+    scripts: dict[str, str]  # those that the entries need
+    unusable_guesses: set[Entry]
 
 
 def try_out(
-    compiles: Sequence[Seen], listed: Manifest, spool: Spool, path: str, *, replacing: bool, pruning: bool
+    compiles: Sequence[Seen], scripts: Iterable[Script], listed: Manifest, spool: Spool, path: str, how: Options
 ) -> Findings:
-    """`listed` is what the manifest at `path` holds now. Without `pruning`, only captures that may fit are examined."""
+    """`listed` is what the manifest at `path` holds now. Unless pruning, only captures that may fit are examined."""
     functions = {each.function for each in compiles}
-    entries = [entry for entry in listed.entries if pruning or (entry.capture and entry.function in functions)]
+    entries = [entry for entry in listed.entries if how.prune or (entry.capture and entry.function in functions)]
     compiles = [each._replace(named=tuple(_as_read_back(each.named, path))) for each in compiles]
-    imports = {each.importing for each in compiles} | {each.name for each in listed.imports if not replacing}
+    # To list a module under `imports` is to ask for its import, whatever that does.
+    kept_imports = set() if how.replace else {each.name for each in listed.imports}
     modules = [
-        *sorted(imports),
+        *sorted(kept_imports | {each.importing for each in compiles}),
         *(name for each in compiles for entry in each.named[:1] for name in find.modules(entry)),
     ]
-    steps: dict[Hashable, _Step] = {"start": (trials.start, (spool.environment, spool.sys_path))}
+    steps: dict[Hashable, _Step] = {"start": (trials.start, (spool.environment, spool.sys_path, kept_imports))}
     steps |= {("import", name): (trials.import_module, (name,)) for name in modules if name not in ("", "__main__")}
     steps |= {("at import", name): (trials.missing_at_import, (lines,)) for name, lines in listed.at_import.items()}
     steps |= {("entry", number): (trials.examine, (entry,)) for number, entry in enumerate(entries)}
-    steps |= {number: (trials.choose, (each, replacing)) for number, each in enumerate(compiles)}
+    steps |= {number: (trials.choose, (each, how.replace)) for number, each in enumerate(compiles)}
+    callees = [timed.entry for each in compiles if each.tree for timed in each.tree.compiles if timed.entry]
+    steps["guesses"] = trials.unusable_guesses, (callees,)
+    steps["scripts"] = trials.used_scripts, ()
     paths = [*listed.paths, *sorted({path for each in compiles for path in (*each.paths, *each.capture_paths)})]
-    results, crashes = _run(steps, paths) if compiles or pruning else ({}, {})
+    known = {} if how.replace else listed.scripts
+    known = known | {name: file for name, file in sorted(scripts, reverse=True) if name not in kept_imports}
+    results, crashes = _run(steps, Manifest(paths=tuple(paths), scripts=known)) if compiles or how.prune else ({}, {})
     failed_imports = {name: results.get(("import", name)) or crashes.get(("import", name)) for name in modules}
     failed_entries = {
         entry: results.get(("entry", number), dict.fromkeys(listing.texts(entry), crashes.get(("entry", number))))
@@ -61,6 +77,8 @@ def try_out(
         {name: failure for name, failure in failed_imports.items() if failure},
         {entry: failures for entry, failures in failed_entries.items() if failures},
         {name: results.get(("at import", name), []) for name in listed.at_import},
+        results.get("scripts", {}),
+        set(results.get("guesses", ())),
     )
 
 
@@ -71,26 +89,25 @@ def _as_read_back(entries: Iterable[Entry], path: str) -> Iterable[Entry]:
             yield loader.load_text(f"functions:\n{writer.snippet(replace(entry, file=path))}\n", path).entries[0]
 
 
-def _run(steps: dict[Hashable, _Step], paths: list[str]) -> tuple[dict[Hashable, Any], dict[Hashable, Failure]]:
+def _run(steps: dict[Hashable, _Step], manifest: Manifest) -> tuple[dict[Hashable, Any], dict[Hashable, Failure]]:
     """The results of the steps, and the failures of those that killed the process.
 
     Each step needs the earlier ones, so after a crash all are run again, without the one that crashed.
     """
     crashes: dict[Hashable, Failure] = {}
     store = stores.main.path if stores.main else locate(None)
-    config = config_for(Manifest(paths=tuple(paths)), None)._replace(store=store, sources=0)
     while True:
         left = {name: step for name, step in steps.items() if name not in crashes}
-        tasks = [functools.partial(_call, step) for step in left.values()]
-        results = dict(zip(left, call_each(Pool(config, forks=False), tasks), strict=True))
-        crashed = {name: Failure(each.cause, False) for name, each in results.items() if isinstance(each, Crashed)}
-        if not crashed:
+        pool = Pool(config_for(manifest, None)._replace(store=store, sources=0), forks=False)
+        results = dict(
+            zip(left, call_each(pool, (functools.partial(trials.run, *each) for each in left.values())), strict=True)
+        )
+        name, first = next(((n, each) for n, each in results.items() if isinstance(each, Crashed | Script)), ("", None))
+        if isinstance(first, Script):
+            manifest = replace(manifest, scripts=manifest.scripts | {first.module: first.file})
+        elif not isinstance(first, Crashed):
             return results, crashes
-        first = next(iter(crashed))
-        if first == "start":
-            return {}, dict.fromkeys(steps, crashed[first])
-        crashes[first] = crashed[first]
-
-
-def _call(step: _Step, finder: find.Finder) -> object:
-    return step[0](finder, *step[1])
+        elif name == "start":
+            return {}, dict.fromkeys(steps, Failure(first.cause, False))
+        else:
+            crashes[name] = Failure(first.cause, False)

@@ -68,6 +68,7 @@ def capture_paths(
         groups.setdefault(entry.capture or "", []).append((seen, entry))
     free = [entry for entry in broken if os.path.dirname(entry.capture or "") == os.path.realpath(folder)]
     taken = {os.path.basename(entry.capture or "") for entry in listed.entries}
+    taken |= {name for name in _files_in(folder) if not capture.head_of(os.path.join(folder, name))}
     paths = {}
     for path, group in groups.items():
         seen, entry = group[0]
@@ -102,6 +103,22 @@ def read(path: str) -> bytes:
         return b""
 
 
+def looks_like_a_manifest(path: str) -> bool:
+    """For a file that does not load. Most of its top-level keys are a manifest's, unless it is all but empty."""
+    text = re.sub(r"(?m)^\s*#.*", "", read(path).decode("utf-8-sig", errors="replace"))
+    keys = re.findall(r"(?m)^(?!x-)([\w-]+) *:", text)
+    return not text.strip() or 2 * sum(key in loader.KEYS for key in keys) > len(keys)
+
+
+def may_hold_timings(path: str) -> bool:
+    """True also for damaged timings, and where there is no file."""
+    return not os.path.isdir(path) and (b'"routine_fastmath"' in (content := read(path)) or not content.strip())
+
+
+def _files_in(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
 def write_all(files: Mapping[str, bytes]) -> None:
     """Each file is replaced whole, or not at all."""
     for path, content in files.items():
@@ -121,10 +138,14 @@ def write_all(files: Mapping[str, bytes]) -> None:
 
 
 def delete_unused_captures(manifest: str) -> None:
-    if os.path.isdir(folder := capture.folder_for(manifest)):
-        used = {os.path.basename(entry.capture or "") for entry in loader.load(manifest).entries}
-        for name in os.listdir(folder):
-            if name.endswith(".capture") and name not in used:
-                os.unlink(os.path.join(folder, name))
-        with tolerate(OSError):
-            os.rmdir(folder)
+    folder = capture.folder_for(manifest)
+    # m.yaml and m.yml share one folder.
+    names = manifest, *(folder.removesuffix("captured") + suffix for suffix in ("yaml", "yml"))
+    sharing = [name for name in names if os.path.isfile(name)]
+    with tolerate(ManifestError):
+        used = {os.path.basename(each.capture or "") for each in loader.load(sharing).entries}
+        for path in (os.path.join(folder, name) for name in _files_in(folder) if name not in used):
+            if path.endswith(".capture") and capture.head_of(path):
+                os.unlink(path)
+    with tolerate(OSError):
+        os.rmdir(folder)

@@ -6,13 +6,19 @@ import functools
 import logging
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from jitwarm.core import faults
 from jitwarm.core.compiling import predecessors
+from jitwarm.core.digests import signature_digest
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
-from jitwarm.recording.seen import CallTree, Seen
+from jitwarm.manifest.resolve import module_kinds
+from jitwarm.monitor import hub
+from jitwarm.recording import side_effects
+from jitwarm.recording.seen import CallTree, Script, Seen
 from jitwarm.recording.spool import Spool
 
 if TYPE_CHECKING:
@@ -20,16 +26,37 @@ if TYPE_CHECKING:
     from jitwarm.recording.candidates import Candidates
 
 
+@contextmanager
+def listening(spool: Spool) -> Iterator[None]:
+    """Record this process for the length of the block."""
+    hub.attach(listener := Listener(spool))
+    try:
+        yield
+    finally:
+        side_effects.stop(listener.note_script)
+        hub.detach(listener)
+
+
 class Listener(Subscriber):
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
+        self._scripts: set[Script] = set()
         self._started: weakref.WeakKeyDictionary[Event, Seen] = weakref.WeakKeyDictionary()
+        self._wants_recipes = self._is_recording() and not spool.is_for_workload
+        if self._wants_recipes:
+            module_kinds.start.time, module_kinds.start.environment = spool.started, spool.environment
+            side_effects.watch(self.note_script)
+
+    def note_script(self, script: Script) -> None:
+        if script not in self._scripts:
+            self._scripts.add(script)
+            self._spool.add(script)
 
     @functools.cached_property
     def _candidates(self) -> Candidates:
         from jitwarm.recording.candidates import Candidates  # it imports Numba, which a child may never need
 
-        return Candidates(self._spool)
+        return Candidates(self._spool.keep, self.note_script)
 
     @functools.cached_property
     def _trees(self) -> CallTrees:
@@ -44,9 +71,12 @@ class Listener(Subscriber):
 
     def finished(self, event: Event, request: Request) -> None:
         seen = self._started.pop(event, None)
-        if event.outcome not in ("compile", "load") or event.wants_literals or not self._is_recording():
+        if not (event.is_answered or event.wants_literals) or not self._is_recording():
             return
-        seen = seen or self._describe(event, request)
+        if event.wants_literals:
+            self._spool.add(Seen(event.function, seen.signature if seen else event.signature, wants_literals=True))
+            return
+        seen = (seen or self._describe(event, request))._replace(fails=bool(event.raises), unstored=event.unstored)
         if provenance := event.provenance:
             stored = provenance.identity if provenance.entry else None
             seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._call_tree(event))
@@ -54,7 +84,7 @@ class Listener(Subscriber):
 
     def _call_tree(self, event: Event) -> CallTree | None:
         try:
-            return self._trees.of(event)
+            return self._trees.of(event) if self._wants_recipes else None
         except Exception as error:  # it must not cost the manifest an entry
             faults.contain(error, event.function)
             return None
@@ -64,6 +94,8 @@ class Listener(Subscriber):
         return os.path.isdir(self._spool.folder)
 
     def _describe(self, event: Event, request: Request) -> Seen:
+        if not self._wants_recipes:
+            return Seen(event.function, event.signature)
         if request.kind == "block" and request.unstorable:
             return Seen(event.function, event.signature, problem=request.unstorable)
         try:
@@ -71,4 +103,6 @@ class Listener(Subscriber):
         except Exception as error:
             faults.unexpected(error)
             logging.getLogger("jitwarm").warning("cannot record %s: %r [record-fault]", event.function, error)
-            return Seen(event.function, event.signature, problem=f"the recorder failed on it ({error!r})")
+            return Seen(
+                event.function, signature_digest(event.signature), problem=f"the recorder failed on it ({error!r})"
+            )

@@ -12,18 +12,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from jitwarm.build import timings
-from jitwarm.core import patterns, settings
+from jitwarm.core import patterns, program, settings
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.faults import tolerate
+from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import printable
 from jitwarm.manifest import libraries, loader, pruning, writer
-from jitwarm.manifest.model import VERSION, Entry, Manifest
-from jitwarm.manifest.resolve import at_import, find, listing
-from jitwarm.monitor import hub
-from jitwarm.recording import choosing, files, timing
-from jitwarm.recording.listener import Listener
-from jitwarm.recording.seen import Seen
+from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
+from jitwarm.manifest.resolve import at_import, capture, find, listing
+from jitwarm.recording import choosing, files, timing, workload
+from jitwarm.recording.choosing import Options
+from jitwarm.recording.listener import listening
+from jitwarm.recording.seen import Script, Seen
 from jitwarm.recording.spool import Spool
+from jitwarm.recording.trials import Choice
 
 
 @dataclass
@@ -59,36 +61,38 @@ def record(
     if settings.is_worker():  # a module records as it is imported, and a recorder or a warm-up is importing it
         yield recording
         return
+    how = Options(only, replace, prune)
     with spooling(recording.path, replace=replace) as spool:
-        hub.attach(listener := Listener(spool))
         try:
-            yield recording
+            with listening(spool):
+                yield recording
         except BaseException as error:
-            if (not isinstance(error, SystemExit) or error.code) and is_worth_keeping(recording.path):
-                replace = prune = False
+            how = how._replace(has_failed=not isinstance(error, SystemExit) or bool(error.code))
             raise
         finally:
-            hub.detach(listener)
             if os.getpid() == owner:
-                update(recording, spool, only, replace=replace, prune=prune)
+                update(recording, spool, how)
                 for line in (*recording.problems, *recording.notes):
                     name = " [not-recorded]" * (line in recording.problems)
                     logging.getLogger("jitwarm").warning("%s%s", printable(line), name)
 
 
 @contextmanager
-def spooling(path: str, *, replace: bool) -> Iterator[Spool]:
+def spooling(path: str, *, replace: bool, for_workload: bool = False) -> Iterator[Spool]:
     """Make every process that starts from now on record. A manifest that could not be written is refused at once."""
     if os.path.isdir(path) or not os.access(files.existing_folder(os.path.abspath(path)), os.W_OK):
         raise ManifestError([Fault(path, 0, "cannot write a manifest here")])
     if path.endswith((".py", ".pyw", ".ipynb")):
         raise ManifestError([Fault(path, 0, "this is the name of a program; give the manifest one that ends in .yaml")])
+    if replace and not is_worth_keeping(path) and not files.looks_like_a_manifest(path):
+        raise ManifestError([Fault(path, 0, "this file is no manifest, so it is not replaced; choose another name")])
     writer.merge(path, [], [], {}, [], replace=replace)
     folder, owner = tempfile.mkdtemp(prefix="jitwarm-record-"), os.getpid()
     outer = settings.spools()
     settings.put("RECORD", os.pathsep.join([*outer, folder]))
     try:
-        yield Spool(folder)
+        (spool := Spool(folder)).start(for_workload=for_workload)
+        yield spool
     finally:
         settings.put("RECORD", os.pathsep.join(outer))
         if os.getpid() == owner:
@@ -102,41 +106,59 @@ def is_worth_keeping(path: str) -> bool:
     return False
 
 
-def update(recording: Recording, spool: Spool, only: Sequence[str], *, replace: bool, prune: bool = False) -> None:
+def update(recording: Recording, spool: Spool, how: Options) -> None:
     """Work out the new manifest and write it, while other recorders wait."""
     with files.locked(recording.path):
-        compose(recording, spool, only, replace=replace, prune=prune)
-        write(recording, replace=replace or prune)
+        compose(recording, spool, how)
+        contents = dict(recording.captures)
+        if recording.text != recording.before or not os.path.exists(recording.path):
+            contents[os.path.realpath(recording.path)] = recording.text.encode()
+        if recording.timings is not None:
+            contents[timings.path_for(recording.path)] = recording.timings.encode()
+        files.write_all(contents)
+        if (how.replace or how.prune) and not how.has_failed:
+            files.delete_unused_captures(recording.path)
+    if how.workload and not how.has_failed:
+        workload.remember(how.workload, spool)
 
 
-def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace: bool, prune: bool = False) -> None:
+def compose(recording: Recording, spool: Spool, how: Options) -> None:
     """Work out the new manifest. Writes nothing."""
-    path, prune = recording.path, prune and not replace
-    listed = loader.load(path) if is_worth_keeping(path) else loader.load_text(f"version: {VERSION}", path)
-    if replace:
-        listed = dataclasses.replace(listed, paths=loader.load_text(f"version: {VERSION}", path).paths)
-    everything = list(spool.read())
-    compiles = _distinct(everything, only, recording)
-    found = choosing.try_out(compiles, listed, spool, path, replacing=replace, pruning=prune)
+    path, empty = recording.path, loader.load_text(f"version: {VERSION}", recording.path)
+    listed = loader.load(path) if (is_valid := is_worth_keeping(path)) else empty
+    if how.has_failed and is_valid and (how.replace or how.prune):
+        how = how._replace(replace=False, prune=False)
+        recording.notes.append(f"the program failed, so nothing was dropped from {shortened(path)}")
+    if how.replace:
+        how, listed = how._replace(prune=False), dataclasses.replace(listed, paths=empty.paths)
+    reports = [] if how.workload else list(spool.read())
+    # Where the program has failed, a compile's error may be the very cause, and no part of its plan.
+    everything = [each for each in reports if isinstance(each, Seen) and not (each.fails and how.has_failed)]
+    compiles = _distinct((each for each in everything if not each.wants_literals), how.only, recording)
+    found = choosing.try_out(compiles, {each for each in reports if isinstance(each, Script)}, listed, spool, path, how)
     by_import: dict[str, list[str]] = {}
+    imports_by_key: dict[str, str] = {}
     chosen: list[tuple[Seen, Entry]] = []
     folders: set[str] = set()
-    for seen, choice in zip(compiles, found.choices, strict=True):
+    for seen, choice in zip(compiles, map(_with_last_resort, compiles, found.choices), strict=True):
         if choice.by_import:
             by_import.setdefault(seen.importing, []).append(at_import.line_for(seen.function, seen.signature))
+            imports_by_key |= {seen.stored[0]: seen.importing} if seen.stored else {}
         if choice.entry:
-            chosen.append((seen, choice.entry))
-        if choice.by_import or choice.entry:
+            chosen.append((seen, dataclasses.replace(choice.entry, fails=seen.fails)))
+        if choice.by_import or (choice.entry and not choice.entry.made_at_run_time):
             folders.update(seen.paths, seen.capture_paths if choice.entry in seen.captured else ())
         recording.problems += [f"{seen.function} {seen.signature}: {choice.problem}"] if choice.problem else []
         recording.notes += [f"{seen.function} {seen.signature}: {choice.advice}"] if choice.advice else []
+    # A recipe for a literal's signature implies the plain one that each call tries first. A name does not.
+    by_name = {entry.function for _, entry in chosen if entry.made_at_run_time}
+    chosen += [(each, _by_name(each)) for each in everything if each.wants_literals and each.function in by_name]
     recording.imports = sorted(by_import)
     entries_by_key = _add_entries(recording, chosen, listed, found, spool)
-    if replace:
+    if how.replace:
         recording.before = files.read(path).decode(errors="replace")
     elif os.path.exists(path):
         recording.before = writer.merge(path, [], [], {}, [])  # as the writer reads it, in any encoding
-    mended = set(map(os.path.realpath, recording.captures))
     modules = [*recording.imports, *(module for entry in recording.entries for module in find.modules(entry))]
     recording.text = writer.merge(
         path,
@@ -144,19 +166,34 @@ def compose(recording: Recording, spool: Spool, only: Sequence[str], *, replace:
         recording.imports,
         libraries.installed(modules),
         sorted(filter(os.path.exists, folders)),  # a program may import from a temporary folder
-        replace=replace,
+        replace=how.replace,
         at_import=by_import,
-        drop=_unresolved(found, mended) if prune else None,
+        scripts=found.scripts,
+        workload=None if how.has_failed else how.workload,
+        drop=_unresolved(recording, listed, found) if how.prune else None,
     )
-    imports_by_key = {
-        seen.stored[0]: seen.importing
-        for seen, choice in zip(compiles, found.choices, strict=True)
-        if choice.by_import and seen.stored
-    }
-    new = timing.of_trees([seen.tree for seen in everything if seen.tree], entries_by_key, imports_by_key)
-    recording.timings = timing.merged(new, path, recording.text, replace=replace)
-    if not replace:
-        recording.notes += _notes_on_old_entries(recording, listed, found, prune)
+    trees = [seen.tree for seen in everything if seen.tree]
+    new = timing.of_trees(trees, entries_by_key, imports_by_key, found.unusable_guesses)
+    recording.timings = timing.merged(new, path, recording.text, replace=how.replace)
+    if recording.timings is not None and not files.may_hold_timings(place := timings.path_for(path)):
+        recording.timings = None
+        recording.notes.append(f"no timings were written, since {shortened(place)} is some other file")
+    if not how.replace:
+        recording.notes += _notes_on_old_entries(recording, listed, found, how.prune)
+
+
+def _with_last_resort(seen: Seen, choice: Choice) -> Choice:
+    """What no entry can make again is listed by its name alone, if the store can hold it."""
+    if not choice.problem:
+        return choice
+    if seen.unstored:
+        return choice._replace(problem="listed, but it may still compile; " * bool(choice.entry) + choice.problem)
+    way_out = "it is listed as made_at_run_time, which `jitwarm warm` builds only after `record --workload`"
+    return Choice(_by_name(seen), problem=f"{choice.problem}; {way_out}")
+
+
+def _by_name(seen: Seen) -> Entry:
+    return Entry(seen.function, (Signature(seen.signature),), made_at_run_time=True)
 
 
 def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recording) -> list[Seen]:
@@ -168,8 +205,9 @@ def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recordin
             recording.left_out.add(seen.function)
             continue
         closures = repr([entry.closure for entry in seen.named if entry.closure])
-        key = seen.function, seen.signature, seen.importing, seen.program, repr(seen.stored), closures
-        unique[key] = seen._replace(after=tuple(sorted({*seen.after, *unique.get(key, seen).after})))
+        key = seen.function, seen.signature, seen.importing, seen.program, repr((seen.stored, seen.fails)), closures
+        first = unique.get(key, seen)
+        unique[key] = first._replace(after=tuple(sorted({*seen.after, *first.after})))
     return [unique[key] for key in sorted(unique)]
 
 
@@ -181,6 +219,10 @@ def _add_entries(
     broken = [entry for entry, failed in found.failed_entries.items() if failed.keys() >= set(listing.texts(entry))]
     places = files.capture_paths(new, listed, broken, recording.path)
     recording.captures = {place: files.read(path) for path, place in places.items()}
+    for path, place in places.items():
+        if data := capture.head_of(path)["data"]:
+            more = f", and {len(data) - 3} more" * (len(data) > 3)
+            recording.notes.append(f"{shortened(place)} holds the program's data: {', '.join(data[:3])}{more}")
     names: dict[str, set[str]] = {}
     for seen, entry in chosen:
         names.setdefault(seen.function, set()).add(entry.function)
@@ -189,24 +231,30 @@ def _add_entries(
     for seen, entry in chosen:
         key = (*entry.identity, entry.signatures[0].text)
         after = {name for label in seen.after for name in names.get(label, ())} | set(entries.get(key, entry).after)
-        capture = places.get(entry.capture or "", entry.capture)
-        entries[key] = dataclasses.replace(entry, after=tuple(sorted(after)), capture=capture, file=recording.path)
+        moved = places.get(entry.capture or "", entry.capture)
+        entries[key] = dataclasses.replace(entry, after=tuple(sorted(after)), capture=moved, file=recording.path)
         if seen.stored:
             by_key[seen.stored[0]] = entries[key]
     recording.entries = list(entries.values())
     return by_key
 
 
-def _unresolved(found: choosing.Findings, mended: set[str]) -> pruning.Unresolved:
+def _unresolved(recording: Recording, listed: Manifest, found: choosing.Findings) -> pruning.Unresolved:
+    mended = set(map(os.path.realpath, recording.captures))
     signatures = {
         entry: [text for text, failure in failures.items() if failure.is_gone]
         for entry, failures in found.failed_entries.items()
         if entry.capture not in mended
     }
+    # Only a run shows whether the program still makes these.
+    made = {(entry.identity, entry.signatures[0].text) for entry in recording.entries}
+    for entry in (each for each in listed.entries if each.made_at_run_time):
+        signatures[entry] = [text for text in listing.texts(entry) if (entry.identity, text) not in made]
+    scripts = {name for name, file in listed.scripts.items() if not program.exists([file])} - found.scripts.keys()
     imports = {name for name, failure in found.failed_imports.items() if failure.is_gone}
     kept = found.failed_imports.keys() - imports
     compiles = {name: lines for name, lines in found.missing_at_import.items() if name not in kept}
-    return pruning.Unresolved(signatures, imports, compiles)
+    return pruning.Unresolved(signatures, imports, compiles, scripts)
 
 
 def _notes_on_old_entries(
@@ -223,15 +271,3 @@ def _notes_on_old_entries(
             yield f"{entry.function} stays listed, but fails: {causes[0]}"
     for name in (each.name for each in now.imports if prune and each.name in found.failed_imports):
         yield f"the import of {name} stays listed, but fails: {found.failed_imports[name].cause}"
-
-
-def write(recording: Recording, *, replace: bool) -> None:
-    """With `replace`, also delete the captures that the manifest no longer lists."""
-    contents = dict(recording.captures)
-    if recording.text != recording.before or not os.path.exists(recording.path):
-        contents[os.path.realpath(recording.path)] = recording.text.encode()
-    if recording.timings is not None:
-        contents[timings.path_for(recording.path)] = recording.timings.encode()
-    files.write_all(contents)
-    if replace:
-        files.delete_unused_captures(recording.path)

@@ -26,11 +26,21 @@ class CallTree(NamedTuple):
     routine_fastmath: dict[str, tuple[str, ...]]  # the same for Numba's routines, with what they had
 
 
+class Script(NamedTuple):
+    """A module that no other process may import: see `Manifest.scripts`."""
+
+    module: str
+    file: str
+
+
 class Seen(NamedTuple):
     function: str
-    signature: str
+    signature: str  # or a digest, if it holds text from the environment
+    fails: bool = False
+    wants_literals: bool = False  # it is only the first half of a call, which goes on with a literal's signature
+    unstored: str = ""  # why no store can keep it
     importing: str = ""  # the module that was being imported, if importing it might be enough to warm this
-    program: str = ""  # see `fingerprints.program_digest`
+    program: str = ""  # the digest of its `fingerprints.Program`
     ingredients: dict[str, dict[str, str]] | None = None  # of `program`
     stored: tuple[str, str] | None = None  # the `Provenance.identity` of its code, if a store has that
     settings: dict[str, str] | None = None  # the versions and settings that it compiled under

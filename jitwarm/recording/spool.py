@@ -1,28 +1,37 @@
-"""A temporary folder in which each process of a recorded program appends what it saw to a file of its own."""
+"""Where the processes of a recorded program leave what they saw, and their captures."""
 
 from __future__ import annotations
 
 import io
 import os
-import pickle
 import sys
 import threading
-from collections.abc import Iterator
+from pathlib import Path
 
-from jitwarm.core.faults import tolerate
-from jitwarm.recording.seen import Seen
+from jitwarm.core import spool
+from jitwarm.recording.seen import Script, Seen
 
 
-class Spool:
+class Spool(spool.Spool[Seen | Script]):
     def __init__(self, folder: str) -> None:
-        self.folder = folder
+        super().__init__(folder)
         # How things stood before the program changed them. A warm-up will not see those changes either.
         self.environment = dict(os.environ)
         self.sys_path = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
+        self._start = Path(folder, "start")
 
-    def add(self, seen: Seen) -> None:
-        with io.open(os.path.join(self.folder, f"{os.getpid()}.seen"), "ab", buffering=0) as file:
-            file.write(pickle.dumps(seen))
+    def start(self, *, for_workload: bool) -> None:
+        self._start.write_text("workload" if for_workload else "")
+
+    @property
+    def started(self) -> float:
+        """When the recording began, by the clock of the file system."""
+        return self._start.stat().st_mtime
+
+    @property
+    def is_for_workload(self) -> bool:
+        """Then only names and signatures are wanted."""
+        return self._start.stat().st_size > 0
 
     def keep(self, name: str, content: bytes) -> str:
         """Save a capture, and return its path."""
@@ -32,11 +41,3 @@ class Spool:
                 file.write(content)
             os.replace(partial, path)
         return path
-
-    def read(self) -> Iterator[Seen]:
-        for name in sorted(os.listdir(self.folder)):
-            if name.endswith(".seen"):
-                # The last record is cut short if the process was killed as it wrote.
-                with io.open(os.path.join(self.folder, name), "rb") as file, tolerate(EOFError, pickle.UnpicklingError):
-                    while True:
-                        yield pickle.load(file)

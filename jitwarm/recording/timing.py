@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from jitwarm.build import timings
 from jitwarm.build.timings import Compile, Name, Timings
@@ -11,7 +11,9 @@ from jitwarm.manifest.model import Entry
 from jitwarm.recording.seen import CallTree
 
 
-def of_trees(trees: list[CallTree], entries: Mapping[str, Entry], imports: Mapping[str, str]) -> Timings:
+def of_trees(
+    trees: list[CallTree], entries: Mapping[str, Entry], imports: Mapping[str, str], unusable: Collection[Entry]
+) -> Timings:
     """`entries` and `imports` say, by key, how the manifest covers each top-level compile."""
     contested = {key for tree in trees for key in tree.contested}
     found = Timings({}, {name: flags for tree in trees for name, flags in tree.routine_fastmath.items()})
@@ -19,6 +21,7 @@ def of_trees(trees: list[CallTree], entries: Mapping[str, Entry], imports: Mappi
     for timed in (each for tree in trees for each in tree.compiles):
         callees = tuple(dict.fromkeys(names[key] for key in sorted(timed.callees) if key in names))
         entry, module = entries.get(timed.key, timed.entry), imports.get(timed.key, "")
+        entry = None if entry and (entry.made_at_run_time or entry in unusable) else entry
         each = Compile(
             timed.function, timed.signature, timed.seconds, callees, entry, module, timed.flags, timed.key in contested
         )

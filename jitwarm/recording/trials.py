@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,12 +19,15 @@ from jitwarm.core.importing import modules_being_imported
 from jitwarm.core.notes import provenance_of
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint.ingredients import Ingredients, changes
+from jitwarm.fingerprint.ingredients import changes
 from jitwarm.manifest.model import Entry
-from jitwarm.manifest.resolve import fingerprints, listing
+from jitwarm.manifest.resolve import listing
 from jitwarm.manifest.resolve.at_import import SeenAtImport
 from jitwarm.manifest.resolve.find import BrokenModule, Finder
-from jitwarm.recording.seen import Seen
+from jitwarm.manifest.resolve.find import modules as modules_of
+from jitwarm.manifest.resolve.fingerprints import Program, program_of
+from jitwarm.recording import side_effects
+from jitwarm.recording.seen import Script, Seen
 
 
 class Choice(NamedTuple):
@@ -32,7 +35,7 @@ class Choice(NamedTuple):
 
     entry: Entry | None = None
     by_import: bool = False
-    problem: str = ""  # why it is not covered, although there may be an entry that comes close
+    problem: str = ""  # why no entry makes it again, although `entry` may come close
     advice: str = ""  # what else warming needs
 
 
@@ -41,22 +44,18 @@ class Failure(NamedTuple):
     is_gone: bool  # the name leads nowhere; otherwise the trouble may lie with this machine or environment
 
 
-class _Program(NamedTuple):
-    digest: str
-    ingredients: Ingredients
-
-
 class _Trials(Part, Subscriber):
     def __init__(self) -> None:
         self.at_import = SeenAtImport()
-        self.by_import: dict[tuple[str, str], tuple[Request, _Program]] = {}  # by module and program digest
+        self.by_import: dict[tuple[str, str], tuple[Request, Program]] = {}  # by module and program digest
         # A function with explicit signatures compiles as it is defined. After that it no longer looks as it did then.
-        self.as_compiled: dict[tuple[object, ...], _Program] = {}
-        self.tried: dict[Entry, tuple[Request | None, _Program]] = {}
+        self.as_compiled: dict[tuple[object, ...], Program] = {}
+        self.tried: dict[Entry, tuple[Request | None, Program]] = {}
         self.captures: dict[str, dict[str | None, Entry]] = {}  # those known to load, by function and then by path
+        self.stopped: Script | None = None  # a module that was about to do the program's work here
 
     def admit(self, event: Event, request: Request) -> None:
-        program = self.as_compiled[request.owner, request.args] = _program_of(request)
+        program = self.as_compiled[request.owner, request.args] = program_of(request)
         for module in modules_being_imported()[:1]:
             self.by_import[module, program.digest] = request, program
 
@@ -64,12 +63,27 @@ class _Trials(Part, Subscriber):
 _trials = process.add(_Trials())
 
 
-def _program_of(request: Request) -> _Program:
-    return _Program(fingerprints.program_digest(request), fingerprints.program_ingredients(request))
+class _Stopped(BaseException):
+    """An `Exception` could be caught by the module that it is meant to stop."""
 
 
-def start(finder: Finder, environment: dict[str, str], sys_path: list[str]) -> None:
+def run(step: Callable[..., object], args: tuple[object, ...], finder: Finder) -> object:
+    """Once an import has turned out to be a script, each step gives that, and all have to run in a new process."""
+    with faults.tolerate(_Stopped):
+        result = None if _trials.stopped else step(finder, *args)
+    return _trials.stopped or result
+
+
+def start(finder: Finder, environment: dict[str, str], sys_path: list[str], listed_imports: Collection[str]) -> None:
     """Take back what the recorded program did to its variables and its path."""
+
+    def stop(script: Script) -> None:
+        """The recording began too late to see this module's import."""
+        if script.module not in (*listed_imports, *finder.scripts):
+            _trials.stopped = script
+            raise _Stopped
+
+    side_effects.watch(stop)
     for name in os.environ.keys() | environment.keys():
         if name.startswith("JITWARM_"):
             continue
@@ -91,6 +105,22 @@ def import_module(finder: Finder, name: str) -> Failure | None:
     return None
 
 
+def unusable_guesses(finder: Finder, entries: list[Entry]) -> list[Entry]:
+    """Of the entries for callees in the timings, those that lead nowhere. A guess imports no further module."""
+
+    def is_usable(entry: Entry) -> bool:
+        modules = set(modules_of(entry)) - {"__main__"}
+        with faults.tolerate(Exception, SystemExit):
+            return not modules <= sys.modules.keys() or bool(listing.requests(finder, entry, entry.signatures[0].text))
+        return False
+
+    return [entry for entry in entries if not is_usable(entry)]
+
+
+def used_scripts(finder: Finder) -> dict[str, str]:
+    return {name: finder.scripts[name] for name in finder.used_scripts}
+
+
 def missing_at_import(finder: Finder, recorded: tuple[str, ...]) -> list[str]:
     return _trials.at_import.missing(recorded)
 
@@ -98,7 +128,7 @@ def missing_at_import(finder: Finder, recorded: tuple[str, ...]) -> list[str]:
 def examine(finder: Finder, entry: Entry) -> dict[str, Failure]:
     """The signatures of a listed entry that do not resolve. If its capture loads, `choose` may use that again."""
     failures = {}
-    for text in listing.texts(entry):
+    for text in () if entry.made_at_run_time else listing.texts(entry):
         try:
             for request in listing.requests(finder, entry, text):
                 prefetch.check_open(request)
@@ -119,7 +149,7 @@ def _failure(error: BaseException) -> Failure:
 def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
     """The first candidate that leads to the same code here. Failing that, the one that comes nearest."""
     by_import = _trials.by_import.get((seen.importing, seen.program))
-    if by_import is not None and not _difference(seen, *by_import):
+    if by_import is not None and seen.importing not in finder.scripts and not _difference(seen, *by_import):
         return Choice(by_import=True)
     same_key, same_name, causes = None, None, {}
     known = list(_known_captures(seen))
@@ -139,25 +169,23 @@ def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
         if entry not in known:
             causes["as a capture" if entry.capture else "by name"] = cause
     problem = "; ".join(filter(None, [*(f"{way}: {cause}" for way, cause in causes.items()), seen.problem]))
-    if nearest := same_key or same_name:
-        return Choice(nearest, problem=f"listed, but it may still compile; {problem}")
-    return Choice(problem=problem or "it has no name, and no code that a capture could hold")
+    return Choice(same_key or same_name, problem=problem or "it has no name, and no code that a capture could hold")
 
 
 def _known_captures(seen: Seen) -> Iterator[Entry]:
     """The captures that are listed or chosen already. Their contents tell whether one fits, not their file names."""
     for signatures in dict.fromkeys(entry.signatures for entry in (*seen.captured, *seen.named)):
         for entry in _trials.captures.get(seen.function, {}).values():
-            yield replace(entry, signatures=signatures, after=())
+            yield replace(entry, signatures=signatures, after=(), fails=False)
 
 
-def _try(finder: Finder, entry: Entry) -> tuple[Request | None, _Program]:
+def _try(finder: Finder, entry: Entry) -> tuple[Request | None, Program]:
     """An entry for a finished NumPy ufunc has no request."""
     key = replace(entry, function=repr(entry.identity))  # entries that hold 1 and 1.0 compare equal
     if key not in _trials.tried:
         request = next(iter(listing.requests(finder, entry, entry.signatures[0].text)), None)
-        program = request and (_trials.as_compiled.get((request.owner, request.args)) or _program_of(request))
-        _trials.tried[key] = request, program or _Program("", {})
+        program = request and (_trials.as_compiled.get((request.owner, request.args)) or program_of(request))
+        _trials.tried[key] = request, program or Program("", {})
     return _trials.tried[key]
 
 
@@ -169,7 +197,7 @@ def _chosen(entry: Entry, request: Request | None, seen: Seen) -> Choice:
     return Choice(entry, advice=f"it ran with {', '.join(changed)}, so warm it with the same" if changed else "")
 
 
-def _difference(seen: Seen, request: Request, here: _Program) -> str:
+def _difference(seen: Seen, request: Request, here: Program) -> str:
     """Why `request` would not give the code that the program ran, or "" if it would."""
     if here.digest != seen.program:
         reasons = changes(seen.function, seen.ingredients or {}, here.ingredients)

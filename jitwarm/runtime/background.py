@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from jitwarm.build.items import items_of
 from jitwarm.build.results import Result, WarmReport, result_for
-from jitwarm.core import faults
+from jitwarm.core import faults, settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.state import Part, process
 from jitwarm.runtime.client import WarmClient
@@ -85,7 +85,7 @@ class Background:
     ) -> None:
         manifest = client.manifest
         self._client, self._finish = client, finish
-        self._items = items_of(manifest)
+        self._items = [item for item in items_of(manifest) if not manifest.entries[item[0]].made_at_run_time]
         self._numbers = {id(entry): number for number, entry in enumerate(manifest.entries)}
         self._build = client.build(self._items, imports=manifest.imports, workloads=manifest.workloads)
         self._owner = os.getpid()
@@ -120,7 +120,9 @@ class Background:
                 running.remove(self)
 
     def _failures(self) -> list[Result]:
-        return [result for result in self._build.ledger.results() if result.outcome == "failed"]
+        report = WarmReport(self._build.ledger.results())
+        report.excuse(settings.patterns("IGNORE"))
+        return report.failed
 
     def _so_far(self) -> list[Result]:
         unfinished = [item for item in self._items if item not in self._build.ledger.replies] if self.is_done() else []

@@ -18,11 +18,12 @@ from jitwarm.core.digests import digest
 from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.state import process
-from jitwarm.manifest.model import Entry, Manifest, Named, Signature
+from jitwarm.manifest.model import Entry, Manifest, Named, Signature, Workload
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.monitor import statistics
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.monitor.strictness import warming
+from jitwarm.store import last_build
 from jitwarm.store.chain import stores
 from jitwarm.targets.gpu import devices
 
@@ -85,10 +86,10 @@ class WarmClient:
         items: list[Item],
         *,
         imports: Iterable[Named] = (),
-        workloads: Iterable[Named] = (),
+        workloads: Iterable[Workload] = (),
         jobs: int | None = None,
     ) -> Build:
-        """A build of these items by worker processes, not yet started."""
+        """A build by worker processes, not yet started. It runs no command, which may be this very program."""
         from jitwarm.build.building import Build
         from jitwarm.build.scheduler import Scheduler
         from jitwarm.build.workers import mpi, protocol, resources
@@ -99,7 +100,7 @@ class WarmClient:
             items,
             Scheduler(self._jobs or jobs or max(1, resources.default_jobs() // mpi.ranks_on_host())),
             imports=imports,
-            workloads=workloads,
+            workloads=[each for each in workloads if not each.command],
             executor=self._executor,
             on_result=_announce,
         )
@@ -116,7 +117,7 @@ class WarmClient:
                     no_gpu = devices.as_lack_of_gpu(error)
                     outcome: Outcome = "skipped" if no_gpu else "failed"
                     results.append(Result(named.name, "", outcome, named.where, str(no_gpu or error)))
-            results += [self._imported(event, named) for event in seen if event.outcome != "failed"]
+            results += [self._imported(event, named) for event in seen if event.is_answered]
         return results
 
     def _imported(self, event: Event, named: Named) -> Result:
@@ -125,7 +126,7 @@ class WarmClient:
             return result
         if self.compiles:
             return result._replace(outcome="compiled")
-        return result._replace(outcome="failed", reason=str(lack_of(event.reasons, event.unstored)))
+        return result._replace(outcome="failed", reason=_why(lack_of(event.reasons, event.unstored), *result[:2]))
 
     def warm(self, items: list[Item], build: Ledger | None = None) -> list[Result]:
         """`build` is the ledger of one that has already run for these items."""
@@ -140,7 +141,8 @@ class WarmClient:
                 if self.compiles:
                     results[item] = self._compile_here(item, replies.get(item))
                 else:
-                    results[item] = result_for(self.manifest, item, "failed", str(each.lack))
+                    cause = _why(each.lack, self.manifest.entries[item[0]].function, item[1])
+                    results[item] = result_for(self.manifest, item, "failed", cause)
         # This process has loaded what its workers compiled, but the report counts that as compiled.
         for item in replies.keys() & results.keys():
             if build and results[item].outcome == "loaded" and (built := build.result(item)).outcome == "compiled":
@@ -189,7 +191,7 @@ class WarmClient:
                 except Exception as error:
                     faults.expected(error)
                     results[item] = self._failure(item, error)
-        self._compiled_at_import |= {(each.function, each.signature) for each in seen if each.outcome == "compile"}
+        self._compiled_at_import |= {(each.function, each.signature) for each in seen if each.compiled}
         from jitwarm.cache import prefetch
 
         reader, pending = prefetch.reader(), [item for item in items if item not in results]
@@ -229,7 +231,7 @@ class WarmClient:
 
     def _failure(self, item: Item, error: Exception) -> Result:
         error = devices.as_lack_of_gpu(error) or error
-        if isinstance(error, Skipped):
+        if isinstance(error, Skipped | find.UnusableCapture):  # the program has the function itself, and may load it
             return result_for(self.manifest, item, "skipped", str(error))
         return result_for(self.manifest, item, "failed", short_cause(error))
 
@@ -270,6 +272,8 @@ class WarmClient:
         from jitwarm.cache.plan import look_up
 
         requests, started = self._requests(item), time.perf_counter()
+        if self.manifest.entries[item[0]].fails:  # Numba would remember the error, though the program may yet mend it
+            return result_for(self.manifest, item, "skipped", "it is meant to fail, and the store lacks its error")
         # What crashed a worker could crash the program, and what failed under the same key would fail again.
         failed = reply is not None and reply.outcome == "failed"
         if reply and failed and (reply.crashed or any(look_up(each).key in reply.keys for each in requests)):
@@ -282,17 +286,15 @@ class WarmClient:
             return self._failure(item, error)
         return result_for(self.manifest, item, "compiled", "", time.perf_counter() - started, unstored)
 
-    def plan_workloads(self) -> dict[Named, list[Seen] | None]:
+    def plan_workloads(self) -> dict[Workload, list[Seen] | None]:
         """Count as planned what each workload compiled when it last ran. None stands for one that has not run."""
         if not self.manifest.workloads:
             return {}
         from jitwarm.build.workloads import recall
 
         path = [*self.manifest.paths, *sys.path]
-        known = {named: recall(stores.readable(), named.name, path) for named in self.manifest.workloads}
-        self.planned.by_workloads.update(
-            (each.function, each.signature) for seen in known.values() for each in seen or ()
-        )
+        known = {named: recall(stores.readable(), named, path) for named in self.manifest.workloads}
+        self.planned.add_names((each.function, each.signature) for seen in known.values() for each in seen or ())
         return known
 
     def run_workloads(self, *, again: bool, fetch: bool = True, has_run: bool = False) -> list[Result]:
@@ -301,7 +303,7 @@ class WarmClient:
         With `fetch`, then bring their signatures into memory. `has_run` says that a build has just run them.
         """
         results: list[Result] = []
-        due = [named for named, seen in self.plan_workloads().items() if again or seen is None]
+        due = [named for named, seen in self.plan_workloads().items() if (again or seen is None) and not named.command]
         if due and self.compiles and not has_run:
             with self._turn() as turn:
                 due = [named for named, seen in self.plan_workloads().items() if seen is None] if turn.waited else due
@@ -311,8 +313,9 @@ class WarmClient:
         for named, seen in self.plan_workloads().items():
             if seen and fetch:
                 self._fetch_seen(seen)
-            elif seen is None and not self.compiles:
-                results.append(Result(named.name, "", "failed", named.where, "the store has no run of this workload"))
+            elif seen is None and (named.command or not self.compiles):
+                cause = "the store has no run of this workload; run `jitwarm warm`"
+                results.append(Result(named.name, "", "failed", named.where, cause))
         return results
 
     def _fetch_seen(self, seen: list[Seen]) -> None:
@@ -329,6 +332,10 @@ def with_main_script(manifest: Manifest) -> Manifest:
         for entry in manifest.entries
     ]
     return replace(manifest, entries=tuple(entries))
+
+
+def _why(lack: Lack, function: str, signature: str) -> str:
+    return str(lack._replace(last_build=last_build.recall(function, signature)))
 
 
 def _announce(result: Result) -> None:

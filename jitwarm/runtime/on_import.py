@@ -56,7 +56,9 @@ def follow(
     client = WarmClient(planned, compiles=compiles, jobs=jobs)
     client.captures_by_key = True
     # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.
-    waiting = {number: needs for number, needs in enumerate(planned.needs) if needs and "__main__" not in needs}
+    waiting = {
+        number: needs for number, needs in enumerate(planned.needs) if needs and planned.scripts.isdisjoint(needs)
+    }
     lock = threading.Lock()
     session.listen(at_import := _CompiledAtImport())
 

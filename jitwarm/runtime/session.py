@@ -298,6 +298,7 @@ def warm(
 
 def conclude(report: WarmReport, *, strict: bool, already_logged: Collection[Result] = ()) -> None:
     """Log the failures that are not in `already_logged`, and raise if `strict` and there are any."""
+    report.excuse(settings.patterns("IGNORE"))
     failed, known = report.failed, set(map(str, already_logged))
     for result in failed:
         if str(result) not in known:

@@ -6,6 +6,7 @@ import logging
 import os
 from typing import NamedTuple
 
+from jitwarm.build import workloads
 from jitwarm.build.building import Build
 from jitwarm.build.items import items_of
 from jitwarm.build.scheduler import Scheduler
@@ -40,12 +41,12 @@ def _bundles(manifest: Manifest, store: Store) -> dict[str, bytes]:
         return {}
     # Working out a key imports the program's modules, so a worker process does that.
     config = config_for(manifest, store)._replace(mode="stored")
-    build = Build(
-        config, items_of(manifest), Scheduler(default_jobs()), imports=manifest.imports, workloads=manifest.workloads
-    )
+    to_run = [each for each in manifest.workloads if not each.command]  # a command may be this very program
+    build = Build(config, items_of(manifest), Scheduler(default_jobs()), imports=manifest.imports, workloads=to_run)
     build.run()
     ledger = build.ledger
     keys = {key for key, _ in ledger.used_entries} | {key for reply in ledger.replies.values() for key in reply.keys}
+    keys |= {seen.key for each in manifest.workloads for seen in workloads.recall([store], each, []) or ()}
     by_cpu: dict[str, list[Pair]] = {}
     for key in sorted(keys):
         for variant in store.variants(key):

@@ -1,9 +1,10 @@
 """Programs on which a compile cache goes wrong, from the files in tests/data/cases.
 
 A case has `files` and `steps`, and may say what it `needs` and that it is `slow`. A step may `write` files, `move` the
-project, `damage` the store and set `env`. It then runs main.py with `args`, which must print `prints`; with `warm`, no
-compiler pass may run. With `cycle` it first records a manifest, empties the store and warms, and then runs strictly. A
-`shell` step runs that line instead, and may give the exit `status`, and words that its output `says` or `never_says`.
+project, `damage` the store and set `env`. It then runs main.py, or its `script`, with `args`. That must print
+`prints`; with `warm`, no compiler pass may run. With `cycle` it first records a manifest, empties the store and warms,
+and then runs strictly. A `shell` step runs that line instead, with this repository as $PROJECT. It may give the exit
+`status`, and words that its output `says` or `never_says`.
 """
 
 import os
@@ -16,7 +17,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-FILES = sorted((Path(__file__).parents[1] / "data" / "cases").glob("*.yaml"))
+ROOT = Path(__file__).parents[2]
+FILES = sorted((ROOT / "tests" / "data" / "cases").glob("*.yaml"))
 CASES = {f"{file.stem}-{name}": case for file in FILES for name, case in yaml.safe_load(file.read_text()).items()}
 SLOW = [
     name for name, case in CASES.items() if "slow" in case or name.startswith(("extension-forms", "kinds-of-value"))
@@ -38,9 +40,12 @@ def run_step(project, step, env):
     if "shell" in step:
         path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
         # Some of these break Numba on purpose, and look at what a user would get.
-        env = project.environment(env | {"PATH": path, "JITWARM_DEBUG": None})
-        return subprocess.run(["sh", "-c", step["shell"]], cwd=project.folder, env=env, capture_output=True, text=True)
-    program, options = ["main.py", *shlex.split(step.get("args", ""))], []
+        env = project.environment(env | {"PATH": path, "JITWARM_DEBUG": None, "PROJECT": ROOT})
+        (passes := project.root / "passes").write_text("")
+        done = subprocess.run(["sh", "-c", step["shell"]], cwd=project.folder, env=env, capture_output=True, text=True)
+        done.passes = sum(map(int, passes.read_text().split()))
+        return done
+    program, options = [step.get("script", "main.py"), *shlex.split(step.get("args", ""))], []
     if step.get("cycle"):
         project.jitwarm("record", "-o", "m.yaml", *program, env=env)
         shutil.rmtree(project.store)

@@ -1,6 +1,7 @@
 """Values in captures keep all that shapes the compiled code."""
 
 import ctypes
+import datetime
 
 import numba
 import numpy as np
@@ -27,9 +28,10 @@ ARRAYS = {
 
 
 def copied(value, tmp_path):
-    data = copying.copy(numba.njit(lambda: value), [], deep=0).data
-    (path := tmp_path / "f.capture").write_bytes(capture.encode(data, set(), set()))
-    return capture.load(str(path), None, import_object)[0].py_func()
+    function = numba.njit(lambda: value)
+    data = copying.copy(function, [], None, deep=0).data
+    (path := tmp_path / "f.capture").write_bytes(capture.encode(data, {"modules": {}, "script": []}))
+    return capture.load(str(path), lambda module: None, import_object)[0].py_func()
 
 
 def layout(array):
@@ -59,3 +61,7 @@ def test_a_cffi_function_keeps_its_type(tmp_path):
     ffi.cdef("double modf(double, double *);")
     function = ffi.dlopen("m").modf
     assert numba.typeof(copied(function, tmp_path)) == numba.typeof(function)
+
+
+def test_a_capsule_keeps_its_name(tmp_path):
+    assert '"datetime.datetime_CAPI"' in repr(copied(datetime.datetime_CAPI, tmp_path))

@@ -368,3 +368,39 @@ def test_a_running_script_is_not_rebuilt(script):
         print([Finder().find(Entry("__main__:f", script=script)) is f for script in (__file__, None)])
     """)
     assert subprocess.check_output([sys.executable, path], text=True) == "[True, True]\n"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["box.size", "box + 1", "box[0]", "f'{box}'", "[*box]", "box.short", "len(store.box)", "store.box.size"],
+)
+def test_no_property_or_operator_is_run(script, tmp_path, capsys, expression):
+    box = """
+        def run(*args):
+            print("ran")
+        class Box:
+            @property
+            def size(self): print("ran")
+            short = property(lambda self: print("ran"))
+            def __add__(self, other): print("ran")
+            __getitem__ = __len__ = __format__ = __iter__ = run
+        box = Box()
+    """
+    (tmp_path / "store.py").write_text(textwrap.dedent(box))
+    with pytest.raises(ResolveError, match="would call"):
+        script_module(script(f"import store\n{textwrap.dedent(box)}\nX = {expression}"), ["X"])
+    sys.modules.pop("store", None)
+    assert capsys.readouterr().out == ""
+
+
+def test_explicit_signatures_see_the_values_of_their_time(script):
+    path = script("""
+        from numba import njit
+        K = 2
+        @njit("int64(int64)")
+        def early(x): return x * K
+        K = 3
+        @njit("int64(int64)")
+        def late(x): return x * K
+    """)
+    assert (script_module(path, ["late"]).late(1), script_module(path, ["early"]).early(1)) == (3, 2)

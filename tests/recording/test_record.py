@@ -176,18 +176,6 @@ def test_the_context_manager_notes_loads_from_numbas_cache(project):
     project.jitwarm("check", "out/m.yaml")
 
 
-def test_what_cannot_be_expressed_is_named_and_counted(project):
-    project.write(SMALL | {"app.py": """
-        import threading, lib
-        def make(lock):
-            return numba.jit(forceobj=True)(lambda x: lock.locked())
-        make(threading.Lock())(1.0), lib.f(1)
-    """})  # fmt: skip
-    done = project.jitwarm("record", "-o", "m.yaml", "--require-all", "app.py", status=1)
-    assert "not fully recorded: __main__:make.<locals>.<lambda> (float64,): the closure variable lock of" in done.stderr
-    assert "recorded 1 signature, and 1 not fully" in done.stderr and listed(project) == {"lib:f": ["(int64,)"]}
-
-
 def test_another_version_of_a_library_is_named(project):
     project.write(SMALL | {"m.yaml": """
         libraries: {PyYAML: "0.1"}

@@ -48,3 +48,20 @@ def test_a_new_capture_names_no_module_of_jitwarm(release):
     captures = list(release.folder.glob("new.captured/*"))
     assert len(captures) == 5 and not any(b"jitwarm" in each.read_bytes() for each in captures)
     assert release.jitwarm("run", "--manifest", "new.yaml", "--strict", "app.py").stdout == PRINTS
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the captures hold Python 3.11's bytecode")
+@pytest.mark.parametrize(
+    "folder", [each for each in RELEASES if (each / "remote").exists()], ids=lambda each: each.name
+)
+def test_its_remote(project, folder):
+    shutil.copytree(folder, project.folder, dirs_exist_ok=True)
+    url, secret = (project.folder / "remote").as_uri(), {"JITWARM_SECRET": "released"}
+    project.jitwarm("store", "pull", url, "--store", "pulled", env=secret)
+    assert "in_the_script" in project.jitwarm("store", "list", "--store", "pulled", "--json").stdout
+    project.jitwarm("warm", "manifest.yaml", "--from", "store.bundle", "--push", url, env=secret)
+    options = "--store", "off", "--from", url, "--manifest", "manifest.yaml", "--on-miss", "raise", "--no-compile"
+    assert project.jitwarm("run", *options, "app.py").stdout == PRINTS
+    project.jitwarm("record", "--prune", "--require-all", "-o", "manifest.yaml", "app.py")
+    project.jitwarm("run", "--verify", "app.py")

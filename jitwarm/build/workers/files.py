@@ -16,7 +16,7 @@ def named_files(manifest: Manifest) -> dict[str, bytes]:
     Its modules have to be installed on the other host.
     """
     paths = {path for entry in manifest.entries for path in (entry.script, entry.capture) if path}
-    paths |= {each.name for each in manifest.workloads if os.path.isabs(each.name)}
+    paths |= {each.name for each in manifest.workloads if os.path.isabs(each.name)} | set(manifest.scripts.values())
     return {path: content for path in sorted(paths) if (content := _read(path)) is not None}
 
 
@@ -34,7 +34,15 @@ def with_files(manifest: Manifest, files: dict[str, bytes], folder: str) -> Mani
         for each in manifest.entries
     ]
     workloads = [replace(each, name=moved.get(each.name, each.name)) for each in manifest.workloads]
-    return replace(manifest, entries=tuple(entries), workloads=tuple(workloads))
+    # A script in a package has to stay beside its siblings, so the other host's own copy of that is used.
+    scripts = {
+        name: file if _is_in_a_package(name, file) else moved.get(file, file) for name, file in manifest.scripts.items()
+    }
+    return replace(manifest, entries=tuple(entries), workloads=tuple(workloads), scripts=scripts)
+
+
+def _is_in_a_package(module: str, file: str) -> bool:
+    return "." in module or os.path.basename(file).startswith("__init__.")
 
 
 def _read(path: str) -> bytes | None:

@@ -95,6 +95,9 @@ def main(parents_id: int, handle: int) -> NoReturn:
     threading.Thread(target=_exit_with_parent, args=(parents_id,), daemon=True).start()
     try:
         _serve(parent)
+    except (EOFError, ConnectionError) as error:  # the parent has died
+        faults.expected(error)
+        _end_group()
     except BaseException as error:
         if faults.must_raise(error):  # the pool would take it for a crash of the user's code, which costs only a step
             parent.send(Faulted(traceback.format_exc()))
@@ -139,4 +142,10 @@ def _exit_with_parent(parent: int) -> None:
     """On Windows a parent's id stays after it has gone. There the end of the connection stops the worker."""
     while os.name != "posix" or os.getppid() == parent:
         time.sleep(0.2)
-    os.killpg(0, signal.SIGKILL)
+    _end_group()
+
+
+def _end_group() -> None:
+    """This worker, its forks, and whatever the user's code has started."""
+    if os.name == "posix":
+        os.killpg(0, signal.SIGKILL)

@@ -18,13 +18,13 @@ from jitwarm.build.workers.protocol import (
     Query,
     WorkerConfig,
 )
+from jitwarm.build.workers.reporting import write_error
 from jitwarm.core import faults, notes
 from jitwarm.core.errors import JitwarmError, ResolveError, Skipped
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest.resolve import find, listing
-from jitwarm.store import locks
-from jitwarm.store.chain import stores
+from jitwarm.store import last_build, locks
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
@@ -63,6 +63,10 @@ class ItemMaker(Subscriber):
 
     def run(self, step: MakeReady) -> ItemReply | Deferred:
         """A job for one order of its items cannot be cut in two."""
+        if (entry := self._entries[step.item[0]]).made_at_run_time:
+            from jitwarm.build.workers import by_name
+
+            return ItemReply() if self._config.mode == "resolve" else by_name.look_for(entry.function, step.item[1])
         self._only_loads = step.only_loads
         locks.waiting.on_long_wait = self._offer_to_defer if step.replays else None
         with tolerate(_Blocked):
@@ -105,12 +109,15 @@ class ItemMaker(Subscriber):
         self._events = events
         try:
             self._make_ready(item, reply)
-            if reply.outcome == "loaded" and any(event.outcome == "compile" for event in events):
+            if reply.outcome == "loaded" and any(event.compiled for event in events):
                 reply.outcome = "compiled"
+                reply.unstored = reply.unstored or next((each.unstored for each in events if each.raises), "")
         except Skipped as error:
             reply.outcome, reply.reason, reply.target = "skipped", str(error), error.target
         except _NotStored as error:
-            reply.outcome, reply.reason, reply.lack = "failed", str(error), error.lack
+            known = "" if self._only_loads else last_build.recall(self._entries[item[0]].function, item[1])
+            reply.outcome, reply.lack = "failed", error.lack._replace(last_build=known)
+            reply.reason = str(reply.lack)
         except (Exception, SystemExit) as error:
             faults.expected(error)
             reply.outcome, reply.reason = "failed", short_cause(error)
@@ -148,8 +155,3 @@ class ItemMaker(Subscriber):
                     reply.unstored = request.unstorable or provenance.unstored
             if request is requests[0]:
                 listing.check_return_type(self._finder, entry, text, loading.returned(request, result))
-
-
-def write_error() -> str:
-    """Why a store's folder did not take an entry, if one did not."""
-    return next((store.write_error for store in stores.local() if store.write_error), "")

@@ -57,7 +57,7 @@ class Guess:
 class RunWorkload:
     """Run a workload, or in the mode "resolve" only find it."""
 
-    name: str
+    number: int  # in the manifest's list
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,7 @@ class ItemReply:
     unstored: str = ""  # why the store cannot keep it
     lack: Lack | None = None  # set if it failed only because the store does not serve it
     keys: list[str] = field(default_factory=list)  # of all that the step compiled, loaded or tried to
+    used_entries: list[Pair] = field(default_factory=list)  # found by name, and so reported in no event
     choices: Choices = field(default_factory=dict)
     write_error: str = ""  # why the store's folder did not take it
     crashed: bool = False

@@ -14,7 +14,7 @@ from concurrent.futures import Executor, wait
 from jitwarm.build.scheduler import SLICE
 from jitwarm.build.workers.files import named_files, with_files
 from jitwarm.build.workers.pool import OnMessage, Pool
-from jitwarm.build.workers.protocol import Reply, RunWorkload, Step, WorkerConfig, WorkerEvent
+from jitwarm.build.workers.protocol import Reply, Step, WorkerConfig, WorkerEvent
 from jitwarm.core import faults, settings
 from jitwarm.core.errors import StoreError
 from jitwarm.core.faults import tolerate
@@ -38,17 +38,9 @@ def run_job(payload: bytes, nonce: str) -> bytes:
         store = _store_here(config) or Store(os.path.join(folder, "store"))
         path = [*map(os.path.abspath, sys.path), *config.sys_path]
         manifest = with_files(config.manifest, files, folder)
-        # A workload's script may have another path on this host, and the caller knows it by the original.
-        names = zip(config.manifest.workloads, manifest.workloads, strict=True)
-        moved: dict[Step, Step] = {RunWorkload(old.name): RunWorkload(new.name) for old, new in names}
-        original = {new: old for old, new in moved.items()}
-
-        def keep(step: Step, message: Reply | WorkerEvent) -> None:
-            messages.append((original.get(step, step), message))
-
         config = config._replace(manifest=manifest, store=store.path, scratch=None, sys_path=path, sources=0)
-        with Pool(config, keep, forks=False) as pool:
-            pool.run([moved.get(step, step) for step in steps]) if steps else pool.start()
+        with Pool(config, lambda step, message: messages.append((step, message)), forks=False) as pool:
+            pool.run(steps) if steps else pool.start()
         pairs = [pair for _, message in messages if isinstance(message, WorkerEvent) for pair in message.used_entries]
         return pickle.dumps((messages, bundle.pack(store, pairs)))
 

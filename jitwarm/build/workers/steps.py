@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import gc
 import importlib
-import os
-import runpy
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from jitwarm.build.causes import lack_of, short_cause
+from jitwarm.build.causes import short_cause
 from jitwarm.build.timings import Name, Timings
-from jitwarm.build.workers.making import ItemMaker, write_error
+from jitwarm.build.workers.making import ItemMaker
 from jitwarm.build.workers.protocol import (
     Call,
     DefineFunction,
@@ -31,16 +28,11 @@ from jitwarm.build.workers.protocol import (
     WorkerConfig,
     WorkerEvent,
 )
-from jitwarm.core import compiling, events, faults, settings
-from jitwarm.core.entry import Pair
-from jitwarm.core.errors import JitwarmError
-from jitwarm.core.events import Event, Subscriber
-from jitwarm.core.faults import tolerate
-from jitwarm.manifest.model import Entry
+from jitwarm.build.workers.reporting import Reporter
+from jitwarm.core import compiling, events, faults
+from jitwarm.manifest.model import Workload
 from jitwarm.manifest.resolve import find
 from jitwarm.manifest.resolve.at_import import SeenAtImport
-from jitwarm.numba_api import hooks
-from jitwarm.store.chain import stores
 from jitwarm.targets.gpu import devices
 
 if TYPE_CHECKING:
@@ -51,7 +43,7 @@ if TYPE_CHECKING:
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
-class StepRunner(Subscriber):
+class StepRunner:
     def __init__(
         self,
         config: WorkerConfig,
@@ -59,25 +51,20 @@ class StepRunner(Subscriber):
         ask: Callable[[Query], object],
         give_up: Callable[[str], None],
     ) -> None:
-        self._config, self._send, self._ask, self._give_up = config, send, ask, give_up
+        self._config, self._ask, self._give_up = config, ask, give_up
         self._usual_collections = gc.get_threshold()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        settings.add_patterns("ASSUME_STABLE", config.manifest.assume_stable)
-        self._finder = find.Finder(config.manifest.paths)
+        self._finder = find.Finder(config.manifest.paths, config.manifest.scripts)
         self._finder.add_paths()
+        self._finder.rebuild_scripts()
         self._maker = ItemMaker(config, self._finder, ask)
         self._guesser: Guesser | None = None
-        self._in_users_code = False
         self._prepared: set[Fork] = set()
-        self._reported: set[Pair] = set()
-        stores.main, stores.scratch = [*config.stores(), None, None][:2]
-        stores.read_only = config.mode != "compile"
         self._at_import = SeenAtImport()
         events.subscribe(self._at_import)
         events.subscribe(self._maker)
-        events.subscribe(self)
-        hooks.acquire("events")
-        hooks.acquire("store")
+        self._reporter = Reporter(config, send)
+        self._reporter.start()
         devices.stand_in(config.cuda_arch)
         compiling.shared.wait_for_worker = self._wait_for_guess
 
@@ -103,8 +90,8 @@ class StepRunner(Subscriber):
                 return self._start_guessing(timings)
             case Guess(name):
                 return self._guess(name)
-            case RunWorkload(name):
-                return self._find_workload(name) if self._config.mode == "resolve" else self._run_workload(name)
+            case RunWorkload(number):
+                return self._run_workload(self._config.manifest.workloads[number])
             case MakeReady():
                 return self._maker.run(step)
             case Call(task):
@@ -113,33 +100,11 @@ class StepRunner(Subscriber):
 
     def _wait_for_guess(self, request: Request) -> bool:
         is_a_miss = bool(compiling.thread.open)  # a `@jit` function also calls this before it has been looked up
-        return is_a_miss and self._in_users_code and bool(self._ask(MissQuery(request.label, request.signature)))
-
-    def finished(self, event: Event, request: Request) -> None:
-        compiled = [each.key for each in event.walk() if each.outcome == "compile" and each.key and not each.helper]
-        used = sorted(stores.touched - self._reported)
-        self._reported.update(used)
-        is_result = self._in_users_code and event.outcome in ("compile", "load") and not event.wants_literals
-        self._send(
-            WorkerEvent(
-                function=event.function,
-                signature=event.signature,
-                target=request.target,
-                outcome=event.outcome,
-                seconds=event.seconds,
-                key=event.key,
-                unstored=event.unstored,
-                write_error=event.unstored and write_error(),
-                lack=lack_of(event.reasons, event.unstored),
-                compiled_keys=compiled + [event.key] * (event.outcome == "compile"),
-                used_entries=used,
-                is_result=is_result,
-                listing=_listing(request) if is_result else None,
-            )
-        )
+        is_waiting = is_a_miss and self._reporter.in_users_code
+        return is_waiting and bool(self._ask(MissQuery(request.label, request.signature)))
 
     def _run_users_code(self, action: Callable[[], object]) -> Done:
-        self._in_users_code = True
+        self._reporter.in_users_code = True
         try:
             action()
         except (Exception, SystemExit) as error:
@@ -147,7 +112,7 @@ class StepRunner(Subscriber):
             if not isinstance(error, SystemExit) or error.code:
                 return Done(short_cause(error))
         finally:
-            self._in_users_code = False
+            self._reporter.in_users_code = False
         return Done()
 
     def _import(self, name: str) -> Done:
@@ -172,32 +137,11 @@ class StepRunner(Subscriber):
             return Done(short_cause(error))
         return Done()
 
-    def _find_workload(self, name: str) -> Done:
-        if os.path.isabs(name):
-            return Done("" if os.path.isfile(name) else "no such file")
-        return self._run_users_code(lambda: self._finder.find(Entry(name)))
+    def _run_workload(self, workload: Workload) -> Done:
+        from jitwarm.build.workers import running
 
-    def _run_workload(self, name: str) -> Done:
+        if self._config.mode == "resolve":
+            return self._run_users_code(lambda: running.check(workload, self._finder))
         devices.use_real_gpu()
         gc.set_threshold(*self._usual_collections)  # a program's garbage may hold large arrays
-
-        def run() -> None:
-            if not os.path.isabs(name):
-                self._finder.find(Entry(name))()
-                return
-            sys.argv[:], sys.path[:0] = [name], [os.path.dirname(name)]
-            runpy.run_path(name, run_name="__main__")
-
-        return self._run_users_code(run)
-
-
-def _listing(request: Request) -> tuple[str, str] | None:
-    """A function and a signature as a manifest would list them. With these the program fetches a workload's code."""
-    from jitwarm.manifest.resolve import naming
-    from jitwarm.signature.names import importable_name
-
-    with tolerate(JitwarmError):
-        name, text = importable_name(request.owner), naming.signature_text(request, importable_name)
-        if name and "__main__" not in name + text:
-            return name, text
-    return None
+        return self._run_users_code(lambda: running.run(workload, self._finder, self._config, self._reporter))

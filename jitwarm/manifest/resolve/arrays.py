@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,11 @@ Array = np.ndarray[Any, Any]
 _LARGEST_COPIED = 10**6
 
 
-class _ShapeOnly(NamedTuple):
-    array: Array
+class _ShapeOnly:
+    __slots__ = ("get",)
+
+    def __init__(self, array: Array) -> None:
+        self.get: Callable[[], Array] = lambda: array  # hidden, so that it does not count as data in the capture
 
 
 class ShapesOnly:
@@ -34,7 +38,7 @@ def _is_plain(array: Array) -> bool:
 
 def reduce(value: object) -> tuple[object, ...] | None:
     """What pickle should make of `value`, or None if it is no array."""
-    array = value.array if isinstance(value, _ShapeOnly) else value
+    array = value.get() if isinstance(value, _ShapeOnly) else value
     if not isinstance(array, np.ndarray) or not _is_plain(array):
         return None
     content = array.tobytes() if array is value else None

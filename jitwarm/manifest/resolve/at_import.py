@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from jitwarm.core.digests import signature_digest
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
 
@@ -20,8 +21,10 @@ class SeenAtImport(Subscriber):
         self._lines: set[str] = set()
 
     def finished(self, event: Event, request: Request) -> None:
-        made = (each for each in event.walk() if each.outcome in ("compile", "load"))
-        self._lines.update(line_for(each.function, each.signature) for each in made)
+        for each in (each for each in event.walk() if each.compiled or each.outcome == "load"):
+            self._lines.update(
+                line_for(each.function, text) for text in (each.signature, signature_digest(each.signature))
+            )
 
     def missing(self, recorded: Iterable[str]) -> list[str]:
         return [line for line in recorded if line not in self._lines]

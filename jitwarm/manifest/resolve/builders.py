@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import marshal
 import os
 import sys
@@ -12,6 +13,8 @@ from typing import Any
 
 from numba.experimental import jitclass
 from numba.extending import overload
+
+from jitwarm.manifest.resolve.nested import find_code
 
 _UNFILLED = "_jitwarm_unfilled"
 
@@ -23,6 +26,13 @@ def remake(make: Callable[..., Any], function: FunctionType, options: dict[str, 
 def make_function(code: bytes) -> FunctionType:
     loaded = marshal.loads(code)
     return FunctionType(loaded, {"__builtins__": builtins}, closure=tuple(CellType() for _ in loaded.co_freevars))
+
+
+def find_function(name: str) -> FunctionType:
+    """A nested function of Numba's own."""
+    module, _, qualname = name.partition(":")
+    code, namespace = find_code(importlib.import_module(module), qualname)
+    return FunctionType(code, namespace, closure=tuple(CellType() for _ in code.co_freevars))
 
 
 def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:

@@ -5,24 +5,23 @@ A capture is one line of JSON, which says what it was made from, followed by a p
 
 from __future__ import annotations
 
-import hashlib
-import importlib.util
+import importlib
 import io
 import json
 import os
 import pickle
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypedDict
 
-from jitwarm.core import faults
+from jitwarm.core import faults, program
 from jitwarm.core.errors import ResolveError
 from jitwarm.fingerprint.bytecode import nested_code, reads
-from jitwarm.manifest.resolve import c_functions
+from jitwarm.manifest.resolve import c_functions, source_digests
 from jitwarm.signature.names import Resolve, import_object
 
-VERSION = 2
+VERSION = 3
 PYTHON = "{}.{}".format(*sys.version_info)
 _CURE = "record the manifest again, with --prune"
 
@@ -30,6 +29,7 @@ _CURE = "record the manifest again, with --prune"
 BUILDERS = {
     "callable": "jitwarm.manifest.resolve.builders:remake",
     "function": "jitwarm.manifest.resolve.builders:make_function",
+    "function of Numba's": "jitwarm.manifest.resolve.builders:find_function",
     "function state": "jitwarm.manifest.resolve.builders:fill_function",
     "jitclass": "jitwarm.manifest.resolve.builders:make_jitclass",
     "type": "jitwarm.manifest.resolve.builders:make_type",
@@ -38,6 +38,7 @@ BUILDERS = {
     "array": "jitwarm.manifest.resolve.arrays:make_array",
     "ctypes function": "jitwarm.manifest.resolve.c_functions:make_ctypes_function",
     "cffi function": "jitwarm.manifest.resolve.c_functions:make_cffi_function",
+    "capsule": "jitwarm.manifest.resolve.c_functions:make_capsule",
     "lifted loop": "jitwarm.linking.loops:_rebuild",
     "jit": "jitwarm.targets.cpu.jit:rejit",
     "cfunc": "jitwarm.targets.cpu.cfunc:uncompiled",
@@ -80,8 +81,8 @@ def folder_for(manifest: str) -> str:
     return os.path.splitext(os.path.abspath(manifest))[0] + ".captured"
 
 
-class _Head(TypedDict, total=False):
-    """The first line of a capture. Format 1 lacks `imports` and `checksum`."""
+class Head(TypedDict, total=False):
+    """The first line of a capture. Format 1 has the first four of these, and format 2 also the next two."""
 
     version: int
     python: str
@@ -89,33 +90,30 @@ class _Head(TypedDict, total=False):
     script: list[str]  # digests of the code that was copied from the script
     imports: list[str]  # the modules that loading it imports
     checksum: str  # of the pickle
+    code: dict[str, str]  # for `modules`, a digest that a comment does not change; none if line numbers shape the code
+    data: list[str]  # the variables from which it holds arrays, or text that is not in the source
 
 
-def encode(data: bytes, modules: set[str], script_code: set[str], imports: Iterable[str] = ()) -> bytes:
-    """The content of a capture that holds the pickle `data`. See `_Head` for the other arguments."""
-    head = _Head(
-        version=VERSION,
-        python=PYTHON,
-        modules={name: digest for name in sorted(modules) if (digest := _file_digest(name))},
-        script=sorted(script_code),
-        imports=sorted(imports),
-        checksum=_checksum(data),
-    )
+FileOf = Callable[[str], str | None]
+"""Gives the file of a module, or of `__main__`, without running it."""
+
+
+def encode(data: bytes, about: Head) -> bytes:
+    """The content of a capture that holds the pickle `data`."""
+    head = {"version": VERSION, "python": PYTHON, **about, "checksum": source_digests.checksum(data)}
     return json.dumps(head).encode() + b"\n" + data
 
 
-def imports_of(path: str) -> list[str]:
-    """The modules that a capture which was just written needs: those that it imports, and those that it came from."""
-    with io.open(path, "rb") as file:
-        head: _Head = json.loads(file.readline())
-    return [*head["imports"], *head["modules"]]
+def head_of(path: str) -> Head:
+    """Empty for a file that is no capture."""
+    with faults.tolerate(OSError, ValueError), io.open(path, "rb") as file:
+        head: Head = json.loads(file.readline())
+        if isinstance(head, dict) and head.keys() >= {"version", "python"}:
+            return head
+    return {}
 
 
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def load(path: str, script: str | None, resolve: Resolve) -> tuple[object, list[object]]:
+def load(path: str, file_of: FileOf, resolve: Resolve) -> tuple[object, list[object]]:
     """The callable, and the objects that its signatures refer to as `captured:N`."""
     try:
         with io.open(path, "rb") as file:
@@ -128,9 +126,10 @@ def load(path: str, script: str | None, resolve: Resolve) -> tuple[object, list[
         raise ResolveError(f"{path} is not a capture; {_CURE}") from None
     if version not in range(1, VERSION + 1):
         raise ResolveError(f"{path} has format {version!r}, and this jitwarm reads up to {VERSION}; upgrade jitwarm")
-    if head.get("checksum") not in (None, _checksum(data)) or not head.keys() >= {"python", "modules", "script"}:
+    is_whole = head.get("checksum") in (None, source_digests.checksum(data))
+    if not is_whole or not head.keys() >= {"python", "modules", "script"}:
         raise ResolveError(f"the capture {path} is damaged; {_CURE}")
-    if cause := _staleness(head, script):
+    if cause := _staleness(head, file_of):
         raise ResolveError(f"stale: {cause}; {_CURE}")
     unpickler = _Unpickler(io.BytesIO(data))
     unpickler.resolve = resolve
@@ -166,26 +165,16 @@ def _builder(name: str) -> object:
     return import_object(BUILDERS[name])
 
 
-def _staleness(head: _Head, script: str | None) -> str:
+def _staleness(head: Head, file_of: FileOf) -> str:
     if head["python"] != PYTHON:
         return f"it was captured under Python {head['python']}, and this is {PYTHON}"
     for name, digest in head["modules"].items():
-        if (now := _file_digest(name)) != digest:
-            return f"{name} has changed since it was captured" if now else f"there is no module {name}"
-    if head["script"] and script:
-        with io.open(script, "rb") as file:
-            code = compile(file.read(), script, "exec", dont_inherit=True)
+        if (now := source_digests.of_bytes(file := file_of(name))) is None:
+            return f"there is no module {name}"
+        if now != digest and head.get("code", {}).get(name, "") != source_digests.of_code(file):
+            return f"{name} has changed since it was captured"
+    if head["script"] and (script := file_of("__main__")):
+        code = program.code_in(program.read(script), script)
         if not {reads(each).digest for each in nested_code(code)}.issuperset(head["script"]):
             return f"its code in {os.path.basename(script)} has changed since it was captured"
     return ""
-
-
-def _file_digest(module: str) -> str | None:
-    try:
-        path = getattr(sys.modules.get(module), "__file__", None)
-        path = path or getattr(importlib.util.find_spec(module), "origin", None)
-        with io.open(path or "", "rb") as file:
-            return _checksum(file.read().replace(b"\r\n", b"\n"))
-    except (ImportError, AttributeError, ValueError, OSError) as error:
-        faults.expected(error)
-        return None

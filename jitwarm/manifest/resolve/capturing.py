@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, FunctionType
 
 from jitwarm.core import origins
-from jitwarm.core.digests import digest
 from jitwarm.core.request import Request
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, copying, find, naming
+from jitwarm.manifest.resolve import capture, copying, find, fingerprints, module_kinds, naming, source_digests
 from jitwarm.manifest.resolve.copying import Depth
-from jitwarm.signature.names import MAIN_MODULES, importable_name
+from jitwarm.manifest.resolve.module_kinds import Namespace, file_of, namespace_of
+from jitwarm.manifest.resolve.privacy import Privacy
+from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.signature.spell import jitclass_of
 from jitwarm.targets.cpu.class_members import constructed_class, member_of_class
 
@@ -31,10 +32,10 @@ def captures_of(request: Request, keep: Keep) -> Iterator[Entry]:
         text, objects = signature_of(request, depth)
         if depth is Depth.NAMELESS and len(signature_of(request, Depth.EXTENSIONS)[1]) > len(objects):
             worthwhile |= {Depth.JITTED, Depth.EXTENSIONS}  # they copy functions or classes in the signature
-        if depth is Depth.NAMELESS and not objects and thing is request.owner and importable_name(thing):
+        if depth is Depth.NAMELESS and not objects and thing is request.owner and copying.lasting_name(thing):
             worthwhile.add(Depth.JITTED)  # this copy would hold nothing but the name
             continue
-        copy = copying.copy(thing, objects, deep=depth)
+        copy = copying.copy(thing, objects, Privacy(request), deep=depth)
         worthwhile |= copy.deeper
         if copy.functions or objects:
             yield from _entry(request, text, copy, keep)
@@ -53,7 +54,7 @@ def signature_of(request: Request, depth: Depth) -> tuple[str, list[object]]:
     objects: list[object] = []
 
     def name(thing: object) -> str:
-        importable = None if copying.is_copied(thing, depth) else importable_name(thing)
+        importable = None if copying.is_copied(thing, depth) else copying.lasting_name(thing)
         return importable or copying.captured_name(thing, objects)
 
     return naming.signature_text(request, name, with_return_type=True), objects
@@ -61,37 +62,57 @@ def signature_of(request: Request, depth: Depth) -> tuple[str, list[object]]:
 
 def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Iterator[Entry]:
     """There is none if the copy refers to a script that has no file, as in a notebook."""
-    script_code = {reads(each.__code__).digest for each in copy.functions if _source_of(each) in MAIN_MODULES}
+    in_script = [each for each in copy.functions if _is_written_out(each) and _module_of(each) in MAIN_MODULES]
     named = {name.partition(":")[0] for name in copy.names}
-    needs_script = script_code or "__main__:" in text or "__main__" in named
+    needs_script = in_script or "__main__:" in text or "__main__" in named
     script = find.main_script() if needs_script else None
-    if script or not needs_script:
-        sources = set(_sources(copy.functions)) - set(MAIN_MODULES)
-        if request.kind == "block":  # a lifted loop is Numba's IR, whose classes may change with its version
-            sources.add("numba.core.ir")
-        content = capture.encode(copy.data, sources, script_code, named - {"__main__"})
-        path = keep(f"{digest(content)}.capture", content)
-        yield Entry(request.label, (Signature(text),), capture=path, script=script)
+    if needs_script and not script:
+        return
+    files = dict(sorted(_source_files(request, copy.functions)))
+    graph = fingerprints.graph_of(request)
+    lines_count = request.kind == "block" or any(
+        "line numbers" in node.facts for node in (graph.nodes if graph else ())
+    )
+    about = capture.Head(
+        modules={name: digest for name, file in files.items() if (digest := source_digests.of_bytes(file))},
+        script=sorted({reads(each.__code__).digest for each in in_script}),
+        imports=sorted(named - {"__main__"}),
+        code={name: code for name, file in files.items() if not lines_count and (code := source_digests.of_code(file))},
+        data=list(dict.fromkeys(copy.held_data)),
+    )
+    content = capture.encode(copy.data, about)
+    path = keep(f"{source_digests.checksum(content)}.capture", content)
+    yield Entry(request.label, (Signature(text),), capture=path, script=script)
 
 
-def _source_of(function: FunctionType) -> str | None:
-    """The module in whose file the function is written. Generated code has none."""
-    name = function.__globals__.get("__name__", "")
-    file = getattr(sys.modules.get(name), "__file__", None)
-    return name if file and os.path.basename(file) == os.path.basename(function.__code__.co_filename) else None
+def _module_of(function: FunctionType) -> str:
+    return str(function.__globals__.get("__name__"))
 
 
-def _sources(functions: Iterable[FunctionType]) -> Iterator[str]:
-    """The modules whose editing makes a capture of these functions stale."""
+def _is_written_out(function: FunctionType) -> bool:
+    """Whether its code is in its module's file. That of a sourceless module still names the source."""
+    stems = (
+        os.path.basename(each).partition(".")[0]
+        for each in (file_of(function.__globals__), function.__code__.co_filename)
+    )
+    return len(set(stems)) == 1 and module_kinds.kind_of(function.__globals__) != "generated"
+
+
+def _source_files(request: Request, functions: Iterable[FunctionType]) -> set[tuple[str, str]]:
+    """The modules whose editing makes a capture of these functions stale, each with its file."""
+    # A lifted loop is Numba's IR, whose classes may change with its version.
+    namespaces = [namespace_of("numba.core.ir")] if request.kind == "block" else []
     for function in functions:
-        if source := _source_of(function):
-            yield source
+        if _is_written_out(function):
+            namespaces.append(function.__globals__)
         else:  # the module that generated it is most likely the one that is calling it
-            yield from (function.__module__ or "", _calling_module())
+            namespaces += [namespace_of(function.__module__), _calling_module()]
+    lasting = [each for each in namespaces if each and module_kinds.kind_of(each) != "generated"]
+    return {(each["__name__"], file_of(each)) for each in lasting if each["__name__"] not in MAIN_MODULES}
 
 
-def _calling_module() -> str:
+def _calling_module() -> Namespace:
     frame: FrameType | None = sys._getframe()
     while frame and origins.is_toolchain_module(frame.f_globals.get("__name__")):
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__", "")) if frame else ""
+    return frame.f_globals if frame else {}

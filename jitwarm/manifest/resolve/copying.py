@@ -6,7 +6,7 @@ import enum
 import io
 import marshal
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -20,17 +20,18 @@ from jitwarm.core import faults, origins, registry
 from jitwarm.core.backend import Recipe
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
-from jitwarm.fingerprint import extensions
-from jitwarm.fingerprint.bytecode import reads
+from jitwarm.fingerprint import extensions, live_reads
+from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 from jitwarm.linking import loops
-from jitwarm.manifest import libraries
-from jitwarm.manifest.resolve import arrays, builders, c_functions, capture
+from jitwarm.manifest.resolve import arrays, builders, c_functions, capture, module_kinds
+from jitwarm.manifest.resolve.nested import nested_name
+from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.signature.names import importable_name
 from jitwarm.signature.spell import spell
 
 
 class CaptureError(JitwarmError):
-    """A callable holds a value that cannot be pickled."""
+    """A callable holds a value that cannot be pickled, or that must not be written down."""
 
 
 class Depth(enum.IntEnum):
@@ -46,19 +47,37 @@ class Copy(NamedTuple):
     functions: list[FunctionType]  # those that it holds by value
     names: set[str]  # the `module:name` of all that it imports by name
     deeper: set[Depth]  # the greater depths at which the copy would be another
+    held_data: list[str]  # the variables from which it holds arrays, or text that is not in the source
 
 
-def copy(thing: object, objects: list[object], *, deep: int) -> Copy:
-    """Pickle `(thing, objects)` to the `Depth` given by `deep`. Raises `CaptureError`."""
+def copy(thing: object, objects: list[object], privacy: Privacy | None, *, deep: int) -> Copy:
+    """Pickle `(thing, objects)` to the `Depth` given by `deep`. Raises `CaptureError`.
+
+    A copy that goes only to a worker of this process needs no `privacy`.
+    """
     file = io.BytesIO()
-    pickler = _Pickler(file, Depth(deep))
+    pickler = _Pickler(file, Depth(deep), privacy)
     try:
         pickler.dump((thing, objects))
+    except CaptureError:
+        raise
     except Exception as error:
         faults.expected(error)
         culprit = next(_unpicklable(pickler), "it, or a type in its signature,")
         raise CaptureError(f"{culprit} cannot be captured ({type(error).__name__}: {error})") from None
-    return Copy(file.getvalue(), pickler.functions, pickler.names, pickler.deeper)
+    if privacy and (variable := privacy.variable_in(file.getvalue())):
+        raise CaptureError(f"a capture would hold the value of the environment variable {variable}")
+    return Copy(file.getvalue(), pickler.functions, pickler.names, pickler.deeper, pickler.held_data)
+
+
+def lasting_name(thing: object) -> str | None:
+    """Its importable name, unless that leads into a module which the program has generated."""
+    name = importable_name(thing)
+    return name if name and not _is_generated(name.partition(":")[0]) else None
+
+
+def _is_generated(module: str) -> bool:
+    return module_kinds.kind_of(module_kinds.namespace_of(module)) == "generated"
 
 
 def captured_name(thing: object, objects: list[object]) -> str:
@@ -78,24 +97,36 @@ def is_copied(thing: object, depth: Depth) -> bool:
 def _unpicklable(failed: _Pickler) -> Iterator[str]:
     """The variables at fault, those of the innermost function first."""
     for function in reversed(failed.functions):
-        cells = {function.__code__.co_freevars[number]: value for number, value in _cells(function).items()}
-        for kind, values in (("closure variable", cells), ("global", failed.globals_of(function))):
-            for name, value in values.items():
-                try:
-                    _Pickler(io.BytesIO(), failed.depth).dump(value)
-                except Exception as error:
-                    faults.expected(error)
-                    yield f"the {kind} {name} of {origins.label(function)}"
+        for place, value in _variables(function, failed.globals_of(function), failed.cells_of(function)):
+            try:
+                _Pickler(io.BytesIO(), failed.depth, failed.privacy).dump(value)
+            except Exception as error:
+                faults.expected(error)
+                yield place
+
+
+def _variables(
+    function: FunctionType, namespace: dict[str, object], cells: dict[int, object]
+) -> Iterator[tuple[str, object]]:
+    """Each with words for it."""
+    named = [(f"closure variable {function.__code__.co_freevars[number]}", value) for number, value in cells.items()]
+    named += [(f"global {name}", value) for name, value in namespace.items() if name not in ("__name__", "__package__")]
+    for name, value in named:
+        parts = value.leaves() if isinstance(value, _Attributes) else [value]
+        yield from ((f"the {name} of {origins.label(function)}", part) for part in parts)
 
 
 class _Pickler(NumbaPickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, depth: Depth) -> None:
+    def __init__(self, file: io.BytesIO, depth: Depth, privacy: Privacy | None) -> None:
         super().__init__(file, protocol=4)
-        self.depth = depth
+        self.depth, self.privacy = depth, privacy
+        self.held_data: list[str] = []
         self.functions: list[FunctionType] = []
         self.names: set[str] = set()
         self.deeper: set[Depth] = set()
         self._jitted: set[FunctionType] = set()
+        self._live: dict[FunctionType, Collection[Chain]] = {}  # what only object mode reads, and so is left out
+        self._stand_ins: dict[int, object] = {}  # for those values, by their ids
         self._addresses: dict[object, int] = {}
         self._arrays = arrays.ShapesOnly()
 
@@ -106,7 +137,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         return self.depth >= depth
 
     def _name(self, thing: object) -> str | None:
-        if name := importable_name(thing):
+        if name := lasting_name(thing):
             self.names.add(name)
         return name
 
@@ -127,7 +158,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         classes: list[object] = []
 
         def name(thing: object) -> str | None:
-            if isinstance(thing, JitClassType) and not (self._may_import(thing) and importable_name(thing)):
+            if isinstance(thing, JitClassType) and not (self._may_import(thing) and lasting_name(thing)):
                 return captured_name(thing, classes)
             return self._name(thing)
 
@@ -159,15 +190,21 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         if isinstance(thing, JitClassType):
             return self._jitclass(thing)
         if isinstance(thing, LiftedLoop):
-            self._jitted.add(thing.py_func)
+            self._jitted.add(function := thing.py_func)
+            in_loop = {each.value.name for each in loops.frozen_reads(thing.func_ir)}
+            self._live[function] = [each for each in live_reads.of(function, everything=True) if each[0] not in in_loop]
             return loops.Portable(thing, self._as_compiled).__reduce__()
         if isinstance(thing, _Attributes):
             return builders.make_module, (thing.name, thing.values)
-        if isinstance(thing, FunctionType) and not origins.is_toolchain(thing):
+        if isinstance(thing, ModuleType) and not origins.is_toolchain(thing):
+            self.names.add(f"{thing.__name__}:")
+        if isinstance(thing, FunctionType) and (not origins.is_toolchain(thing) or nested_name(thing)):
             return self._function(thing)
         if recipe := _recipe(thing):
             function, (make, options) = recipe
             self._jitted.add(function)
+            if "pipeline_class" not in options:
+                self._live[function] = live_reads.of(function, everything=bool(options.get("forceobj")))
             return builders.remake, (make, function, options)
         return arrays.reduce(thing) or c_functions.reduce(thing) or super().reducer_override(thing)
 
@@ -184,17 +221,55 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
 
     def _function(self, function: FunctionType) -> tuple[object, ...]:
         self.functions.append(function)
-        namespace, cells = self.globals_of(function), _cells(function)
+        namespace, cells = self.globals_of(function), self.cells_of(function)
+        own_attributes = vars(function)
         if self._is_compiled(function):
+            if privacy := self.privacy:  # such as the source that it was generated from
+                own_attributes = {k: v for k, v in own_attributes.items() if not privacy.objection({k: v})}
             namespace = {name: self._as_compiled(value) for name, value in namespace.items()}
             cells = {number: self._as_compiled(value) for number, value in cells.items()}
+        self._check_privacy(function, namespace, cells, own_attributes)
         names = "__name__", "__qualname__", "__defaults__", "__kwdefaults__"
         attributes = {name: getattr(function, name) for name in names}
         attributes["__module__"] = function.__module__ and origins.module_name(function.__module__)
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
-        state = namespace, cells, attributes | vars(function), overloads
+        state = namespace, cells, attributes | own_attributes, overloads
+        if origins.is_toolchain(function):  # it counts as Numba's own only with the globals of its module
+            return builders.find_function, (nested_name(function),), state, None, None, builders.fill_function
         code = marshal.dumps(_without_folders(function.__code__))
         return builders.make_function, (code,), state, None, None, builders.fill_function
+
+    def _check_privacy(
+        self, function: FunctionType, namespace: dict[str, object], cells: dict[int, object], attributes: object
+    ) -> None:
+        """Raises `CaptureError`, or notes the program's data that the function holds."""
+        if self.privacy is None:
+            return
+        label, live = origins.label(function), self._live.get(function, ())
+        unneeded = {f"the {kind} {chain[0]} of {label}" for chain in live for kind in ("global", "closure variable")}
+        defaults = function.__defaults__, list((function.__kwdefaults__ or {}).values())
+        values = [*_variables(function, namespace, cells), (f"a default of {label}", defaults)]
+        for place, value in (*values, (f"an attribute of {label}", attributes)):
+            if objection := self.privacy.objection(value, is_needed=place not in unneeded):
+                raise CaptureError(f"{place} {objection}")
+        self.held_data += [place for place, value in values if self.privacy.is_data(value)]
+        if objection := self.privacy.objection([code.co_consts for code in nested_code(function.__code__)]):
+            raise CaptureError(f"the generated code of {label} {objection}")
+
+    def _stand_in(self, value: object) -> object:
+        """For a value that only object mode reads. Stored code takes it from the running program."""
+        is_read_early = issubclass(type(value), type | ModuleType) or live_reads.is_inspected(value)
+        return value if is_read_early else self._stand_ins.setdefault(id(value), object())
+
+    def cells_of(self, function: FunctionType) -> dict[int, object]:
+        code, live = function.__code__, self._live.get(function, ())
+        needed = {chain[0] for chain in reads(code).cells if chain not in live}
+        found = {}
+        for number, cell in enumerate(function.__closure__ or ()):
+            with tolerate(ValueError):  # an empty cell
+                is_kept = not live or code.co_freevars[number] in needed or live_reads.is_constant(cell.cell_contents)
+                found[number] = cell.cell_contents if is_kept else self._stand_in(cell.cell_contents)
+        return found
 
     def _as_compiled(self, value: object) -> object:
         """A global or closure value of compiled code, without the contents of arrays that Numba does not copy."""
@@ -205,15 +280,18 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
     def globals_of(self, function: FunctionType) -> dict[str, object]:
         """Those that its code reads."""
         namespace: dict[str, object] = {}
+        if origins.is_toolchain(function):
+            return namespace
         if function.__module__ is not None:
             namespace["__name__"] = origins.module_name(function.__globals__.get("__name__"))
         if package := function.__globals__.get("__package__"):
             namespace["__package__"] = package
-        for chain in reads(function.__code__).globals:
-            self._add(namespace, function.__globals__, chain)
+        live = self._live.get(function, ())
+        for chain in sorted(reads(function.__code__).globals, key=lambda chain: chain not in live):  # the later wins
+            self._add(namespace, function.__globals__, chain, is_live=chain in live)
         return namespace
 
-    def _add(self, namespace: dict[str, object], source: dict[str, object], chain: tuple[str, ...]) -> None:
+    def _add(self, namespace: dict[str, object], source: dict[str, object], chain: Chain, *, is_live: bool) -> None:
         """Copy a global into `namespace`. The `chain` for `settings.grid.size` is those three names."""
         name, *rest = chain
         if name not in source:
@@ -222,9 +300,9 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         if rest and isinstance(value, ModuleType) and not origins.is_toolchain(value) and self._reaches(Depth.JITTED):
             kept = namespace.setdefault(name, _Attributes(value.__name__))
             if isinstance(kept, _Attributes) and hasattr(value, rest[0]):
-                self._add(kept.values, {rest[0]: getattr(value, rest[0])}, tuple(rest))
+                self._add(kept.values, {rest[0]: getattr(value, rest[0])}, tuple(rest), is_live=is_live)
         else:
-            namespace[name] = value
+            namespace[name] = self._stand_in(value) if is_live else value
 
 
 class _Attributes:
@@ -234,21 +312,19 @@ class _Attributes:
         self.name = name
         self.values: dict[str, object] = {}
 
-
-def _cells(function: FunctionType) -> dict[int, object]:
-    found = {}
-    for number, cell in enumerate(function.__closure__ or ()):
-        with tolerate(ValueError):  # an empty cell
-            found[number] = cell.cell_contents
-    return found
+    def leaves(self) -> Iterator[object]:
+        for value in self.values.values():
+            yield from value.leaves() if isinstance(value, _Attributes) else [value]
 
 
 def _is_own_extension_code(thing: object) -> bool:
     """Whether it is the program's own function, intrinsic or jitclass, and a copy can have all its registrations."""
     if isinstance(thing, JitClassType):
-        return not libraries.is_installed(thing.__base__.__module__)
+        return not module_kinds.is_installed(module_kinds.namespace_of(thing.__base__.__module__))
     function = thing._defn if isinstance(thing, _Intrinsic) else thing
-    if not isinstance(function, FunctionType) or libraries.is_installed(function.__module__ or ""):
+    if not isinstance(function, FunctionType) or module_kinds.is_installed(
+        module_kinds.namespace_of(function.__module__)
+    ):
         return False
     return all(each.template for each in extensions.index.attached(function))
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from types import CodeType
 
 from jitwarm.manifest.resolve.harmless import Scope
 from jitwarm.manifest.resolve.statements import (
@@ -24,6 +25,8 @@ from jitwarm.manifest.resolve.statements import (
 _RUN_TIME_INPUT = ("sys.argv", "sys.stdin")
 # These take the script's functions as arguments without calling them.
 _WRAPPERS = ("numba.", "functools.", "dataclasses.", "typing.", "staticmethod", "classmethod", "property", "dict")
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_JITS = re.compile(r"numba\w*\.(?:\w+\.)?(?:n?jit|cfunc|(?:gu)?vectorize)$")
 _REGISTRATION = re.compile(
     r"numba\..*\b(?:overload\w*|lower_\w+|type_callable|register\w*|define_\w+|make_attribute_wrapper|box|unbox|reflect"
     r"|infer\w*)$"
@@ -42,6 +45,8 @@ class Effects:
         self._numba_star = next((module for module in starred if module.startswith("numba")), "")
         self._scope = Scope(imported, self.variables, starred).after(nodes)
         self._entered: set[ast.stmt] = set()
+        self._checked: set[ast.stmt] = set()  # the functions that some statement has been found to call
+        self._classes = [each for node in nodes for each in ast.walk(node) if isinstance(each, ast.ClassDef)]
 
     def origin(self, node: ast.expr) -> str:
         """The full name of an expression, with its first part replaced by what was imported under it."""
@@ -58,6 +63,21 @@ class Effects:
             return mentioned(each for each in node.body if isinstance(each, ast.Assign)) & self.variables  # its `key`
         found = [call for call in registering if isinstance(call, ast.Call) and call.args]
         return mentioned(arg for call in found for arg in _innermost(call).args) & self.variables if found else None
+
+    def compiles_at_once(self, node: ast.stmt) -> bool:
+        """Whether a statement gives Numba explicit signatures."""
+        calls = [each for each in executed(node) if isinstance(each, ast.Call) and each.args]
+        firsts = [call.args[0] for call in calls if _JITS.match(self.origin(call))]
+        return any(not isinstance(each, ast.Lambda) and dotted(each)[0] not in self.definitions for each in firsts)
+
+    def has_checked(self, code: CodeType) -> bool:
+        """Whether `objection` has read the body of one of the script's functions, and it is no property or operator."""
+        line = code.co_firstlineno
+        around = [each for each in self._checked if _spans(each, line)]
+        if code.co_name.startswith("<"):  # a comprehension, or a lambda, which in a class may be a property
+            return bool(around) or code.co_name != "<lambda>" or not any(_spans(each, line) for each in self._classes)
+        methods = [each for cls in self._classes for each in cls.body if isinstance(each, FUNCTIONS)]
+        return bool(around) and not any(_spans(each, line) and _runs_implicitly(each) for each in methods)
 
     def _is_registration(self, call: ast.expr) -> bool:
         is_starred = self._numba_star and dotted(call)[0] not in {*self.origins, *self.variables}
@@ -142,6 +162,7 @@ class Effects:
             if isinstance(definition, ast.ClassDef):
                 return self._construction(definition, foreign_arguments)
             assert isinstance(definition, FUNCTIONS)
+            self._checked.add(definition)
             inside = [node for top in definition.body for node in executed(top) if isinstance(node, ast.stmt)]
             # A parameter may be one of the script's functions.
             callees = [node.func for node in ast.walk(definition) if isinstance(node, ast.Call)]
@@ -163,11 +184,21 @@ class Effects:
         if reason := next(filter(None, (self._scope.objection(base, [], []) for base in cls.bases)), None):
             return reason
         methods = [node for node in cls.body if isinstance(node, FUNCTIONS)]
-        run: list[ast.stmt] = [node for node in methods if node.name in ("__new__", "__init__", "__post_init__")]
+        run: list[ast.stmt] = [node for node in methods if node.name in _CONSTRUCTORS]
         used = {node.attr for method in run for node in ast.walk(method) if isinstance(node, ast.Attribute)}
         run += [node for node in methods if node.name in used]
         run += [self.definitions[name] for name in sorted(mentioned(cls.bases)) if name in self.definitions]
         return next(filter(None, (self._body(each, foreign_arguments) for each in run)), None)
+
+
+def _spans(definition: ast.stmt, line: int) -> bool:
+    first = min(each.lineno for each in (definition, *getattr(definition, "decorator_list", ())))
+    return first <= line <= (definition.end_lineno or first)
+
+
+def _runs_implicitly(method: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    is_operator = method.name.endswith("__") and method.name not in _CONSTRUCTORS
+    return is_operator or any(dotted(each)[-1] not in ("staticmethod", "classmethod") for each in method.decorator_list)
 
 
 def _innermost(call: ast.Call) -> ast.Call:

@@ -6,13 +6,13 @@ import copy
 import importlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import MethodType, ModuleType
 from typing import Any
 
-from jitwarm.core import faults
-from jitwarm.core.errors import JitwarmError, ResolveError
+from jitwarm.core import faults, program
+from jitwarm.core.errors import JitwarmError, ResolveError, Skipped
 from jitwarm.core.origins import module_name
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry
@@ -29,11 +29,17 @@ class BrokenModule(ResolveError):
     """A module exists, but importing it raises."""
 
 
+class UnusableCapture(ResolveError):
+    """It is stale, damaged or missing. Building needs it, and a program whose store has the code does not."""
+
+
 class Finder:
     """Finds each entry once and keeps the result: a factory must not run twice, and Numba holds functions weakly."""
 
-    def __init__(self, paths: Iterable[str] = ()) -> None:
-        self.paths = tuple(paths)
+    def __init__(self, paths: Iterable[str] = (), scripts: Mapping[str, str] | None = None) -> None:
+        self.paths, self.scripts = tuple(paths), dict(scripts or {})
+        self.used_scripts: set[str] = set()
+        self._rebuilds_scripts = False
         self._found: dict[tuple[str, ...], Any] = {}
         self._captures: dict[str, tuple[Any, list[Any]]] = {}
         self._failed_imports: dict[str, ResolveError] = {}
@@ -44,9 +50,33 @@ class Finder:
         importlib.invalidate_caches()
         self._failed_imports.clear()
 
+    def rebuild_scripts(self) -> None:
+        """For a worker: from now on any import of a script gives a stand-in, which runs only what is asked of it."""
+        if self.scripts:
+            from jitwarm.manifest.resolve.script_imports import ScriptImports
+
+            sys.meta_path.insert(0, ScriptImports(self))
+        self._rebuilds_scripts = True
+
+    def file_of(self, module: str) -> str | None:
+        """Imports only the packages above it."""
+        import importlib.util
+
+        self.used_scripts |= self.scripts.keys() & {module}
+        if file := getattr(sys.modules.get(module), "__file__", None):
+            return str(file)
+        if os.path.isfile(self.scripts.get(module, "")):
+            return self.scripts[module]
+        with faults.tolerate(ImportError, AttributeError, ValueError):
+            self._check_scripts_have_run(module.rpartition(".")[0])
+            return getattr(importlib.util.find_spec(module), "origin", None)
+        return None
+
     def find(self, entry: Entry) -> Any:
         """The callable, or `(jitclass, "method")` for a member of a jitclass. Raises `ResolveError`."""
-        key = entry.identity
+        if entry.made_at_run_time:
+            raise Skipped("it is made at run time, so its first call loads it")
+        key = entry.recipe
         if key not in self._found:
             with _failure(f"cannot rebuild {entry.function}"):
                 self._found.setdefault(key, self._find(entry))
@@ -99,8 +129,15 @@ class Finder:
         if path not in self._captures:
             from jitwarm.manifest.resolve import capture
 
-            with _failure(f"cannot load {os.path.basename(path)}"):
-                self._captures.setdefault(path, capture.load(path, entry.script, self.resolver(entry)))
+            def file_of(module: str) -> str | None:
+                if module != "__main__":
+                    return self.file_of(module)
+                return entry.script and getattr(running_script(entry.script), "__file__", entry.script)
+
+            for module in capture.head_of(path).get("imports", ()) if self.scripts else ():
+                self._check_scripts_have_run(module)
+            with _failure(f"cannot load {os.path.basename(path)}", UnusableCapture):
+                self._captures.setdefault(path, capture.load(path, file_of, self.resolver(entry)))
         return self._captures[path]
 
     def _locate(self, name: str, script: str | None) -> tuple[ModuleType, str]:
@@ -116,7 +153,16 @@ class Finder:
             module = self.import_module(f"{module.__name__}.{part}")
         return module, rest
 
+    def _check_scripts_have_run(self, module: str) -> None:
+        """In a program, only the program itself may import a script."""
+        for name in () if self._rebuilds_scripts else self.scripts.keys() - sys.modules.keys():
+            if f"{module}.".startswith(f"{name}."):
+                raise Skipped(f"{name} is a script that has not run yet, so its functions load at their first call")
+
     def import_module(self, name: str) -> ModuleType:
+        self._check_scripts_have_run(name)
+        if name in self.scripts and name in sys.modules:
+            return sys.modules[name]  # without waiting for another thread that is running it
         # Failures are remembered, or the import would repeat its side effects for each of the module's entries.
         if name not in self._failed_imports or name in sys.modules:
             try:
@@ -147,7 +193,7 @@ class Finder:
 def main_script() -> str | None:
     """The file that is running as the program. A notebook has none."""
     files = (getattr(sys.modules.get(name), "__file__", None) for name in MAIN_MODULES)
-    return next((os.path.abspath(file) for file in files if file and os.path.isfile(file)), None)
+    return next((os.path.abspath(file) for file in files if file and file != "-" and program.exists([file])), None)
 
 
 def running_script(path: str) -> ModuleType | None:
@@ -160,7 +206,7 @@ def running_script(path: str) -> ModuleType | None:
 
 
 def _is_copy(file: str, original: str) -> bool:
-    if os.path.realpath(file) == os.path.realpath(original):
+    if os.path.realpath(file).removesuffix("c") == os.path.realpath(original).removesuffix("c"):  # app.py or app.pyc
         return True
     import filecmp
 
@@ -200,20 +246,22 @@ def _cause(error: BaseException) -> str:
 
 
 @contextmanager
-def _failure(what: str) -> Iterator[None]:
+def _failure(what: str, kind: type[ResolveError] = ResolveError) -> Iterator[None]:
     try:
         yield
-    except ResolveError:
+    except (kind, Skipped):
         raise
     except JitwarmError as error:
-        raise ResolveError(f"{what}: {error}") from error
+        raise kind(str(error) if isinstance(error, ResolveError) else f"{what}: {error}") from error
     except (Exception, SystemExit) as error:
         faults.expected(error)
-        raise ResolveError(f"{what}: {_cause(error)}") from error
+        raise kind(f"{what}: {_cause(error)}") from error
 
 
 def modules(entry: Entry) -> list[str]:
     """The modules that finding `entry` and its refs would import, its own first. Imports nothing."""
+    if entry.made_at_run_time:
+        return []
     own = entry.function if ":" in entry.function else _guess_module(entry.function)
     data = [*entry.args, *(entry.defaults or ()), *(entry.closure or {}).values(), *(entry.options or {}).values()]
     names = [own, *values.names(data), *(ref for signature in entry.signatures for ref in syntax.refs(signature.text))]

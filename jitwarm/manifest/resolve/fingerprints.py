@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import Unstorable
+from jitwarm.core.faults import tolerate
+from jitwarm.core.graph import Graph
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.ingredients import Ingredients, ingredients
 
 
-def program_digest(request: Request) -> str:
-    """A digest of the request's key, without the versions and settings in it.
+class Program(NamedTuple):
+    """A request's key, without the versions and settings in it."""
 
-    A request that cannot be stored has no key, and then only its code and signature count.
-    """
-    try:
-        return keys.Reader().program_of(request).digest
-    except Unstorable:
-        code = getattr(request.function, "__code__", None)
-        return digest(request.label, request.signature, code and reads(code).digest)
+    digest: str
+    ingredients: Ingredients  # so that a difference can be named
 
 
-def program_ingredients(request: Request) -> Ingredients:
-    """What went into `program_digest`, so that a difference can be named."""
-    try:
-        return ingredients(keys.Reader().program_of(request).nodes)
-    except Unstorable:
-        return {}
+def graph_of(request: Request) -> Graph | None:
+    """None if it cannot be stored."""
+    with tolerate(Unstorable):
+        return keys.Reader().program_of(request)
+    return None
+
+
+def program_of(request: Request) -> Program:
+    """A request that cannot be stored has no key, and then only its code and signature count."""
+    if graph := graph_of(request):
+        return Program(graph.digest, ingredients(graph.nodes))
+    code = getattr(request.function, "__code__", None)
+    return Program(digest(request.label, request.signature, code and reads(code).digest), {})
 
 
 def callable_digest(thing: object) -> str:
-    """Like `program_digest`, for a callable whatever its signature. It is "" if the callable cannot be stored."""
-    try:
+    """For a callable whatever its signature. It is "" if the callable cannot be stored."""
+    with tolerate(Unstorable):
         reader = keys.Reader()
         return reader.graph(reader.node(thing, False)).digest
-    except Unstorable:
-        return ""
+    return ""

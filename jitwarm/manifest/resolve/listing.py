@@ -32,6 +32,8 @@ def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> l
             raise Skipped("the entry lists no signatures, and the function declares none")
         return found
     found = backend.requests(thing, text, finder.resolver(entry))
+    for request in found if entry.fails else ():
+        request.may_fail = True
     if entry.capture and found and (declared := _return_type(finder, entry, text)) is not None:
         found[0].return_type = declared  # the recorded function had an explicit signature that declared it
     return found

@@ -10,10 +10,12 @@ from jitwarm.core import faults, registry
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.origins import label
 from jitwarm.core.request import Request
+from jitwarm.fingerprint import live_reads
 from jitwarm.manifest import values
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import find
 from jitwarm.manifest.resolve.nested import nested_name
+from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.signature.names import NameOf, importable_name
 from jitwarm.signature.spell import spell, spell_type
 from jitwarm.targets.cpu.jit_request import JitRequest
@@ -38,7 +40,7 @@ def signature_text(request: Request, name: NameOf, *, with_return_type: bool = F
 def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
     """Entries that may lead to this request, plainest first. Only a fresh process can tell whether one does."""
     signatures = (Signature(signature_text(request, name_of)),)
-    for entry in _entries(request):
+    for entry in () if Privacy(request).hides_signature() else _entries(request):
         entry = replace(entry, signatures=signatures, file=manifest)
         if "__main__" not in find.modules(entry):
             yield entry
@@ -72,7 +74,7 @@ def _names_a_jitted_function(name: str) -> bool:
 
 
 def _rebuilt(request: Request, plain: str | None) -> Iterator[Entry]:
-    function = request.function
+    function, privacy = request.function, Privacy(request)
     options = {name: values.encode(value, name_of) for name, value in request.options().items()}
     if options.get("nopython"):
         del options["nopython"]
@@ -80,10 +82,11 @@ def _rebuilt(request: Request, plain: str | None) -> Iterator[Entry]:
         yield Entry(plain or request.label, options=options)
     elif nested := nested_name(function):
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        closure = {
-            name: values.encode(cell.cell_contents, name_of)
-            for name, cell in cells.items()
-            if cell.cell_contents is not request.owner
-        }
+        given = {name: cell.cell_contents for name, cell in cells.items() if cell.cell_contents is not request.owner}
+        live = {chain[0] for chain in live_reads.of(function, everything=bool(options.get("forceobj")))}
+        objections = (privacy.objection(value, is_needed=name not in live) for name, value in given.items())
+        if any(objections) or privacy.objection(function.__defaults__):
+            return
+        closure = {name: values.encode(value, name_of) for name, value in given.items()}
         defaults = tuple(values.encode(value, name_of) for value in function.__defaults__ or ())
         yield Entry(nested, closure=closure or None, options=options or None, defaults=defaults or None)

@@ -5,24 +5,36 @@ import __future__
 
 import ast
 import copy
-import io
+import itertools
 import os
 import sys
 from collections.abc import Iterable
-from types import ModuleType
+from contextlib import nullcontext
+from types import CodeType, ModuleType
 
-from jitwarm.core import faults
+from jitwarm.core import faults, program
 from jitwarm.core.errors import ResolveError
 from jitwarm.core.state import Part, process
 from jitwarm.manifest import packages
+from jitwarm.manifest.resolve import implicit_calls
 from jitwarm.manifest.resolve.effects import Effects
-from jitwarm.manifest.resolve.statements import IMPORTS, Statement, conditions, is_star_import, statements
+from jitwarm.manifest.resolve.statements import (
+    DEFINITIONS,
+    IMPORTS,
+    Statement,
+    conditions,
+    executed,
+    is_main_guard,
+    is_star_import,
+    mentioned,
+    statements,
+)
 from jitwarm.signature.words import suggestion
 
 
 class _Rebuilt(Part):
     def __init__(self) -> None:
-        self.scripts: dict[str, _Script] = {}
+        self.scripts: dict[str, Script] = {}
 
 
 _rebuilt = process.add(_Rebuilt())
@@ -32,25 +44,44 @@ def script_module(path: str, names: Iterable[str]) -> ModuleType:
     """A module called `__main__` that holds `names` and what they need. Later calls add to the same module."""
     real = os.path.realpath(path)
     if real not in _rebuilt.scripts:
-        _rebuilt.scripts.setdefault(real, _Script(os.path.abspath(path)))
+        _rebuilt.scripts.setdefault(real, _main_script(path))
     script = _rebuilt.scripts[real]
     for name in names:
-        script.define(name)
+        folders = packages.search_folders(os.path.dirname(real), script.effects.origins.values())
+        sys.path[:0] = [folder for folder in folders if folder not in sys.path]
+        script.define([name])
     return script.module
 
 
 def check_rebuildable(path: str, name: str) -> None:
     """Raise `ResolveError` if `script_module` would refuse to rebuild `name`. Runs none of the script."""
-    _Script(os.path.abspath(path)).statements_for(name)
+    _main_script(path).statements_for([name])
 
 
-class _Script:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.name = os.path.basename(path)
+def does_work(path: str, *, calls_jitted_code: bool) -> bool:
+    """Whether importing this file makes calls for their effects alone, with its own code or after calling Numba's."""
+    script = _main_script(path)
+    statements = [each.node for each in script.statements if not any(map(is_main_guard, each.inside))]
+    nodes = [node for each in statements if not isinstance(each, (*DEFINITIONS, ast.With)) for node in executed(each)]
+    calls = [node for node in nodes if isinstance(node, ast.Expr) and script.effects.objection(node)]
+    return bool(calls and (calls_jitted_code or mentioned(calls) & script.effects.own))
+
+
+def _main_script(path: str) -> Script:
+    module = ModuleType("__main__")
+    module.__file__ = os.path.abspath(path)
+    module.__package__ = packages.package_name(os.path.dirname(os.path.realpath(path))) or None  # as with `python -m`
+    return Script(module)
+
+
+class Script:
+    """Fills an empty module from its `__file__`."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.module, self.path = module, module.__file__ or ""
+        self.name = os.path.basename(self.path)
         try:
-            with io.open(path, "rb") as file:
-                tree = ast.parse(file.read(), path)
+            tree = ast.parse(program.read(self.path), self.path)
             futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
             features = {alias.name for node in futures for alias in node.names}
             self.flags = sum(getattr(__future__, feature).compiler_flag for feature in features)
@@ -58,35 +89,37 @@ class _Script:
             self.statements = list(statements(self.body, self.flags))
         except OSError as error:
             faults.expected(error)
-            raise ResolveError(f"cannot read the script {path}: {error.strerror}") from error
+            raise ResolveError(f"cannot read the script {self.path}: {error.strerror}") from error
         except (SyntaxError, ValueError, AttributeError) as error:
             faults.expected(error)
-            raise ResolveError(f"cannot parse the script {path}: {error}") from error
+            raise ResolveError(f"cannot parse the script {self.path}: {error}") from error
+        if module.__name__ != "__main__":
+            self.statements = [each for each in self.statements if not any(map(is_main_guard, each.inside))]
         self.effects = Effects(self.statements)
         self.set_by_functions = _globals_set_by_functions(tree)
+        self.bound = {name for statement in self.statements for name in statement.binds}
         self.done: set[Statement] = set()
-        self.module = ModuleType("__main__")
-        self.module.__file__ = path
-        self.folder = os.path.dirname(os.path.realpath(path))
-        self.module.__package__ = packages.package_name(self.folder) or None  # as `python -m package.script` has it
 
-    def statements_for(self, name: str) -> set[Statement]:
-        """What has to run to define `name`. Raises `ResolveError` if any of that is not safe to run."""
-        known = {bound for statement in self.statements for bound in statement.binds}
-        if name not in known | self.set_by_functions and not any(is_star_import(s.node) for s in self.statements):
-            raise ResolveError(f"{self.name} defines no {name}{suggestion(name, known)}")
-        return self._needed({name})
+    def may_define(self, name: str) -> bool:
+        has_star = not name.startswith("__") and any(is_star_import(each.node) for each in self.statements)
+        return has_star or name in self.bound | self.set_by_functions
 
-    def define(self, name: str) -> None:
-        chosen = self.statements_for(name) - self.done
-        if chosen:
-            folders = packages.search_folders(self.folder, self.effects.origins.values())
-            sys.path[:0] = [folder for folder in folders if folder not in sys.path]
+    def statements_for(self, names: list[str]) -> set[Statement]:
+        """What has to run to define `names`. Raises `ResolveError` if any of that is not safe to run."""
+        for name in itertools.filterfalse(self.may_define, names):
+            raise ResolveError(f"{self.name} defines no {name}{suggestion(name, self.bound)}")
+        return self._needed(set(names))
+
+    def define(self, names: list[str]) -> None:
+        chosen = self.statements_for(names)
         for node in self.body:
-            part = {statement for statement in chosen if (*statement.inside, statement.node)[0] is node}
-            if part:
-                self._run(_only([node], {statement.node for statement in part}), node.lineno)
-                self.done |= part
+            if part := {each for each in chosen - self.done if (*each.inside, each.node)[0] is node}:
+                self.done |= part  # first, as a module that it imports may ask for a name in turn
+                try:
+                    self._run(_only([node], {statement.node for statement in part}), node.lineno)
+                except ResolveError:
+                    self.done -= part
+                    raise
 
     def _needed(self, names: set[str]) -> set[Statement]:
         chosen = self._with_dependencies(set(), names)
@@ -107,6 +140,11 @@ class _Script:
             return True
         if isinstance(node, ast.Expr) and self.effects.origin(node.value).startswith("sys.path."):
             return True
+        if self.effects.compiles_at_once(node):  # it has to see what it reads before a later statement changes that
+            earlier = {name for each in self.statements if each.node.lineno < node.lineno for name in each.binds}
+            later = (each.changes | each.binds & earlier for each in chosen if each.node.lineno > node.lineno)
+            if any(names & statement.reads for names in later):
+                return True
         targets = self.effects.registered(node)
         return targets is not None and (not targets or any(targets & other.binds for other in chosen))
 
@@ -150,12 +188,20 @@ class _Script:
         imports: list[ast.stmt] = [s.node for s in self.statements if isinstance(s.node, IMPORTS)]
         unreached = ast.If(ast.Constant(False), imports or [ast.Pass()], [])
         module = ast.fix_missing_locations(ast.Module([unreached, *nodes], []))
+        only_imports = all(isinstance(node, IMPORTS) for node in nodes)
         try:
-            exec(compile(module, self.path, "exec", self.flags, dont_inherit=True), vars(self.module))
+            code = compile(module, self.path, "exec", self.flags, dont_inherit=True)
+            with nullcontext() if only_imports else implicit_calls.refused(self._is_checked):
+                exec(code, vars(self.module))
+        except implicit_calls.ImplicitCall as call:
+            raise ResolveError(f"{self.name}:{line} cannot be run safely, as it would call {call}") from None
         except (Exception, SystemExit) as error:
             faults.expected(error)
             cause = str(error).strip().partition("\n")[0][:200]
             raise ResolveError(f"{self.name}:{line}: {type(error).__name__}: {cause}") from error
+
+    def _is_checked(self, code: CodeType) -> bool:
+        return code.co_filename == self.path and self.effects.has_checked(code)
 
 
 def _globals_set_by_functions(tree: ast.Module) -> set[str]:

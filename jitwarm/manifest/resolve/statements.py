@@ -63,6 +63,10 @@ def is_star_import(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
     return isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
 
 
+def is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
 def blocks(node: ast.stmt) -> list[list[ast.stmt]]:
     """The bodies of a statement from which single statements can be picked."""
     if isinstance(node, ast.If):

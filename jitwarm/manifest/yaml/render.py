@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from jitwarm.manifest.model import Entry
+from jitwarm.manifest.model import Entry, Workload
 from jitwarm.manifest.yaml.document import plain_text, plain_value
 
 _PLAIN = re.compile(r"(?!.*(?:: | #|[: ]$))(?:[A-Za-z_(/]|\.\.?/|\.\.?$)[ -~]*")
@@ -61,16 +61,24 @@ def entry_fields(entry: Entry, folder: str) -> dict[str, Any]:
         "closure": dict(sorted(entry.closure.items())) if entry.closure else None,
         "defaults": entry.defaults or None,
         "options": None if entry.options is None else dict(sorted(entry.options.items())),
+        "made_at_run_time": entry.made_at_run_time or None,
+        "fails": entry.fails or None,
         "after": entry.after or None,
         "signatures": [signature.text for signature in entry.signatures] or None,
     }
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def entry_lines(entry: Entry, folder: str) -> list[str]:
+def workload_fields(workload: Workload, folder: str) -> dict[str, Any]:
+    """Of one that is a command."""
+    fields = {"command": workload.name, "folder": relative(workload.folder, folder), "variables": workload.variables}
+    return {key: value for key, value in fields.items() if value and (key, value) != ("folder", ".")}
+
+
+def item_lines(fields: dict[str, Any]) -> list[str]:
     """An item of a block list, not indented."""
     lines = []
-    for key, value in entry_fields(entry, folder).items():
+    for key, value in fields.items():
         if key in ("after", "signatures"):
             lines += block_list(key, value)
         else:

@@ -1,0 +1,108 @@
+"""Whose a module of this process is, and how another process could get it."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import sysconfig
+import time
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec
+from typing import Any, Literal
+
+from jitwarm.core import origins
+from jitwarm.core.faults import tolerate
+from jitwarm.core.state import Part, process
+from jitwarm.manifest.fields import MODULE
+from jitwarm.signature.names import MAIN_MODULES
+
+Namespace = Mapping[str, Any]
+"""The globals of a module, which need not be in `sys.modules`."""
+
+Kind = Literal["importable", "loaded by path", "generated"]
+
+
+class _Start(Part):
+    """How things stood when the recording began, if there is one."""
+
+    def __init__(self) -> None:
+        self.time = math.inf
+        self.environment: dict[str, str] = {}
+
+
+start = process.add(_Start())
+
+
+def namespace_of(module: str) -> Namespace:
+    with tolerate(AttributeError):
+        return origins.namespace(sys.modules.get(module))
+    return {}
+
+
+def file_of(namespace: Namespace) -> str:
+    return file if isinstance(file := namespace.get("__file__"), str) else ""
+
+
+def is_installed(namespace: Namespace) -> bool:
+    """Whether it belongs to an installed library or to Python."""
+    file = file_of(namespace)
+    in_site = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
+    return in_site or file.startswith(sysconfig.get_path("stdlib") + os.sep)
+
+
+def is_of_the_project(namespace: Namespace) -> bool:
+    """A package that runs with `python -m` is the project, although it may be installed."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    is_running = package == str(namespace_of("__main__").get("__package__")).partition(".")[0]
+    return bool(file_of(namespace)) and (is_running or not is_installed(namespace))
+
+
+def is_new(file: str) -> bool:
+    """Whether the recorded program has written this file."""
+    with tolerate(OSError):
+        return start.time < os.stat(file).st_mtime <= time.time()
+    return False
+
+
+def kind_of(namespace: Namespace) -> Kind:
+    """A generated module is one that no later process will have."""
+    name, file = str(namespace.get("__name__")), file_of(namespace)
+    is_registered = namespace_of(name) is namespace
+    if name in MAIN_MODULES or (is_registered and (is_installed(namespace) or origins.is_toolchain_module(name))):
+        return "importable"
+    if not file:
+        return "importable" if is_registered and namespace.get("__spec__") else "generated"
+    if is_new(file):
+        return "generated"
+    spec = _top_level_spec(name)
+    if is_registered and (_lies_as_named(name, file) or (spec and "." in name) or (spec and spec.origin == file)):
+        return "importable"
+    is_name_free = MODULE.fullmatch(name) and (is_registered or name not in sys.modules) and ("." in name or not spec)
+    # A file from anywhere else, such as a cache of generated code, is not shipped with the manifest.
+    folders = os.getcwd(), os.path.dirname(file_of(namespace_of("__main__")))
+    is_near = any(os.path.abspath(file).startswith(folder + os.sep) for folder in folders if folder)
+    return "loaded by path" if is_name_free and is_near and os.path.isfile(file) else "generated"
+
+
+def search_folder(namespace: Namespace) -> str | None:
+    """The folder or archive that has to be on `sys.path` for a module of the project."""
+    name, file = str(namespace.get("__name__")), os.path.abspath(file_of(namespace))
+    if is_installed(namespace) or name in MAIN_MODULES or kind_of(namespace) != "importable" or not file_of(namespace):
+        return None
+    levels = name.count(".") + 1 + os.path.basename(file).startswith("__init__.")
+    return os.path.normpath(os.path.join(file, *[".."] * levels))
+
+
+def _lies_as_named(name: str, file: str) -> bool:
+    folder, base = os.path.split(os.path.abspath(file))
+    path = os.path.join(folder, base.partition(".")[0]).removesuffix(f"{os.sep}__init__")
+    return path.endswith(os.sep + name.replace(".", os.sep))
+
+
+def _top_level_spec(name: str) -> ModuleSpec | None:
+    """Where an import would find the module's outermost package. Imports nothing."""
+    with tolerate(Exception):
+        specs = (finder.find_spec(name.partition(".")[0], None) for finder in sys.meta_path)
+        return next(filter(None, specs), None)
+    return None

@@ -1,0 +1,172 @@
+"""Which of a program's text may go into the files that users commit: manifests, timings and captures.
+
+Text that is in the source may. Any other text is data, and goes there only if the compile needs its value and it did
+not come from the environment.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import gc
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from jitwarm.core import origins, program
+from jitwarm.core.digests import signature_digest
+from jitwarm.core.faults import tolerate
+from jitwarm.core.request import Request
+from jitwarm.fingerprint import instances
+from jitwarm.fingerprint.bytecode import reads
+from jitwarm.manifest.resolve import fingerprints, module_kinds
+from jitwarm.signature.scanner import STRING
+
+Text = str | bytes
+
+_SHORTEST_PART = 6  # a shorter text may be a part of another by chance
+_FROM_THE_ENVIRONMENT = "holds text from the environment"
+_NOT_NEEDED = "holds text that is not in the source, and that its code does not use"
+
+
+def telling_variables() -> dict[str, str]:
+    """The variables of the environment whose values would not turn up by chance, as a path or a module's name might."""
+    return {
+        name: value
+        for name, value in _variables()
+        if len(value) >= _SHORTEST_PART and value not in sys.modules and not _is_search_path(value)
+    }
+
+
+def _variables() -> Iterable[tuple[str, str]]:
+    """A program may remove a variable once it has read it."""
+    return *module_kinds.start.environment.items(), *os.environ.items()
+
+
+@functools.cache
+def _is_search_path(value: str) -> bool:
+    return any(os.sep in part and os.path.exists(part) for part in value.split(os.pathsep))
+
+
+@functools.cache
+def _content(file: str) -> bytes:
+    with tolerate(OSError):
+        return b"" if module_kinds.is_new(file) else program.read(file)
+    return b""
+
+
+class Privacy:
+    """Judges the values of one compile. Make it in the thread that compiles, as its callers' source counts too."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+
+    def objection(self, value: object, *, is_needed: bool = True) -> str:
+        """Why `value` must not be written down, as the end of a sentence. It is empty if it may be."""
+        for text, is_used in self._texts(value, is_needed):
+            if (is_secret := self._is_from_environment(text)) or not is_used:  # noqa: SIM102
+                if not self._is_in_source(text):
+                    return _FROM_THE_ENVIRONMENT if is_secret else _NOT_NEEDED
+        return ""
+
+    def is_data(self, value: object) -> bool:
+        """Whether `value` holds an array, or text that is not in the source."""
+        has_array = any(isinstance(part, np.ndarray) and part.size for part, _ in self._parts(value, True))
+        return has_array or not all(self._is_in_source(text) for text, _ in self._texts(value, True))
+
+    def variable_in(self, content: bytes) -> str | None:
+        """The name of a variable of the environment whose value is somewhere in these bytes."""
+        found = (name for name, value in telling_variables().items() if os.fsencode(value) in content)
+        return next((name for name in found if not self._is_in_source(telling_variables()[name])), None)
+
+    def hides_signature(self) -> bool:
+        """A literal argument is a part of its type."""
+        text = self._request.signature
+        with tolerate(SyntaxError, ValueError):  # an extension's type may have any name
+            if self.objection([ast.literal_eval(each) for each in STRING.findall(text)]):
+                return True
+        return self.variable_in(os.fsencode(text)) is not None
+
+    def signature(self) -> str:
+        """The request's signature, or a digest in its place."""
+        return signature_digest(self._request.signature) if self.hides_signature() else self._request.signature
+
+    def _is_from_environment(self, text: Text) -> bool:
+        text = os.fsdecode(text)
+        if text and any(text == value for _, value in _variables()):
+            return True
+        is_long = len(text) >= _SHORTEST_PART
+        return is_long and any(text in value or value in text for value in self._telling_values)
+
+    @functools.cached_property
+    def _telling_values(self) -> list[str]:
+        return list(telling_variables().values())
+
+    def _is_in_source(self, text: Text) -> bool:
+        plain = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
+        escaped = repr(text).removeprefix("b")[1:-1].encode()
+        return any(plain in content or escaped in content for content in map(_content, self._files))
+
+    @functools.cached_property
+    def _functions(self) -> list[FunctionType]:
+        graph = fingerprints.graph_of(self._request)
+        functions = [node.function for node in graph.nodes] if graph else [self._request.function]
+        return [each for each in functions if isinstance(each, FunctionType)]
+
+    @functools.cached_property
+    def _names(self) -> frozenset[str]:
+        """The attributes and keys that the compile's code could be asking for."""
+        return frozenset().union(*(reads(each.__code__).names for each in self._functions))
+
+    @functools.cached_property
+    def _files(self) -> list[str]:
+        """Those of the compile's functions, of its callers, and of the whole project."""
+        namespaces: list[module_kinds.Namespace] = [each.__globals__ for each in self._functions]
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            namespaces += [] if str(frame.f_globals.get("__name__")).startswith("jitwarm.") else [frame.f_globals]
+            frame = frame.f_back
+        modules = (module_kinds.namespace_of(name) for name in list(sys.modules) if not name.startswith("jitwarm"))
+        namespaces += filter(module_kinds.is_of_the_project, modules)
+        return list(filter(None, dict.fromkeys(map(module_kinds.file_of, namespaces))))
+
+    def _texts(self, value: object, is_needed: bool) -> Iterator[tuple[Text, bool]]:
+        for part, is_used in self._parts(value, is_needed):
+            if isinstance(part, str | bytes | bytearray):
+                yield (str.__str__(part) if isinstance(part, str) else bytes(part)), is_used
+
+    def _parts(self, value: object, is_needed: bool) -> Iterator[tuple[Any, bool]]:
+        """`value` and the data in it, each with whether the compile may use it. A function answers for itself."""
+        pending, seen = [(value, is_needed)], dict[tuple[int, bool], object]()
+        while pending:
+            part, is_used = pending.pop()
+            is_code = issubclass(type(part), type | ModuleType | FunctionType | enum.Enum | np.dtype)
+            if not is_code and (id(part), is_used) not in seen and not origins.is_numbas_object(part):
+                seen[id(part), is_used] = part
+                yield part, is_used
+                pending += [(each, is_used and self._is_named(name)) for name, each in _members(part)]
+
+    def _is_named(self, name: object) -> bool:
+        return not isinstance(name, str) or name in self._names
+
+
+def _members(value: Any) -> Iterable[tuple[object, object]]:
+    """What a value holds, each with its name or key if it has one."""
+    kind = type(value)
+    if issubclass(kind, np.ndarray | np.void):
+        if value.dtype.names:
+            return [(name, np.asarray(value[name])) for name in value.dtype.names]
+        return [(None, each) for each in np.ravel(value).tolist()] if value.dtype.kind in "SUOT" else ()
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return zip(value._fields, value, strict=False)
+    if issubclass(kind, dict):
+        return [*dict.items(value), *((None, key) for key in dict.keys(value))]
+    if attributes := instances.attributes(value):
+        contents = [(None, each) for each in value] if issubclass(kind, list | tuple | set | frozenset) else []
+        return [*attributes.items(), *contents]
+    return [(None, each) for each in gc.get_referents(value)]

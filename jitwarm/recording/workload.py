@@ -1,0 +1,38 @@
+"""`record --workload`: list the command itself, and tell the store what it has compiled."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from jitwarm.build import workloads
+from jitwarm.core import program, settings
+from jitwarm.manifest.model import Workload
+from jitwarm.manifest.resolve import privacy
+from jitwarm.recording.seen import Seen
+from jitwarm.recording.spool import Spool
+from jitwarm.store.disk import Store
+
+
+def for_command(command: Sequence[str]) -> Workload:
+    """Where an argument holds the value of a variable, such as a token, the workload has that variable's name."""
+    start = 2 if command[0] == "-m" else 1
+    named = command[:start] if command[0] in program.NO_FILE else [os.path.relpath(command[0]).replace(os.sep, "/")]
+    arguments, variables = list(command[start:]), []
+    for name, value in sorted(privacy.telling_variables().items(), key=lambda each: (-len(each[1]), each[0])):
+        if name.isidentifier() and any(value in each for each in arguments):
+            arguments = [each.replace(value, f"${{{name}}}") for each in arguments]
+            variables.append(name)
+    words = *named, *arguments
+    return Workload(shlex.join(words), command=words, folder=os.getcwd(), variables=tuple(variables))
+
+
+def remember(workload: Workload, spool: Spool) -> None:
+    """So that the store which this run has filled serves a strict program at once."""
+    compiles = (each for each in spool.read() if isinstance(each, Seen))
+    seen = [
+        workloads.Seen(each.function, each.signature, None, each.stored[0] if each.stored else "") for each in compiles
+    ]
+    if path := settings.locate(None):
+        workloads.remember([Store(path)], workload, [], seen)

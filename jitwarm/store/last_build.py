@@ -1,0 +1,25 @@
+"""Why the latest `jitwarm warm` left a signature out of the store, so that a later check or start can say so."""
+
+from __future__ import annotations
+
+from jitwarm.core.digests import signature_digest
+from jitwarm.store.chain import stores
+from jitwarm.store.codec import Hint
+from jitwarm.store.disk import Store
+
+
+def remember(store: Store, function: str, signature: str, cause: str) -> Hint | None:
+    """With no `cause` it has been built. Returns the hint if there is one, for a push to take along."""
+    topic = _topic(function, signature)
+    if not cause and not store.recall(topic):
+        return None
+    store.remember(topic, cause)
+    return Hint(topic, [cause])
+
+
+def recall(function: str, signature: str) -> str:
+    return str(next((cause for store in stores.readable() for cause in store.recall(_topic(function, signature))), ""))
+
+
+def _topic(function: str, signature: str) -> str:
+    return f"not built {function.replace(':', '.')} {signature_digest(signature)}"

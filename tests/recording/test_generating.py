@@ -1,0 +1,34 @@
+"""Libraries that make functions at run time: record, empty the store, warm, and run strictly with no compiler pass.
+
+First install tests/generating/requirements.txt.
+"""
+
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = sorted((Path(__file__).parents[1] / "generating").glob("*.py"))
+
+
+@pytest.mark.slow
+@pytest.mark.libraries
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+def test_by_recipes_and_by_workload(project, program):
+    if importlib.util.find_spec(library := program.stem.rpartition("_")[0]) is None:
+        pytest.skip(f"{library} is not installed")
+    # The programs stay as they are, so the passes are counted from outside.
+    project.write({"site/sitecustomize.py": "import probe"}, prelude="")
+    project.env["PYTHONPATH"] = f"{project.folder / 'site'}:{project.environment()['PYTHONPATH']}"
+    name = Path(shutil.copy(program, project.folder)).name
+    plain = project.python(name, env={"NUMBA_CACHE_DIR": project.root / "plain"}, timeout=1800)
+    assert plain.passes
+    for manifest, route in {"recipes.yaml": "--require-all", "workload.yaml": "--workload"}.items():
+        project.jitwarm("record", route, "-o", manifest, name, timeout=1800)
+        shutil.rmtree(project.store)
+        assert (
+            "jitwarm" not in (said := project.jitwarm("warm", manifest, timeout=1800).stderr) and "stored" not in said
+        )
+        done = project.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", name)
+        assert (done.stdout, done.passes) == (plain.stdout, 0)
