@@ -24,10 +24,10 @@ def extension(program: Path, bench: Bench) -> Iterator[Row]:
         lambda: bench.jitwarm("run", "--manifest", "m.yaml", "--strict", "--no-compile", script),
     )
     check_equal(plain, warm)
-    yield Row(f"warm process: {library}", seconds(plain), seconds(warm), "faster", 1)
+    yield Row(f"warm process: {program.stem}", seconds(plain), seconds(warm), "faster", 1)
 
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    program.stem.rpartition("_")[0]: functools.partial(extension, program)
+    program.stem: functools.partial(extension, program)
     for program in sorted((ROOT / "tests" / "extensions").glob("*.py"))
 }

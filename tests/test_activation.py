@@ -82,7 +82,7 @@ def test_an_application_frozen_without_the_hook_is_not_run_as_a_worker(project):
         report = jitwarm.warm(["m.yaml", {"workloads": ["lazy.py"]}], background=True)
         print(len(report.compiled), probe.compiles(lib.f, 1), report.failed[0].reason)
     """)
-    assert done.stdout == "1 False it needs a worker process, which this frozen application cannot start\n"
+    assert done.stdout == "1 False it needs a worker process, and this application has no Python interpreter to start\n"
 
 
 @pytest.mark.slow

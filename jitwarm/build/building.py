@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from jitwarm.build import jobs, timings, workloads
-from jitwarm.build.guesses import REST_OF_AN_IMPORT, Guesses
+from jitwarm.build.guesses import Guesses
 from jitwarm.build.items import Item
 from jitwarm.build.ledger import Ledger
 from jitwarm.build.results import Result
@@ -122,7 +122,10 @@ class Build:
             self._scheduler.wait(self._add_tasks(missing, has_imported=probes))
             self._scheduler.wait(list(self._expedited.values()))
             if by_name:  # last, since a workload may have built them
-                self._scheduler.wait([self._add_job(list(map(MakeReady, by_name)), 0)])
+                others = frozenset(
+                    () if self._config.manifest.workloads else (key for key, _ in self.ledger.used_entries)
+                )
+                self._scheduler.wait([self._add_job([MakeReady(item, other_keys=others) for item in by_name], 0)])
             if self._config.mode == "compile":
                 self._build_both_orders()
                 self._finish()
@@ -154,14 +157,15 @@ class Build:
         if self._remote:
             tasks += [self._add_job([], 0)] if config.setup and not items else []
         elif config.setup and not has_imported:
-            after = guesses.start(guesses.at_import) if guesses else []
-            setup = [add(self._pool.start, priority=REST_OF_AN_IMPORT if guesses else math.inf, after=after)]
+            setup = [add(self._pool.start, priority=math.inf)]  # where it misses, it waits for a guess
+            setup += guesses.start(guesses.at_import) if guesses else []
         hints = self._store if config.mode == "compile" else None
         groups = jobs.split(config.manifest, items, self._scheduler.size, hints)
         for rank, group in enumerate([items] if config.mode == "resolve" and items else groups):
             listed = [(config.manifest.entries[number], text) for number, text in group]
             after = guesses.start(guesses.timings.names_for(listed)) if guesses else []
-            tasks.append(self._add_job(list(map(MakeReady, group)), -rank, [*setup, *after]))
+            steps = [MakeReady(item, is_guessed=bool(after)) for item in group]
+            tasks.append(self._add_job(steps, -rank, [*setup, *after]))
         return [*setup, *tasks]
 
     def _build_both_orders(self) -> None:
@@ -256,7 +260,8 @@ class Build:
         result = self.ledger.note_other(event, self._listed[step].where if step in self._listed else "", machine or "")
         # A function with explicit signatures compiles as it is defined. If it is listed, it is announced as an item.
         entries = self._config.manifest.entries
-        is_item = result and any(not text and entries[n].function == event.function for n, text in self.ledger.items)
+        names = (event.function, ""), (event.function, event.signature)
+        is_item = result and any((entries[number].function, text) in names for number, text in self.ledger.items)
         return None if is_item else result
 
     def _note_item(self, step: MakeReady, reply: Reply) -> Result | None:

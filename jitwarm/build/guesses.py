@@ -15,13 +15,13 @@ from jitwarm.build.timings import Name, Timings
 from jitwarm.build.workers.pool import Pool
 from jitwarm.build.workers.protocol import Crashed, Done, Guess
 
-REST_OF_AN_IMPORT = 5.0
+_REST_OF_AN_IMPORT = 5.0
 """An import goes on after its compiles, for about this many seconds. That should overlap with the other compiles."""
 
 
 def priorities(timings: Timings) -> dict[Name, float]:
     """For each compile, the seconds from its start to the end of its last caller. The longest chain goes first."""
-    after = {name: REST_OF_AN_IMPORT if each.imported_by else 0 for name, each in timings.compiles.items()}
+    after = {name: _REST_OF_AN_IMPORT if each.imported_by else 0 for name, each in timings.compiles.items()}
     chains = {}
     for name, each in reversed(timings.compiles.items()):
         chains[name] = each.seconds + after[name]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
@@ -25,25 +26,29 @@ class Seen(NamedTuple):
     key: str
 
 
-def _topic(workload: Workload, search_path: list[str]) -> str:
-    """A program runs an edited workload again, so the topic has a digest of its file. It never runs a command."""
+def _topics(workload: Workload, search_path: list[str]) -> list[str]:
+    """A program runs an edited workload again, so the topic has a digest of its file. It never runs a command.
+
+    Projects that share a store may have the same command. One that has moved finds its own by the second topic.
+    """
     if workload.command:
-        return f"workload {digest(workload.command)}"
+        folders = os.path.realpath(workload.folder), workload.relative_folder
+        return [f"workload {digest(workload.command, folder)}" for folder in folders]
     file, path = workload.name, search_path
     for part in () if os.path.isabs(file) else workload.name.partition(":")[0].split("."):
         if spec := PathFinder.find_spec(part, path):  # unlike `importlib.util.find_spec`, it imports no package
             file, path = spec.origin or "", list(spec.submodule_search_locations or ())
-    return f"workload {os.path.basename(workload.name)} {source_digests.of_bytes(file)}"
+    return [f"workload {os.path.basename(workload.name)} {source_digests.of_bytes(file)}"]
 
 
 def remember(stores: Iterable[Store], workload: Workload, search_path: list[str], seen: Iterable[Seen]) -> None:
     distinct = list(dict.fromkeys(seen))
-    for store in stores:
-        store.remember(_topic(workload, search_path), distinct)
+    for store, topic in itertools.product(stores, _topics(workload, search_path)):
+        store.remember(topic, distinct)
 
 
 def recall(stores: Iterable[Store | Fetcher], workload: Workload, search_path: list[str]) -> list[Seen] | None:
-    for store in stores:
-        for value in store.recall(_topic(workload, search_path)):
+    for store, topic in itertools.product(stores, _topics(workload, search_path)):
+        for value in store.recall(topic):
             return [Seen(*each) for each in value]
     return None

@@ -60,6 +60,7 @@ class Attempt(OpenRequest):
         self._compiling = self._quiet = self._admitted = self._locked = self._unloadable = False
         self._to_verify: StoreEntry | None = None
         self._wait_for_worker = shared.wait_for_worker
+        self._is_part_of_a_compile = thread.notes is not None  # whose own entry then covers a failure
         self._helper = ""  # its name in `helpers`, if it is one
         self._served = True  # False where only libraries have turned the store on, and this is no function of theirs
 
@@ -84,8 +85,7 @@ class Attempt(OpenRequest):
                     self._save(None, {"literals": sorted(error.requested_args)})
                 elif self._compiling and isinstance(error, Exception) and failures.is_verdict(error):
                     self.event.raises = type(error).__name__
-                    # A callee's failure is a part of its caller's compile, and a filter's is not the compiler's.
-                    if not self._callers and not failures.may_be_a_warning(self.notes):
+                    if not self._is_part_of_a_compile and not failures.may_be_a_warning(self.notes):
                         self._save(None, {"error": self.event.raises}, error)
         finally:
             self._tell_caller(error)
@@ -119,7 +119,7 @@ class Attempt(OpenRequest):
         except (JitwarmError, errors.ForceLiteralArg, Warning):
             raise
         except Exception as error:
-            if self.event.raises:  # the store has the error that compiling would raise
+            if self.step is not None:  # the store has the error that compiling would raise
                 raise
             hooks.hook_failed(
                 "events", self.request.package, faults.contain(error, origins.label(self.request.function))

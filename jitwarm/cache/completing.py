@@ -214,10 +214,10 @@ class Completion:
             pass
         if self._proof.names & _NAMES_OF_LINES:
             self._propose_as_now(Lines(self._request.function))
-        if any(type(node.subject) is Registration and node.subject.is_rewrite for node in self.graph.nodes):
-            for node in nodes:
-                if node.subject and node.function and not node.runs_at_compile_time:
-                    self._propose_as_now(WholeFunction(node.function))
+        rewrites = any(type(node.subject) is Registration and node.subject.is_rewrite for node in self.graph.nodes)
+        for node in (each for each in nodes if rewrites or each.has_own_pipeline):
+            if node.subject and node.function and not node.runs_at_compile_time:
+                self._propose_as_now(WholeFunction(node.function))
 
 
 def _present_part(module: ModuleType, chain: Chain) -> Chain:

@@ -53,6 +53,7 @@ def hook_questions(patches: Patches, typing_context: type, target_context: type)
     patches.wrap(typing_context, "_resolve_builtin_function_type", _builtin_call_type)
     patches.wrap(typing_context, "find_matching_getattr_template", _attribute)
     patches.wrap(typing_context, "resolve_setattr", _attribute)
+    patches.wrap(typing_context, "resolve_value_type", _value_type)
     patches.wrap(target_context, "get_function", _lowering)
 
 
@@ -98,6 +99,17 @@ def _ask(key: Any, args: Any, kwargs: Any) -> None:
             note(NumbaState(config.__name__, "NUMBA_NUM_THREADS"))
         taken.asked.add(name)
         taken.queries.add((name, None if None in pickles else pickles, tuple(kwargs)))  # type: ignore[arg-type]
+
+
+def _value_type(original: Original, self: Any, value: Any) -> Any:
+    """Numba rejects a function that nothing is registered for before it asks about any call."""
+    try:
+        return original(self, value)
+    except Exception:
+        if (taken := thread.notes) is not None and callable(value) and (name := extensions.question(value)):
+            taken.asked.add(name)
+            taken.queries.add((name, None, ()))
+        raise
 
 
 def _call_type(original: Original, self: Any, context: Any, args: Any, kws: Any) -> Any:
@@ -195,8 +207,9 @@ def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> Functi
 
 def _routine_name(module: str | None, code: Any, signature: Any, error_model: type, *cells: Any) -> str:
     texts = [origins.label(cell) if callable(cell) and hasattr(cell, "__name__") else repr(cell) for cell in cells]
-    place = origins.module_name(module), getattr(code, "co_qualname", code.co_firstlineno)
-    details = ADDRESS.sub("", f"{place} {signature} {error_model.__name__} {texts}")
+    if not origins.is_toolchain_module(module):  # the same code elsewhere has other globals
+        texts += origins.module_name(module), getattr(code, "co_qualname", str(code.co_firstlineno))
+    details = ADDRESS.sub("", f"{signature} {error_model.__name__} {texts}")
     return f"{code.co_name} {digest(reads(code).digest, details)[:12]}"
 
 

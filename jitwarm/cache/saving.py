@@ -96,7 +96,8 @@ def save(
     }
     copies = _MOST_COPIES if packer.exclusive or notes.references else 1
     variants = [digest(state, machine.identity, meta["needs"], copy) for copy in range(copies)]
-    copy = next((n for n, each in enumerate(variants) if (before.digest, each) not in stores.touched), copies - 1)
+    taken = {variant for key, variant in stores.touched if key == before.digest} if copies > 1 else ()
+    copy = next((n for n in range(len(taken), copies) if variants[n] not in taken), copies - 1)
     entry = StoreEntry(before.digest, variants[copy], meta | {"copy": copy}, blobs)
     if not provenance.unstored:
         _write(request, provenance, entry)

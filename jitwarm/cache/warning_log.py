@@ -30,7 +30,7 @@ class _Heard(Part):
         self.helpers: set[str] = set()  # those whose warnings this process has had
         self.by_intrinsics: dict[str, list[CompilerWarning]] = {}
         self.names: dict[tuple[Any, ...], str] = {}  # of the intrinsics that have warned, by template and types
-        self.by_caller: dict[str, CompilerWarning] = {}  # by text, while a caller's callees are being loaded
+        self.collected: list[CompilerWarning] | None = None  # while a caller's callees are being loaded
 
 
 _heard = process.add(_Heard())
@@ -121,13 +121,11 @@ def portable(
 
 @contextmanager
 def as_given_by_caller(stored: _Stored) -> Iterator[None]:
-    """Numba collects a callee's warnings, and gives them again with the place of the call."""
-    outer = _heard.by_caller
-    try:
-        _heard.by_caller = {said.text: said for said in restored(stored)} | outer
+    """Numba collects the callees' warnings. Once those are compiled, it gives each with the place of the call."""
+    by_text, collected = {said.text: said for said in restored(stored)}, list[CompilerWarning]()
+    with swapped(_heard, "collected", collected):
         yield
-    finally:
-        _heard.by_caller = outer
+    _give([by_text.get(said.text, said) for said in collected])
 
 
 def restored(stored: _Stored) -> list[CompilerWarning]:
@@ -138,7 +136,14 @@ def reissue(heard: list[CompilerWarning]) -> None:
     """A helper's only if it has not been compiled or loaded before."""
     new = [said for said in heard if said.helper not in _heard.helpers and said.helper not in known.settings]
     _heard.helpers.update(said.helper for said in new if said.helper)
-    for said in (_heard.by_caller.get(each.text, each) for each in new):
+    _give(new)
+
+
+def _give(heard: list[CompilerWarning]) -> None:
+    if _heard.collected is not None:
+        _heard.collected += heard
+        return
+    for said in heard:
         module = sys.modules.get(said.module)
         registry = vars(module).setdefault("__warningregistry__", {}) if module else None
         file = getattr(module, "__file__", None) or said.file

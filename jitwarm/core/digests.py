@@ -10,6 +10,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
 
 
-def signature_digest(text: str) -> str:
-    """It stands for a signature that holds text which must not be written down. A digest stands for itself."""
+def text_digest(text: str) -> str:
+    """It stands for a name or a signature that must not be written down. A digest stands for itself."""
     return text if text.startswith("#") else f"#{digest(text)[:16]}"

@@ -43,6 +43,8 @@ def prepare(command: Sequence[str]) -> None:
         path = os.path.abspath(first)
         loader = SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader
         vars(main).update(__file__=path, __cached__=None, __loader__=loader("__main__", path))
+    if sys.modules.get("__mp_main__") is sys.modules["__main__"]:  # multiprocessing's other name for it
+        sys.modules["__mp_main__"] = main
     sys.modules["__jitwarm_main__"], sys.modules["__main__"] = sys.modules["__main__"], main
 
 

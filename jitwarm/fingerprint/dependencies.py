@@ -254,14 +254,14 @@ class TypingFunction(Dependency):
 
 @dataclass(frozen=True)
 class WholeFunction(Dependency):
-    """All that a rewrite could read of a function that is being compiled, and not just what Numba itself does."""
+    """All that a rewrite or a pass could read of a function that is being compiled, beyond what Numba reads."""
 
     function: Any
 
     def read(self, reader: Reader, node: Node) -> None:
         node.label, node.has_own_pipeline = origins.label(self.function), True
         reader.function(node, self.function)
-        node.facts["annotations"] = ADDRESS.sub("", repr(self.function.__annotations__))
+        node.facts["annotations"] = ADDRESS.sub("", repr((self.function.__annotations__, self.function.__doc__)))
 
 
 @dataclass(frozen=True)

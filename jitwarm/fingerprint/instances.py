@@ -62,6 +62,13 @@ def attributes(value: object) -> dict[str, object]:
     return found
 
 
+def initial_attributes(value: object) -> dict[str, object]:
+    """Those that the program's own constructors name."""
+    constructors = (vars(cls).get("__init__") for cls in type(value).__mro__ if not origins.is_toolchain(cls))
+    names = {name for each in constructors if type(each) is FunctionType for name in each.__code__.co_names}
+    return {name: each for name, each in attributes(value).items() if name in names}
+
+
 def cached_properties(kind: type) -> list[str]:
     """The attributes that an instance may work out at their first use, and then keep."""
     members = {name: value for cls in reversed(kind.__mro__[:-1]) for name, value in vars(cls).items()}

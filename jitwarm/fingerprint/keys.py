@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
-from numba.core import codegen, compiler, entrypoints, funcdesc, types
+from numba.core import codegen, compiler, compiler_machinery, entrypoints, funcdesc, types
 from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing.asnumbatype import as_numba_type
@@ -240,6 +240,9 @@ class Reader(Walker):
             self._refuse_unlisted_typing(subject, registrations)
         if type(subject) is type and subject in as_numba_type.lookup:
             self.fact(node, "as_numba_type", as_numba_type.lookup[subject], False)
+        is_pass = issubclass(type(subject), type(compiler_machinery.CompilerPass))
+        if is_pass and (registered := compiler_machinery._pass_registry._registry.get(subject)):
+            self.fact(node, "instance", instances.initial_attributes(registered.pass_inst), True)
         for number, registration in enumerate(registrations):
             node.facts[f"registration {number}"] = node.refer(registration, True, registration.label)
 

@@ -117,6 +117,8 @@ class Proof:
 
     def _judge(self, node: Node) -> None:
         self.untracked |= dict.fromkeys(node.untracked)
+        if not node.names.isdisjoint(("__globals__", "f_globals")):
+            self._refuse(node.label, f"{node.label} looks into the globals of another function")
         for thing in filter(_reaches_outside, node.toolchain_names):
             text = f"{node.label} uses {origins.label(thing)}, whose result can differ from one process to the next"
             self._refuse(node.label, text)

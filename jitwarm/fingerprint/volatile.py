@@ -19,7 +19,9 @@ _WAY_OUT = "pass the address or the array as an argument"
 
 
 def refuse_addresses(graph: Graph, library: CodeLibrary, machine_code: bytes) -> None:
-    suspects = [node for node in graph.nodes if node.runs_at_compile_time or isinstance(node.subject, Address)]
+    suspects = [
+        node for node in graph.nodes if (node.runs_at_compile_time and node.facts) or type(node.subject) is Address
+    ]
     for node in graph.nodes:
         if any(_pattern(address) in machine_code for address in _known_addresses(node)):
             raise Unstorable(f"its code holds an address of this process, by way of {node.label}; {_WAY_OUT}")

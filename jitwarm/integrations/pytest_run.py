@@ -179,18 +179,18 @@ class Run(Subscriber):
             return
         failed = bool(self._mismatches or (self._settings.strict and self._faults))
         try:
-            self._write_recording()
+            self._write_recording(has_failed=session.exitstatus != pytest.ExitCode.OK)
         except JitwarmError as error:
             self._faults.append(str(error))
             failed = True
         if failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _write_recording(self) -> None:
+    def _write_recording(self, *, has_failed: bool) -> None:
         if self._spool is None:
             return
         recording, path = self._recording, self._settings.record
-        recorder.update(recording, self._spool, Options(self._settings.only))
+        recorder.update(recording, self._spool, Options(self._settings.only, has_failed=has_failed))
         self._notes += [f"not fully recorded: {problem}" for problem in recording.problems]
         self._notes += recording.notes
         verdict = f"written to {path}" if recording.changed else f"{path} is up to date"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 import warnings
 from typing import Any
 
@@ -14,10 +15,15 @@ from jitwarm.linking import places
 
 # These say that Numba cannot compile the code. Any other error may be the machine's, or that of the moment.
 _VERDICTS = errors.TypingError, errors.UnsupportedError, getattr(errors, "UnsupportedBytecodeError", errors.TypingError)
+_PLAIN_VERDICTS = TypeError, AttributeError, NotImplementedError
 
 
-def is_verdict(error: BaseException | None) -> bool:
-    return isinstance(error, _VERDICTS)
+def is_verdict(error: BaseException) -> bool:
+    """Numba rejects some code with one of Python's own errors, such as a list of mixed types with a TypeError."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    module = str(frames[-1].f_globals.get("__name__")) if frames else ""
+    is_from_numba = module.startswith("numba.") or module == "jitwarm.cache.attempt"  # which raises stored errors
+    return isinstance(error, _VERDICTS) or (type(error) in _PLAIN_VERDICTS and is_from_numba)
 
 
 def may_be_a_warning(notes: Notes) -> bool:

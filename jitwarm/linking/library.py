@@ -70,24 +70,25 @@ class Symbols:
         library._ensure_finalized()
         self.defined: list[str] = []
         self.needed: list[str] = []
-        self.holds_address = False
+        self.holds_address = self.has_state = False
         module = library._final_module
         for value in (*module.functions, *module.global_variables):
-            name = value.name
+            if (name := value.name).startswith(("llvm.", ".const.")):  # most are, and each call into LLVM is slow
+                continue
             if name.startswith("numba.dynamic.globals") and not name.startswith(references.PREFIX):
                 self.holds_address = True
             elif value.is_declaration:
-                self.needed += [] if name.startswith("llvm.") else [name]
-            elif not name.startswith(".const."):
+                self.needed.append(name)
+            else:
                 self.defined.append(name)
-        self.has_state = any(map(_is_state, module.global_variables))
+                self.has_state |= value.is_global and _is_state(name, value)
         self.threads = not _THREAD_SYMBOLS.isdisjoint(self.needed)
 
 
-def _is_state(variable: Any) -> bool:
+def _is_state(name: str, variable: Any) -> bool:
     """A variable that lasts from one call to the next, other than those that Numba and jitwarm fill as they link."""
-    filled = ".const.", environments.PREFIX, references.PREFIX, references.RECURSION, "llvm."
-    return not (variable.is_declaration or variable.name.startswith(filled)) and " constant " not in str(variable)
+    filled = environments.PREFIX, references.PREFIX, references.RECURSION
+    return not name.startswith(filled) and " constant " not in str(variable)
 
 
 def dump(library: CodeLibrary, symbols: Symbols, *, for_callers: bool = True) -> dict[str, bytes]:

@@ -81,6 +81,7 @@ class Workload(Named):
 
     command: tuple[str, ...] = ()  # what would follow `python`
     folder: str = ""  # where the command runs
+    relative_folder: str = field(default="", compare=False)  # the same, from the manifest's
     variables: tuple[str, ...] = ()  # those of the environment that the command has as ${NAME}
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 
+from jitwarm.core import faults
 from jitwarm.manifest.fields import Fields, is_function_name, items, shown
 from jitwarm.manifest.model import Workload
 from jitwarm.manifest.yaml.document import Map, Node, Scalar
@@ -32,11 +33,15 @@ def _command(fields: Fields, node: Map) -> Workload | None:
     try:
         words = _words(node.get("command"))
     except ValueError as error:
+        faults.expected(error)
         fields.fault(node, f"the command of this workload {error}")
         return None
     variables = fields.matching(node.get("variables"), _VARIABLE, "the name of a variable", "TOKEN")
     folder = fields.path(fields.text(node.get("folder"), "folder") or ".")
-    return Workload(shlex.join(words), fields.file, node.line, words, folder, tuple(name for name, _ in variables))
+    relative = os.path.relpath(folder, fields.folder).replace(os.sep, "/")
+    return Workload(
+        shlex.join(words), fields.file, node.line, words, folder, relative, tuple(name for name, _ in variables)
+    )
 
 
 def _words(node: Node | None) -> tuple[str, ...]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import faults, origins
 from jitwarm.core.compiling import thread
-from jitwarm.core.digests import signature_digest
+from jitwarm.core.digests import text_digest
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
@@ -46,7 +46,8 @@ class PlannedCompiles:
         named = [name for needs in self.needs for name in needs] + [each.name for each in manifest.imports]
         self.scripts = {"__main__", *manifest.scripts}  # their functions are defined while the program is at work
         self.modules = with_packages(named) - self.scripts
-        self._by_name_alone: set[Name] = set()  # with digests of the signatures
+        self._by_name_alone: set[Name] = set()  # as digests
+        self.ask_again: Callable[[], object] | None = None  # for more of those, once, before anything is a miss
         self._listed: dict[Name, list[Listed]] = {}
         self._callees: dict[Name, list[Request]] = {}  # what the stored entries of the listed signatures call
         self._callees_unknown: dict[int, Request] = {}  # listed requests whose stored entry has not been read yet
@@ -58,7 +59,7 @@ class PlannedCompiles:
 
     def add_names(self, names: Iterable[Name]) -> None:
         """Plan whatever has one of these names and signatures."""
-        self._by_name_alone.update((function, signature_digest(text)) for function, text in names)
+        self._by_name_alone.update((text_digest(function), text_digest(text)) for function, text in names)
 
     @property
     def file(self) -> str:
@@ -113,7 +114,7 @@ class PlannedCompiles:
 
     def plans(self, request: Request, *, is_stored: bool = False) -> bool:
         name = request.label, request.signature
-        if self._by_name_alone and (request.label, signature_digest(request.signature)) in self._by_name_alone:
+        if self._by_name_alone and tuple(map(text_digest, name)) in self._by_name_alone:
             return True
         importing = itertools.takewhile(lambda module: module not in self.scripts, modules_being_imported())
         if not self.modules.isdisjoint(importing):
@@ -125,7 +126,9 @@ class PlannedCompiles:
         if request.kind == "block":  # lifted out of a function, and compiled when that reaches it
             return any(label == request.label for label, _ in (*self._listed, *self._callees))
         self._find_callees()
-        return any(_same(other, request, with_globals=False) for other in self._callees.get(name, ()))
+        if any(_same(other, request, with_globals=False) for other in self._callees.get(name, ())):
+            return True
+        return bool(self.ask_again and self.ask_again() and self.plans(request))
 
     def _has_resolved(self, number: int) -> bool:
         """False for a capture that this process cannot use. It is only for building, so stored code needs none."""

@@ -83,6 +83,7 @@ _STORE_PATCHES = (
     Item("numba.core.types.functions:BaseFunction", "get_call_type", "Note the calls that were typed."),
     Item(_TYPING, "_resolve_builtin_function_type", "The same for operators."),
     Item(_TYPING, "find_matching_getattr_template resolve_setattr", "Note the attributes that were typed."),
+    Item(_TYPING, "resolve_value_type", "Note the functions that Numba has no type for."),
     Item(_TARGET, "get_function", "Note the lowerings that were looked up."),
     Item(_TARGET, "compile_subroutine", "Note the `fastmath` that an internal routine got from its first caller."),
     Item(f"{_CODEGEN}:CPUCodeLibrary", "add_linking_library", "Note callees that show only as they are linked."),
@@ -160,6 +161,8 @@ _EVENT_NAMES = (
 )
 
 _STORE_NAMES = (
+    Item("numba.core.compiler_machinery", "_pass_registry", "The one instance of a program's own pass may have state."),
+    Item("numba.core.compiler_machinery:_pass_registry", "_registry", "The same."),
     Item(_DISPATCHER, "_clear", "Take a signature out of the C table again."),
     Item("numba.core.types.functions:Dispatcher", "_wr", "The function behind the type of a jitted function."),
     Item("numba.core.types.misc:DeferredType", "_define", "What a deferred type stands for."),

@@ -91,6 +91,7 @@ _CUDA_STORE_PATCHES = (
     Item(_TARGET, "get_function", "Note which lowerings a compile asks for."),
     Item(_TYPING, "_resolve_builtin_function_type", "Note which functions it types."),
     Item(_TYPING, "find_matching_getattr_template resolve_setattr", "Note which attributes it types."),
+    Item(_TYPING, "resolve_value_type", "Note which functions it has no type for."),
     Item("numba.cuda.core.compiler:CompilerBase", "__init__", "Renumber the symbols before a process's first compile."),
     Item("numba.cuda.cudadrv.driver", "cached_file_read", "In a compile ahead of time, keep no bytes.", checked=False),
 )

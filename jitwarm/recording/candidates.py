@@ -44,7 +44,7 @@ class Candidates:
         modules = [importing, *(module for entry in (*named, *captured) for module in find.modules(entry))]
         heads = [capture.head_of(entry.capture or "") for entry in captured]
         return Seen(
-            event.function,
+            Privacy(request).label(),
             Privacy(request).signature(),
             importing=importing,
             program=program.digest,
@@ -61,8 +61,8 @@ class Candidates:
 
     def _capture(self, request: Request, captured: list[Entry]) -> None:
         """Add to `captured`, which keeps the shallower captures if a deeper one raises."""
-        if Privacy(request).hides_signature():
-            raise SignatureError("its signature holds text from the environment")
+        if Privacy(request).hides_request():
+            raise SignatureError("its name or its signature holds text from the environment")
         text, objects = capturing.signature_of(request, max(Depth))
         digest = "" if objects or "__main__:" in text else fingerprints.callable_digest(request.owner)
         then, entries = self._captured.get(request.owner, ("", []))

@@ -49,13 +49,12 @@ def try_out(
     functions = {each.function for each in compiles}
     entries = [entry for entry in listed.entries if how.prune or (entry.capture and entry.function in functions)]
     compiles = [each._replace(named=tuple(_as_read_back(each.named, path))) for each in compiles]
-    # To list a module under `imports` is to ask for its import, whatever that does.
     kept_imports = set() if how.replace else {each.name for each in listed.imports}
     modules = [
         *sorted(kept_imports | {each.importing for each in compiles}),
         *(name for each in compiles for entry in each.named[:1] for name in find.modules(entry)),
     ]
-    steps: dict[Hashable, _Step] = {"start": (trials.start, (spool.environment, spool.sys_path, kept_imports))}
+    steps: dict[Hashable, _Step] = {"start": (trials.start, (spool.environment, spool.sys_path))}
     steps |= {("import", name): (trials.import_module, (name,)) for name in modules if name not in ("", "__main__")}
     steps |= {("at import", name): (trials.missing_at_import, (lines,)) for name, lines in listed.at_import.items()}
     steps |= {("entry", number): (trials.examine, (entry,)) for number, entry in enumerate(entries)}
@@ -65,7 +64,7 @@ def try_out(
     steps["scripts"] = trials.used_scripts, ()
     paths = [*listed.paths, *sorted({path for each in compiles for path in (*each.paths, *each.capture_paths)})]
     known = {} if how.replace else listed.scripts
-    known = known | {name: file for name, file in sorted(scripts, reverse=True) if name not in kept_imports}
+    known = known | dict(sorted(scripts, reverse=True))
     results, crashes = _run(steps, Manifest(paths=tuple(paths), scripts=known)) if compiles or how.prune else ({}, {})
     failed_imports = {name: results.get(("import", name)) or crashes.get(("import", name)) for name in modules}
     failed_entries = {

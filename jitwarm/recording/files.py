@@ -104,10 +104,11 @@ def read(path: str) -> bytes:
 
 
 def looks_like_a_manifest(path: str) -> bool:
-    """For a file that does not load. Most of its top-level keys are a manifest's, unless it is all but empty."""
-    text = re.sub(r"(?m)^\s*#.*", "", read(path).decode("utf-8-sig", errors="replace"))
+    """For a file that does not load. It is empty, or it lists things to warm and most of its keys are a manifest's."""
+    text = read(path).decode("utf-8-sig", errors="replace")
     keys = re.findall(r"(?m)^(?!x-)([\w-]+) *:", text)
-    return not text.strip() or 2 * sum(key in loader.KEYS for key in keys) > len(keys)
+    lists_work = not {"functions", "imports", "workloads"}.isdisjoint(keys)
+    return not text.strip() or (lists_work and 2 * sum(key in loader.KEYS for key in keys) > len(keys))
 
 
 def may_hold_timings(path: str) -> bool:

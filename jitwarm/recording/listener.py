@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from jitwarm.core import faults
 from jitwarm.core.compiling import predecessors
-from jitwarm.core.digests import signature_digest
+from jitwarm.core.digests import text_digest
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
 from jitwarm.manifest.resolve import module_kinds
 from jitwarm.monitor import hub
 from jitwarm.recording import side_effects
-from jitwarm.recording.seen import CallTree, Script, Seen
+from jitwarm.recording.seen import CallTree, Remark, Script, Seen
 from jitwarm.recording.spool import Spool
 
 if TYPE_CHECKING:
@@ -33,30 +33,30 @@ def listening(spool: Spool) -> Iterator[None]:
     try:
         yield
     finally:
-        side_effects.stop(listener.note_script)
+        side_effects.stop(listener.note)
         hub.detach(listener)
 
 
 class Listener(Subscriber):
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
-        self._scripts: set[Script] = set()
+        self._noted: set[Script | Remark] = set()
         self._started: weakref.WeakKeyDictionary[Event, Seen] = weakref.WeakKeyDictionary()
         self._wants_recipes = self._is_recording() and not spool.is_for_workload
         if self._wants_recipes:
             module_kinds.start.time, module_kinds.start.environment = spool.started, spool.environment
-            side_effects.watch(self.note_script)
+        side_effects.watch(self.note)
 
-    def note_script(self, script: Script) -> None:
-        if script not in self._scripts:
-            self._scripts.add(script)
-            self._spool.add(script)
+    def note(self, found: Script | Remark) -> None:
+        if found not in self._noted:
+            self._noted.add(found)
+            self._spool.add(found)
 
     @functools.cached_property
     def _candidates(self) -> Candidates:
         from jitwarm.recording.candidates import Candidates  # it imports Numba, which a child may never need
 
-        return Candidates(self._spool.keep, self.note_script)
+        return Candidates(self._spool.keep, self.note)
 
     @functools.cached_property
     def _trees(self) -> CallTrees:
@@ -71,10 +71,13 @@ class Listener(Subscriber):
 
     def finished(self, event: Event, request: Request) -> None:
         seen = self._started.pop(event, None)
+        if seen and event.outcome == "failed" and not event.raises:
+            cause = f"the store does not keep its error; in strict mode, ignore the pattern {event.function}"
+            self._spool.add(Seen(seen.function, seen.signature, fails=True, unstored=cause, problem=cause))
         if not (event.is_answered or event.wants_literals) or not self._is_recording():
             return
         if event.wants_literals:
-            self._spool.add(Seen(event.function, seen.signature if seen else event.signature, wants_literals=True))
+            self._spool.add(Seen(*(seen or self._describe(event, request))[:2], wants_literals=True))
             return
         seen = (seen or self._describe(event, request))._replace(fails=bool(event.raises), unstored=event.unstored)
         if provenance := event.provenance:
@@ -103,6 +106,4 @@ class Listener(Subscriber):
         except Exception as error:
             faults.unexpected(error)
             logging.getLogger("jitwarm").warning("cannot record %s: %r [record-fault]", event.function, error)
-            return Seen(
-                event.function, signature_digest(event.signature), problem=f"the recorder failed on it ({error!r})"
-            )
+            return Seen(event.function, text_digest(event.signature), problem=f"the recorder failed on it ({error!r})")

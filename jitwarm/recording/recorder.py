@@ -20,10 +20,11 @@ from jitwarm.core.reasons import printable
 from jitwarm.manifest import libraries, loader, pruning, writer
 from jitwarm.manifest.model import VERSION, Entry, Manifest, Signature
 from jitwarm.manifest.resolve import at_import, capture, find, listing
+from jitwarm.manifest.resolve.variables import Environment
 from jitwarm.recording import choosing, files, timing, workload
 from jitwarm.recording.choosing import Options
 from jitwarm.recording.listener import listening
-from jitwarm.recording.seen import Script, Seen
+from jitwarm.recording.seen import Remark, Script, Seen
 from jitwarm.recording.spool import Spool
 from jitwarm.recording.trials import Choice
 
@@ -119,7 +120,7 @@ def update(recording: Recording, spool: Spool, how: Options) -> None:
         if (how.replace or how.prune) and not how.has_failed:
             files.delete_unused_captures(recording.path)
     if how.workload and not how.has_failed:
-        workload.remember(how.workload, spool)
+        workload.remember(how.workload, recording.path, spool)
 
 
 def compose(recording: Recording, spool: Spool, how: Options) -> None:
@@ -131,7 +132,8 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
         recording.notes.append(f"the program failed, so nothing was dropped from {shortened(path)}")
     if how.replace:
         how, listed = how._replace(prune=False), dataclasses.replace(listed, paths=empty.paths)
-    reports = [] if how.workload else list(spool.read())
+    reports = [each for each in spool.read() if not how.workload or isinstance(each, Remark)]
+    recording.problems += sorted({each.text for each in reports if isinstance(each, Remark)})
     # Where the program has failed, a compile's error may be the very cause, and no part of its plan.
     everything = [each for each in reports if isinstance(each, Seen) and not (each.fails and how.has_failed)]
     compiles = _distinct((each for each in everything if not each.wants_literals), how.only, recording)
@@ -180,6 +182,8 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
         recording.notes.append(f"no timings were written, since {shortened(place)} is some other file")
     if not how.replace:
         recording.notes += _notes_on_old_entries(recording, listed, found, how.prune)
+    for lines in (recording.problems, recording.notes):  # they quote the errors of the program's modules
+        lines[:] = map(Environment().hidden_in, lines)
 
 
 def _with_last_resort(seen: Seen, choice: Choice) -> Choice:
@@ -246,12 +250,15 @@ def _unresolved(recording: Recording, listed: Manifest, found: choosing.Findings
         for entry, failures in found.failed_entries.items()
         if entry.capture not in mended
     }
-    # Only a run shows whether the program still makes these.
+    # Only a run shows whether the program still makes a function at run time, and whether a compile still fails.
     made = {(entry.identity, entry.signatures[0].text) for entry in recording.entries}
-    for entry in (each for each in listed.entries if each.made_at_run_time):
-        signatures[entry] = [text for text in listing.texts(entry) if (entry.identity, text) not in made]
+    for entry in listed.entries:
+        unmade = [text for text in listing.texts(entry) if (entry.identity, text) not in made]
+        opposite = dataclasses.replace(entry, fails=not entry.fails).identity
+        if gone := [text for text in unmade if entry.made_at_run_time or (opposite, text) in made]:
+            signatures[entry] = [*signatures.get(entry, ()), *gone]
     scripts = {name for name, file in listed.scripts.items() if not program.exists([file])} - found.scripts.keys()
-    imports = {name for name, failure in found.failed_imports.items() if failure.is_gone}
+    imports = {name for name, failure in found.failed_imports.items() if failure.is_gone} | found.scripts.keys()
     kept = found.failed_imports.keys() - imports
     compiles = {name: lines for name, lines in found.missing_at_import.items() if name not in kept}
     return pruning.Unresolved(signatures, imports, compiles, scripts)

@@ -33,6 +33,12 @@ class Script(NamedTuple):
     file: str
 
 
+class Remark(NamedTuple):
+    """About something that the recording could not follow."""
+
+    text: str
+
+
 class Seen(NamedTuple):
     function: str
     signature: str  # or a digest, if it holds text from the environment

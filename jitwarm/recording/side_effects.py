@@ -1,64 +1,100 @@
-"""Notice a module of the project that does the program's work as it is imported. Python's audit events show that."""
+"""What audit events show: a module that does the program's work as it is imported, and an unrecorded child."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
+from jitwarm.core import settings
+from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
 from jitwarm.manifest.resolve import module_kinds
-from jitwarm.recording.seen import Script
+from jitwarm.recording.seen import Remark, Script
 from jitwarm.signature.names import MAIN_MODULES
 
 _EFFECTS = frozenset(
-    """_thread.start_joinable_thread _thread.start_new_thread builtins.input open os.exec os.fork os.kill os.link
-    os.posix_spawn os.remove os.rename os.rmdir os.spawn os.symlink os.system os.truncate socket.bind socket.connect
-    socket.sendto sqlite3.connect subprocess.Popen""".split()  # noqa: SIM905
+    """builtins.input open os.exec os.fork os.kill os.link os.mkdir os.posix_spawn os.remove os.rename os.rmdir os.spawn
+    os.symlink os.system os.truncate socket.bind socket.connect socket.sendto sqlite3.connect subprocess.Popen
+    threading.Thread.start""".split()  # noqa: SIM905
 )
-# What these do on a module's behalf is set-up: writing caches, opening a log, or asking the system about itself.
-_SETTING_UP = frozenset({"importlib", "_frozen_importlib", "numba", "jitwarm", "logging", "ctypes", "platform", "uuid"})
+# What these do on a module's behalf is set-up: writing caches, or asking the system about itself.
+_SETTING_UP = frozenset({"importlib", "_frozen_importlib", "numba", "jitwarm", "ctypes", "platform", "uuid"})
 
 
 class _Watchers(Part):
     def __init__(self) -> None:
-        self.callbacks: list[Callable[[Script], None]] = []
+        self.callbacks: list[Callable[[Script | Remark], None]] = []
+        self.patches = Patches()
         self.is_hooked = False  # Python cannot take an audit hook out again
 
 
 _watchers = process.add(_Watchers())
 
 
-def watch(callback: Callable[[Script], None]) -> None:
+def watch(callback: Callable[[Script | Remark], None]) -> None:
     """Call back just before each effect. If the callback raises, the effect does not happen."""
+    if not _watchers.callbacks:
+        plain = threading.Thread.start
+
+        def start(thread: threading.Thread) -> None:  # only since 3.12 has Python an event for this
+            _hear("threading.Thread.start", ())
+            plain(thread)
+
+        _watchers.patches.set(threading.Thread, "start", start)
     _watchers.callbacks.append(callback)
     if not _watchers.is_hooked:
         _watchers.is_hooked = True
         sys.addaudithook(_hear)
 
 
-def stop(callback: Callable[[Script], None]) -> None:
+def stop(callback: Callable[[Script | Remark], None]) -> None:
     _watchers.callbacks = [each for each in _watchers.callbacks if each != callback]
+    if not _watchers.callbacks:
+        _watchers.patches.restore()
 
 
 def _hear(event: str, args: tuple[Any, ...]) -> None:
-    if event in _EFFECTS and _watchers.callbacks and (event != "open" or _is_for_writing(*args)):
-        body, callees = innermost_import()
-        if body is not None and not any(map(_sets_up, callees)):
-            for callback in _watchers.callbacks:
-                callback(body)
+    if event not in _EFFECTS or not _watchers.callbacks or not _changes_something(event, args):
+        return
+    body, callees = innermost_import()
+    script = None if any(map(_sets_up, callees)) else body
+    for found in (script, _lost_child(*args) if event == "subprocess.Popen" else None):
+        for callback in _watchers.callbacks:
+            if found is not None:
+                callback(found)
 
 
-def _is_for_writing(path: object, mode: object, flags: int) -> bool:
-    return bool(flags & (os.O_WRONLY | os.O_RDWR)) and not isinstance(path, int) and path != os.devnull
+def _changes_something(event: str, args: tuple[Any, ...]) -> bool:
+    if event == "open":
+        path, _, flags = args
+        if not flags & (os.O_WRONLY | os.O_RDWR) or path == os.devnull:
+            return False
+        caller = str(sys._getframe(2).f_globals.get("__name__"))
+        if isinstance(path, int):  # a spawned process has no event of its own, but it gets its work through a pipe
+            return caller.startswith("multiprocessing.popen")
+        return not (flags & os.O_APPEND and caller.startswith("logging"))  # to add to a log is no work
+    if event == "os.mkdir":  # to make sure of a folder is set-up, but not to make another one at each import
+        return settings.is_worker() and not os.path.exists(args[0])
+    return True
+
+
+def _lost_child(
+    executable: object, command: object, folder: object, variables: Mapping[Any, Any] | None
+) -> Remark | None:
+    name = os.path.basename(str(executable))
+    if variables is None or not name.startswith("python") or any("JITWARM_" in os.fsdecode(each) for each in variables):
+        return None
+    return Remark(f"a child process, {name}: it was started without the JITWARM_* variables; add those of os.environ")
 
 
 def _sets_up(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     is_own = frame.f_globals is globals()
-    return (package in _SETTING_UP and not is_own) or frame.f_code.co_name == "_get_default_tempdir"
+    return (package in _SETTING_UP and not is_own) or frame.f_code.co_name in ("_get_default_tempdir", "mkdtemp")
 
 
 def innermost_import() -> tuple[Script | None, list[FrameType]]:

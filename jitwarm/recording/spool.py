@@ -9,10 +9,10 @@ import threading
 from pathlib import Path
 
 from jitwarm.core import spool
-from jitwarm.recording.seen import Script, Seen
+from jitwarm.recording.seen import Remark, Script, Seen
 
 
-class Spool(spool.Spool[Seen | Script]):
+class Spool(spool.Spool[Seen | Script | Remark]):
     def __init__(self, folder: str) -> None:
         super().__init__(folder)
         # How things stood before the program changed them. A warm-up will not see those changes either.

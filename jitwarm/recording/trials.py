@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from importlib.util import resolve_name
+from typing import Any, NamedTuple
 
 from jitwarm.build.causes import short_cause
 from jitwarm.cache import prefetch
@@ -21,13 +23,14 @@ from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint.ingredients import changes
 from jitwarm.manifest.model import Entry
-from jitwarm.manifest.resolve import listing
+from jitwarm.manifest.resolve import listing, script
 from jitwarm.manifest.resolve.at_import import SeenAtImport
 from jitwarm.manifest.resolve.find import BrokenModule, Finder
 from jitwarm.manifest.resolve.find import modules as modules_of
 from jitwarm.manifest.resolve.fingerprints import Program, program_of
+from jitwarm.monitor.planned import with_packages
 from jitwarm.recording import side_effects
-from jitwarm.recording.seen import Script, Seen
+from jitwarm.recording.seen import Remark, Script, Seen
 
 
 class Choice(NamedTuple):
@@ -74,16 +77,28 @@ def run(step: Callable[..., object], args: tuple[object, ...], finder: Finder) -
     return _trials.stopped or result
 
 
-def start(finder: Finder, environment: dict[str, str], sys_path: list[str], listed_imports: Collection[str]) -> None:
+def start(finder: Finder, environment: dict[str, str], sys_path: list[str]) -> None:
     """Take back what the recorded program did to its variables and its path."""
 
-    def stop(script: Script) -> None:
-        """The recording began too late to see this module's import."""
-        if script.module not in (*listed_imports, *finder.scripts):
-            _trials.stopped = script
+    def stop(found: Script | Remark | None) -> None:
+        """The recording began too late to see this module's import, or only a second import shows its effect."""
+        if isinstance(found, Script) and found.module not in finder.scripts:
+            _trials.stopped = found
             raise _Stopped
 
+    def noting_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        """To import a module that imports a script would run that script too."""
+        importer = globals or {}
+        full = resolve_name("." * level + name, importer.get("__package__"))
+        asked = with_packages([full, *(f"{full}.{each}" for each in fromlist or ())])
+        if asked.intersection(finder.scripts) - with_packages([str(importer.get("__name__"))]):
+            stop(side_effects.innermost_import()[0])
+        return plain_import(name, globals, locals, fromlist, level)
+
+    plain_import = builtins.__import__
+    builtins.__import__ = noting_import if finder.scripts else plain_import
     side_effects.watch(stop)
+    script.keep_modules_unchanged()
     for name in os.environ.keys() | environment.keys():
         if name.startswith("JITWARM_"):
             continue

@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jitwarm.build import workloads
 from jitwarm.core import program, settings
+from jitwarm.manifest import loader
 from jitwarm.manifest.model import Workload
-from jitwarm.manifest.resolve import privacy
+from jitwarm.manifest.resolve.variables import Environment
+from jitwarm.manifest.yaml import render
 from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
 from jitwarm.store.disk import Store
@@ -20,7 +23,7 @@ def for_command(command: Sequence[str]) -> Workload:
     start = 2 if command[0] == "-m" else 1
     named = command[:start] if command[0] in program.NO_FILE else [os.path.relpath(command[0]).replace(os.sep, "/")]
     arguments, variables = list(command[start:]), []
-    for name, value in sorted(privacy.telling_variables().items(), key=lambda each: (-len(each[1]), each[0])):
+    for name, value in Environment().telling:
         if name.isidentifier() and any(value in each for each in arguments):
             arguments = [each.replace(value, f"${{{name}}}") for each in arguments]
             variables.append(name)
@@ -28,11 +31,12 @@ def for_command(command: Sequence[str]) -> Workload:
     return Workload(shlex.join(words), command=words, folder=os.getcwd(), variables=tuple(variables))
 
 
-def remember(workload: Workload, spool: Spool) -> None:
+def remember(workload: Workload, manifest: str, spool: Spool) -> None:
     """So that the store which this run has filled serves a strict program at once."""
     compiles = (each for each in spool.read() if isinstance(each, Seen))
     seen = [
         workloads.Seen(each.function, each.signature, None, each.stored[0] if each.stored else "") for each in compiles
     ]
+    folder = render.relative(workload.folder, loader.folder_of(manifest))
     if path := settings.locate(None):
-        workloads.remember([Store(path)], workload, [], seen)
+        workloads.remember([Store(path)], replace(workload, relative_folder=folder), [], seen)

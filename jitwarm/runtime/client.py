@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import sys
 import time
@@ -113,10 +114,10 @@ class WarmClient:
             with _Collector() as seen, warming():
                 try:
                     self.planned.finder.import_module(named.name)
-                except JitwarmError as error:
-                    no_gpu = devices.as_lack_of_gpu(error)
-                    outcome: Outcome = "skipped" if no_gpu else "failed"
-                    results.append(Result(named.name, "", outcome, named.where, str(no_gpu or error)))
+                except (JitwarmError, Skipped) as error:
+                    cause = devices.as_lack_of_gpu(error) or error
+                    outcome: Outcome = "skipped" if isinstance(cause, Skipped) else "failed"
+                    results.append(Result(named.name, "", outcome, named.where, str(cause)))
             results += [self._imported(event, named) for event in seen if event.is_answered]
         return results
 
@@ -286,14 +287,18 @@ class WarmClient:
             return self._failure(item, error)
         return result_for(self.manifest, item, "compiled", "", time.perf_counter() - started, unstored)
 
-    def plan_workloads(self) -> dict[Workload, list[Seen] | None]:
+    def plan_workloads(self, *, from_sources: bool = False) -> dict[Workload, list[Seen] | None]:
         """Count as planned what each workload compiled when it last ran. None stands for one that has not run."""
         if not self.manifest.workloads:
             return {}
         from jitwarm.build.workloads import recall
 
         path = [*self.manifest.paths, *sys.path]
-        known = {named: recall(stores.readable(), named, path) for named in self.manifest.workloads}
+        asked = stores.readable()[:: -1 if from_sources else 1]
+        # The local store may remember the run of an earlier release.
+        is_due = stores.sources and not from_sources
+        self.planned.ask_again = functools.partial(self.plan_workloads, from_sources=True) if is_due else None
+        known = {named: recall(asked, named, path) for named in self.manifest.workloads}
         self.planned.add_names((each.function, each.signature) for seen in known.values() for each in seen or ())
         return known
 

@@ -82,7 +82,7 @@ def test_damaged_timings_count_as_none(tmp_path, data):
 
 # Each process that imports it writes down what it saw, and whether it is one that guesses.
 LIBRARY = """
-    import sys
+    import logging, sys
     @njit
     def missing(x): return x != x
     @njit(["boolean(float64)", "boolean(float32)"], fastmath=True)
@@ -103,7 +103,8 @@ LIBRARY = """
     def copy(x, out): out[0] = x[0]
     def make(k): return njit(lambda x: x * k)
     seen = third(1), len(looked_at.signatures)
-    print("jitwarm.build.workers.guessing" in sys.modules, seen, file=open("imports", "a"), flush=True)
+    log = logging.FileHandler("imports").stream  # to the recorder, this and the next line are no work
+    _ = print("jitwarm.build.workers.guessing" in sys.modules, seen, file=log, flush=True)
 """
 APP = "import lib; print(lib.careful(np.nan), lib.double(np.ones(1)), lib.copy(np.ones(1)), lib.make(3)(2))"
 TIMINGS = "m.timings.json"

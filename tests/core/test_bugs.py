@@ -158,4 +158,5 @@ def test_in_a_worker(project):
 def test_in_a_worker_that_guesses(project):
     project.write(FILES).jitwarm("record", "--store", "other", "-o", "m.yaml", "-c", "import lib; lib.f(1), lib.g(1)")
     plant(project, "build/workers/guessing.py", "guess")
-    assert "2 compiled" in check(project, "-m", "jitwarm", "warm", "m.yaml", "-j", "2")
+    said = check(project, "-m", "jitwarm", "warm", "m.yaml", "-j", "2")
+    assert "0 failed" in said and "[guess-failed]" in said

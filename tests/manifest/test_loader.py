@@ -305,7 +305,7 @@ def test_the_schema_agrees_with_the_loader(folder, schema, text, valid):
 def test_the_examples_in_the_docs_are_valid(folder):
     (folder / "common.yaml").write_text("version: 1\n")
     examples = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/manifest.md").read_text())
-    assert all(loaded(example).entries for example in examples)
+    assert all(each.entries or each.workloads for each in map(loaded, examples))
     rows = re.findall(r"(?m)^\| [^|`]+ \| (`.*?`) \|", (ROOT / "docs/signatures.md").read_text())
     spellings = [text for row in rows for text in re.findall("`(.*?)`", row)]
     assert len(examples) > 2 and len(spellings) > 40

@@ -62,7 +62,9 @@ def test_a_missing_name_is_found_before_any_hook_goes_in(project):
 
 
 def used_names():
-    return sorted(source.private_names() | PATCHED | {name for _, name in source.imported_from_numba()})
+    return sorted(
+        (source.private_names() | PATCHED | {name for _, name in source.imported_from_numba()}) - {"__init__"}
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks for each name")

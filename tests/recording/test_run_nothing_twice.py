@@ -36,7 +36,7 @@ def test_a_job_is_a_script_and_strict_mode_sees_inside_it(project):
     report = "from etl.job import RATE, price\n@njit\ndef total(x): return price(x) + RATE\n"
     project.write(files | {"etl/report.py": report, "etl/__main__.py": "import etl.report as r; print(r.total(1))"})
     manifest, printed = cycle(project, "-m", "etl")
-    assert (manifest["scripts"], printed) == ({"etl.job": "etl/job.py"}, "6 2\n6\n")
+    assert (manifest["scripts"], printed) == ({"etl.job": "etl/job.py", "etl.report": "etl/report.py"}, "6 2\n6\n")
     assert "imports" not in manifest and not any("capture" in entry for entry in manifest["functions"])
     refused = project.jitwarm("run", "--manifest", "m.yaml", "--strict", "-m", "etl", "more", status=1)
     assert "etl.job:price would compile for (float64,)" in refused.stderr

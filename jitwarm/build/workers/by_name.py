@@ -17,10 +17,10 @@ from jitwarm.targets.cpu.jit_request import JitRequest
 _WAY_OUT = "only running the program builds it, so list that with `jitwarm record --workload`"
 
 
-def look_for(function: str, signature: str) -> ItemReply:
+def look_for(function: str, signature: str, other_keys: frozenset[str]) -> ItemReply:
     topic = history_topic(function, signature)
     pairs = dict.fromkeys((key, variant) for store in stores.readable() for key, variant in store.recall(topic))
-    judged = {pair: _objection(*pair) for pair in pairs}
+    judged = {pair: _objection(*pair) for pair in pairs if pair[0] not in other_keys}
     if usable := [pair for pair, objection in judged.items() if not objection]:
         target = next(filter(None, (_entry(*pair) for pair in usable))).meta["target"]
         return ItemReply(target=target, used_entries=usable)

@@ -27,18 +27,20 @@ from jitwarm.build.workers.protocol import (
 )
 from jitwarm.core import faults
 from jitwarm.core.faults import tolerate
+from jitwarm.core.state import Part, process
 from jitwarm.store.chain import stores
 from jitwarm.store.codec import Record
 from jitwarm.store.source import Source
 
 
-class Parent:
+class Parent(Part):
     """The connection to the pool. A child process of the user's code has none, as its messages would mix with these."""
 
     def __init__(self, handle: int) -> None:
         self.connect(handle)
-        if os.name == "posix":
-            os.register_at_fork(after_in_child=lambda: self.connection.close())
+
+    def after_fork(self) -> None:
+        self.connection.close()
 
     def connect(self, handle: int) -> None:
         self._talking = threading.RLock()
@@ -91,7 +93,7 @@ class _ParentsSource(Source):
 
 
 def main(parents_id: int, handle: int) -> NoReturn:
-    parent = Parent(handle)
+    parent = process.add(Parent(handle))
     threading.Thread(target=_exit_with_parent, args=(parents_id,), daemon=True).start()
     try:
         _serve(parent)

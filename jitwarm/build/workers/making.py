@@ -66,7 +66,8 @@ class ItemMaker(Subscriber):
         if (entry := self._entries[step.item[0]]).made_at_run_time:
             from jitwarm.build.workers import by_name
 
-            return ItemReply() if self._config.mode == "resolve" else by_name.look_for(entry.function, step.item[1])
+            is_sought = self._config.mode != "resolve"
+            return by_name.look_for(entry.function, step.item[1], step.other_keys) if is_sought else ItemReply()
         self._only_loads = step.only_loads
         locks.waiting.on_long_wait = self._offer_to_defer if step.replays else None
         with tolerate(_Blocked):

@@ -120,7 +120,7 @@ class Pool:
     def _preparation(self, step: Step) -> Fork:
         if not isinstance(step, MakeReady | Guess) or self._config.mode == "resolve":
             return Fork("nothing")
-        only_loads = isinstance(step, MakeReady) and (step.only_loads or not step.replays)
+        only_loads = isinstance(step, MakeReady) and (step.only_loads or step.is_guessed or not step.replays)
         return Fork("loading" if only_loads or self._config.mode == "stored" else "compiling")
 
     def _new_worker(self, setup: tuple[Step, ...]) -> Worker | None:

@@ -65,6 +65,8 @@ class MakeReady:
     item: Item
     replays: bool = True  # first make ready what the entry's `after` names, as the program calls those first
     only_loads: bool = False
+    is_guessed: bool = False  # so it will most likely load
+    other_keys: frozenset[str] = frozenset()  # for one that is made at run time: entries that are not its own
 
 
 @dataclass(frozen=True, eq=False)

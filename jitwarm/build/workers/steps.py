@@ -117,7 +117,7 @@ class StepRunner:
 
     def _import(self, name: str) -> Done:
         done = self._run_users_code(lambda: self._finder.import_module(name))
-        if done.error or self._config.mode != "stored":
+        if done.error or self._config.mode != "stored" or name in self._finder.scripts:
             return done
         return Done(self._at_import.complaint(self._config.manifest.at_import.get(name, ())))
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
-from jitwarm.core.digests import signature_digest
+from jitwarm.core.digests import text_digest
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
 
@@ -22,9 +23,8 @@ class SeenAtImport(Subscriber):
 
     def finished(self, event: Event, request: Request) -> None:
         for each in (each for each in event.walk() if each.compiled or each.outcome == "load"):
-            self._lines.update(
-                line_for(each.function, text) for text in (each.signature, signature_digest(each.signature))
-            )
+            forms = [(text, text_digest(text)) for text in (each.function, each.signature)]
+            self._lines.update(itertools.starmap(line_for, itertools.product(*forms)))
 
     def missing(self, recorded: Iterable[str]) -> list[str]:
         return [line for line in recorded if line not in self._lines]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import importlib
 import marshal
 import os
@@ -11,12 +12,19 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from numba.core.funcdesc import FunctionDescriptor
 from numba.experimental import jitclass
 from numba.extending import overload
 
 from jitwarm.manifest.resolve.nested import find_code
 
 _UNFILLED = "_jitwarm_unfilled"
+
+
+@functools.cache
+def compile_without_imports() -> None:
+    """For a worker. Numba imports the module of each function that it compiles, though a copy needs none."""
+    FunctionDescriptor.lookup_module = lambda self: sys.modules.get(self.modname) or ModuleType(self.modname)
 
 
 def remake(make: Callable[..., Any], function: FunctionType, options: dict[str, Any]) -> Any:

@@ -175,6 +175,8 @@ def _staleness(head: Head, file_of: FileOf) -> str:
             return f"{name} has changed since it was captured"
     if head["script"] and (script := file_of("__main__")):
         code = program.code_in(program.read(script), script)
+        if "__main__" in head.get("code", ()) and head["code"]["__main__"] != source_digests.of_code(script):
+            return f"{os.path.basename(script)} has changed since it was captured"
         if not {reads(each).digest for each in nested_code(code)}.issuperset(head["script"]):
             return f"its code in {os.path.basename(script)} has changed since it was captured"
     return ""

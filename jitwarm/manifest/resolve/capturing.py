@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, ModuleType
 
 from jitwarm.core import origins
 from jitwarm.core.request import Request
@@ -80,9 +80,16 @@ def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Itera
         code={name: code for name, file in files.items() if not lines_count and (code := source_digests.of_code(file))},
         data=list(dict.fromkeys(copy.held_data)),
     )
+    if script and any(map(_reads_values, in_script)):  # any statement of the script may have set them
+        about["code"]["__main__"] = source_digests.of_code(script) or ""
     content = capture.encode(copy.data, about)
     path = keep(f"{source_digests.checksum(content)}.capture", content)
     yield Entry(request.label, (Signature(text),), capture=path, script=script)
+
+
+def _reads_values(function: FunctionType) -> bool:
+    values = (function.__globals__.get(chain[0], function) for chain in reads(function.__code__).globals)
+    return not all(callable(each) or isinstance(each, ModuleType) for each in values)
 
 
 def _module_of(function: FunctionType) -> str:

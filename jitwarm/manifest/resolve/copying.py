@@ -6,6 +6,7 @@ import enum
 import io
 import marshal
 import os
+import sys
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
 from jitwarm.fingerprint import extensions, live_reads
 from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
+from jitwarm.fingerprint.walk import ABSENT, cell_contents
 from jitwarm.linking import loops
 from jitwarm.manifest.resolve import arrays, builders, c_functions, capture, module_kinds
 from jitwarm.manifest.resolve.nested import nested_name
@@ -198,6 +200,8 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             return builders.make_module, (thing.name, thing.values)
         if isinstance(thing, ModuleType) and not origins.is_toolchain(thing):
             self.names.add(f"{thing.__name__}:")
+        if isinstance(thing, ModuleType | type) and not origins.is_toolchain(thing):
+            self._check_attributes(thing)
         if isinstance(thing, FunctionType) and (not origins.is_toolchain(thing) or nested_name(thing)):
             return self._function(thing)
         if recipe := _recipe(thing):
@@ -231,6 +235,9 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         self._check_privacy(function, namespace, cells, own_attributes)
         names = "__name__", "__qualname__", "__defaults__", "__kwdefaults__"
         attributes = {name: getattr(function, name) for name in names}
+        if not self._is_compiled(function):  # Numba requires an overload's annotations to match its implementation's
+            with tolerate(NameError):
+                attributes["__annotations__"] = function.__annotations__
         attributes["__module__"] = function.__module__ and origins.module_name(function.__module__)
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
         state = namespace, cells, attributes | own_attributes, overloads
@@ -247,14 +254,30 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             return
         label, live = origins.label(function), self._live.get(function, ())
         unneeded = {f"the {kind} {chain[0]} of {label}" for chain in live for kind in ("global", "closure variable")}
+        home = module_kinds.namespace_of(function.__module__)
+        library = function.__module__.partition(".")[0] if module_kinds.is_installed(home) else ""
         defaults = function.__defaults__, list((function.__kwdefaults__ or {}).values())
         values = [*_variables(function, namespace, cells), (f"a default of {label}", defaults)]
         for place, value in (*values, (f"an attribute of {label}", attributes)):
-            if objection := self.privacy.objection(value, is_needed=place not in unneeded):
+            if objection := self.privacy.objection(value, is_needed=place not in unneeded, library=library):
                 raise CaptureError(f"{place} {objection}")
         self.held_data += [place for place, value in values if self.privacy.is_data(value)]
         if objection := self.privacy.objection([code.co_consts for code in nested_code(function.__code__)]):
             raise CaptureError(f"the generated code of {label} {objection}")
+
+    def _check_attributes(self, owner: ModuleType | type) -> None:
+        """Of a class or a module that no import gives, so that it is pickled with all that it holds."""
+        if self.privacy is None or (sys.modules.get(owner.__name__) is owner or importable_name(owner)):
+            return
+        attributes = {name: value for name, value in vars(owner).items() if not name.startswith("__")}
+        if isinstance(owner, enum.EnumMeta):  # the compiler reads every member
+            values: object = [each.value for each in owner.__members__.values()]  # type: ignore[var-annotated]
+        else:
+            values = attributes
+        place = f"an attribute of {origins.label(owner)}"
+        if objection := self.privacy.objection(values):
+            raise CaptureError(f"{place} {objection}")
+        self.held_data += [place] * self.privacy.is_data(values)
 
     def _stand_in(self, value: object) -> object:
         """For a value that only object mode reads. Stored code takes it from the running program."""
@@ -266,9 +289,9 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         needed = {chain[0] for chain in reads(code).cells if chain not in live}
         found = {}
         for number, cell in enumerate(function.__closure__ or ()):
-            with tolerate(ValueError):  # an empty cell
-                is_kept = not live or code.co_freevars[number] in needed or live_reads.is_constant(cell.cell_contents)
-                found[number] = cell.cell_contents if is_kept else self._stand_in(cell.cell_contents)
+            if (value := cell_contents(cell)) is not ABSENT:
+                is_kept = not live or code.co_freevars[number] in needed or live_reads.is_constant(value)
+                found[number] = value if is_kept else self._stand_in(value)
         return found
 
     def _as_compiled(self, value: object) -> object:

@@ -39,7 +39,7 @@ class Finder:
     def __init__(self, paths: Iterable[str] = (), scripts: Mapping[str, str] | None = None) -> None:
         self.paths, self.scripts = tuple(paths), dict(scripts or {})
         self.used_scripts: set[str] = set()
-        self._rebuilds_scripts = False
+        self._is_for_a_worker = False
         self._found: dict[tuple[str, ...], Any] = {}
         self._captures: dict[str, tuple[Any, list[Any]]] = {}
         self._failed_imports: dict[str, ResolveError] = {}
@@ -56,7 +56,7 @@ class Finder:
             from jitwarm.manifest.resolve.script_imports import ScriptImports
 
             sys.meta_path.insert(0, ScriptImports(self))
-        self._rebuilds_scripts = True
+        self._is_for_a_worker = True
 
     def file_of(self, module: str) -> str | None:
         """Imports only the packages above it."""
@@ -67,8 +67,8 @@ class Finder:
             return str(file)
         if os.path.isfile(self.scripts.get(module, "")):
             return self.scripts[module]
+        self.check_scripts_have_run(module.rpartition(".")[0])
         with faults.tolerate(ImportError, AttributeError, ValueError):
-            self._check_scripts_have_run(module.rpartition(".")[0])
             return getattr(importlib.util.find_spec(module), "origin", None)
         return None
 
@@ -134,8 +134,12 @@ class Finder:
                     return self.file_of(module)
                 return entry.script and getattr(running_script(entry.script), "__file__", entry.script)
 
+            if self._is_for_a_worker:
+                from jitwarm.manifest.resolve import builders
+
+                builders.compile_without_imports()
             for module in capture.head_of(path).get("imports", ()) if self.scripts else ():
-                self._check_scripts_have_run(module)
+                self.check_scripts_have_run(module)
             with _failure(f"cannot load {os.path.basename(path)}", UnusableCapture):
                 self._captures.setdefault(path, capture.load(path, file_of, self.resolver(entry)))
         return self._captures[path]
@@ -153,14 +157,14 @@ class Finder:
             module = self.import_module(f"{module.__name__}.{part}")
         return module, rest
 
-    def _check_scripts_have_run(self, module: str) -> None:
+    def check_scripts_have_run(self, module: str) -> None:
         """In a program, only the program itself may import a script."""
-        for name in () if self._rebuilds_scripts else self.scripts.keys() - sys.modules.keys():
+        for name in () if self._is_for_a_worker else self.scripts.keys() - sys.modules.keys():
             if f"{module}.".startswith(f"{name}."):
                 raise Skipped(f"{name} is a script that has not run yet, so its functions load at their first call")
 
     def import_module(self, name: str) -> ModuleType:
-        self._check_scripts_have_run(name)
+        self.check_scripts_have_run(name)
         if name in self.scripts and name in sys.modules:
             return sys.modules[name]  # without waiting for another thread that is running it
         # Failures are remembered, or the import would repeat its side effects for each of the module's entries.

@@ -20,6 +20,8 @@ def texts(entry: Entry) -> list[str]:
 
 def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> list[Request]:
     """Imports what the entry names, unless `thing` is given. Raises a `JitwarmError`, or `Skipped`."""
+    for name in syntax.refs(text) if finder.scripts and text and not entry.made_at_run_time else ():
+        finder.check_scripts_have_run(name.partition(":")[0])
     thing = finder.find(entry) if thing is None else thing
     if (backend := registry.backend_for(thing)) is None:
         import numba

@@ -9,6 +9,7 @@ import sysconfig
 import time
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, Literal
 
 from jitwarm.core import origins
@@ -35,9 +36,8 @@ start = process.add(_Start())
 
 
 def namespace_of(module: str) -> Namespace:
-    with tolerate(AttributeError):
-        return origins.namespace(sys.modules.get(module))
-    return {}
+    found = sys.modules.get(module)
+    return origins.namespace(found) if issubclass(type(found), ModuleType) else {}
 
 
 def file_of(namespace: Namespace) -> str:

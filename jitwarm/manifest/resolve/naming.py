@@ -40,7 +40,7 @@ def signature_text(request: Request, name: NameOf, *, with_return_type: bool = F
 def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
     """Entries that may lead to this request, plainest first. Only a fresh process can tell whether one does."""
     signatures = (Signature(signature_text(request, name_of)),)
-    for entry in () if Privacy(request).hides_signature() else _entries(request):
+    for entry in () if Privacy(request).hides_request() else _entries(request):
         entry = replace(entry, signatures=signatures, file=manifest)
         if "__main__" not in find.modules(entry):
             yield entry

@@ -10,7 +10,9 @@ import ast
 import enum
 import functools
 import gc
+import logging
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType, FunctionType, ModuleType
@@ -19,38 +21,21 @@ from typing import Any
 import numpy as np
 
 from jitwarm.core import origins, program
-from jitwarm.core.digests import signature_digest
+from jitwarm.core.digests import text_digest
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import reads
+from jitwarm.fingerprint.values import is_global
 from jitwarm.manifest.resolve import fingerprints, module_kinds
+from jitwarm.manifest.resolve.variables import Environment
 from jitwarm.signature.scanner import STRING
 
 Text = str | bytes
 
-_SHORTEST_PART = 6  # a shorter text may be a part of another by chance
+_BY_NAME = type, ModuleType, FunctionType, enum.Enum, np.dtype, np.ufunc, logging.Logger
 _FROM_THE_ENVIRONMENT = "holds text from the environment"
 _NOT_NEEDED = "holds text that is not in the source, and that its code does not use"
-
-
-def telling_variables() -> dict[str, str]:
-    """The variables of the environment whose values would not turn up by chance, as a path or a module's name might."""
-    return {
-        name: value
-        for name, value in _variables()
-        if len(value) >= _SHORTEST_PART and value not in sys.modules and not _is_search_path(value)
-    }
-
-
-def _variables() -> Iterable[tuple[str, str]]:
-    """A program may remove a variable once it has read it."""
-    return *module_kinds.start.environment.items(), *os.environ.items()
-
-
-@functools.cache
-def _is_search_path(value: str) -> bool:
-    return any(os.sep in part and os.path.exists(part) for part in value.split(os.pathsep))
 
 
 @functools.cache
@@ -66,12 +51,19 @@ class Privacy:
     def __init__(self, request: Request) -> None:
         self._request = request
 
-    def objection(self, value: object, *, is_needed: bool = True) -> str:
-        """Why `value` must not be written down, as the end of a sentence. It is empty if it may be."""
-        for text, is_used in self._texts(value, is_needed):
-            if (is_secret := self._is_from_environment(text)) or not is_used:  # noqa: SIM102
-                if not self._is_in_source(text):
-                    return _FROM_THE_ENVIRONMENT if is_secret else _NOT_NEEDED
+    def objection(self, value: object, *, is_needed: bool = True, library: str = "") -> str:
+        """Why `value` must not be written down, as the end of a sentence. It is empty if it may be.
+
+        Where a function of a `library` holds that library's own objects, any of its code may use all that is in them.
+        """
+        own = [each for each, _ in self._parts(value, True) if library and _package(type(each)) == library]
+        for text, is_used in (
+            *self._texts(value, is_needed, own),
+            *((each, True) for each, _ in self._texts(own, True)),
+        ):
+            is_secret = self._environment.has(text)
+            if (is_secret or not is_used) and not self._is_in_source(text):
+                return _FROM_THE_ENVIRONMENT if is_secret else _NOT_NEEDED
         return ""
 
     def is_data(self, value: object) -> bool:
@@ -81,31 +73,33 @@ class Privacy:
 
     def variable_in(self, content: bytes) -> str | None:
         """The name of a variable of the environment whose value is somewhere in these bytes."""
-        found = (name for name, value in telling_variables().items() if os.fsencode(value) in content)
-        return next((name for name in found if not self._is_in_source(telling_variables()[name])), None)
+        found = ((name, value) for name, value in self._environment.distinctive() if os.fsencode(value) in content)
+        return next((name for name, value in found if not self._is_in_source(value)), None)
 
-    def hides_signature(self) -> bool:
+    def hides_request(self) -> bool:
+        """Whether its very name or signature must not be written down."""
+        return (self.label(), self.signature()) != (self._request.label, self._request.signature)
+
+    def label(self) -> str:
+        """The request's name, or a digest in its place. A generated function may be named after anything."""
+        label = self._request.label
+        return text_digest(label) if self.objection(re.findall(r"\w+", label.partition(":")[2])) else label
+
+    def _hides_signature(self) -> bool:
         """A literal argument is a part of its type."""
         text = self._request.signature
+        quoted, literals = STRING.findall(text), list[object]()
         with tolerate(SyntaxError, ValueError):  # an extension's type may have any name
-            if self.objection([ast.literal_eval(each) for each in STRING.findall(text)]):
-                return True
-        return self.variable_in(os.fsencode(text)) is not None
+            literals += map(ast.literal_eval, quoted)
+        return bool(self.objection(literals)) or self.variable_in(os.fsencode(text)) is not None
 
     def signature(self) -> str:
         """The request's signature, or a digest in its place."""
-        return signature_digest(self._request.signature) if self.hides_signature() else self._request.signature
-
-    def _is_from_environment(self, text: Text) -> bool:
-        text = os.fsdecode(text)
-        if text and any(text == value for _, value in _variables()):
-            return True
-        is_long = len(text) >= _SHORTEST_PART
-        return is_long and any(text in value or value in text for value in self._telling_values)
+        return text_digest(self._request.signature) if self._hides_signature() else self._request.signature
 
     @functools.cached_property
-    def _telling_values(self) -> list[str]:
-        return list(telling_variables().values())
+    def _environment(self) -> Environment:
+        return Environment()
 
     def _is_in_source(self, text: Text) -> bool:
         plain = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
@@ -135,17 +129,17 @@ class Privacy:
         namespaces += filter(module_kinds.is_of_the_project, modules)
         return list(filter(None, dict.fromkeys(map(module_kinds.file_of, namespaces))))
 
-    def _texts(self, value: object, is_needed: bool) -> Iterator[tuple[Text, bool]]:
-        for part, is_used in self._parts(value, is_needed):
+    def _texts(self, value: object, is_needed: bool, skipped: Iterable[object] = ()) -> Iterator[tuple[Text, bool]]:
+        for part, is_used in self._parts(value, is_needed, skipped):
             if isinstance(part, str | bytes | bytearray):
                 yield (str.__str__(part) if isinstance(part, str) else bytes(part)), is_used
 
-    def _parts(self, value: object, is_needed: bool) -> Iterator[tuple[Any, bool]]:
+    def _parts(self, value: object, is_needed: bool, skipped: Iterable[object] = ()) -> Iterator[tuple[Any, bool]]:
         """`value` and the data in it, each with whether the compile may use it. A function answers for itself."""
-        pending, seen = [(value, is_needed)], dict[tuple[int, bool], object]()
+        pending, seen = [(value, is_needed)], {(id(each), used): each for each in skipped for used in (False, True)}
         while pending:
             part, is_used = pending.pop()
-            is_code = issubclass(type(part), type | ModuleType | FunctionType | enum.Enum | np.dtype)
+            is_code = issubclass(type(part), _BY_NAME) or _is_global_function(part)
             if not is_code and (id(part), is_used) not in seen and not origins.is_numbas_object(part):
                 seen[id(part), is_used] = part
                 yield part, is_used
@@ -153,6 +147,15 @@ class Privacy:
 
     def _is_named(self, name: object) -> bool:
         return not isinstance(name, str) or name in self._names
+
+
+def _is_global_function(value: object) -> bool:
+    """Such as one that is written in C. It is pickled by its name."""
+    return callable(value) and not instances.intercepts_attributes(type(value)) and is_global(value)
+
+
+def _package(cls: type) -> str:
+    return origins.claimed_module(cls).partition(".")[0]
 
 
 def _members(value: Any) -> Iterable[tuple[object, object]]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from types import CodeType, ModuleType
 
-from jitwarm.core import faults, program
+from jitwarm.core import faults, origins, program
 from jitwarm.core.errors import ResolveError
 from jitwarm.core.state import Part, process
 from jitwarm.manifest import packages
@@ -35,6 +35,7 @@ from jitwarm.signature.words import suggestion
 class _Rebuilt(Part):
     def __init__(self) -> None:
         self.scripts: dict[str, Script] = {}
+        self.may_change_modules = True
 
 
 _rebuilt = process.add(_Rebuilt())
@@ -51,6 +52,11 @@ def script_module(path: str, names: Iterable[str]) -> ModuleType:
         sys.path[:0] = [folder for folder in folders if folder not in sys.path]
         script.define([name])
     return script.module
+
+
+def keep_modules_unchanged() -> None:
+    """For the recorder. After `settings.SIZE = 5` has run for one function, every other would see that value."""
+    _rebuilt.may_change_modules = False
 
 
 def check_rebuildable(path: str, name: str) -> None:
@@ -175,6 +181,9 @@ class Script:
         return chosen
 
     def _check(self, statement: Statement) -> None:
+        for name in () if _rebuilt.may_change_modules else sorted(statement.changes & self.effects.origins.keys()):
+            if not origins.is_toolchain_module(self.effects.origins[name]):
+                raise ResolveError(f"{self.name}:{statement.node.lineno} changes {name}, which other code may read")
         parts: list[ast.stmt | ast.expr] = [statement.node]
         parts += [test for block in statement.inside for test in conditions(block)]
         for part in parts:

@@ -27,7 +27,7 @@ def of_bytes(file: str | None) -> str | None:
 
 def of_code(file: str | None) -> str | None:
     """The same for a source, for that source with other comments or layout, and for its `.pyc`."""
-    with tolerate(OSError, SyntaxError, ValueError, RuntimeError):
+    with tolerate(Exception):  # it is missing, or is no module for this Python
         return _of_content(program.read(file or ""), file or "")
     return None
 

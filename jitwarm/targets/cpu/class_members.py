@@ -36,7 +36,7 @@ def constructed_class(function: FunctionType) -> Any:
 
 def _class_label(class_type: Any) -> str:
     # Numba keeps the class only as a key of its typing context.
-    for reference, kind in list(cpu_target.typing_context._globals.items()):
+    for reference, kind in cpu_target.typing_context._globals.copy().items():  # a collection may remove some
         if kind is class_type and isinstance(cls := reference(), JitClassType):
             return origins.label(cls.__base__)
     return f"<generated>:{class_type.class_name}"

@@ -640,3 +640,19 @@ warning-of-a-callee-names-the-call:
   steps:
   - {prints: "['main.py']"}
   - {prints: "['main.py']", warm: true}
+twins-with-twin-callers:
+  files:
+    lib.py: |
+      import ctypes
+      def make(k):
+          callback = ctypes.CFUNCTYPE(ctypes.c_double)(lambda: k)
+          inner = njit(lambda: callback())
+          return njit(lambda: inner() + 1), callback
+    main.py: |
+      import lib
+      (a, _a), (b, _b), (c, _c) = lib.make(1.0), lib.make(2.0), lib.make(3.0)
+      print(njit(lambda: (a(), b(), c()))())
+  steps:
+  - {prints: '(2.0, 3.0, 4.0)'}
+  - {prints: '(2.0, 3.0, 4.0)', warm: true}
+  - {prints: '(2.0, 3.0, 4.0)', cycle: true}

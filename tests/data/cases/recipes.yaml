@@ -1,0 +1,400 @@
+# Programs for which the recorder once chose a wrong recipe, wrote too much, or said too little.
+url-secret-taken-for-a-search-path:
+  files:
+    main.py: |
+      print(njit(lambda x: x + 1)(1))
+  steps:
+  - env: {DB: "mysql://root:SECRETpw1@db/app", REDIS_URL: "redis://:SECRETpw2@cache:6379/0"}
+    shell: jitwarm record --workload -o m.yaml main.py --db "$DB" --cache "$REDIS_URL" && cat m.yaml
+    never_says: [SECRETpw2, SECRETpw1]
+password-from-a-url-in-a-closure:
+  files:
+    main.py: |
+      import os, urllib.parse
+      def make(salt):
+          @njit
+          def f(x): return x + len(salt)
+          return f
+      print(make(urllib.parse.urlparse(os.environ["REDIS_URL"]).password)(1))
+  steps:
+  - env: {REDIS_URL: "redis://:SECRETpw@cache:6379/0"}
+    shell: jitwarm record -o m.yaml main.py && cat m.yaml && (cat m.timings.json; true)
+    never_says: [SECRETpw]
+capture-of-a-module-that-parses-arguments:
+  files:
+    main.py: |
+      import model; print(model.f(1))
+    model.py: |
+      import argparse
+      p = argparse.ArgumentParser(); p.add_argument("n", type=int); N = p.parse_args().n
+      @njit
+      def f(x): return x + N
+  steps:
+  - {cycle: true, args: "3", prints: "4"}
+capture-of-a-module-that-needs-a-variable:
+  files:
+    main.py: |
+      import os
+      os.environ["SCALE"] = "3"
+      import k; print(k.f(1))
+    k.py: |
+      import os
+      S = int(os.environ["SCALE"])
+      @njit
+      def f(x): return x * S
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: "3"
+capture-in-a-package-that-asks-for-its-version:
+  files:
+    main.py: |
+      from pkg import k; print(k.f(1))
+    pkg/__init__.py: |
+      import subprocess
+      __version__ = subprocess.run(["echo", "1"], capture_output=True).stdout
+    pkg/k.py: |
+      import pkg
+      LABEL = "pkg " + pkg.__version__.decode()
+      @njit
+      def f(x): return x + 1
+  steps:
+  - {cycle: true, prints: "2"}
+a-rebuilt-script-sets-a-modules-global:
+  files:
+    k.py: |
+      N = 1
+      @njit
+      def f(x): return x + N
+    main.py: |
+      import k
+      k.N = 5
+      @njit
+      def h(x): return x + k.N
+      print(h(1), k.f(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: "6 6"
+a-rejected-candidate-leaves-its-assignment:
+  files:
+    k.py: |
+      N = 1
+      @njit
+      def f(x): return x + N
+    main.py: |
+      import k
+      @njit
+      def h(x): return x + k.N
+      a = h(1)
+      k.N = 5
+      print(a, k.f(1))
+  steps:
+  - {cycle: true, prints: "2 6"}
+one-command-in-two-folders:
+  files:
+    a/main.py: |
+      @njit
+      def fa(x): return x + 1
+      print(fa(1))
+    b/main.py: |
+      @njit
+      def fb(x): return x + 2
+      print(fb(1))
+  steps:
+  - shell: for d in a b; do (cd $d; jitwarm record --workload -o m.yaml main.py) || exit 1; done
+  - shell: cd a; jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: "2"
+edited-constant-of-a-captured-script-function:
+  files:
+    main.py: |
+      import json
+      CFG = json.loads("2")
+      STEPS = 10
+      @njit
+      def f(x): return x * CFG + STEPS
+      print(f(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && sed -i 's/= 10/= 20/' main.py
+  - shell: if jitwarm warm m.yaml && jitwarm check --stored m.yaml; then jitwarm run --manifest m.yaml --strict --no-compile main.py; fi
+two-modules-of-one-name:
+  files:
+    main.py: |
+      import subprocess, sys
+      for d in "a", "b": subprocess.run([sys.executable, d + "/run.py"], check=True)
+    a/run.py: import utils; print(utils.f(1))
+    b/run.py: import utils; print(utils.f(1))
+    a/utils.py: |
+      @njit
+      def f(x): return x + 1
+    b/utils.py: |
+      @njit
+      def f(x): return x + 2
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE"
+  - shell: if jitwarm warm -j1 m.yaml; then jitwarm run --manifest m.yaml --strict --no-compile main.py; fi
+run-folder-is-made-again:
+  files:
+    main.py: |
+      import k; print(k.f(1))
+    k.py: |
+      import os, time
+      os.makedirs(f"runs/{time.time_ns()}")
+      @njit
+      def f(x): return x + 1
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2; rm -r "$JITWARM_STORE"; jitwarm warm -j1 m.yaml >&2; ls runs | wc -l
+    prints: "1"
+a-variable-that-names-a-dtype:
+  files:
+    k.py: |
+      @njit
+      def f(x): return x + 1
+    main.py: |
+      import k; print(k.f(np.ones(1, "f4")[0]))
+  steps:
+  - env: {TORCH_DTYPE: float32}
+    shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: "2.0"
+a-variable-that-names-the-script:
+  files:
+    app.py: |
+      def make(a): return njit(lambda x: x + a[0])
+      print(make(np.ones(2))(1))
+  steps:
+  - {cycle: true, script: app.py, env: {FLASK_APP: app.py}, prints: "2.0"}
+unused-text-in-a-captured-module:
+  files:
+    cred.json: '{"scale": 2, "password": "SECRET-file"}'
+    main.py: |
+      import json, types
+      def make():
+          cfg = types.ModuleType("cfg"); vars(cfg).update(json.load(open("cred.json")))
+          @njit
+          def f(x): return x * cfg.scale
+          return f
+      print(make()(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && ! grep -rla SECRET m.*
+unused-text-in-a-captured-class:
+  files:
+    cred.txt: SECRET-file
+    main.py: |
+      from numba.extending import overload
+      def build():
+          class Config:
+              scale = 2
+              password = open("cred.txt").read()
+          def g(x): pass
+          @overload(g)
+          def _(x):
+              k = Config.scale
+              return lambda x: x * k
+          return njit(lambda x: g(x))
+      print(build()(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && ! grep -rla SECRET m.*
+a-capture-with-data-in-an-enum-is-named:
+  files:
+    cred.txt: SECRET-file
+    main.py: |
+      import enum
+      def make():
+          Mode = enum.Enum("Mode", {"A": "a", "KEY": open("cred.txt").read()})
+          return njit(lambda x: x + (Mode.A == Mode.A))
+      print(make()(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py 2>said; ! grep -rla SECRET m.* || grep "holds the program's data" said
+recorder-shows-a-secret-from-an-import-error:
+  files:
+    main.py: |
+      import os
+      os.environ["READY"] = "1"
+      import k; print(k.f(1))
+    k.py: |
+      import os
+      T = os.environ["TOKEN"]
+      if "READY" not in os.environ: raise RuntimeError("cannot log in with " + T)
+      @njit
+      def f(x): return x + len(T)
+  steps:
+  - env: {TOKEN: SECRET-abc123}
+    shell: jitwarm record -o m.yaml main.py
+    never_says: [SECRET-abc123]
+a-caught-compile-error-of-another-class:
+  files:
+    main.py: |
+      def d(x): return [x, "a"]
+      try: njit(d)(1)
+      except Exception as e: print(type(e).__name__)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py 2>said; grep __main__:d said || jitwarm run --manifest m.yaml --strict main.py
+a-child-with-its-own-environment:
+  files:
+    main.py: |
+      import os, subprocess, sys
+      subprocess.run([sys.executable, "child.py"], env={k: os.environ[k] for k in ("PATH", "PYTHONPATH", "PROBE_OUT")}, check=True)
+    child.py: |
+      print(njit(lambda x: x * 2)(2))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py 2>&1 | grep -i child || grep lambda m.yaml
+replace-keeps-a-dbt-file:
+  files:
+    main.py: |
+      njit(lambda x: x)(1)
+    sources.yml: |
+      version: 2
+      sources:
+        - name: shop
+          tables: [{name: orders}]
+  steps:
+  - shell: jitwarm record --replace -o sources.yml main.py; cat sources.yml
+    says: [orders]
+job-that-works-in-threads:
+  files:
+    job.py: |
+      from concurrent.futures import ThreadPoolExecutor
+      @njit
+      def f(x): return x + 1
+      def send(x):
+          with open("sent", "a") as out: print(x, file=out)
+      with ThreadPoolExecutor(1) as pool:
+          done = list(pool.map(send, ["invoice"]))
+    main.py: |
+      import job
+      job.f(1)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && jitwarm warm -q m.yaml && cat sent
+    prints: invoice
+job-that-works-in-spawned-processes:
+  files:
+    work.py: |
+      def send(x):
+          with open("sent", "a") as out: print(x, file=out)
+    job.py: |
+      import multiprocessing, work
+      @njit
+      def f(x): return x + 1
+      p = multiprocessing.get_context("spawn").Process(target=work.send, args=("invoice",))
+      p.start(); p.join()
+    main.py: |
+      if __name__ == "__main__":
+          import job
+          job.f(1)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && jitwarm warm -q m.yaml && cat sent
+    prints: invoice
+record-empties-the-programs-log:
+  files:
+    job.py: |
+      import logging
+      logging.basicConfig(filename="results.log", filemode="w", format="%(message)s")
+      @njit
+      def g(x): return x * 2
+      def main(): logging.warning("result %s", g(21))
+    main.py: |
+      import job
+      job.main()
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && jitwarm check -q m.yaml && cat results.log
+    prints: result 42
+warm-api-with-a-package-that-is-a-script:
+  files:
+    svc/__init__.py: |
+      import sqlite3
+      DB = sqlite3.connect("app.db")
+    svc/k.py: |
+      @njit("i8(i8)")
+      def e(x): return x + 1
+    main.py: |
+      import svc.k
+    serve.py: |
+      import jitwarm
+      jitwarm.warm("m.yaml")
+      import svc.k
+      print(svc.k.e(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && python serve.py
+    prints: '2'
+warm-api-with-a-type-from-a-script:
+  files:
+    k.py: |
+      @njit
+      def apply(f, x): return f(x)
+    job.py: |
+      import k
+      @njit
+      def step(x): return x + 1
+      print(k.apply(step, 1))
+    main.py: |
+      import job
+    serve.py: |
+      import jitwarm
+      jitwarm.warm("m.yaml", strict=True)
+      import job
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && jitwarm warm -q m.yaml && jitwarm check -q --stored m.yaml
+  - shell: python serve.py
+    prints: '2'
+warm-api-runs-a-script-through-its-importer:
+  files:
+    job.py: |
+      K = 2
+      with open("sent", "a") as out: print("invoice", file=out)
+    feat.py: |
+      from job import K
+      @njit
+      def step(x): return x * K
+    main.py: |
+      import feat
+      feat.step(1)
+    prewarm.py: |
+      import jitwarm
+      jitwarm.warm("m.yaml")
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && python prewarm.py && cat sent
+    prints: invoice
+recorded-import-becomes-a-job:
+  files:
+    job.py: |
+      @njit("i8(i8)")
+      def f(x): return x + 1
+    main.py: |
+      import job
+  steps:
+  - shell: jitwarm record -o m.yaml main.py
+  - write:
+      job.py: |
+        @njit("i8(i8)")
+        def f(x): return x + 1
+        with open("sent", "a") as out: print("invoice", file=out)
+    shell: jitwarm record --prune -o m.yaml main.py && cat sent
+    prints: invoice
+variable-in-a-functions-name:
+  files:
+    main.py: |
+      import os
+      name = "model_" + os.environ["TENANT"]
+      space = {}
+      exec(f"def {name}(x): return x + 1", space)
+      njit(space[name])(1)
+  steps:
+  - shell: TENANT=AcmeSecret7 jitwarm record -o m.yaml main.py && cat m.yaml
+    never_says: [AcmeSecret7]
+prune-keeps-fails-after-the-mend:
+  files:
+    k.py: |
+      T = {1: 2}
+      @njit
+      def f(x): return T[x]
+    main.py: |
+      import k
+      try: k.f(1)
+      except numba.TypingError: pass
+  steps:
+  - shell: jitwarm record -o m.yaml main.py
+  - write:
+      k.py: |
+        T = (1, 2)
+        @njit
+        def f(x): return T[x]
+    shell: jitwarm record --prune -o m.yaml main.py && cat m.yaml
+    never_says: ['fails: true']
