@@ -25,6 +25,7 @@ from jitwarm.manifest.resolve.statements import (
 _RUN_TIME_INPUT = ("sys.argv", "sys.stdin")
 # These take the script's functions as arguments without calling them.
 _WRAPPERS = ("numba.", "functools.", "dataclasses.", "typing.", "staticmethod", "classmethod", "property", "dict")
+_REPORTS = frozenset({"print", "info", "warning", "error", "critical", "write"})
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _JITS = re.compile(r"numba\w*\.(?:\w+\.)?(?:n?jit|cfunc|(?:gu)?vectorize)$")
 _REGISTRATION = re.compile(
@@ -69,6 +70,22 @@ class Effects:
         calls = [each for each in executed(node) if isinstance(each, ast.Call) and each.args]
         firsts = [call.args[0] for call in calls if _JITS.match(self.origin(call))]
         return any(not isinstance(each, ast.Lambda) and dotted(each)[0] not in self.definitions for each in firsts)
+
+    def reports(self, call: ast.Call) -> bool:
+        """Whether a call leads to one of the script's plain functions that prints, logs or writes."""
+        reached, pending = set[str](), {dotted(call.func)[0]}
+        while pending:
+            reached.add(name := pending.pop())
+            definition = self.definitions.get(name)
+            if isinstance(definition, FUNCTIONS) and not any(
+                _JITS.match(self.origin(each)) for each in definition.decorator_list
+            ):
+                inside = (node for statement in definition.body for node in executed(statement))
+                callees = [dotted(node.func) for node in inside if isinstance(node, ast.Call)]
+                if any(callee[-1] in _REPORTS for callee in callees):
+                    return True
+                pending |= {callee[0] for callee in callees} - reached
+        return False
 
     def has_checked(self, code: CodeType) -> bool:
         """Whether `objection` has read the body of one of the script's functions, and it is no property or operator."""

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
 from types import CodeType, ModuleType
+from typing import Literal
 
 from jitwarm.core import faults, origins, program
 from jitwarm.core.errors import ResolveError
@@ -30,6 +31,8 @@ from jitwarm.manifest.resolve.statements import (
     statements,
 )
 from jitwarm.signature.words import suggestion
+
+Compiled = Literal["by a call", "by a decorator", "later"]
 
 
 class _Rebuilt(Part):
@@ -64,13 +67,18 @@ def check_rebuildable(path: str, name: str) -> None:
     _main_script(path).statements_for([name])
 
 
-def does_work(path: str, *, calls_jitted_code: bool) -> bool:
-    """Whether importing this file makes calls for their effects alone, with its own code or after calling Numba's."""
+def does_work(path: str, compiled: Compiled) -> bool:
+    """Whether importing this file does a job's work. `compiled` says what, during that import, compiled a function."""
     script = _main_script(path)
+    effects = script.effects
     statements = [each.node for each in script.statements if not any(map(is_main_guard, each.inside))]
     nodes = [node for each in statements if not isinstance(each, (*DEFINITIONS, ast.With)) for node in executed(each)]
-    calls = [node for node in nodes if isinstance(node, ast.Expr) and script.effects.objection(node)]
-    return bool(calls and (calls_jitted_code or mentioned(calls) & script.effects.own))
+    calls = [node for node in nodes if isinstance(node, ast.Call) and effects.objection(node)]
+    own_calls = [call for call in calls if mentioned([call]) & effects.own]
+    for_effect = any(isinstance(node, ast.Expr) and effects.objection(node) for node in nodes)
+    if for_effect and (compiled == "by a call" or (compiled == "by a decorator" and own_calls)):
+        return True
+    return any(map(effects.reports, own_calls))
 
 
 def _main_script(path: str) -> Script:

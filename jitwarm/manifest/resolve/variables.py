@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterable
 from urllib.parse import unquote
 
@@ -21,21 +22,22 @@ class Environment:
     def __init__(self) -> None:
         variables = *module_kinds.start.environment.items(), *os.environ.items()
         self._values = {value.casefold() for _, value in variables if value}
-        # Those whose values would not turn up by chance, as a path or a module's name might. The longest come first.
-        self.telling = sorted(
-            (each for each in set(variables) if _is_telling(each[1])), key=lambda each: (-len(each[1]), each)
-        )
-        self._parts = {form.casefold() for _, value in self.telling for form in (value, unquote(value))}  # as in a URL
+        longest_first = sorted(set(variables), key=lambda each: (-len(each[1]), each))
+        # Those whose values would not turn up by chance, as a module's name or the working folder might.
+        self.telling = [each for each in longest_first if _is_telling(each[1])]
+        texts = [value for _, value in self.telling if not _names_files(value)]  # a part of a path tells nothing
+        self._parts = {form.casefold() for value in texts for form in (value, unquote(value))}  # as in a URL
+        self._wholes = self._parts | {value.casefold() for _, value in self.telling}
 
     def has(self, text: str | bytes) -> bool:
         """Whether this text is a variable's value, holds one, or is a part of one."""
         text = os.fsdecode(text).casefold()
-        is_long = len(text) >= _SHORTEST_PART
-        return text in self._values or (is_long and any(text in value or value in text for value in self._parts))
+        is_part = len(text) >= _SHORTEST_PART and any(text in value for value in self._parts)
+        return is_part or text in self._values or any(value in text for value in self._wholes)
 
     def distinctive(self) -> Iterable[tuple[str, str]]:
-        """Without the likes of "float32" and "default", which any pickle or message may hold."""
-        return ((name, value) for name, value in self.telling if not _WORD.fullmatch(value))
+        """Without paths and the likes of "float32" and "default", which any pickle or message may hold."""
+        return ((name, value) for name, value in self.telling if not (_WORD.fullmatch(value) or _names_files(value)))
 
     def hidden_in(self, message: str) -> str:
         """The message, with the name of each variable in place of its value."""
@@ -45,7 +47,12 @@ class Environment:
 
 
 def _is_telling(value: str) -> bool:
-    return len(value) >= _SHORTEST_PART and value not in sys.modules and not _names_files(value)
+    if len(value) < _SHORTEST_PART or value in sys.modules:
+        return False
+    usual = os.getcwd(), tempfile.gettempdir(), os.path.expanduser("~"), sys.executable, *sys.path
+    return not _names_files(value) or not any(
+        os.path.abspath(each).startswith(os.path.abspath(value)) for each in usual
+    )
 
 
 @functools.cache

@@ -398,3 +398,105 @@ prune-keeps-fails-after-the-mend:
         def f(x): return T[x]
     shell: jitwarm record --prune -o m.yaml main.py && cat m.yaml
     never_says: ['fails: true']
+
+job-with-explicit-signatures-and-a-loop:
+  files:
+    main.py: |
+      import job
+    job.py: |
+      import logging
+      logging.basicConfig(filename="work.log")
+      @njit("f8(f8)")
+      def f(x): return x + 1
+      for row in (1.0,):
+          y = f(row)
+          logging.warning("billed %s", y)
+          print(y)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >/dev/null && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c billed work.log
+    prints: '1'
+
+job-whose-main-is-assigned:
+  files:
+    main.py: |
+      import job
+    job.py: |
+      import logging
+      logging.basicConfig(filename="work.log")
+      @njit("f8(f8)")
+      def g(x): return x * 2
+      def main():
+          logging.warning("billed %s", g(1.0))
+          return 0
+      status = main()
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c billed work.log
+    prints: '1'
+
+job-whose-kernel-compiles-after-its-import:
+  files:
+    main.py: |
+      import job
+      job.f(1.0)
+    job.py: |
+      import logging
+      logging.basicConfig(filename="work.log")
+      @njit
+      def f(x): return x + 1
+      def main(): logging.warning("order sent")
+      main()
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c sent work.log
+    prints: '1'
+
+path-built-from-a-variable-in-a-closure:
+  files:
+    k.py: |
+      def make(prefix):
+          @njit
+          def under(n): return len(prefix) + n
+          return under
+    main.py: |
+      import os, k
+      print(k.make(os.path.join(os.environ["DATA_DIR"], "in"))(1))
+  steps:
+  - shell: mkdir customer-acme && DATA_DIR=$PWD/customer-acme jitwarm record -o m.yaml main.py && ! grep -ra customer-acme m.*
+
+path-from-a-variable-in-a-workload:
+  files:
+    main.py: |
+      @njit
+      def f(x): return x + 1
+      print(f(1))
+  steps:
+  - shell: mkdir customer-acme && export OUT=$PWD/customer-acme && jitwarm record --workload -o m.yaml main.py --out "$OUT/res.txt" && ! grep customer-acme m.yaml
+
+password-of-a-url-in-a-workload:
+  files:
+    main.py: |
+      @njit
+      def f(x): return x + 1
+      print(f(1))
+  steps:
+  - shell: jitwarm record --workload -o m.yaml main.py --password Zq8hunter22; ! grep Zq8hunter22 m.yaml
+    env: {DATABASE_URL: "postgres://app:Zq8hunter22@db/x"}
+
+job-with-a-lazy-kernel-whose-result-is-assigned:
+  files:
+    main.py: |
+      import job
+    log.py: |
+      import logging
+      log = logging.getLogger("audit")
+      log.addHandler(logging.FileHandler("work.log"))
+    job.py: |
+      from log import log
+      @njit
+      def f(x): return x + 1
+      def run():
+          r = f(1.0); print(r); log.warning("billed %s", r)
+          return r
+      total = run()
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >/dev/null && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c billed work.log
+    prints: '1'
