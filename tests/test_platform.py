@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from jitwarm.fingerprint import addresses
+from jitwarm.core import addresses
 from jitwarm.store import locks
 
 KEY, OTHER_KEY = "ab" * 32, "cd" * 32

@@ -15,7 +15,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.typing.asnumbatype import as_numba_type
 from numba.experimental.jitclass.base import JitClassType
 
-from jitwarm.core import origins, registry
+from jitwarm.core import addresses, origins, registry
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
@@ -23,7 +23,7 @@ from jitwarm.core.notes import Dependency
 from jitwarm.core.protocols import CompileResult, Dispatcher
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import addresses, extensions, instances
+from jitwarm.fingerprint import extensions, instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.ingredients import SETTINGS

@@ -11,8 +11,7 @@ import numpy as np
 from numba.core import compiler, ir, transforms, types, withcontexts
 from numba.stencils.stencil import StencilFunc
 
-from jitwarm.core import faults, origins
-from jitwarm.fingerprint import addresses
+from jitwarm.core import addresses, faults, origins
 from jitwarm.fingerprint.bytecode import Chain, reads
 from jitwarm.fingerprint.values import is_global
 

@@ -32,12 +32,12 @@ from typing import Any
 
 import numpy as np
 
-from jitwarm.core import faults, origins
+from jitwarm.core import addresses, faults, origins
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Node
 from jitwarm.core.patches import swapped
-from jitwarm.fingerprint import addresses, instances
+from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import number_text, reads
 
 CachedFunction = functools._lru_cache_wrapper

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from numba.core.ccallback import CFunc
 
+from jitwarm.core import addresses
+from jitwarm.core.addresses import Address
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.protocols import CodeLibrary
-from jitwarm.fingerprint import addresses
-from jitwarm.fingerprint.addresses import Address
 
 _LARGE_CONSTANT = re.compile(r"\bi64 (\d{10,15})\b")
 _WAY_OUT = "pass the address or the array as an argument"

@@ -21,11 +21,10 @@ from numba.core.registry import cpu_target
 from numba.core.serialize import NumbaPickler
 from numba.core.types.abstract import _type_reconstructor
 
-from jitwarm.core import faults, origins, registry
+from jitwarm.core import addresses, faults, origins, registry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Reference, Request, Types
-from jitwarm.fingerprint import addresses
 from jitwarm.fingerprint.bytecode import nested_code, reads
 from jitwarm.fingerprint.dependencies import ByIdentity, Namespace
 from jitwarm.fingerprint.extensions import Registration, numbas_overload

@@ -27,13 +27,13 @@ from numba.core.typing.typeof import typeof
 from numba.experimental.jitclass import boxing
 from numba.np.ufunc import parallel
 
-from jitwarm.core import notes, origins
+from jitwarm.core import addresses, notes, origins
 from jitwarm.core.compiling import nodes_in_sight, open_requests, thread
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
-from jitwarm.fingerprint import addresses, instances
+from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.dependencies import Importable, note
 from jitwarm.linking import pickling, places
 

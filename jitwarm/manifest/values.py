@@ -160,7 +160,7 @@ def _encode(value: Any, name: NameOf, depth: int) -> Any:
 
 
 def _is_address(value: int) -> bool:
-    from jitwarm.fingerprint import addresses  # it imports ctypes, which reading a manifest does not need
+    from jitwarm.core import addresses  # it imports ctypes, which reading a manifest does not need
 
     return addresses.of_code(value) is not None
 

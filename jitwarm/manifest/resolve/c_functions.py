@@ -13,7 +13,7 @@ import sys
 from types import BuiltinFunctionType
 from typing import Any
 
-from jitwarm.fingerprint import addresses
+from jitwarm.core import addresses
 
 _STAND_IN_ADDRESS = 1 << 12
 _FIRST_STAND_IN_INTEGER = (1 << 47) + 1  # large enough to count as an address, and above all real ones on x86-64

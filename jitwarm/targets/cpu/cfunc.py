@@ -9,13 +9,13 @@ from numba.core import compiler
 from numba.core.ccallback import CFunc
 
 from jitwarm.cache.attempt import Attempt
+from jitwarm.core import addresses
 from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.errors import SignatureError
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Flags, Request, Types
-from jitwarm.fingerprint import addresses
 from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.cpu.jit import enable_caching
