@@ -48,7 +48,10 @@ def try_out(
     """`listed` is what the manifest at `path` holds now. Unless pruning, only captures that may fit are examined."""
     functions = {each.function for each in compiles}
     entries = [entry for entry in listed.entries if how.prune or (entry.capture and entry.function in functions)]
-    compiles = [each._replace(named=tuple(_as_read_back(each.named, path))) for each in compiles]
+    compiles = [
+        each._replace(named=tuple(_as_read_back(each.named or _listed_closures(each, listed), path)))
+        for each in compiles
+    ]
     kept_imports = set() if how.replace else {each.name for each in listed.imports}
     modules = [
         *sorted(kept_imports | {each.importing for each in compiles}),
@@ -79,6 +82,12 @@ def try_out(
         results.get("scripts", {}),
         set(results.get("guesses", ())),
     )
+
+
+def _listed_closures(seen: Seen, listed: Manifest) -> list[Entry]:
+    """A closure that was unpickled has no name, but it may be one that an earlier run has made and listed."""
+    closures = [entry for entry in listed.entries if entry.closure and entry.function == seen.function]
+    return [replace(entry, signatures=captured.signatures) for captured in seen.captured[:1] for entry in closures]
 
 
 def _as_read_back(entries: Iterable[Entry], path: str) -> Iterable[Entry]:

@@ -65,7 +65,7 @@ def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Itera
     in_script = [each for each in copy.functions if _is_written_out(each) and _module_of(each) in MAIN_MODULES]
     named = {name.partition(":")[0] for name in copy.names}
     needs_script = in_script or "__main__:" in text or "__main__" in named
-    script = find.main_script() if needs_script else None
+    script = find.main_script(request.function) if needs_script else None
     if needs_script and not script:
         return
     files = dict(sorted(_source_files(request, copy.functions)))

@@ -194,9 +194,11 @@ class Finder:
         return f"no module {missing}" + ("" if package else "; install it, or list its folder under paths")
 
 
-def main_script() -> str | None:
-    """The file that is running as the program. A notebook has none."""
-    files = (getattr(sys.modules.get(name), "__file__", None) for name in MAIN_MODULES)
+def main_script(function: object = None) -> str | None:
+    """The file that ran as `__main__` to make `function`, or else the program's. A notebook has none."""
+    own = getattr(function, "__globals__", {})
+    files = [own.get("__file__")] if own.get("__name__") == "__main__" else []
+    files += [getattr(sys.modules.get(name), "__file__", None) for name in MAIN_MODULES]
     return next((os.path.abspath(file) for file in files if file and file != "-" and program.exists([file])), None)
 
 

@@ -44,7 +44,7 @@ def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
         entry = replace(entry, signatures=signatures, file=manifest)
         if "__main__" not in find.modules(entry):
             yield entry
-        elif script := find.main_script():
+        elif script := find.main_script(request.function):
             yield replace(entry, script=script)
 
 

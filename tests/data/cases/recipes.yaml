@@ -500,3 +500,32 @@ job-with-a-lazy-kernel-whose-result-is-assigned:
   steps:
   - shell: jitwarm record -o m.yaml main.py >/dev/null && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c billed work.log
     prints: '1'
+
+model-that-is-pickled-on-the-first-run:
+  files:
+    main.py: |
+      import pickle, os
+      def make(a):
+          @njit
+          def predict(x): return a * x
+          return predict
+      if not os.path.exists("model.pkl"):
+          with open("model.pkl", "wb") as file: pickle.dump(make(2.0), file)
+      print(pickle.load(open("model.pkl", "rb"))(3.0))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py
+  - shell: jitwarm record --check -o m.yaml main.py
+
+step-run-by-runpy-run-module:
+  files:
+    main.py: |
+      import runpy
+      runpy.run_module("step2", run_name="__main__")
+    step2.py: |
+      @njit
+      def f(x): return x + 2
+      print(f(1.0))
+  steps:
+  - shell: jitwarm record --require-all -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '3.0'
