@@ -26,7 +26,7 @@ class Candidates:
         self._keep, self._note_script = keep, note_script
         # For each callable: its digest when it was last captured, and those captures. Its signatures share them.
         self._captured: weakref.WeakKeyDictionary[object, tuple[str, list[Entry]]] = weakref.WeakKeyDictionary()
-        self._judged: set[tuple[Script, script.Compiled]] = set()
+        self._judged: set[tuple[Script, bool]] = set()
 
     def describe(self, event: Event, request: Request) -> Seen:
         """Only a fresh process can tell whether a name will do, so there is a capture even where there is a name."""
@@ -39,7 +39,7 @@ class Candidates:
             self._capture(request, captured)
         except JitwarmError as error:
             problem = str(error)
-        self._judge_modules(request)
+        self._judge_import()
         importing, program = _importing(request), fingerprints.program_of(request)
         modules = [importing, *(module for entry in (*named, *captured) for module in find.modules(entry))]
         heads = [capture.head_of(entry.capture or "") for entry in captured]
@@ -72,19 +72,15 @@ class Candidates:
         captured += capturing.captures_of(request, self._keep)
         self._captured[request.owner] = digest, captured
 
-    def _judge_modules(self, request: Request) -> None:
-        """The module that is being imported, or the function's own, may be a job whose effects raise no audit event."""
+    def _judge_import(self) -> None:
+        """A module that compiles as it is imported may be a job with effects that no audit event shows."""
         module, callees = side_effects.innermost_import()
         names = (str(frame.f_globals.get("__name__")) for frame in callees)
-        is_decorator = any(name.startswith("numba") and name.endswith(".decorators") for name in names)
-        self._judge(module, "by a decorator" if is_decorator else "by a call")
-        self._judge(side_effects.as_script(getattr(request.function, "__globals__", {})), "later")
-
-    def _judge(self, module: Script | None, compiled: script.Compiled) -> None:
-        if module is not None and (module, compiled) not in self._judged:
-            self._judged.add((module, compiled))
+        is_call = not any(name.startswith("numba") and name.endswith(".decorators") for name in names)
+        if module is not None and (module, is_call) not in self._judged:
+            self._judged.add((module, is_call))
             with tolerate(ResolveError):  # it has no source
-                if script.does_work(module.file, compiled):
+                if script.does_work(module.file, calls_jitted_code=is_call):
                     self._note_script(module)
 
     def _locate(self, modules: Iterable[str], request: Request) -> tuple[str, ...]:

@@ -104,12 +104,7 @@ def innermost_import() -> tuple[Script | None, list[FrameType]]:
     while frame and not (frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__") is not None):
         callees.append(frame)
         frame = frame.f_back
-    return as_script(frame.f_globals if frame else {}), callees
-
-
-def as_script(namespace: module_kinds.Namespace) -> Script | None:
-    """None unless these are the globals of a module that the project has imported."""
-    is_imported = namespace.get("__spec__") is not None and namespace.get("__name__") not in MAIN_MODULES
-    if not is_imported or not module_kinds.is_of_the_project(namespace):
-        return None
-    return Script(namespace["__name__"], os.path.abspath(namespace["__file__"]))
+    namespace = frame.f_globals if frame else {}
+    if namespace.get("__name__") in MAIN_MODULES or not module_kinds.is_of_the_project(namespace):
+        return None, callees
+    return Script(namespace["__name__"], os.path.abspath(namespace["__file__"])), callees

@@ -71,21 +71,20 @@ class Effects:
         firsts = [call.args[0] for call in calls if _JITS.match(self.origin(call))]
         return any(not isinstance(each, ast.Lambda) and dotted(each)[0] not in self.definitions for each in firsts)
 
-    def reports(self, call: ast.Call) -> bool:
-        """Whether a call leads to one of the script's plain functions that prints, logs or writes."""
+    def reports_results(self, call: ast.Call) -> bool:
+        """Whether the script's functions that a call reaches both use jitted code, and print, log or write."""
         reached, pending = set[str](), {dotted(call.func)[0]}
+        is_jitted = reports = False
         while pending:
             reached.add(name := pending.pop())
             definition = self.definitions.get(name)
-            if isinstance(definition, FUNCTIONS) and not any(
-                _JITS.match(self.origin(each)) for each in definition.decorator_list
-            ):
-                inside = (node for statement in definition.body for node in executed(statement))
-                callees = [dotted(node.func) for node in inside if isinstance(node, ast.Call)]
-                if any(callee[-1] in _REPORTS for callee in callees):
-                    return True
+            if definition and any(_JITS.match(self.origin(each)) for each in definition.decorator_list):
+                is_jitted = True
+            elif definition:
+                callees = [dotted(node.func) for node in ast.walk(definition) if isinstance(node, ast.Call)]
+                reports |= any(callee[-1] in _REPORTS for callee in callees)
                 pending |= {callee[0] for callee in callees} - reached
-        return False
+        return is_jitted and reports
 
     def has_checked(self, code: CodeType) -> bool:
         """Whether `objection` has read the body of one of the script's functions, and it is no property or operator."""

@@ -34,6 +34,7 @@ from jitwarm.signature.scanner import STRING
 Text = str | bytes
 
 _BY_NAME = type, ModuleType, FunctionType, enum.Enum, np.dtype, np.ufunc, logging.Logger
+_FIELD_NAME = re.compile(r"(?:Record\(|\],)(.*?)\[type=")
 _FROM_THE_ENVIRONMENT = "holds text from the environment"
 _NOT_NEEDED = "holds text that is not in the source, and that its code does not use"
 
@@ -86,9 +87,9 @@ class Privacy:
         return text_digest(label) if self.objection(re.findall(r"\w+", label.partition(":")[2])) else label
 
     def _hides_signature(self) -> bool:
-        """A literal argument is a part of its type."""
+        """A literal argument is a part of its type, and so are the names of a record's fields."""
         text = self._request.signature
-        quoted, literals = STRING.findall(text), list[object]()
+        quoted, literals = STRING.findall(text), list[object](_FIELD_NAME.findall(text))
         with tolerate(SyntaxError, ValueError):  # an extension's type may have any name
             literals += map(ast.literal_eval, quoted)
         return bool(self.objection(literals)) or self.variable_in(os.fsencode(text)) is not None

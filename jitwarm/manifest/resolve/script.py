@@ -11,7 +11,6 @@ import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
 from types import CodeType, ModuleType
-from typing import Literal
 
 from jitwarm.core import faults, origins, program
 from jitwarm.core.errors import ResolveError
@@ -31,8 +30,6 @@ from jitwarm.manifest.resolve.statements import (
     statements,
 )
 from jitwarm.signature.words import suggestion
-
-Compiled = Literal["by a call", "by a decorator", "later"]
 
 
 class _Rebuilt(Part):
@@ -67,8 +64,8 @@ def check_rebuildable(path: str, name: str) -> None:
     _main_script(path).statements_for([name])
 
 
-def does_work(path: str, compiled: Compiled) -> bool:
-    """Whether importing this file does a job's work. `compiled` says what, during that import, compiled a function."""
+def does_work(path: str, *, calls_jitted_code: bool) -> bool:
+    """Whether the import of this file, which has compiled a function, does a job's work."""
     script = _main_script(path)
     effects = script.effects
     statements = [each.node for each in script.statements if not any(map(is_main_guard, each.inside))]
@@ -76,9 +73,7 @@ def does_work(path: str, compiled: Compiled) -> bool:
     calls = [node for node in nodes if isinstance(node, ast.Call) and effects.objection(node)]
     own_calls = [call for call in calls if mentioned([call]) & effects.own]
     for_effect = any(isinstance(node, ast.Expr) and effects.objection(node) for node in nodes)
-    if for_effect and (compiled == "by a call" or (compiled == "by a decorator" and own_calls)):
-        return True
-    return any(map(effects.reports, own_calls))
+    return (for_effect and bool(calls_jitted_code or own_calls)) or any(map(effects.reports_results, own_calls))
 
 
 def _main_script(path: str) -> Script:

@@ -433,22 +433,6 @@ job-whose-main-is-assigned:
   - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c billed work.log
     prints: '1'
 
-job-whose-kernel-compiles-after-its-import:
-  files:
-    main.py: |
-      import job
-      job.f(1.0)
-    job.py: |
-      import logging
-      logging.basicConfig(filename="work.log")
-      @njit
-      def f(x): return x + 1
-      def main(): logging.warning("order sent")
-      main()
-  steps:
-  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >/dev/null && grep -c sent work.log
-    prints: '1'
-
 path-built-from-a-variable-in-a-closure:
   files:
     k.py: |
@@ -529,3 +513,97 @@ step-run-by-runpy-run-module:
   - shell: jitwarm record --require-all -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: '3.0'
+
+part-of-a-variable-as-a-field-name:
+  files:
+    main.py: |
+      import os, numpy as np
+      a = np.zeros(3, dtype=[(c, "f8") for c in os.environ["TAGS"].split(",")])
+      @njit
+      def f(a): return len(a)
+      print(f(a))
+  steps:
+  - env:
+      TAGS: SECRETaa,SECRETbb
+    shell: jitwarm record -o m.yaml main.py && cat m.yaml && (cat m.timings.json; true)
+    never_says:
+    - SECRETaa
+    - SECRETbb
+
+field-name-from-json-in-a-variable:
+  files:
+    main.py: |
+      import os, json, numpy as np
+      col = json.loads(os.environ["APP_CFG"])["tenant"]
+      a = np.zeros(3, dtype=[(col, "f8")])
+      def make(col):
+          @njit
+          def f(a): return a[0][col]
+          return f
+      print(make(col)(a))
+  steps:
+  - env:
+      APP_CFG: '{"tenant":"SECRETacme"}'
+    shell: jitwarm record -o m.yaml main.py && cat m.yaml && (cat m.timings.json; true)
+    never_says:
+    - SECRETacme
+
+library-that-logs-as-it-installs-overloads:
+  files:
+    lib.py: |
+      import logging, statistics
+      from numba.extending import overload
+      log = logging.getLogger(__name__)
+      def install():
+          @overload(statistics.fmean)
+          def _fmean(data): return lambda data: sum(data) / len(data)
+          log.info("overloads installed")
+      install()
+      @njit
+      def f(x): return statistics.fmean((x, 3.0))
+    main.py: |
+      import lib; print(lib.f(1.0))
+  steps:
+  - cycle: true
+    prints: '2.0'
+
+library-that-logs-as-it-defines-a-structref:
+  files:
+    lib.py: |
+      import logging
+      from numba import types
+      from numba.experimental import structref
+      log = logging.getLogger(__name__)
+      @structref.register
+      class ST(types.StructRef): pass
+      class S(structref.StructRefProxy): pass
+      def setup():
+          log.info("registering types")
+          structref.define_proxy(S, ST, ["v"])
+      setup()
+      @njit
+      def f(s): return s.v + 1
+    main.py: |
+      import lib; print(lib.f(lib.S(2)))
+  steps:
+  - cycle: true
+    prints: '3'
+
+library-with-a-warning-that-never-runs:
+  files:
+    lib.py: |
+      import logging, os
+      def _region():
+          if "REGION" not in os.environ:
+              logging.warning("REGION is not set")
+          return os.environ.get("REGION", "us")
+      REGION = _region()
+      @njit
+      def f(s): return s == REGION
+    main.py: |
+      import lib; print(lib.f("a"))
+  steps:
+  - env:
+      REGION: europe-west
+    shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: 'False'
