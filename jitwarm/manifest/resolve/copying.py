@@ -202,7 +202,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             self.names.add(f"{thing.__name__}:")
         if isinstance(thing, ModuleType | type) and not origins.is_toolchain(thing):
             self._check_attributes(thing)
-        if isinstance(thing, FunctionType) and (not origins.is_toolchain(thing) or nested_name(thing)):
+        if isinstance(thing, FunctionType) and (not origins.is_toolchain(thing) or _is_numbas_closure(thing)):
             return self._function(thing)
         if recipe := _recipe(thing):
             function, (make, options) = recipe
@@ -358,6 +358,12 @@ def _hides_state(part: object) -> bool:
         bases = (base for base in type(part).__mro__ if not origins.is_toolchain(base))
         return any("__getstate__" in vars(base) for base in bases) or (part.key is not part and _hides_state(part.key))
     return isinstance(part, tuple) and any(map(_hides_state, part))
+
+
+def _is_numbas_closure(function: FunctionType) -> bool:
+    """A hook on one of Numba's functions is a closure too, but it stands under that function's name."""
+    is_named = module_kinds.namespace_of(function.__module__).get(function.__qualname__) is function
+    return not is_named and bool(nested_name(function))
 
 
 def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
