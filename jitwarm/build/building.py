@@ -73,6 +73,7 @@ class Build:
         self._workload_events: dict[Step, list[WorkerEvent]] = {}
         self._compiled_here: set[str] = set()  # by forks of the pool's one import, which therefore cannot prove them
         self._import_compiled = False  # or a workload did
+        self._is_stopped = False
         self._expedited: dict[Item, Task] = {}
         self._noted = threading.Condition()
         self._guesses = None if executor else self._plan_guesses()
@@ -126,7 +127,7 @@ class Build:
                     () if self._config.manifest.workloads else (key for key, _ in self.ledger.used_entries)
                 )
                 self._scheduler.wait([self._add_job([MakeReady(item, other_keys=others) for item in by_name], 0)])
-            if self._config.mode == "compile":
+            if self._config.mode == "compile" and not self._is_stopped:
                 self._build_both_orders()
                 self._finish()
         finally:
@@ -200,6 +201,7 @@ class Build:
                 self._noted.wait(SLICE)
 
     def stop(self) -> None:
+        self._is_stopped = True
         for workers in (self._guesses and self._guesses.pool, self._remote, self._pool):
             if workers:
                 workers.close()
