@@ -39,6 +39,7 @@ class Guesses:
         self.failures: list[str] = []
         self._priorities = priorities(timings)
         self._tasks: dict[Name, Task] = {}
+        self._has_crashed = False
         self._setup: Task | None = None
         self._adding = threading.Lock()
 
@@ -70,8 +71,9 @@ class Guesses:
 
     def _guess(self, name: Name) -> None:
         guess = self.timings.compiles[name]
-        match self.pool.run([Guess(name)], keeps_worker=True):
-            case [Crashed(cause)]:  # its callers would crash too
-                self.give_up(f"{guess.function} {guess.signature}: {cause}")
+        match [] if self._has_crashed else self.pool.run([Guess(name)], keeps_worker=True):
+            case [Crashed(cause)]:  # its callers would crash too; guesses that are under way may finish
+                self._has_crashed = True
+                self.failures.append(f"{guess.function} {guess.signature}: {cause}")
             case [Done(error)] if error:
                 self.failures.append(f"{guess.function} {guess.signature}: {error}")

@@ -121,9 +121,10 @@ class Attempt(OpenRequest):
         except Exception as error:
             if self.step is not None:  # the store has the error that compiling would raise
                 raise
-            hooks.hook_failed(
-                "events", self.request.package, faults.contain(error, origins.label(self.request.function))
-            )
+            place = "a compile"
+            with faults.tolerate(AttributeError):  # the fault may be that Numba keeps the function elsewhere
+                place = origins.label(self.request.function)
+            hooks.hook_failed("events", self.request.package, faults.contain(error, place))
         return self.result
 
     def keep(self, result: Any) -> None:
