@@ -26,7 +26,8 @@ def rename(name):
         tree = ast.parse(source)
         for node in ast.walk(tree):
             if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Load):
-                node.attr += "_renamed"
+                is_our_own = ast.unparse(node.value) == "process"  # jitwarm's state has an `add` too
+                node.attr += "" if is_our_own else "_renamed"
             elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "wrap":
                 for argument in filter(lambda each: getattr(each, "value", "") == name, node.args[1:2]):
                     argument.value = f"{name}_renamed"
