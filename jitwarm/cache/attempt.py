@@ -121,11 +121,13 @@ class Attempt(OpenRequest):
         except Exception as error:
             if self.step is not None:  # the store has the error that compiling would raise
                 raise
-            place = "a compile"
-            with faults.tolerate(AttributeError):  # the fault may be that Numba keeps the function elsewhere
-                place = origins.label(self.request.function)
-            hooks.hook_failed("events", self.request.package, faults.contain(error, place))
+            hooks.hook_failed("events", self.request.package, faults.contain(error, self._place_of_fault()))
         return self.result
+
+    def _place_of_fault(self) -> str:
+        with faults.tolerate(Exception):  # the fault may be that Numba keeps the function elsewhere
+            return origins.label(self.request.function)
+        return "a compile"
 
     def keep(self, result: Any) -> None:
         """The compile has succeeded."""
