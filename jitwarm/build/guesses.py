@@ -70,8 +70,10 @@ class Guesses:
         self.pool.close()
 
     def _guess(self, name: Name) -> None:
+        if self._has_crashed:
+            return
         guess = self.timings.compiles[name]
-        match [] if self._has_crashed else self.pool.run([Guess(name)], keeps_worker=True):
+        match self.pool.run([Guess(name)], keeps_worker=True):
             case [Crashed(cause)]:  # its callers would crash too; guesses that are under way may finish
                 self._has_crashed = True
                 self.failures.append(f"{guess.function} {guess.signature}: {cause}")

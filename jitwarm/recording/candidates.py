@@ -43,9 +43,10 @@ class Candidates:
         importing, program = _importing(request), fingerprints.program_of(request)
         modules = [importing, *(module for entry in (*named, *captured) for module in find.modules(entry))]
         heads = [capture.head_of(entry.capture or "") for entry in captured]
+        privacy = Privacy(request)
         return Seen(
-            Privacy(request).label(),
-            Privacy(request).signature(),
+            privacy.label(),
+            privacy.signature(),
             importing=importing,
             program=program.digest,
             ingredients=program.ingredients,

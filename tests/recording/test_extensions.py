@@ -3,11 +3,11 @@
 They hook into every compile, so install tests/extensions/requirements.txt into an environment of its own.
 """
 
-import importlib.util
 import shutil
 from pathlib import Path
 
 import pytest
+from support.library_programs import run_plainly
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "extensions").glob("*.py"))
 
@@ -16,15 +16,8 @@ PROGRAMS = sorted((Path(__file__).parents[1] / "extensions").glob("*.py"))
 @pytest.mark.libraries
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_the_three_commands(project, program):
-    if importlib.util.find_spec(library := program.stem.rpartition("_")[0]) is None:
-        pytest.skip(f"{library} is not installed")
-    # The programs stay as they are, so the passes are counted from outside.
-    project.write({"site/sitecustomize.py": "import probe"}, prelude="")
-    project.env["PYTHONPATH"] = f"{project.folder / 'site'}:{project.environment()['PYTHONPATH']}"
     project.env["PYTENSOR_FLAGS"] = f"base_compiledir={project.root / 'pytensor'}"
-    name = Path(shutil.copy(program, project.folder)).name
-    plain = project.python(name, env={"NUMBA_CACHE_DIR": project.root / "plain"}, timeout=1800)
-    assert plain.passes
+    name, plain = program.name, run_plainly(project, program)
     project.jitwarm("record", "--require-all", "-o", "m.yaml", name, timeout=1800)
     shutil.rmtree(project.store)
     shutil.rmtree(project.root / "numba-cache", ignore_errors=True)

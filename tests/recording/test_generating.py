@@ -3,11 +3,11 @@
 First install tests/generating/requirements.txt.
 """
 
-import importlib.util
 import shutil
 from pathlib import Path
 
 import pytest
+from support.library_programs import run_plainly
 
 PROGRAMS = sorted((Path(__file__).parents[1] / "generating").glob("*.py"))
 
@@ -16,14 +16,7 @@ PROGRAMS = sorted((Path(__file__).parents[1] / "generating").glob("*.py"))
 @pytest.mark.libraries
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_by_recipes_and_by_workload(project, program):
-    if importlib.util.find_spec(library := program.stem.rpartition("_")[0]) is None:
-        pytest.skip(f"{library} is not installed")
-    # The programs stay as they are, so the passes are counted from outside.
-    project.write({"site/sitecustomize.py": "import probe"}, prelude="")
-    project.env["PYTHONPATH"] = f"{project.folder / 'site'}:{project.environment()['PYTHONPATH']}"
-    name = Path(shutil.copy(program, project.folder)).name
-    plain = project.python(name, env={"NUMBA_CACHE_DIR": project.root / "plain"}, timeout=1800)
-    assert plain.passes
+    name, plain = program.name, run_plainly(project, program)
     for manifest, route in {"recipes.yaml": "--require-all", "workload.yaml": "--workload"}.items():
         project.jitwarm("record", route, "-o", manifest, name, timeout=1800)
         shutil.rmtree(project.store)
