@@ -20,7 +20,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 FILES = sorted((ROOT / "tests" / "data" / "cases").glob("*.yaml"))
 CASES = {f"{file.stem}-{name}": case for file in FILES for name, case in yaml.safe_load(file.read_text()).items()}
-SLOW_FILES = "extension-forms", "kinds-of-value", "recipes", "failures"
+SLOW_FILES = "extension-forms", "kinds-of-value", "recipes", "failures", "fleet"
 SLOW = [name for name, case in CASES.items() if "slow" in case or name.startswith(SLOW_FILES)]
 PRELUDE = "import probe\nimport numpy as np\nimport numba\nfrom numba import njit, prange\n"
 
