@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,7 @@ from jitwarm.build.workers.protocol import (
 )
 from jitwarm.build.workers.reporting import Reporter
 from jitwarm.core import compiling, events, faults
+from jitwarm.core.patches import Patches
 from jitwarm.manifest.model import Workload
 from jitwarm.manifest.resolve import find
 from jitwarm.manifest.resolve.at_import import SeenAtImport
@@ -43,6 +45,12 @@ if TYPE_CHECKING:
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
+def _log_to_stderr_only(logger: logging.Logger, record: logging.LogRecord) -> None:
+    """The program's log files and services must not hear a worker's imports. Its stderr may explain a crash."""
+    if logging.lastResort and record.levelno >= logging.lastResort.level:
+        logging.lastResort.handle(record)
+
+
 class StepRunner:
     def __init__(
         self,
@@ -54,6 +62,8 @@ class StepRunner:
         self._config, self._ask, self._give_up = config, ask, give_up
         self._usual_collections = gc.get_threshold()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        self._quiet_logging = Patches()
+        self._quiet_logging.set(logging.Logger, "callHandlers", _log_to_stderr_only)
         self._finder = find.Finder(config.manifest.paths, config.manifest.scripts)
         self._finder.add_paths()
         self._finder.rebuild_scripts()
@@ -143,5 +153,6 @@ class StepRunner:
         if self._config.mode == "resolve":
             return self._run_users_code(lambda: running.check(workload, self._finder))
         devices.use_real_gpu()
+        self._quiet_logging.restore()
         gc.set_threshold(*self._usual_collections)  # a program's garbage may hold large arrays
         return self._run_users_code(lambda: running.run(workload, self._finder, self._config, self._reporter))

@@ -607,3 +607,93 @@ library-with-a-warning-that-never-runs:
       REGION: europe-west
     shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: 'False'
+job-that-reports-through-an-imported-helper:
+  files:
+    job.py: |
+      from report import publish
+      @njit
+      def f(x): return x + 1
+      status = publish(f(1))
+    main.py: |
+      import job
+    report.py: |
+      import logging
+      logging.basicConfig(filename="job.log", level=logging.INFO)
+      def publish(r):
+          logging.info("WORK %s", r); return 0
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && grep -c WORK job.log
+    prints: '1'
+job-that-logs-at-top-level-with-a-later-kernel:
+  files:
+    job.py: |
+      import logging
+      logging.basicConfig(filename="job.log", level=logging.INFO)
+      @njit
+      def f(x): return x + 1
+      total = sum(range(5))
+      logging.info("WORK total %s", total)
+    main.py: |
+      import job; print(job.f(job.total))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && grep -c WORK job.log
+    prints: '1'
+job-in-a-method-with-a-later-kernel:
+  files:
+    job.py: |
+      import logging
+      logging.basicConfig(filename="job.log", level=logging.INFO)
+      @njit
+      def f(x): return x + 1
+      class Job:
+          def run(self):
+              logging.info("WORK done"); return 0
+      status = Job().run()
+    main.py: |
+      import job; print(job.f(2))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && grep -c WORK job.log
+    prints: '1'
+workload-keeps-its-logging:
+  files:
+    main.py: |
+      import logging
+      logging.basicConfig(filename="job.log", level=logging.INFO)
+      logging.info("WORK %s", njit(lambda: 1)())
+  steps:
+  - shell: jitwarm record --workload -o m.yaml main.py >&2 && jitwarm check --stored m.yaml >&2 && grep -c WORK job.log
+    prints: '2'
+unused-default-from-a-file:
+  files:
+    token.txt: SECRETfromfile
+    main.py: |
+      def make(token):
+          @njit
+          def f(x, token=token): return x + 1
+          return f
+      print(make(open("token.txt").read())(1, "given"))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && grep -rah "" m.*
+    says: [made_at_run_time]
+    never_says: [SECRETfromfile]
+two-stages-with-a-module-of-one-name:
+  files:
+    a/kern.py: |
+      @njit
+      def f(x): return x + 1
+    a/stage.py: |
+      import kern; print(kern.f(1))
+    b/kern.py: |
+      @njit
+      def f(x): return x * 5
+    b/stage.py: |
+      import kern; print(kern.f(1))
+    main.py: |
+      import subprocess, sys
+      for stage in "ab": subprocess.run([sys.executable, f"{stage}/stage.py"], check=True)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py
+    says: [another module under the name, made_at_run_time]
+    never_says: [has changed]
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: "2\n5"
