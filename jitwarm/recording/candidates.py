@@ -32,18 +32,17 @@ class Candidates:
         """Only a fresh process can tell whether a name will do, so there is a capture even where there is a name."""
         named: list[Entry] = []
         captured: list[Entry] = []
-        problem = ""
+        problem, privacy = "", Privacy(request)
         with tolerate(SignatureError):  # a capture can hold a type that has no spelling
-            named += naming.by_name(request)
+            named += naming.by_name(request, privacy=privacy)
         try:
-            self._capture(request, captured)
+            self._capture(request, privacy, captured)
         except JitwarmError as error:
             problem = str(error)
         self._judge_import()
         importing, program = _importing(request), fingerprints.program_of(request)
         modules = [importing, *(module for entry in (*named, *captured) for module in find.modules(entry))]
         heads = [capture.head_of(entry.capture or "") for entry in captured]
-        privacy = Privacy(request)
         return Seen(
             privacy.label(),
             privacy.signature(),
@@ -51,7 +50,7 @@ class Candidates:
             program=program.digest,
             ingredients=program.ingredients,
             settings=request.settings() if request.target == "cpu" else None,
-            named=tuple(each for each in named if not any(_is_generated(name, request) for name in find.modules(each))),
+            named=tuple(each for each in named if not _needs_generated_module(each, request)),
             captured=tuple(captured),
             problem=problem,
             paths=self._locate(modules, request),
@@ -60,9 +59,9 @@ class Candidates:
             ),
         )
 
-    def _capture(self, request: Request, captured: list[Entry]) -> None:
+    def _capture(self, request: Request, privacy: Privacy, captured: list[Entry]) -> None:
         """Add to `captured`, which keeps the shallower captures if a deeper one raises."""
-        if Privacy(request).hides_request():
+        if privacy.hides_request():
             raise SignatureError("its name or its signature holds text from the environment")
         text, objects = capturing.signature_of(request, max(Depth))
         digest = "" if objects or "__main__:" in text else fingerprints.callable_digest(request.owner)
@@ -70,7 +69,7 @@ class Candidates:
         if digest and digest == then:
             captured += (replace(entry, function=request.label, signatures=(Signature(text),)) for entry in entries)
             return
-        captured += capturing.captures_of(request, self._keep)
+        captured += capturing.captures_of(request, privacy, self._keep)
         self._captured[request.owner] = digest, captured
 
     def _judge_import(self) -> None:
@@ -100,8 +99,8 @@ def _namespace(module: str, request: Request) -> Namespace:
     return own if is_loaded else namespace_of(module)
 
 
-def _is_generated(module: str, request: Request) -> bool:
-    return module_kinds.kind_of(_namespace(module, request)) == "generated"
+def _needs_generated_module(entry: Entry, request: Request) -> bool:
+    return any(module_kinds.is_generated(_namespace(module, request)) for module in find.modules(entry))
 
 
 def _importing(request: Request) -> str:

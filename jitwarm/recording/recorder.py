@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jitwarm.build import timings
 from jitwarm.core import patterns, program, settings
@@ -138,23 +139,7 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
     everything = [each for each in reports if isinstance(each, Seen) and not (each.fails and how.has_failed)]
     compiles = _distinct((each for each in everything if not each.wants_literals), how.only, recording)
     found = choosing.try_out(compiles, {each for each in reports if isinstance(each, Script)}, listed, spool, path, how)
-    by_import: dict[str, list[str]] = {}
-    imports_by_key: dict[str, str] = {}
-    chosen: list[tuple[Seen, Entry]] = []
-    folders: set[str] = set()
-    for seen, choice in zip(compiles, map(_with_last_resort, compiles, found.choices), strict=True):
-        if choice.by_import:
-            by_import.setdefault(seen.importing, []).append(at_import.line_for(seen.function, seen.signature))
-            imports_by_key |= {seen.stored[0]: seen.importing} if seen.stored else {}
-        if choice.entry:
-            chosen.append((seen, dataclasses.replace(choice.entry, fails=seen.fails)))
-        if choice.by_import or (choice.entry and not choice.entry.made_at_run_time):
-            folders.update(seen.paths, seen.capture_paths if choice.entry in seen.captured else ())
-        recording.problems += [f"{seen.function} {seen.signature}: {choice.problem}"] if choice.problem else []
-        recording.notes += [f"{seen.function} {seen.signature}: {choice.advice}"] if choice.advice else []
-    # A recipe for a literal's signature implies the plain one that each call tries first. A name does not.
-    by_name = {entry.function for _, entry in chosen if entry.made_at_run_time}
-    chosen += [(each, _by_name(each)) for each in everything if each.wants_literals and each.function in by_name]
+    chosen, by_import, imports_by_key, folders = _coverage(recording, compiles, found.choices, everything)
     recording.imports = sorted(by_import)
     entries_by_key = _add_entries(recording, chosen, listed, found, spool)
     if how.replace:
@@ -184,6 +169,36 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
         recording.notes += _notes_on_old_entries(recording, listed, found, how.prune)
     for lines in (recording.problems, recording.notes):  # they quote the errors of the program's modules
         lines[:] = map(Environment().hidden_in, lines)
+
+
+class _Coverage(NamedTuple):
+    """How the manifest covers a run's compiles."""
+
+    entries: list[tuple[Seen, Entry]]
+    at_import: dict[str, list[str]]  # by module
+    imports_by_key: dict[str, str]
+    folders: set[str]  # those that the entries and imports need on `sys.path`
+
+
+def _coverage(recording: Recording, compiles: list[Seen], choices: list[Choice], everything: list[Seen]) -> _Coverage:
+    """Also tells `recording` of each compile's problem and advice."""
+    covered = _Coverage([], {}, {}, set())
+    for seen, choice in zip(compiles, map(_with_last_resort, compiles, choices), strict=True):
+        if choice.by_import:
+            covered.at_import.setdefault(seen.importing, []).append(at_import.line_for(seen.function, seen.signature))
+            covered.imports_by_key.update({seen.stored[0]: seen.importing} if seen.stored else {})
+        if choice.entry:
+            covered.entries.append((seen, dataclasses.replace(choice.entry, fails=seen.fails)))
+        if choice.by_import or (choice.entry and not choice.entry.made_at_run_time):
+            covered.folders.update(seen.paths, seen.capture_paths if choice.entry in seen.captured else ())
+        recording.problems += [f"{seen.function} {seen.signature}: {choice.problem}"] if choice.problem else []
+        recording.notes += [f"{seen.function} {seen.signature}: {choice.advice}"] if choice.advice else []
+    # A recipe for a literal's signature implies the plain one that each call tries first. A name does not.
+    by_name = {entry.function for _, entry in covered.entries if entry.made_at_run_time}
+    covered.entries.extend(
+        (each, _by_name(each)) for each in everything if each.wants_literals and each.function in by_name
+    )
+    return covered
 
 
 def _with_last_resort(seen: Seen, choice: Choice) -> Choice:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from urllib.parse import unquote
 
 from jitwarm.build import workloads
 from jitwarm.core import program, settings
@@ -20,22 +18,15 @@ from jitwarm.recording.seen import Seen
 from jitwarm.recording.spool import Spool
 from jitwarm.store.disk import Store
 
-_URL_WITH_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{6,})@")
-
 
 def for_command(command: Sequence[str]) -> Workload:
     """Where an argument holds the value of a variable, such as a token, the workload has that variable's name."""
     start = 2 if command[0] == "-m" else 1
     named = command[:start] if command[0] in program.NO_FILE else [os.path.relpath(command[0]).replace(os.sep, "/")]
-    arguments, variables = list(command[start:]), []
-    telling = Environment().telling
-    for name, value in telling:
-        if name.isidentifier() and any(value in each for each in arguments):
-            arguments = [each.replace(value, f"${{{name}}}") for each in arguments]
-            variables.append(name)
-    for name, value in telling:
-        url = _URL_WITH_PASSWORD.search(value)
-        if url and any(unquote(url[1]) == unquote(each).rpartition("=")[2] for each in arguments):
+    environment = Environment()
+    arguments, variables = environment.named_in(command[start:])
+    for argument in arguments:
+        if name := environment.url_with_password(argument.rpartition("=")[2]):
             raise JitwarmError(
                 f"an argument holds the password in ${name}, which would be written to the manifest; "
                 "put the password in a variable of its own as well, and the manifest will name that variable"

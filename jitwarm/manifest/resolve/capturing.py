@@ -23,7 +23,7 @@ Keep = Callable[[str, bytes], str]
 """Saves a file, given a name for it and its content, and returns its path."""
 
 
-def captures_of(request: Request, keep: Keep) -> Iterator[Entry]:
+def captures_of(request: Request, privacy: Privacy, keep: Keep) -> Iterator[Entry]:
     """Entries with ever deeper copies. Raises `CaptureError` or `SignatureError` at one that cannot be made."""
     thing, worthwhile = _listed_callable(request), {Depth.NAMELESS}
     for depth in Depth:
@@ -35,7 +35,7 @@ def captures_of(request: Request, keep: Keep) -> Iterator[Entry]:
         if depth is Depth.NAMELESS and not objects and thing is request.owner and copying.lasting_name(thing):
             worthwhile.add(Depth.JITTED)  # this copy would hold nothing but the name
             continue
-        copy = copying.copy(thing, objects, Privacy(request), deep=depth)
+        copy = copying.copy(thing, objects, privacy, deep=depth)
         worthwhile |= copy.deeper
         if copy.functions or objects:
             yield from _entry(request, text, copy, keep)
@@ -102,7 +102,7 @@ def _is_written_out(function: FunctionType) -> bool:
         os.path.basename(each).partition(".")[0]
         for each in (file_of(function.__globals__), function.__code__.co_filename)
     )
-    return len(set(stems)) == 1 and module_kinds.kind_of(function.__globals__) != "generated"
+    return len(set(stems)) == 1 and not module_kinds.is_generated(function.__globals__)
 
 
 def _source_files(request: Request, functions: Iterable[FunctionType]) -> set[tuple[str, str]]:
@@ -114,7 +114,7 @@ def _source_files(request: Request, functions: Iterable[FunctionType]) -> set[tu
             namespaces.append(function.__globals__)
         else:  # the module that generated it is most likely the one that is calling it
             namespaces += [namespace_of(function.__module__), _calling_module()]
-    lasting = [each for each in namespaces if each and module_kinds.kind_of(each) != "generated"]
+    lasting = [each for each in namespaces if each and not module_kinds.is_generated(each)]
     return {(each["__name__"], file_of(each)) for each in lasting if each["__name__"] not in MAIN_MODULES}
 
 

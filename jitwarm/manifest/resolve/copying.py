@@ -26,8 +26,9 @@ from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 from jitwarm.fingerprint.walk import ABSENT, cell_contents
 from jitwarm.linking import loops
 from jitwarm.manifest.resolve import arrays, builders, c_functions, capture, module_kinds
+from jitwarm.manifest.resolve.module_kinds import namespace_of
 from jitwarm.manifest.resolve.nested import nested_name
-from jitwarm.manifest.resolve.privacy import Privacy
+from jitwarm.manifest.resolve.privacy import Privacy, defaults_of
 from jitwarm.signature.names import importable_name
 from jitwarm.signature.spell import spell
 
@@ -75,11 +76,7 @@ def copy(thing: object, objects: list[object], privacy: Privacy | None, *, deep:
 def lasting_name(thing: object) -> str | None:
     """Its importable name, unless that leads into a module which the program has generated."""
     name = importable_name(thing)
-    return name if name and not _is_generated(name.partition(":")[0]) else None
-
-
-def _is_generated(module: str) -> bool:
-    return module_kinds.kind_of(module_kinds.namespace_of(module)) == "generated"
+    return name if name and not module_kinds.is_generated(namespace_of(name.partition(":")[0])) else None
 
 
 def captured_name(thing: object, objects: list[object]) -> str:
@@ -254,13 +251,14 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             return
         label, live = origins.label(function), self._live.get(function, ())
         unneeded = {f"the {kind} {chain[0]} of {label}" for chain in live for kind in ("global", "closure variable")}
-        home = module_kinds.namespace_of(function.__module__)
-        library = function.__module__.partition(".")[0] if module_kinds.is_installed(home) else ""
-        defaults = function.__defaults__, list((function.__kwdefaults__ or {}).values())
-        values = [*_variables(function, namespace, cells), (f"a default of {label}", defaults)]
+        library = function.__module__.partition(".")[0] if module_kinds.is_from_a_library(function) else ""
+        values = list(_variables(function, namespace, cells))
         for place, value in (*values, (f"an attribute of {label}", attributes)):
             if objection := self.privacy.objection(value, is_needed=place not in unneeded, library=library):
                 raise CaptureError(f"{place} {objection}")
+        if objection := self.privacy.objection_to_defaults(function, library=library):
+            raise CaptureError(f"a default of {label} {objection}")
+        values.append((f"a default of {label}", defaults_of(function)))
         self.held_data += [place for place, value in values if self.privacy.is_data(value)]
         if objection := self.privacy.objection([code.co_consts for code in nested_code(function.__code__)]):
             raise CaptureError(f"the generated code of {label} {objection}")
@@ -343,11 +341,9 @@ class _Attributes:
 def _is_own_extension_code(thing: object) -> bool:
     """Whether it is the program's own function, intrinsic or jitclass, and a copy can have all its registrations."""
     if isinstance(thing, JitClassType):
-        return not module_kinds.is_installed(module_kinds.namespace_of(thing.__base__.__module__))
+        return not module_kinds.is_from_a_library(thing.__base__)
     function = thing._defn if isinstance(thing, _Intrinsic) else thing
-    if not isinstance(function, FunctionType) or module_kinds.is_installed(
-        module_kinds.namespace_of(function.__module__)
-    ):
+    if not isinstance(function, FunctionType) or module_kinds.is_from_a_library(function):
         return False
     return all(each.template for each in extensions.index.attached(function))
 
@@ -362,7 +358,7 @@ def _hides_state(part: object) -> bool:
 
 def _is_numbas_closure(function: FunctionType) -> bool:
     """A hook on one of Numba's functions is a closure too, but it stands under that function's name."""
-    is_named = module_kinds.namespace_of(function.__module__).get(function.__qualname__) is function
+    is_named = namespace_of(function.__module__).get(function.__qualname__) is function
     return not is_named and bool(nested_name(function))
 
 

@@ -51,6 +51,10 @@ def is_installed(namespace: Namespace) -> bool:
     return in_site or file.startswith(sysconfig.get_path("stdlib") + os.sep)
 
 
+def is_from_a_library(function_or_class: object) -> bool:
+    return is_installed(namespace_of(function_or_class.__module__))
+
+
 def is_of_the_project(namespace: Namespace) -> bool:
     """A package that runs with `python -m` is the project, although it may be installed."""
     package = str(namespace.get("__name__")).partition(".")[0]
@@ -83,6 +87,10 @@ def kind_of(namespace: Namespace) -> Kind:
     folders = os.getcwd(), os.path.dirname(file_of(namespace_of("__main__")))
     is_near = any(os.path.abspath(file).startswith(folder + os.sep) for folder in folders if folder)
     return "loaded by path" if is_name_free and is_near and os.path.isfile(file) else "generated"
+
+
+def is_generated(namespace: Namespace) -> bool:
+    return kind_of(namespace) == "generated"
 
 
 def search_folder(namespace: Namespace) -> str | None:

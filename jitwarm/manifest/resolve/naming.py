@@ -37,10 +37,10 @@ def signature_text(request: Request, name: NameOf, *, with_return_type: bool = F
     return text
 
 
-def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
+def by_name(request: Request, manifest: str = "", privacy: Privacy | None = None) -> Iterator[Entry]:
     """Entries that may lead to this request, plainest first. Only a fresh process can tell whether one does."""
-    signatures = (Signature(signature_text(request, name_of)),)
-    for entry in () if Privacy(request).hides_request() else _entries(request):
+    signatures, privacy = (Signature(signature_text(request, name_of)),), privacy or Privacy(request)
+    for entry in () if privacy.hides_request() else _entries(request, privacy):
         entry = replace(entry, signatures=signatures, file=manifest)
         if "__main__" not in find.modules(entry):
             yield entry
@@ -48,7 +48,7 @@ def by_name(request: Request, manifest: str = "") -> Iterator[Entry]:
             yield replace(entry, script=script)
 
 
-def _entries(request: Request) -> Iterator[Entry]:
+def _entries(request: Request, privacy: Privacy) -> Iterator[Entry]:
     if request.kind == "block":  # it has the name of the function that it was lifted out of
         return
     if name := importable_name(request.owner):
@@ -62,7 +62,7 @@ def _entries(request: Request) -> Iterator[Entry]:
         yield Entry(request.label)
     if is_jit:
         try:
-            yield from _rebuilt(request, plain)
+            yield from _rebuilt(request, plain, privacy)
         except (JitwarmError, ValueError) as error:
             faults.expected(error)
 
@@ -73,8 +73,8 @@ def _names_a_jitted_function(name: str) -> bool:
     return registry.backend_for(getattr(sys.modules.get(module), "__dict__", {}).get(qualname)) is not None
 
 
-def _rebuilt(request: Request, plain: str | None) -> Iterator[Entry]:
-    function, privacy = request.function, Privacy(request)
+def _rebuilt(request: Request, plain: str | None, privacy: Privacy) -> Iterator[Entry]:
+    function = request.function
     options = {name: values.encode(value, name_of) for name, value in request.options().items()}
     if options.get("nopython"):
         del options["nopython"]
@@ -85,7 +85,7 @@ def _rebuilt(request: Request, plain: str | None) -> Iterator[Entry]:
         given = {name: cell.cell_contents for name, cell in cells.items() if cell.cell_contents is not request.owner}
         live = {chain[0] for chain in live_reads.of(function, everything=bool(options.get("forceobj")))}
         objections = (privacy.objection(value, is_needed=name not in live) for name, value in given.items())
-        if any(objections) or privacy.objection(function.__defaults__):
+        if any(objections) or privacy.objection_to_defaults(function):
             return
         closure = {name: values.encode(value, name_of) for name, value in given.items()}
         defaults = tuple(values.encode(value, name_of) for value in function.__defaults__ or ())

@@ -19,6 +19,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.core.types import Omitted
 
 from jitwarm.core import origins, program
 from jitwarm.core.digests import text_digest
@@ -66,6 +67,11 @@ class Privacy:
             if (is_secret or not is_used) and not self._is_in_source(text):
                 return _FROM_THE_ENVIRONMENT if is_secret else _NOT_NEEDED
         return ""
+
+    def objection_to_defaults(self, function: FunctionType, *, library: str = "") -> str:
+        """The compile does not use its own function's defaults if the call gave every argument."""
+        omits = function is not self._request.function or any(isinstance(each, Omitted) for each in self._request.args)
+        return self.objection(defaults_of(function), is_needed=omits, library=library)
 
     def is_data(self, value: object) -> bool:
         """Whether `value` holds an array, or text that is not in the source."""
@@ -148,6 +154,10 @@ class Privacy:
 
     def _is_named(self, name: object) -> bool:
         return not isinstance(name, str) or name in self._names
+
+
+def defaults_of(function: FunctionType) -> list[object]:
+    return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
 def _is_global_function(value: object) -> bool:

@@ -66,9 +66,10 @@ def check_rebuildable(path: str, name: str) -> None:
 
 def does_work(path: str, *, calls_jitted_code: bool) -> bool:
     """Whether the import of this file, which has compiled a function, does a job's work."""
-    script = _main_script(path)
-    effects = script.effects
-    statements = [each.node for each in script.statements if not any(map(is_main_guard, each.inside))]
+    module = ModuleType("imported")
+    module.__file__ = path
+    script = Script(module)
+    effects, statements = script.effects, [each.node for each in script.statements]
     nodes = [node for each in statements if not isinstance(each, (*DEFINITIONS, ast.With)) for node in executed(each)]
     calls = [node for node in nodes if isinstance(node, ast.Call) and effects.objection(node)]
     own_calls = [call for call in calls if mentioned([call]) & effects.own]

@@ -7,12 +7,13 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
 from jitwarm.manifest.resolve import module_kinds
 
 _SHORTEST_PART = 6  # a shorter text may be a part of another by chance
+_URL_WITH_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{6,})@")
 _WORD = re.compile(r"[a-z_]{1,12}\d{0,3}")
 
 
@@ -24,10 +25,10 @@ class Environment:
         self._values = {value.casefold() for _, value in variables if value}
         longest_first = sorted(set(variables), key=lambda each: (-len(each[1]), each))
         # Those whose values would not turn up by chance, as a module's name or the working folder might.
-        self.telling = [each for each in longest_first if _is_telling(each[1])]
-        texts = [value for _, value in self.telling if not _names_files(value)]  # a part of a path tells nothing
+        self._telling = [each for each in longest_first if _is_telling(each[1])]
+        texts = [value for _, value in self._telling if not _names_files(value)]  # a part of a path tells nothing
         self._parts = {form.casefold() for value in texts for form in (value, unquote(value))}  # as in a URL
-        self._wholes = self._parts | {value.casefold() for _, value in self.telling}
+        self._wholes = self._parts | {value.casefold() for _, value in self._telling}
 
     def has(self, text: str | bytes) -> bool:
         """Whether this text is a variable's value, holds one, or is a part of one."""
@@ -37,7 +38,21 @@ class Environment:
 
     def distinctive(self) -> Iterable[tuple[str, str]]:
         """Without paths and the likes of "float32" and "default", which any pickle or message may hold."""
-        return ((name, value) for name, value in self.telling if not (_WORD.fullmatch(value) or _names_files(value)))
+        return ((name, value) for name, value in self._telling if not (_WORD.fullmatch(value) or _names_files(value)))
+
+    def named_in(self, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+        """A command's arguments with `${NAME}` in place of each variable's value, and the names that this took."""
+        arguments, names = list(arguments), []
+        for name, value in self._telling:
+            if name.isidentifier() and any(value in each for each in arguments):
+                arguments = [each.replace(value, f"${{{name}}}") for each in arguments]
+                names.append(name)
+        return arguments, names
+
+    def url_with_password(self, text: str) -> str | None:
+        """The name of a variable that holds a URL whose password is `text`."""
+        urls = ((name, _URL_WITH_PASSWORD.search(value)) for name, value in self._telling)
+        return next((name for name, url in urls if url and unquote(url[1]) == unquote(text)), None)
 
     def hidden_in(self, message: str) -> str:
         """The message, with the name of each variable in place of its value."""
