@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from jitwarm.core import redaction
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.reasons import Reason
 
@@ -30,13 +31,20 @@ class Lack(NamedTuple):
 
 def short_cause(error: BaseException) -> str:
     """An error in a line or two. Numba's own text runs to pages."""
-    text = _COLOUR.sub("", str(error)).strip()
+    text = without_secrets(_COLOUR.sub("", str(error)).strip())
     if isinstance(error, JitwarmError):
         return text
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
     cause = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1]).replace(">>> ", "")[:300]
     place = f" (at {found[1]}:{found[2]})" if (found := _PLACE.search(text)) else ""
     return f"{type(error).__name__}: {cause}{place}" if cause else type(error).__name__
+
+
+def without_secrets(message: str) -> str:
+    """For the program's own words, which a build prints and keeps in the store."""
+    from jitwarm.manifest.resolve.variables import Environment
+
+    return Environment().hidden_in(redaction.of_message(message))
 
 
 def lack_of(reasons: Iterable[Reason], unstorable: str) -> Lack:

@@ -6,7 +6,7 @@ import logging
 import re
 from collections import Counter
 
-from jitwarm.core import faults
+from jitwarm.core import faults, redaction
 from jitwarm.core.entry import StoreEntry
 from jitwarm.core.notes import Notes, Provenance
 from jitwarm.core.protocols import CompileResult
@@ -48,7 +48,8 @@ def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
     stored, fresh = comparable.instructions(bitcode_of(entry.blobs)), comparable.instructions(_bitcode(result))
     if stored != fresh:
         sides = ("stored", stored - fresh), ("fresh ", fresh - stored)
-        lines = [f"\n  {side}: {line[:150]}" for side, only in sides for line in _telling_first(only)[:_LINES_SHOWN]]
+        shown = ((side, line) for side, only in sides for line in _telling_first(only)[:_LINES_SHOWN])
+        lines = [f"\n  {side}: {redaction.of_type(line)[:150]}" for side, line in shown]
         text = printable(f"the entry for {request.label}{request.signature} differs from a compile:{''.join(lines)}")
         faults.seen.mismatches.append(text)
         logging.getLogger("jitwarm").warning("%s [verify-mismatch]", text)

@@ -8,8 +8,3 @@ import hashlib
 def digest(*parts: object) -> str:
     """32 hex digits for values whose `repr` is the same in every process."""
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
-
-
-def text_digest(text: str) -> str:
-    """It stands for a name or a signature that must not be written down. A digest stands for itself."""
-    return text if text.startswith("#") else f"#{digest(text)[:16]}"

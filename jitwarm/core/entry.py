@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from typing import NamedTuple, TypedDict
 
-from jitwarm.core.digests import text_digest
+from jitwarm.core.redaction import name_digest
 
 Pair = tuple[str, str]
 """An entry's key and its variant, which together name it."""
@@ -42,7 +42,7 @@ class EntryMeta(TypedDict, total=False):
 
 def history_topic(function: str, signature: str) -> str:
     """Under this, the store remembers a signature's latest entries. They can then be found without their key."""
-    return f"entries of {text_digest(function)}{text_digest(signature)}"
+    return f"entries of {name_digest(function)}{name_digest(signature)}"
 
 
 def compress(data: bytes) -> bytes:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
 TOOLCHAIN = frozenset({"numba", "numpy", "llvmlite", "numba_cuda_mlir", "jitwarm"})
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 
+Namespace = Mapping[str, Any]
+"""The globals of a module, which need not be in `sys.modules`."""
 
 lazy_modules: set[str] = set()
 """Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
@@ -88,6 +91,29 @@ def namespace(module: object) -> dict[str, Any]:
     """A module's attributes, read past `__getattribute__`, with which a lazy module would load itself."""
     names: dict[str, Any] = object.__getattribute__(module, "__dict__")
     return names
+
+
+def namespace_of(module: str) -> Namespace:
+    found = sys.modules.get(module)
+    return namespace(found) if issubclass(type(found), ModuleType) else {}
+
+
+def file_of(names: Namespace) -> str:
+    return file if isinstance(file := names.get("__file__"), str) else ""
+
+
+def is_installed(names: Namespace) -> bool:
+    """Whether a module belongs to an installed library or to Python."""
+    file = file_of(names)
+    in_site = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
+    return in_site or file.startswith(_STANDARD_FOLDER + os.sep)
+
+
+def is_of_the_project(names: Namespace) -> bool:
+    """A package that runs with `python -m` is the project, although it may be installed."""
+    package = str(names.get("__name__")).partition(".")[0]
+    is_running = package == str(namespace_of("__main__").get("__package__")).partition(".")[0]
+    return bool(file_of(names)) and (is_running or not is_installed(names))
 
 
 def module_name(name: str | None) -> str:

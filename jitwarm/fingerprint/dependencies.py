@@ -23,6 +23,7 @@ from numba.core.typing.typeof import Purpose, typeof
 
 from jitwarm.core import faults, origins
 from jitwarm.core.compiling import thread
+from jitwarm.core.digests import digest
 from jitwarm.core.graph import Node
 from jitwarm.core.notes import Dependency
 from jitwarm.core.state import Part, process
@@ -199,6 +200,38 @@ class CachedCall(Dependency):
     def read(self, reader: Reader, node: Node) -> None:
         node.label, node.runs_at_compile_time = origins.label(self.function), True
         reader.fact(node, "result", self.function(*self.args, **dict(self.keywords)), True)
+
+    @property
+    def arguments_digest(self) -> str:
+        return digest(self.args, self.keywords)
+
+    def without_data(self) -> Dependency:
+        """An entry must not keep an argument such as a token."""
+        from jitwarm.core import source_text
+
+        texts = _texts((self.args, tuple(value for _, value in self.keywords)))
+        return self if all(map(source_text.has, texts)) else EarlierCachedCall(self.function, self.arguments_digest)
+
+
+def _texts(value: object) -> list[str | bytes]:
+    if isinstance(value, tuple | frozenset):
+        return [text for each in value for text in _texts(each)]
+    return [value] if isinstance(value, str | bytes) else []
+
+
+@dataclass(frozen=True)
+class EarlierCachedCall(Dependency):
+    """A `CachedCall` that is known only by a digest, so the program must have made it before a load."""
+
+    function: Any
+    arguments_digest: str
+
+    def read(self, reader: Reader, node: Node) -> None:
+        node.label = origins.label(self.function)
+        for call in CachedCall.all_of(self.function):
+            if call.arguments_digest == self.arguments_digest:
+                return call.read(reader, node)
+        node.facts["result"] = "not cached"
 
 
 @dataclass(frozen=True)

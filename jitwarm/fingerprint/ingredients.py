@@ -14,8 +14,7 @@ Ingredients = dict[str, dict[str, str]]  # by function or class, then by fact
 SETTINGS = "settings"
 _LONGEST_SHOWN = 60
 _HIDDEN = "#"
-_VALUES = "global ", "closure variable ", "attribute ", "defaults", "signature"  # text in these may be a secret
-_TEXT = re.compile(r"""['"]|\b(?:str|bytes)_\(""")
+_TEXT = re.compile(r"""['"]|\b(?:str_|bytes_|void|record)\(""")  # in a value, where it may be a secret
 
 
 def ingredients(nodes: Iterable[Node]) -> Ingredients:
@@ -25,7 +24,8 @@ def ingredients(nodes: Iterable[Node]) -> Ingredients:
         for name, text in node.facts.items():
             if name in facts and facts[name] != text:  # closures share one name
                 text = _HIDDEN + digest(facts[name], text)
-            is_data = name.startswith(_VALUES) and _TEXT.search(text)
+            is_setting = name.startswith("option") or (node.label == SETTINGS and not node.needs_proof)
+            is_data = not is_setting and _TEXT.search(text)
             is_hidden = is_data or len(text) > _LONGEST_SHOWN or name in ("code", "replay")
             facts[name] = _HIDDEN + digest(text) if is_hidden else text
     return found

@@ -96,7 +96,7 @@ class Proof:
     def _dependencies_of(self, node: Node) -> list[Dependency]:
         found: list[Dependency] = [ModuleAttribute(module, chain, True) for module, chain in node.lazy_reads]
         if type(node.subject) is CachedFunction:
-            found += CachedCall.all_of(node.subject)
+            found += (call.without_data() for call in CachedCall.all_of(node.subject))
         if node.runs_at_compile_time and (function := node.function) and not origins.is_toolchain(function):
             found.append(Globals.of(function, runs_at_compile_time=True))
             package, code = function.__globals__.get("__package__"), reads(function.__code__)

@@ -21,7 +21,7 @@ from jitwarm.core.errors import JitwarmError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Flags, Request
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, capturing, copying, listing, module_kinds, naming
+from jitwarm.manifest.resolve import capture, capturing, copying, listing, naming
 from jitwarm.manifest.resolve.find import Finder, main_script
 from jitwarm.numba_api import flags
 from jitwarm.targets.cpu import jit
@@ -98,8 +98,8 @@ def pack(request: Request, found: Lookup) -> Parcel:
         except JitwarmError as error:
             problems.append(str(error))
     # Importing a library is harmless, and warms it for good. Importing the program's own module would run it again.
-    home = module_kinds.namespace_of(origins.home(request.function) or "")
-    is_library = request.is_numbas_own or module_kinds.is_installed(home)
+    home = origins.namespace_of(origins.home(request.function) or "")
+    is_library = request.is_numbas_own or origins.is_installed(home)
     ways = [*named, *copies] if is_library else [*reversed(copies), *named]
     problem = problems[-1] if problems else "" if ways else "it has no name, and cannot be copied"
     callees = tuple(_callees(request, found))

@@ -21,7 +21,7 @@ from numba.core.registry import cpu_target
 from numba.core.serialize import NumbaPickler
 from numba.core.types.abstract import _type_reconstructor
 
-from jitwarm.core import addresses, faults, origins, registry
+from jitwarm.core import addresses, faults, origins, redaction, registry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Reference, Request, Types
@@ -286,11 +286,12 @@ _plain: dict[int, bytes | None] = {}
 
 
 def plain_pickle(numba_type: Any) -> bytes | None:
-    """The pickle of a type that names no object of the user's."""
+    """The pickle of a type that names no object of the user's, and has no literal that is data."""
     if not isinstance(numba_type, types.Type):  # the index of a `static_getitem`
         return _pickle_if_plain(numba_type)
     if numba_type._code not in _plain:
-        _plain[numba_type._code] = _pickle_if_plain(numba_type)
+        has_data = "Literal[str]" in (name := numba_type.name) and redaction.of_message(name) != name
+        _plain[numba_type._code] = None if has_data else _pickle_if_plain(numba_type)
     return _plain[numba_type._code]
 
 

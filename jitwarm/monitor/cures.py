@@ -19,6 +19,7 @@ from jitwarm.core.request import Request
 from jitwarm.manifest import loader, values, writer
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import naming, script
+from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.signature import syntax
 from jitwarm.store import last_build
@@ -75,7 +76,7 @@ def _manifest_lines(request: Request, planned: PlannedCompiles | None) -> str:
     """Lines that load, that plan this request, and that a new process can resolve. Empty if there are none."""
     file = planned.file if planned else ""
     try:
-        for entry in naming.by_name(request, file):
+        for entry in naming.by_name(request, file, Privacy(request, for_a_message=True)):
             lines = writer.snippet(entry)
             trial = PlannedCompiles(loader.load_text(f"functions:\n{lines}\n", file or "manifest.yaml"))
             paths = (planned or trial).manifest.paths

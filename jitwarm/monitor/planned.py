@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import faults, origins
 from jitwarm.core.compiling import thread
-from jitwarm.core.digests import text_digest
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import Reason
+from jitwarm.core.redaction import name_digest
 from jitwarm.core.request import Request
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find, listing
@@ -59,7 +59,7 @@ class PlannedCompiles:
 
     def add_names(self, names: Iterable[Name]) -> None:
         """Plan whatever has one of these names and signatures."""
-        self._by_name_alone.update((text_digest(function), text_digest(text)) for function, text in names)
+        self._by_name_alone.update((name_digest(function), name_digest(text)) for function, text in names)
 
     @property
     def file(self) -> str:
@@ -114,7 +114,7 @@ class PlannedCompiles:
 
     def plans(self, request: Request, *, is_stored: bool = False) -> bool:
         name = request.label, request.signature
-        if self._by_name_alone and tuple(map(text_digest, name)) in self._by_name_alone:
+        if self._by_name_alone and tuple(map(name_digest, name)) in self._by_name_alone:
             return True
         importing = itertools.takewhile(lambda module: module not in self.scripts, modules_being_imported())
         if not self.modules.isdisjoint(importing):

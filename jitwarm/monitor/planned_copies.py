@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from jitwarm.core import redaction
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Request
 from jitwarm.manifest import values
@@ -48,4 +49,4 @@ def _has_signature(request: Request, entry: Entry, text: str, finder: find.Finde
 
 
 def _compact(signature: str) -> str:
-    return "".join(signature.split()).replace(",)", ")")
+    return "".join(redaction.comparable(signature).split()).replace(",)", ")")

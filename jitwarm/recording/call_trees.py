@@ -52,9 +52,8 @@ class CallTrees:
         if request is None or request.target != "cpu" or made.entry is None or not (top or entry):
             self._described[key] = callees
             return _Share(seconds, callees)
-        privacy = Privacy(request)
-        flags = None if top else made.flags
-        tree.compiles.append(Timed(key, privacy.label(), privacy.signature(), seconds, callees, entry, flags))
+        flags, label = None if top else made.flags, Privacy(request).label()
+        tree.compiles.append(Timed(key, label, request.signature, seconds, callees, entry, flags))
         self._described[key] = frozenset([key])
         return _Share(0, self._described[key])
 

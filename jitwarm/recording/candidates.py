@@ -7,15 +7,16 @@ import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from jitwarm.core import origins
 from jitwarm.core.errors import JitwarmError, ResolveError, SignatureError
 from jitwarm.core.events import Event
 from jitwarm.core.faults import tolerate
 from jitwarm.core.importing import modules_being_imported
+from jitwarm.core.origins import Namespace, namespace_of
 from jitwarm.core.request import Request
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import capture, capturing, find, fingerprints, module_kinds, naming, script
 from jitwarm.manifest.resolve.copying import Depth
-from jitwarm.manifest.resolve.module_kinds import Namespace, namespace_of
 from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.recording import side_effects
 from jitwarm.recording.seen import Script, Seen
@@ -45,7 +46,7 @@ class Candidates:
         heads = [capture.head_of(entry.capture or "") for entry in captured]
         return Seen(
             privacy.label(),
-            privacy.signature(),
+            event.signature,
             importing=importing,
             program=program.digest,
             ingredients=program.ingredients,
@@ -110,4 +111,4 @@ def _importing(request: Request) -> str:
         return ""
     package = request.label.partition(":")[0].partition(".")[0]
     is_related = package in (name.partition(".")[0] for name in modules)
-    return modules[0] if is_related or not module_kinds.is_of_the_project(namespace) else ""
+    return modules[0] if is_related or not origins.is_of_the_project(namespace) else ""

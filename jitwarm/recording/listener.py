@@ -10,12 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from jitwarm.core import faults
+from jitwarm.core import faults, source_text
 from jitwarm.core.compiling import predecessors
-from jitwarm.core.digests import text_digest
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
-from jitwarm.manifest.resolve import module_kinds
 from jitwarm.monitor import hub
 from jitwarm.recording import side_effects
 from jitwarm.recording.seen import CallTree, Remark, Script, Seen
@@ -44,7 +42,7 @@ class Listener(Subscriber):
         self._started: weakref.WeakKeyDictionary[Event, Seen] = weakref.WeakKeyDictionary()
         self._wants_recipes = self._is_recording() and not spool.is_for_workload
         if self._wants_recipes:
-            module_kinds.start.time, module_kinds.start.environment = spool.started, spool.environment
+            source_text.start.time, source_text.start.environment = spool.started, spool.environment
         side_effects.watch(self.note)
 
     def note(self, found: Script | Remark) -> None:
@@ -106,4 +104,4 @@ class Listener(Subscriber):
         except Exception as error:
             faults.unexpected(error)
             logging.getLogger("jitwarm").warning("cannot record %s: %r [record-fault]", event.function, error)
-            return Seen(event.function, text_digest(event.signature), problem=f"the recorder failed on it ({error!r})")
+            return Seen(event.function, event.signature, problem=f"the recorder failed on it ({error!r})")

@@ -9,10 +9,9 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from jitwarm.core import settings
+from jitwarm.core import origins, settings
 from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
-from jitwarm.manifest.resolve import module_kinds
 from jitwarm.recording.seen import Remark, Script
 from jitwarm.signature.names import MAIN_MODULES
 
@@ -105,6 +104,6 @@ def innermost_import() -> tuple[Script | None, list[FrameType]]:
         callees.append(frame)
         frame = frame.f_back
     namespace = frame.f_globals if frame else {}
-    if namespace.get("__name__") in MAIN_MODULES or not module_kinds.is_of_the_project(namespace):
+    if namespace.get("__name__") in MAIN_MODULES or not origins.is_of_the_project(namespace):
         return None, callees
     return Script(namespace["__name__"], os.path.abspath(namespace["__file__"])), callees

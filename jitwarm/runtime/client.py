@@ -117,7 +117,7 @@ class WarmClient:
                 except (JitwarmError, Skipped) as error:
                     cause = devices.as_lack_of_gpu(error) or error
                     outcome: Outcome = "skipped" if isinstance(cause, Skipped) else "failed"
-                    results.append(Result(named.name, "", outcome, named.where, str(cause)))
+                    results.append(Result(named.name, "", outcome, named.where, short_cause(cause)))
             results += [self._imported(event, named) for event in seen if event.is_answered]
         return results
 

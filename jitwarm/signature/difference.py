@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
+from jitwarm.core import redaction
 from jitwarm.core.reasons import Reason, joined
 from jitwarm.signature.spell import describe_type
 
@@ -106,7 +107,8 @@ def _whole(subject: str, given: types.Type, wanted: types.Type) -> _Difference:
         cure = f"Pass {subject} explicitly, as {want}"
         return _Difference("omitted-default", subject, "left out, which is a type of its own", want, cure)
     if _either(types.Literal, given, wanted) and _same_kind_of_value(given, wanted):
-        cure = f"Pass {wanted.literal_value!r} as {subject}" if _both(types.Literal, given, wanted) else ""
+        value = repr(wanted.literal_value) if _both(types.Literal, given, wanted) else ""
+        cure = f"Pass {value} as {subject}" if value and redaction.of_type(value) == value else ""
         return _Difference("literal", subject, _constant(given), _constant(wanted), cure)
     if _both(types.Number | types.Boolean, given, wanted):
         cure = f"Pass {_numpy_name(wanted)}({subject})"
@@ -149,7 +151,9 @@ def _same_kind_of_value(given: types.Type, wanted: types.Type) -> bool:
 
 
 def _constant(t: types.Type) -> str:
-    return f"the constant {t.literal_value!r}" if isinstance(t, types.Literal) else f"any {describe_type(t)}"
+    if isinstance(t, types.Literal):
+        return f"the constant {redaction.of_type(repr(t.literal_value))}"
+    return f"any {describe_type(t)}"
 
 
 def _numpy_name(t: types.Type) -> str:

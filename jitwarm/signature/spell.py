@@ -9,7 +9,7 @@ from typing import Any
 
 from numba import types
 
-from jitwarm.core import faults
+from jitwarm.core import faults, redaction
 from jitwarm.core.errors import SignatureError
 from jitwarm.core.origins import module_name
 from jitwarm.signature import words
@@ -33,12 +33,17 @@ def spell_type(numba_type: types.Type, name: NameOf) -> str:
 
 
 def describe(args: Iterable[types.Type]) -> str:
-    """Like `spell`, for messages: it never raises, and shows a type with no spelling as Numba prints it."""
-    return _parenthesised([describe_type(arg) for arg in args])
+    """Like `spell`, for messages. It never raises, and has a digest in the place of any text that is data."""
+    return redaction.of_type(exact_text(args))
 
 
 def describe_type(numba_type: types.Type) -> str:
-    return _Describer(_any_name).text(numba_type)
+    return redaction.of_type(_Describer(_any_name).text(numba_type))
+
+
+def exact_text(args: Iterable[types.Type]) -> str:
+    """Not to be shown. A type that has no spelling is written as Numba prints it."""
+    return _parenthesised([_Describer(_any_name).text(arg) for arg in args])
 
 
 def _parenthesised(texts: list[str]) -> str:
@@ -201,8 +206,8 @@ class _Speller:
     def _ref(self, obj: object, t: types.Type, members: Iterable[str] = ()) -> str:
         name = self.name(obj)
         if name is None:
-            label = getattr(obj, "__qualname__", None) or "it"
-            raise SignatureError(f"{_without_addresses(t)} has no spelling: {label} cannot be imported by name")
+            label, shown = getattr(obj, "__qualname__", None) or "it", redaction.of_type(_without_addresses(t))
+            raise SignatureError(f"{shown} has no spelling: {label} cannot be imported by name")
         module, _, qualname = name.partition(":")
         name = f"{module_name(module)}:{qualname}"
         self.named[name] = obj

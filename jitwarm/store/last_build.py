@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitwarm.core.digests import text_digest
+from jitwarm.core.redaction import name_digest
 from jitwarm.store.chain import stores
 from jitwarm.store.codec import Hint
 from jitwarm.store.disk import Store
@@ -22,4 +22,4 @@ def recall(function: str, signature: str) -> str:
 
 
 def _topic(function: str, signature: str) -> str:
-    return f"not built {function.replace(':', '.')} {text_digest(signature)}"
+    return f"not built {function.replace(':', '.')} {name_digest(signature)}"

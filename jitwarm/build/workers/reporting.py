@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from jitwarm.build.causes import lack_of
 from jitwarm.build.workers.protocol import WorkerConfig, WorkerEvent
-from jitwarm.core import events, settings
+from jitwarm.core import events, redaction, settings
 from jitwarm.core.entry import Pair
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event, Subscriber
@@ -74,6 +74,6 @@ def _listing(request: Request) -> tuple[str, str] | None:
 
     with tolerate(JitwarmError):
         name, text = importable_name(request.owner), naming.signature_text(request, importable_name)
-        if name and "__main__" not in name + text:
+        if name and "__main__" not in name + text and redaction.of_type(text) == text:
             return name, text
     return None

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from multiprocessing import connection, reduction
 from typing import Any
 
+from jitwarm.build.causes import without_secrets
 from jitwarm.build.scheduler import SLICE
 from jitwarm.build.workers import mpi
 from jitwarm.build.workers.protocol import (
@@ -138,7 +139,7 @@ class Worker:
         if not self.is_alive():
             return "its worker has ended"
         self._errors.seek(0)
-        last = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2][:200]
+        last = without_secrets(self._errors.read().decode(errors="replace")).strip().rpartition("\n")[2][:200]
         status = self._end()
         how = f"was killed by {signal.Signals(-status).name}" if -status in range(1, 32) else f"exited with {status}"
         return f"its worker {how}" + (f": {last}" if last else "")

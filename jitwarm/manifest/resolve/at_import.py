@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 
-from jitwarm.core.digests import text_digest
 from jitwarm.core.events import Event, Subscriber
+from jitwarm.core.redaction import name_digest
 from jitwarm.core.request import Request
 
 
@@ -19,15 +18,14 @@ class SeenAtImport(Subscriber):
     """Subscribe it before the imports. It counts callees too, as the order of imports decides which compile is one."""
 
     def __init__(self) -> None:
-        self._lines: set[str] = set()
+        self._seen: set[tuple[str, ...]] = set()  # as digests
 
     def finished(self, event: Event, request: Request) -> None:
         for each in (each for each in event.walk() if each.compiled or each.outcome == "load"):
-            forms = [(text, text_digest(text)) for text in (each.function, each.signature)]
-            self._lines.update(itertools.starmap(line_for, itertools.product(*forms)))
+            self._seen.add((name_digest(each.function), name_digest(each.signature)))
 
     def missing(self, recorded: Iterable[str]) -> list[str]:
-        return [line for line in recorded if line not in self._lines]
+        return [line for line in recorded if tuple(map(name_digest, line.split(" ", 1))) not in self._seen]
 
     def complaint(self, recorded: Iterable[str]) -> str:
         """Why `check --stored` fails for an import that once compiled `recorded`, or "" if it does not."""

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, FunctionType, ModuleType
 
 from jitwarm.core import origins
+from jitwarm.core.origins import Namespace, file_of, namespace_of
 from jitwarm.core.request import Request
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.resolve import capture, copying, find, fingerprints, module_kinds, naming, source_digests
 from jitwarm.manifest.resolve.copying import Depth
-from jitwarm.manifest.resolve.module_kinds import Namespace, file_of, namespace_of
 from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.signature.spell import jitclass_of

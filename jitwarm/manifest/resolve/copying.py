@@ -21,12 +21,12 @@ from jitwarm.core import faults, origins, registry
 from jitwarm.core.backend import Recipe
 from jitwarm.core.errors import JitwarmError, SignatureError
 from jitwarm.core.faults import tolerate
+from jitwarm.core.origins import namespace_of
 from jitwarm.fingerprint import extensions, live_reads
 from jitwarm.fingerprint.bytecode import Chain, nested_code, reads
 from jitwarm.fingerprint.walk import ABSENT, cell_contents
 from jitwarm.linking import loops
 from jitwarm.manifest.resolve import arrays, builders, c_functions, capture, module_kinds
-from jitwarm.manifest.resolve.module_kinds import namespace_of
 from jitwarm.manifest.resolve.nested import nested_name
 from jitwarm.manifest.resolve.privacy import Privacy, defaults_of
 from jitwarm.signature.names import importable_name

@@ -10,7 +10,6 @@ from types import CodeType, FrameType
 from typing import Any
 
 from jitwarm.core import origins
-from jitwarm.manifest.resolve import module_kinds
 
 # Whatever an import or a compile runs is their own affair.
 _UNCHECKED = "importlib", "_frozen_importlib", "numba", "numba_cuda_mlir", "jitwarm"
@@ -30,7 +29,7 @@ def refused(is_allowed: Callable[[CodeType], bool]) -> Iterator[None]:
             return None
         name, code = str(frame.f_globals.get("__name__")), frame.f_code
         is_lazy_import = code.co_name == "__getattr__" and code.co_argcount == 1
-        if name.partition(".")[0] in _UNCHECKED or (is_lazy_import and module_kinds.is_installed(frame.f_globals)):
+        if name.partition(".")[0] in _UNCHECKED or (is_lazy_import and origins.is_installed(frame.f_globals)):
             unchecked.append(frame)
             frame.f_trace_lines = False
             return on_return

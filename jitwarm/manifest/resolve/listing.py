@@ -7,6 +7,7 @@ from typing import Any
 
 from jitwarm.core import registry
 from jitwarm.core.errors import ResolveError, SignatureError, Skipped
+from jitwarm.core.redaction import name_digest
 from jitwarm.core.request import Request
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve.find import Finder
@@ -70,5 +71,5 @@ def check_return_type(finder: Finder, entry: Entry, text: str, actual: str) -> N
 
     layouts = "ACF" if getattr(declared, "layout", None) == "A" else ""
     allowed = [declared, *(declared.copy(layout=layout) for layout in layouts)]
-    if actual not in map(describe_type, allowed):
+    if name_digest(actual) not in (name_digest(describe_type(each)) for each in allowed):
         raise SignatureError(f"it returns {actual}, not {describe_type(declared)}; a return type is never forced")

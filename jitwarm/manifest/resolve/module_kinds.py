@@ -2,71 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
-import sysconfig
-import time
-from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any, Literal
+from typing import Literal
 
 from jitwarm.core import origins
 from jitwarm.core.faults import tolerate
-from jitwarm.core.state import Part, process
+from jitwarm.core.origins import Namespace, file_of, is_installed, namespace_of
+from jitwarm.core.source_text import is_new
 from jitwarm.manifest.fields import MODULE
 from jitwarm.signature.names import MAIN_MODULES
-
-Namespace = Mapping[str, Any]
-"""The globals of a module, which need not be in `sys.modules`."""
 
 Kind = Literal["importable", "loaded by path", "generated"]
 
 
-class _Start(Part):
-    """How things stood when the recording began, if there is one."""
-
-    def __init__(self) -> None:
-        self.time = math.inf
-        self.environment: dict[str, str] = {}
-
-
-start = process.add(_Start())
-
-
-def namespace_of(module: str) -> Namespace:
-    found = sys.modules.get(module)
-    return origins.namespace(found) if issubclass(type(found), ModuleType) else {}
-
-
-def file_of(namespace: Namespace) -> str:
-    return file if isinstance(file := namespace.get("__file__"), str) else ""
-
-
-def is_installed(namespace: Namespace) -> bool:
-    """Whether it belongs to an installed library or to Python."""
-    file = file_of(namespace)
-    in_site = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
-    return in_site or file.startswith(sysconfig.get_path("stdlib") + os.sep)
-
-
 def is_from_a_library(function_or_class: object) -> bool:
     return is_installed(namespace_of(function_or_class.__module__))
-
-
-def is_of_the_project(namespace: Namespace) -> bool:
-    """A package that runs with `python -m` is the project, although it may be installed."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    is_running = package == str(namespace_of("__main__").get("__package__")).partition(".")[0]
-    return bool(file_of(namespace)) and (is_running or not is_installed(namespace))
-
-
-def is_new(file: str) -> bool:
-    """Whether the recorded program has written this file."""
-    with tolerate(OSError):
-        return start.time < os.stat(file).st_mtime <= time.time()
-    return False
 
 
 def kind_of(namespace: Namespace) -> Kind:

@@ -6,52 +6,41 @@ not come from the environment.
 
 from __future__ import annotations
 
-import ast
 import enum
 import functools
 import gc
 import logging
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba.core.types import Omitted
 
-from jitwarm.core import origins, program
-from jitwarm.core.digests import text_digest
-from jitwarm.core.faults import tolerate
+from jitwarm.core import origins, redaction, source_text
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.values import is_global
-from jitwarm.manifest.resolve import fingerprints, module_kinds
+from jitwarm.manifest.resolve import fingerprints
 from jitwarm.manifest.resolve.variables import Environment
-from jitwarm.signature.scanner import STRING
+from jitwarm.signature.spell import exact_text
 
 Text = str | bytes
 
 _BY_NAME = type, ModuleType, FunctionType, enum.Enum, np.dtype, np.ufunc, logging.Logger
-_FIELD_NAME = re.compile(r"(?:Record\(|\],)(.*?)\[type=")
 _FROM_THE_ENVIRONMENT = "holds text from the environment"
 _NOT_NEEDED = "holds text that is not in the source, and that its code does not use"
-
-
-@functools.cache
-def _content(file: str) -> bytes:
-    with tolerate(OSError):
-        return b"" if module_kinds.is_new(file) else program.read(file)
-    return b""
 
 
 class Privacy:
     """Judges the values of one compile. Make it in the thread that compiles, as its callers' source counts too."""
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, *, for_a_message: bool = False) -> None:
+        """A message shows no data at all, even where the compile needs it."""
+        self._request, self._for_a_message = request, for_a_message
 
     def objection(self, value: object, *, is_needed: bool = True, library: str = "") -> str:
         """Why `value` must not be written down, as the end of a sentence. It is empty if it may be.
@@ -64,7 +53,7 @@ class Privacy:
             *((each, True) for each, _ in self._texts(own, True)),
         ):
             is_secret = self._environment.has(text)
-            if (is_secret or not is_used) and not self._is_in_source(text):
+            if (is_secret or not is_used or self._for_a_message) and not self._is_in_source(text):
                 return _FROM_THE_ENVIRONMENT if is_secret else _NOT_NEEDED
         return ""
 
@@ -84,34 +73,23 @@ class Privacy:
         return next((name for name, value in found if not self._is_in_source(value)), None)
 
     def hides_request(self) -> bool:
-        """Whether its very name or signature must not be written down."""
-        return (self.label(), self.signature()) != (self._request.label, self._request.signature)
+        """Whether a recipe would write down a secret in the function's name or in its signature."""
+        text = exact_text(self._request.shown_args)  # a literal's value is part of it, and so are the names of fields
+        has_secret = self.objection(redaction.texts_in(text)) or self.variable_in(os.fsencode(text))
+        return bool(has_secret) or self.label() != self._request.label
 
     def label(self) -> str:
         """The request's name, or a digest in its place. A generated function may be named after anything."""
-        label = self._request.label
-        return text_digest(label) if self.objection(re.findall(r"\w+", label.partition(":")[2])) else label
-
-    def _hides_signature(self) -> bool:
-        """A literal argument is a part of its type, and so are the names of a record's fields."""
-        text = self._request.signature
-        quoted, literals = STRING.findall(text), list[object](_FIELD_NAME.findall(text))
-        with tolerate(SyntaxError, ValueError):  # an extension's type may have any name
-            literals += map(ast.literal_eval, quoted)
-        return bool(self.objection(literals)) or self.variable_in(os.fsencode(text)) is not None
-
-    def signature(self) -> str:
-        """The request's signature, or a digest in its place."""
-        return text_digest(self._request.signature) if self._hides_signature() else self._request.signature
+        words = re.findall(r"\w+", (label := self._request.label).partition(":")[2])
+        is_secret = any(self._environment.has(word) and not self._is_in_source(word) for word in words)
+        return redaction.name_digest(label) if is_secret else label
 
     @functools.cached_property
     def _environment(self) -> Environment:
         return Environment()
 
     def _is_in_source(self, text: Text) -> bool:
-        plain = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
-        escaped = repr(text).removeprefix("b")[1:-1].encode()
-        return any(plain in content or escaped in content for content in map(_content, self._files))
+        return source_text.has(text, (origins.file_of(each.__globals__) for each in self._functions))
 
     @functools.cached_property
     def _functions(self) -> list[FunctionType]:
@@ -123,18 +101,6 @@ class Privacy:
     def _names(self) -> frozenset[str]:
         """The attributes and keys that the compile's code could be asking for."""
         return frozenset().union(*(reads(each.__code__).names for each in self._functions))
-
-    @functools.cached_property
-    def _files(self) -> list[str]:
-        """Those of the compile's functions, of its callers, and of the whole project."""
-        namespaces: list[module_kinds.Namespace] = [each.__globals__ for each in self._functions]
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            namespaces += [] if str(frame.f_globals.get("__name__")).startswith("jitwarm.") else [frame.f_globals]
-            frame = frame.f_back
-        modules = (module_kinds.namespace_of(name) for name in list(sys.modules) if not name.startswith("jitwarm"))
-        namespaces += filter(module_kinds.is_of_the_project, modules)
-        return list(filter(None, dict.fromkeys(map(module_kinds.file_of, namespaces))))
 
     def _texts(self, value: object, is_needed: bool, skipped: Iterable[object] = ()) -> Iterator[tuple[Text, bool]]:
         for part, is_used in self._parts(value, is_needed, skipped):

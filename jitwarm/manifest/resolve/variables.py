@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
-from jitwarm.manifest.resolve import module_kinds
+from jitwarm.core import source_text
 
 _SHORTEST_PART = 6  # a shorter text may be a part of another by chance
 _URL_WITH_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{6,})@")
@@ -21,7 +21,7 @@ class Environment:
     """Its variables as they are now, and as they were when the recording began: a program may remove one."""
 
     def __init__(self) -> None:
-        variables = *module_kinds.start.environment.items(), *os.environ.items()
+        variables = *source_text.start.environment.items(), *os.environ.items()
         self._values = {value.casefold() for _, value in variables if value}
         longest_first = sorted(set(variables), key=lambda each: (-len(each[1]), each))
         # Those whose values would not turn up by chance, as a module's name or the working folder might.

@@ -1,0 +1,70 @@
+"""Put a digest in the place of each text in a type that is data, such as the value of a literal or a field's name."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections.abc import Callable
+
+from jitwarm.core.digests import digest
+from jitwarm.core.faults import tolerate
+
+_QUOTED = r"""(?P<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# Numba itself prints these without quotes.
+_LITERAL = r"""(?<=Literal\[str\]\()(?:(?!['"]).*?)(?=\)(?:[\s,)\]>]|$))"""
+_FIELD = r"(?:(?<=Record\()|(?<=\],))(?:(?:(?!Record\().){1,200}?)(?=\[type=)|(?<=;title=)(?:[^\]'\"]+)"
+_DIGEST = "#[0-9a-f]{12}"
+
+
+def of_type(text: str) -> str:
+    """The text of a type or a signature, as it may be shown. Within one process, equal types give equal texts."""
+    return _replaced(text, _is_source)
+
+
+def of_message(text: str) -> str:
+    """The same for the types that one of Numba's errors names. Other quotes in a sentence are left alone."""
+    return _replaced(text, _is_source, quoted=False)
+
+
+def comparable(text: str) -> str:
+    """The same in any process, whichever of the texts in it have been replaced already."""
+    return _replaced(text, lambda part: False)
+
+
+def name_digest(text: str) -> str:
+    """Stands for a function's name or a signature. A digest stands for itself."""
+    return text if text.startswith("#") else f"#{digest(comparable(text))[:16]}"
+
+
+def texts_in(text: str) -> list[str]:
+    """The values of a type's literals, and the names of its fields."""
+    return list(map(_value, _pattern(True).finditer(text)))
+
+
+def _value(found: re.Match[str]) -> str:
+    if found.lastgroup == "quoted":
+        with tolerate(SyntaxError, ValueError):  # an extension's type may have any name
+            return str(ast.literal_eval(found[0]))
+    return found[0]
+
+
+def _replaced(text: str, may_stay: Callable[[str], bool], *, quoted: bool = True) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        if re.fullmatch(_DIGEST, part := _value(found)) or may_stay(part):
+            return found[0]
+        return ("'#{}'" if found.lastgroup == "quoted" else "#{}").format(digest(part)[:12])
+
+    has_text = any(mark in text for mark in ("'", '"', "Literal[str]", "[type="))
+    return _pattern(quoted).sub(replacement, text) if has_text else text
+
+
+def _pattern(quoted: bool) -> re.Pattern[str]:
+    return re.compile("|".join([*[_QUOTED] * quoted, _LITERAL, _FIELD]), re.DOTALL)
+
+
+@functools.cache  # so the first answer stands, although the project may import more modules later
+def _is_source(part: str) -> bool:
+    from jitwarm.core import source_text
+
+    return source_text.has(part)
