@@ -1,0 +1,16 @@
+"""The ordinary ways in which an argument differs from one call to the next, and so needs other code."""
+
+from __future__ import annotations
+
+KINDS = "readonly", "layout", "precision", "integers"
+
+_PAIRS = ("float32", "float64"), ("complex64", "complex128"), ("int32", "int64"), ("uint32", "uint64")
+_OTHER_DTYPE = {
+    "precision": {one: other for pair in _PAIRS for one, other in (pair, pair[::-1])},
+    "integers": {"float32": "int64", "float64": "int64", "int32": "float64", "int64": "float64"},
+}
+
+
+def other_dtype(kind: str, name: str) -> str | None:
+    """The name of the dtype that stands in for this one, if that kind of variation has one."""
+    return _OTHER_DTYPE.get(kind, {}).get(name)
