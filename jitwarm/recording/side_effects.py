@@ -17,9 +17,10 @@ from jitwarm.signature.names import MAIN_MODULES
 
 _EFFECTS = frozenset(
     """builtins.input open os.exec os.fork os.kill os.link os.mkdir os.posix_spawn os.remove os.rename os.rmdir os.spawn
-    os.symlink os.system os.truncate socket.bind socket.connect socket.sendto sqlite3.connect subprocess.Popen
-    threading.Thread.start""".split()  # noqa: SIM905
+    os.symlink os.system os.truncate os.utime socket.bind socket.connect socket.sendto sqlite3.connect
+    subprocess.Popen threading.Thread.start""".split()  # noqa: SIM905
 )
+_SAVING = frozenset({"open", "socket.connect", "socket.sendto", "sqlite3.connect", "subprocess.Popen"})
 # What these do on a module's behalf is set-up: writing caches, or asking the system about itself.
 _SETTING_UP = frozenset({"importlib", "_frozen_importlib", "numba", "jitwarm", "ctypes", "platform", "uuid"})
 
@@ -60,6 +61,8 @@ def _hear(event: str, args: tuple[Any, ...]) -> None:
     if event not in _EFFECTS or not _watchers.callbacks or not _changes_something(event, args):
         return
     body, callees = innermost_import()
+    if body is None and event in _SAVING and not settings.is_worker():
+        body = _exit_handlers_module(callees[-1])
     script = None if any(map(_sets_up, callees)) else body
     for found in (script, _lost_child(*args) if event == "subprocess.Popen" else None):
         for callback in _watchers.callbacks:
@@ -75,10 +78,19 @@ def _changes_something(event: str, args: tuple[Any, ...]) -> bool:
         caller = str(sys._getframe(2).f_globals.get("__name__"))
         if isinstance(path, int):  # a spawned process has no event of its own, but it gets its work through a pipe
             return caller.startswith("multiprocessing.popen")
-        return not (flags & os.O_APPEND and caller.startswith("logging"))  # to add to a log is no work
-    if event == "os.mkdir":  # to make sure of a folder is set-up, but not to make another one at each import
-        return settings.is_worker() and not os.path.exists(args[0])
-    return True
+        return not (flags & os.O_APPEND and caller.startswith("logging")) or _is_new_each_time(path)
+    return event != "os.mkdir" or _is_new_each_time(args[0])
+
+
+def _is_new_each_time(path: Any) -> bool:
+    """To make sure of a folder or a log is set-up. A worker's import comes after the program's, so it finds them."""
+    return settings.is_worker() and not os.path.exists(path)
+
+
+def _exit_handlers_module(outermost: FrameType) -> Script | None:
+    """Workers run exit handlers so that modules clean up. One that saves something would do that in each of them."""
+    is_exiting = outermost.f_back is None and threading.current_thread() is threading.main_thread()
+    return _as_script(outermost.f_globals) if is_exiting and outermost.f_code.co_name != "<module>" else None
 
 
 def _lost_child(
@@ -103,7 +115,10 @@ def innermost_import() -> tuple[Script | None, list[FrameType]]:
     while frame and not (frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__") is not None):
         callees.append(frame)
         frame = frame.f_back
-    namespace = frame.f_globals if frame else {}
+    return _as_script(frame.f_globals if frame else {}), callees
+
+
+def _as_script(namespace: origins.Namespace) -> Script | None:
     if namespace.get("__name__") in MAIN_MODULES or not origins.is_of_the_project(namespace):
-        return None, callees
-    return Script(namespace["__name__"], os.path.abspath(namespace["__file__"])), callees
+        return None
+    return Script(namespace["__name__"], os.path.abspath(namespace["__file__"]))

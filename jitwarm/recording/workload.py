@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +25,7 @@ def for_command(command: Sequence[str]) -> Workload:
     start = 2 if command[0] == "-m" else 1
     named = command[:start] if command[0] in program.NO_FILE else [os.path.relpath(command[0]).replace(os.sep, "/")]
     environment = Environment()
-    arguments, variables = environment.named_in(command[start:])
+    arguments, variables = environment.named_in(list(map(_movable, command[start:])))
     for argument in arguments:
         if name := environment.url_with_password(argument.rpartition("=")[2]):
             raise JitwarmError(
@@ -33,6 +34,11 @@ def for_command(command: Sequence[str]) -> Workload:
             )
     words = *named, *arguments
     return Workload(shlex.join(words), command=words, folder=os.getcwd(), variables=tuple(variables))
+
+
+def _movable(argument: str) -> str:
+    """A path into the working folder has to follow the project to another place."""
+    return re.sub(rf"(?<![^=:,]){re.escape(os.getcwd())}(?![^\\/])", "${PWD}", argument)
 
 
 def remember(workload: Workload, manifest: str, spool: Spool) -> None:

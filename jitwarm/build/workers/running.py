@@ -55,6 +55,7 @@ def run(workload: Workload, finder: Finder, config: WorkerConfig, reporter: Repo
 def _command(workload: Workload) -> list[str]:
     """Empty for a callable."""
     words = list(workload.command or [workload.name] * os.path.isabs(workload.name))
+    words = [each.replace("${PWD}", workload.folder) for each in words]
     for name in workload.variables:
         if name not in os.environ:
             raise ResolveError(f"its command needs the environment variable {name}")

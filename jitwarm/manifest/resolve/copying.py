@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import io
 import marshal
+import operator
 import os
 import sys
 from collections.abc import Collection, Iterator
@@ -259,6 +260,8 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         if objection := self.privacy.objection_to_defaults(function, library=library):
             raise CaptureError(f"a default of {label} {objection}")
         values.append((f"a default of {label}", defaults_of(function)))
+        if function.__doc__ in function.__code__.co_consts[:1] and not os.path.isfile(function.__code__.co_filename):
+            values.append((f"the docstring of {label}", function.__doc__))
         self.held_data += [place for place, value in values if self.privacy.is_data(value)]
         if objection := self.privacy.objection([code.co_consts for code in nested_code(function.__code__)]):
             raise CaptureError(f"the generated code of {label} {objection}")
@@ -296,7 +299,10 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         """A global or closure value of compiled code, without the contents of arrays that Numba does not copy."""
         if isinstance(value, _Attributes):
             value.values = {name: self._as_compiled(each) for name, each in value.values.items()}
-        return tuple(map(self._as_compiled, value)) if type(value) is tuple else self._arrays.replace(value)
+        if type(value) is not tuple:
+            return self._arrays.replace(value)
+        items = tuple(map(self._as_compiled, value))
+        return value if all(map(operator.is_, items, value)) else items  # `Privacy` knows a tuple by its identity
 
     def globals_of(self, function: FunctionType) -> dict[str, object]:
         """Those that its code reads."""

@@ -25,12 +25,14 @@ from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.values import is_global
 from jitwarm.manifest.resolve import fingerprints
+from jitwarm.manifest.resolve.subscripts import subscripts
 from jitwarm.manifest.resolve.variables import Environment
 from jitwarm.signature.spell import exact_text
 
 Text = str | bytes
 
 _BY_NAME = type, ModuleType, FunctionType, enum.Enum, np.dtype, np.ufunc, logging.Logger
+_PRINTABLE = re.compile(rb"[ -~]{6,4096}")  # an array of such bytes is text
 _FROM_THE_ENVIRONMENT = "holds text from the environment"
 _NOT_NEEDED = "holds text that is not in the source, and that its code does not use"
 
@@ -102,6 +104,15 @@ class Privacy:
         """The attributes and keys that the compile's code could be asking for."""
         return frozenset().union(*(reads(each.__code__).names for each in self._functions))
 
+    @functools.cached_property
+    def _indices(self) -> dict[int, set[int | None]]:
+        """By the id of each global and closure value, the constants that index it. None stands for any other use."""
+        found: dict[int, set[int | None]] = {}
+        for function in self._functions:
+            for value, index in subscripts(function):
+                found.setdefault(id(value), set()).add(index)
+        return found
+
     def _texts(self, value: object, is_needed: bool, skipped: Iterable[object] = ()) -> Iterator[tuple[Text, bool]]:
         for part, is_used in self._parts(value, is_needed, skipped):
             if isinstance(part, str | bytes | bytearray):
@@ -116,9 +127,11 @@ class Privacy:
             if not is_code and (id(part), is_used) not in seen and not origins.is_numbas_object(part):
                 seen[id(part), is_used] = part
                 yield part, is_used
-                pending += [(each, is_used and self._is_named(name)) for name, each in _members(part)]
+                pending += [(each, is_used and self._is_named(part, name)) for name, each in _members(part)]
 
-    def _is_named(self, name: object) -> bool:
+    def _is_named(self, owner: object, name: object) -> bool:
+        if type(owner) is tuple and (indices := self._indices.get(id(owner))) and None not in indices:
+            return any(index % len(owner) == name for index in indices if index is not None)
         return not isinstance(name, str) or name in self._names
 
 
@@ -141,9 +154,13 @@ def _members(value: Any) -> Iterable[tuple[object, object]]:
     if issubclass(kind, np.ndarray | np.void):
         if value.dtype.names:
             return [(name, np.asarray(value[name])) for name in value.dtype.names]
+        if value.dtype.str[1:] in ("u1", "i1") and _PRINTABLE.fullmatch(content := value.tobytes()):
+            return [(None, content)]
         return [(None, each) for each in np.ravel(value).tolist()] if value.dtype.kind in "SUOT" else ()
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return zip(value._fields, value, strict=False)
+    if kind is tuple:
+        return enumerate(value)
     if issubclass(kind, dict):
         return [*dict.items(value), *((None, key) for key in dict.keys(value))]
     if attributes := instances.attributes(value):

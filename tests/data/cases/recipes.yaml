@@ -697,3 +697,88 @@ two-stages-with-a-module-of-one-name:
     never_says: [has changed]
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: "2\n5"
+unused-item-of-a-tuple-from-a-file:
+  files:
+    cfg.txt: "3 SECRETpw77\n"
+    main.py: |
+      a, b = open("cfg.txt").read().split()
+      CFG = (int(a), b)
+      @njit
+      def f(x): return x * CFG[0]
+      print(f(2))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && (grep -rah -o 'SECRET[a-z0-9]*' m.*; true)
+    never_says: [SECRETpw77]
+docstring-of-a-generated-function:
+  files:
+    rule.json: '{"expr": "x * 2", "note": "SECRETnote"}'
+    main.py: |
+      import json
+      rule = json.load(open("rule.json"))
+      exec(f"def f(x):\n    '''{rule['note']}'''\n    return {rule['expr']}")
+      print(njit(f)(2))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py
+    says: ["holds the program's data: the docstring of"]
+part-of-a-token-in-a-byte-array:
+  files:
+    main.py: |
+      import os, numpy as np
+      KEY = np.frombuffer(os.environb.get(b"API_TOKEN")[:16], np.uint8)
+      def make(key):
+          @njit
+          def f(x): return x ^ key[0]
+          return f
+      print(make(KEY)(1))
+  steps:
+  - env: {API_TOKEN: SECRETtok1234567890}
+    shell: jitwarm record -o m.yaml main.py && (grep -rah -o 'SECRET[a-z0-9]*' m.*; true)
+    never_says: [SECRETtok1234567]
+a-new-log-file-at-each-import:
+  files:
+    k.py: |
+      import logging, time
+      logging.basicConfig(filename=f"run-{time.time_ns()}.log")
+      @njit
+      def f(x): return x + 1
+    main.py: |
+      import k; k.f(1)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && jitwarm check --stored m.yaml >&2 && ls run-*.log | wc -l
+    prints: "1"
+marker-touched-at-import:
+  files:
+    beat: ""
+    k.py: |
+      import pathlib
+      pathlib.Path("beat").touch()
+      @njit
+      def f(x): return x + 1
+    main.py: |
+      import k; k.f(1)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && touch -d @1000 beat && jitwarm warm -j1 m.yaml >&2 && stat -c %Y beat
+    prints: "1000"
+atexit-handler-that-writes-a-row:
+  files:
+    k.py: |
+      import atexit
+      @njit
+      def f(x): return x + 1
+      @atexit.register
+      def flush():
+          with open("rows.txt", "a") as file: file.write("job finished\n")
+    main.py: |
+      import k; k.f(1)
+  steps:
+  - shell: jitwarm record -o m.yaml main.py >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && jitwarm check --stored m.yaml >&2 && wc -l < rows.txt
+    prints: "1"
+workload-with-an-absolute-argument-after-a-move:
+  files:
+    a/d.txt: "1"
+    a/main.py: |
+      import sys
+      print(njit(lambda x: x + 1)(int(open(sys.argv[1]).read())))
+  steps:
+  - shell: (cd a && jitwarm record --workload -o m.yaml main.py "$PWD/d.txt") >&2 && mv a b && cd b && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && echo ok
+    prints: ok
