@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from jitwarm.build import jobs, timings, workloads
+from jitwarm.build import jobs, neighbours, timings, workloads
 from jitwarm.build.guesses import Guesses
 from jitwarm.build.items import Item
 from jitwarm.build.ledger import Ledger
@@ -63,9 +63,11 @@ class Build:
         executor: Executor | None = None,
         on_result: Callable[[Result], None] = lambda result: None,
         cpu_keys: set[str] | None = None,
+        varies: bool = True,
     ) -> None:
         """Builds that run side by side share their `scheduler`, and the `cpu_keys` of their ledgers."""
-        self.ledger = Ledger(config, items, set() if cpu_keys is None else cpu_keys)
+        added = neighbours.of_items(config.manifest, items) if varies and config.mode != "resolve" else []
+        self.ledger = Ledger(config, [*items, *added], set() if cpu_keys is None else cpu_keys)
         self._scheduler, self._on_result = scheduler, on_result
         self._listed: dict[Step, Named] = {ImportModule(each.name): each for each in imports}
         self._listed |= {RunWorkload(config.manifest.workloads.index(each)): each for each in workloads}
@@ -122,6 +124,10 @@ class Build:
                 missing = [item for item in missing if item not in self.ledger.replies]
             self._scheduler.wait(self._add_tasks(missing, has_imported=probes))
             self._scheduler.wait(list(self._expedited.values()))
+            self.ledger.items += (
+                more := neighbours.narrowed(self._config.manifest, self.ledger.items, self.ledger.rejected())
+            )
+            self._scheduler.wait([self._add_job([MakeReady(item)], 0) for item in more])
             if by_name:  # last, since a workload may have built them
                 others = frozenset(
                     () if self._config.manifest.workloads else (key for key, _ in self.ledger.used_entries)
@@ -277,7 +283,7 @@ class Build:
         self.ledger.used_entries.update(reply.used_entries)
         if self._store and reply.outcome == "compiled":
             jobs.remember_duration(self._store, self._config.manifest, step.item, reply.seconds)
-        return self.ledger.result(step.item)
+        return None if reply.is_rejected else self.ledger.result(step.item)
 
     def _note_end(self, step: Step, reply: Reply) -> Result | None:
         """Of an import or a workload."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from jitwarm.build.items import Choices, Item
+from jitwarm.build.items import Choices, Item, is_neighbour
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.disk import Store
 
@@ -18,12 +18,15 @@ def split(manifest: Manifest, items: list[Item], workers: int, hints: Store | No
     def seconds(item: Item) -> float:
         return float(next(iter(hints.recall(_topic(manifest, item))), math.inf)) if hints else math.inf
 
-    by_entry: dict[int, list[Item]] = {}
+    def order(job: list[Item]) -> tuple[bool, bool, float]:
+        return is_neighbour(manifest, job[0]), bool(manifest.entries[job[0][0]].after), -sum(map(seconds, job))
+
+    by_entry: dict[tuple[int, bool], list[Item]] = {}
     for item in items:
-        by_entry.setdefault(item[0], []).append(item)
+        by_entry.setdefault((item[0], is_neighbour(manifest, item)), []).append(item)
     size = min(_LARGEST_JOB, math.ceil(len(items) / workers / _JOBS_PER_WORKER))
     jobs = [group[start : start + size] for group in by_entry.values() for start in range(0, len(group), size)]
-    return sorted(jobs, key=lambda job: (bool(manifest.entries[job[0][0]].after), -sum(map(seconds, job))))
+    return sorted(jobs, key=order)
 
 
 def remember_duration(hints: Store, manifest: Manifest, item: Item, seconds: float) -> None:

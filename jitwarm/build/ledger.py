@@ -73,7 +73,10 @@ class Ledger:
         return [result for result in found if self.config.mode != "resolve" or not result.signature]
 
     def answered(self) -> list[Item]:
-        return [item for item in self.items if item in self.replies]
+        return [item for item in self.items if item in self.replies and not self.replies[item].is_rejected]
+
+    def rejected(self) -> list[Item]:
+        return [item for item, reply in list(self.replies.items()) if reply.is_rejected]
 
     def results(self) -> list[Result]:
         return [*self.others(), *map(self.result, self.answered())]

@@ -17,6 +17,7 @@ from jitwarm.build.scheduler import Scheduler
 from jitwarm.build.workers.protocol import Mode, WorkerConfig, config_for
 from jitwarm.build.workers.resources import default_jobs
 from jitwarm.core.errors import Fault, ManifestError, StoreError
+from jitwarm.manifest import varying
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
@@ -62,6 +63,7 @@ def deploy(
     cpus = _cpus(manifest, cpus)
     archs = [] if target == "cpu" else _architectures(manifest, archs)
     _check_store(store, mode)
+    varying.check_count(manifest)
     started = time.perf_counter()
     # Declared architectures replace the GPU that is present. The first is built along with the CPU's code.
     config = config_for(manifest, store)._replace(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from jitwarm.build.causes import Lack
-from jitwarm.build.items import Item
+from jitwarm.build.items import Item, is_neighbour
 from jitwarm.core import patterns
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.model import Manifest
@@ -53,7 +53,9 @@ def result_for(
         if change := libraries.stale(manifest.libraries, find.modules(entry)):
             reason = f"stale: {change}: {reason.removeprefix('stale: ')}"
     where = f"{entry.file}:{line}" if line else entry.file
-    return Result(entry.function, item[1], outcome, where, reason, seconds, unstored, listed=True)
+    return Result(
+        entry.function, item[1], outcome, where, reason, seconds, unstored, listed=not is_neighbour(manifest, item)
+    )
 
 
 class WarmReport:

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jitwarm.core.errors import SignatureError
+from jitwarm.core.kinds import KINDS
 from jitwarm.manifest.fields import Fields, is_function_name, items, shown
 from jitwarm.manifest.model import Entry, Signature
 from jitwarm.manifest.yaml.document import List, Map, Node, Scalar
 from jitwarm.signature import syntax
-from jitwarm.signature.words import identifier
+from jitwarm.signature.words import identifier, suggestion
 
 KEYS = (
     "function",
@@ -29,9 +30,11 @@ KEYS = (
     "made_at_run_time",
     "fails",
     "after",
+    "vary",
     "signatures",
     "for",
 )
+_ALL = ", ".join(KINDS)
 _VARIABLE = re.compile(r"[^\W\d]\w*")
 
 
@@ -71,7 +74,8 @@ class UnexpandedEntry:
         return replace(self.entry, signatures=tuple(signatures.values()))
 
 
-def read_entry(fields: Fields, node: Node) -> UnexpandedEntry | None:
+def read_entry(fields: Fields, node: Node, vary: tuple[str, ...]) -> UnexpandedEntry | None:
+    """`vary` is that of its file."""
     if not isinstance(node, Map):
         name = node.text if isinstance(node, Scalar) and is_function_name(node.text) else "module:name"
         fields.fault(node, f"an item of functions must be a mapping; write '- function: {shown(name)}'")
@@ -93,11 +97,20 @@ def read_entry(fields: Fields, node: Node) -> UnexpandedEntry | None:
         made_at_run_time=made_at_run_time,
         fails=fields.flag(node.get("fails"), "fails"),
         after=tuple(identifier(text) for text, _ in fields.texts(node.get("after"), "a name in after")),
+        vary=read_vary(fields, node, vary),
         file=fields.file,
         line=node.line,
     )
     _check_combination(fields, node, entry)
     return UnexpandedEntry(fields, entry, _templates(fields, node))
+
+
+def read_vary(fields: Fields, owner: Map, inherited: tuple[str, ...]) -> tuple[str, ...]:
+    given = fields.texts(owner.get("vary"), "a kind in vary")
+    for kind, line in given:
+        if kind not in KINDS:
+            fields.report(line, f"vary has no kind {shown(kind)}{suggestion(kind, KINDS) or f': choose from {_ALL}'}")
+    return inherited if owner.get("vary") is None else tuple(dict.fromkeys(kind for kind, _ in given))
 
 
 def _name(fields: Fields, node: Map, factory: bool, *, is_label: bool) -> str:
@@ -130,6 +143,8 @@ def _check_combination(fields: Fields, node: Map, entry: Entry) -> None:
     if entry.made_at_run_time:
         for key in ("factory", "script", "capture", "closure", "defaults", "options"):
             refuse(key, f"{key} says how to make the function, so it cannot go with made_at_run_time")
+        if items(node.get("vary")):
+            refuse("vary", "nothing says how to build neighbours of what is made at run time; use jitwarm.cover")
         if not items(node.get("signatures")):
             refuse("made_at_run_time", "an entry that is made at run time needs signatures")
     if entry.factory:

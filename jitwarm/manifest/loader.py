@@ -30,6 +30,7 @@ KEYS = (
     "store",
     "sources",
     "assume_stable",
+    "vary",
     "cpu",
     "cuda",
     "libraries",
@@ -94,7 +95,9 @@ class _Loader:
                 f"a manifest is a path, a mapping or a list of them, not a value of type {type(source).__name__}"
             )
 
-    def add_file(self, path: str, includers: tuple[str, ...], text: str | None = None) -> None:
+    def add_file(
+        self, path: str, includers: tuple[str, ...], text: str | None = None, vary: tuple[str, ...] = ()
+    ) -> None:
         if "\0" in path or "\n" in path:
             self.faults.add("<manifest>", 0, "expected the path of a manifest, not its text")
             return
@@ -110,7 +113,9 @@ class _Loader:
         if root is None:
             fields.report(1, "the manifest is empty; it starts with 'version: 1'")
             return
-        defaults = Manifest(files=(os.path.join(fields.folder, os.path.basename(path)),), paths=(fields.folder,))
+        defaults = Manifest(
+            files=(os.path.join(fields.folder, os.path.basename(path)),), paths=(fields.folder,), vary=vary
+        )
         self._document(fields, root, defaults, (*includers, path))
 
     def _document(self, fields: Fields, root: Node, defaults: Manifest, includers: tuple[str, ...]) -> None:
@@ -120,15 +125,15 @@ class _Loader:
         if not _readable_version(fields, root.get("version")):
             return
         fields.known_keys(root, KEYS, _MISPLACED)
-        self.parts.append(_settings(fields, root, defaults))
+        self.parts.append(part := _settings(fields, root, defaults))
         for name, line in fields.texts(root.get("include"), "a path in include"):
-            self._include(fields, name, line, includers)
+            self._include(fields, name, line, includers, part.vary)
         for node in items(root.get("functions")):
-            if unexpanded := entries.read_entry(fields, node):
+            if unexpanded := entries.read_entry(fields, node, part.vary):
                 self._count(unexpanded)
                 self.entries.append(unexpanded)
 
-    def _include(self, fields: Fields, name: str, line: int, includers: tuple[str, ...]) -> None:
+    def _include(self, fields: Fields, name: str, line: int, includers: tuple[str, ...], vary: tuple[str, ...]) -> None:
         target = fields.path(name)
         real = os.path.realpath(target)
         path = os.path.normpath(os.path.join(os.path.dirname(fields.file), name))
@@ -141,7 +146,7 @@ class _Loader:
         elif not os.path.isfile(path):
             fields.report(line, f"include: there is no file {path}{_similar_file(path)}")
         else:
-            self.add_file(path, includers)
+            self.add_file(path, includers, vary=vary)
 
     def _count(self, unexpanded: entries.UnexpandedEntry) -> None:
         for template in unexpanded.templates:
@@ -181,6 +186,7 @@ class _Loader:
             store=next((part.store for part in parts if part.store), None),
             sources=tuple(dict.fromkeys(source for part in parts for source in part.sources)),
             assume_stable=tuple(dict.fromkeys(pattern for part in parts for pattern in part.assume_stable)),
+            vary=parts[0].vary if parts else (),
             cpu=tuple(dict.fromkeys(cpu for part in parts for cpu in part.cpu)),
             cuda_arch=tuple(dict.fromkeys(arch for part in parts for arch in part.cuda_arch)),
             entries=tuple(found),
@@ -248,6 +254,7 @@ def _settings(fields: Fields, root: Map, defaults: Manifest) -> Manifest:
         store=_store(fields, root.get("store")),
         sources=tuple(text if urls.is_url(text) else fields.path(text) for text, _ in sources),
         assume_stable=tuple(pattern for pattern, _ in stable),
+        vary=entries.read_vary(fields, root, defaults.vary),
         cpu=tuple(name for name, _ in fields.matching(root.get("cpu"), _CPU, "the name of a CPU", "x86-64-v3")),
         cuda_arch=tuple(name for name, _ in fields.matching(cuda.get("arch"), _ARCH, "a CUDA architecture", "sm_90")),
         workloads=tuple(filter(None, (read_workload(fields, each) for each in items(root.get("workloads"))))),

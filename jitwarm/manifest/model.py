@@ -38,6 +38,7 @@ class Entry:
     defaults: tuple[Any, ...] | None = field(default=None, hash=False)
     made_at_run_time: bool = False  # nothing says how to make it, so its name and signatures are only compared as text
     fails: bool = False  # Numba rejects these signatures, and the program catches the error
+    vary: tuple[str, ...] = ()  # its own kinds, or else its file's
 
     @property
     def where(self) -> str:
@@ -100,6 +101,7 @@ class Manifest:
     libraries: dict[str, str] = field(default_factory=dict, hash=False)
     sources: tuple[str, ...] = ()  # read-only stores, in order: absolute paths of folders and bundles, or URLs
     assume_stable: tuple[str, ...] = ()  # name patterns
+    vary: tuple[str, ...] = ()  # those at the top of the first file; each entry has its own
     # For a module of `imports`: "function signature" for each compile that importing it made when it was recorded.
     at_import: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     # The files of the modules that are never imported, since that would do the program's work or would not find them.

@@ -36,6 +36,7 @@ def merge(
     at_import: Mapping[str, Iterable[str]] | None = None,
     scripts: Mapping[str, str] | None = None,
     workload: Workload | None = None,
+    vary: Iterable[str] = (),
     drop: pruning.Unresolved | None = None,
 ) -> str:
     """The text of the manifest at `path`, less what `drop` names, and with what it lacks added.
@@ -56,6 +57,7 @@ def merge(
     merger.add_paths(paths)
     merger.add_imports(imports)
     merger.add_scripts(scripts or {})
+    merger.editor.extend_texts(merger.root, "vary", sorted(set(vary) - set(merger.manifest.vary)), loader.KEYS)
     if workload is not None:
         merger.add_workload(workload)
     # A manifest is not out of date just because a library was upgraded, or an import has no `at_import` yet.

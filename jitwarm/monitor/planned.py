@@ -119,7 +119,9 @@ class PlannedCompiles:
         importing = itertools.takewhile(lambda module: module not in self.scripts, modules_being_imported())
         if not self.modules.isdisjoint(importing):
             return True
-        if self.listing_of(request) is not None or self._is_being_defined(request) or self._plans_copy(request):
+        if self.listing_of(request) is not None or self._is_being_defined(request):
+            return True
+        if self._plans_copy(request, is_stored) or self._plans_neighbour(request, is_stored):
             return True
         if is_stored and not all(map(self._has_resolved, self._entries_named(request.label))):
             return True
@@ -129,6 +131,18 @@ class PlannedCompiles:
         if any(_same(other, request, with_globals=False) for other in self._callees.get(name, ())):
             return True
         return bool(self.ask_again and self.ask_again() and self.plans(request))
+
+    def _plans_neighbour(self, request: Request, is_stored: bool) -> bool:
+        groups = [group for (label, _), group in self._listed.copy().items() if label == request.label]
+        if not (varied := [each for group in groups for each in group if each.entry.vary]):
+            return False
+        from jitwarm.monitor.planned_neighbours import is_among
+
+        return any(
+            is_among(request, entry, text, self.finder, None, is_stored=is_stored)
+            and (other.owner is request.owner or _same(other, request, with_globals=entry.capture is not None))
+            for other, entry, text in varied
+        )
 
     def _has_resolved(self, number: int) -> bool:
         """False for a capture that this process cannot use. It is only for building, so stored code needs none."""
@@ -178,7 +192,7 @@ class PlannedCompiles:
                         return True
         return False
 
-    def _plans_copy(self, request: Request) -> bool:
+    def _plans_copy(self, request: Request, is_stored: bool) -> bool:
         """Whether this is an unpickled copy of a listed function. Its module may never be imported in this process."""
         from jitwarm.monitor import planned_copies
 
@@ -191,7 +205,9 @@ class PlannedCompiles:
         factories = [number for number in enclosing if self.manifest.entries[number].factory]
         entries = [self.manifest.entries[number] for number in self._unresolved.intersection([*numbers, *factories])]
         return any(
-            planned_copies.is_listed(request, each, self.finder) for each in entries if not each.made_at_run_time
+            planned_copies.is_listed(request, each, self.finder, is_stored)
+            for each in entries
+            if not each.made_at_run_time
         )
 
     def _find_callees(self) -> None:

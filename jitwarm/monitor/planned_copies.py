@@ -7,18 +7,19 @@ import sys
 from jitwarm.core import redaction
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Request
-from jitwarm.manifest import values
+from jitwarm.manifest import values, varying
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.manifest.resolve.naming import name_of
+from jitwarm.monitor import planned_neighbours
 from jitwarm.signature import syntax
 from jitwarm.signature.names import MAIN_MODULES
 
 
-def is_listed(request: Request, entry: Entry, finder: find.Finder) -> bool:
+def is_listed(request: Request, entry: Entry, finder: find.Finder, is_stored: bool) -> bool:
     """Whether an entry for the request's function or factory also has its closure and signature. Imports nothing."""
     return _has_closure(request, entry) and any(
-        _has_signature(request, entry, text, finder) for text in listing.texts(entry)
+        _has_signature(request, entry, text, finder, is_stored) for text in listing.texts(entry)
     )
 
 
@@ -39,10 +40,13 @@ def _normal(data: object) -> object:
     return values.encode(values.decode(data, lambda name: None), name_of)
 
 
-def _has_signature(request: Request, entry: Entry, text: str, finder: find.Finder) -> bool:
+def _has_signature(request: Request, entry: Entry, text: str, finder: find.Finder, is_stored: bool) -> bool:
     modules = {name.partition(":")[0] for name in syntax.refs(text)} if text else set()
     if not modules <= sys.modules.keys() - set(MAIN_MODULES):
-        return _compact(text) == _compact(request.signature)  # to parse it would import them
+        texts = text, *varying.texts(entry, text)
+        return _compact(request.signature) in map(_compact, texts)  # to parse it would import them
+    if planned_neighbours.is_among(request, entry, text, finder, request.owner, is_stored=is_stored):
+        return True
     with tolerate(Exception):
         return any(each.signature == request.signature for each in listing.requests(finder, entry, text, request.owner))
     return False

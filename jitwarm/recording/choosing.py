@@ -29,6 +29,7 @@ class Options(NamedTuple):
     only: Sequence[str] = ()  # patterns of the functions to record
     replace: bool = False
     prune: bool = False
+    vary: Sequence[str] = ()  # kinds to add at the top of the manifest
     workload: Workload | None = None  # to list in the place of what the program compiled
     has_failed: bool = False  # the program has ended in an error
 

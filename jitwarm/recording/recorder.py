@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jitwarm.build import timings
-from jitwarm.core import patterns, program, settings
+from jitwarm.core import kinds, patterns, program, settings
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import shortened
@@ -52,18 +52,24 @@ class Recording:
 
 @contextmanager
 def record(
-    path: str | os.PathLike[str], *, only: Iterable[str] = (), replace: bool = False, prune: bool = False
+    path: str | os.PathLike[str],
+    *,
+    only: Iterable[str] = (),
+    replace: bool = False,
+    prune: bool = False,
+    vary: Iterable[str] = (),
 ) -> Iterator[Recording]:
     """Merge what this block compiles or loads, in any thread or child process, into the manifest at `path`.
 
     `replace` drops all that the manifest held, and `prune` only what no longer resolves, unless the block fails.
+    `vary` adds kinds of neighbour, such as "readonly", to the manifest.
     """
-    only = patterns.checked(only, "only")
+    only, vary = patterns.checked(only, "only"), kinds.checked(vary)
     recording, owner = Recording(os.path.abspath(path)), os.getpid()
     if settings.is_worker():  # a module records as it is imported, and a recorder or a warm-up is importing it
         yield recording
         return
-    how = Options(only, replace, prune)
+    how = Options(only, replace, prune, vary)
     with spooling(recording.path, replace=replace) as spool:
         try:
             with listening(spool):
@@ -156,6 +162,7 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
         replace=how.replace,
         at_import=by_import,
         scripts=found.scripts,
+        vary=how.vary,
         workload=None if how.has_failed else how.workload,
         drop=_unresolved(recording, listed, found) if how.prune else None,
     )

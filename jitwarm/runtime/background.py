@@ -21,6 +21,7 @@ from jitwarm.build.results import Result, WarmReport, result_for
 from jitwarm.core import faults, settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.state import Part, process
+from jitwarm.manifest import varying
 from jitwarm.runtime.client import WarmClient
 
 if TYPE_CHECKING:
@@ -83,11 +84,11 @@ class Background:
     def __init__(
         self, client: WarmClient, report: WarmReport, finish: Callable[[list[Result], Collection[Result]], None]
     ) -> None:
-        manifest = client.manifest
+        varying.check_count(manifest := client.manifest)
         self._client, self._finish = client, finish
         self._items = [item for item in items_of(manifest) if not manifest.entries[item[0]].made_at_run_time]
         self._numbers = {id(entry): number for number, entry in enumerate(manifest.entries)}
-        self._build = client.build(self._items, imports=manifest.imports, workloads=manifest.workloads)
+        self._build = client.build(self._items, imports=manifest.imports, workloads=manifest.workloads, varies=True)
         self._owner = os.getpid()
         self._thread = threading.Thread(target=self._run, name="jitwarm-warm", daemon=True)
         self._for_children = _ResultsForChildren()

@@ -89,6 +89,7 @@ class WarmClient:
         imports: Iterable[Named] = (),
         workloads: Iterable[Workload] = (),
         jobs: int | None = None,
+        varies: bool = False,
     ) -> Build:
         """A build by worker processes, not yet started. It runs no command, which may be this very program."""
         from jitwarm.build.building import Build
@@ -104,6 +105,7 @@ class WarmClient:
             workloads=[each for each in workloads if not each.command],
             executor=self._executor,
             on_result=_announce,
+            varies=varies,
         )
         build.ledger.choices.update(self._choices)
         return build

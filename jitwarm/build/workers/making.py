@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jitwarm.build.causes import Lack, lack_of, short_cause
-from jitwarm.build.items import Item
+from jitwarm.build.items import Item, is_neighbour
 from jitwarm.build.workers.protocol import (
     BlockedQuery,
     Deferred,
@@ -25,6 +25,7 @@ from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.store import last_build, locks
+from jitwarm.store.chain import stores
 
 if TYPE_CHECKING:
     from jitwarm.core.request import Request
@@ -49,7 +50,7 @@ class ItemMaker(Subscriber):
         self._by_name = config.manifest.positions_by_name()
         self._only_loads = False
         self._events: list[Event] | None = None  # of the present item
-        self._refuses_compiles = False
+        self._refuses_compiles = self._is_on_a_neighbour = False
         self._replayed: set[int] = set()
         self._refused: set[int] = set()  # the entries with a reply that was `refused`
 
@@ -107,13 +108,14 @@ class ItemMaker(Subscriber):
     def _try_item(self, item: Item) -> ItemReply:
         started, reply = time.perf_counter(), ItemReply()
         events: list[Event] = []
-        self._events = events
+        self._events, self._is_on_a_neighbour = events, is_neighbour(self._config.manifest, item)
         try:
             self._make_ready(item, reply)
             if reply.outcome == "loaded" and any(event.compiled for event in events):
                 reply.outcome = "compiled"
                 reply.unstored = reply.unstored or next((each.unstored for each in events if each.raises), "")
         except Skipped as error:
+            reply.is_rejected = self._is_on_a_neighbour
             reply.outcome, reply.reason, reply.target = "skipped", str(error), error.target
         except _NotStored as error:
             known = "" if self._only_loads else last_build.recall(self._entries[item[0]].function, item[1])
@@ -121,9 +123,13 @@ class ItemMaker(Subscriber):
             reply.reason = str(reply.lack)
         except (Exception, SystemExit) as error:
             faults.expected(error)
-            reply.outcome, reply.reason = "failed", short_cause(error)
+            if self._is_on_a_neighbour:
+                reply.outcome, reply.is_rejected = "skipped", True
+                _remember_rejection(events)
+            else:
+                reply.outcome, reply.reason = "failed", short_cause(error)
         finally:
-            self._refuses_compiles, self._events = False, None
+            self._refuses_compiles, self._is_on_a_neighbour, self._events = False, False, None
         reply.keys += [event.key for event in events]
         lacks_predecessor = not self._refused.isdisjoint(self._predecessors(item[0]))
         if lacks_predecessor or any(event.outcome == "refused" for event in events):
@@ -141,12 +147,15 @@ class ItemMaker(Subscriber):
         reply.target = requests[0].target if requests else "cpu"
         if self._config.target not in (None, reply.target):
             reply.outcome, reply.reason = "skipped", f"its target is {reply.target}"
+            reply.is_rejected = self._is_on_a_neighbour
             return
         self._refuses_compiles = self._only_loads or self._config.mode == "stored"
         for request in requests:
             if self._config.mode == "resolve":
                 prefetch.check_open(request)
                 continue
+            if self._is_on_a_neighbour and not request.optional and _was_rejected(request):
+                raise Skipped("Numba has rejected it before")
             if (result := prefetch.make_ready(request)) is None:
                 continue
             if provenance := notes.provenance_of(request, result):
@@ -156,3 +165,22 @@ class ItemMaker(Subscriber):
                     reply.unstored = request.unstorable or provenance.unstored
             if request is requests[0]:
                 listing.check_return_type(self._finder, entry, text, loading.returned(request, result))
+
+
+def _remember_rejection(events: list[Event]) -> None:
+    """The store keeps a typing error with all that the compile read. Any other is remembered by its key alone."""
+    for event in events[-1:]:
+        if (
+            event.outcome == "failed"
+            and event.key
+            and (event.unstored or not event.raises)
+            and (store := stores.writable())
+        ):
+            store.remember(f"rejected {event.key}", True)
+
+
+def _was_rejected(request: Request) -> bool:
+    from jitwarm.cache.plan import look_up
+
+    found = look_up(request)
+    return found.step is None and any(store.recall(f"rejected {found.key}") for store in stores.local())

@@ -145,6 +145,7 @@ class ItemReply:
     choices: Choices = field(default_factory=dict)
     write_error: str = ""  # why the store's folder did not take it
     crashed: bool = False
+    is_rejected: bool = False  # it is a neighbour that cannot be compiled, which no report shows
     refused: bool = False  # it was only to load, and it or an entry in its `after` would have compiled something
 
 

@@ -213,8 +213,8 @@ class Ufuncs(CpuBackend):
             names = ", ".join(wanted.co_varnames[: wanted.co_argcount])
             raise SignatureError(f"it needs one type for each of ({names}), but the signature has {len(args)}")
         if isinstance(thing, GUFunc) and thing.is_dynamic:
-            # A call compiles for any layout, whatever it passes.
-            args = tuple(arg.copy(layout="A") if isinstance(arg, types.Array) else arg for arg in args)
+            # A call compiles for a writable array of any layout, whatever it passes.
+            args = tuple(arg.copy(layout="A", readonly=False) if isinstance(arg, types.Array) else arg for arg in args)
             return [LoopRequest(thing.gufunc_builder, args, types.none)]
         if isinstance(thing, DUFunc) and any(isinstance(arg, types.Array) for arg in args):
             args = tuple(getattr(arg, "dtype", arg) for arg in args)

@@ -1,0 +1,41 @@
+"""The neighbours that `vary` adds to an entry's signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from jitwarm.core.errors import Fault, ManifestError
+from jitwarm.manifest import limits
+from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.signature import neighbours, syntax
+from jitwarm.signature.neighbours import Variation
+
+
+def variations(entry: Entry, text: str, kinds: Collection[str] | None = None) -> list[Variation]:
+    """Of one listed signature. `kinds` are the entry's own by default."""
+    kinds = entry.vary if kinds is None else kinds
+    if not (kinds and text) or entry.made_at_run_time or entry.fails:
+        return []
+    has_explicit_signatures = entry.capture and syntax.tree(text).return_type  # so the program compiles no other
+    return [] if has_explicit_signatures else list(neighbours.variations(text, kinds))
+
+
+def texts(entry: Entry, text: str, kinds: Collection[str] | None = None) -> Iterator[str]:
+    for variation in variations(entry, text, kinds):
+        yield from map(variation.text, variation.groups())
+
+
+def check_count(manifest: Manifest) -> None:
+    """Raises `ManifestError` past the limit. A program's start makes no neighbour, and so does not count them."""
+    counts = [
+        (sum(len(each.groups()) for one in entry.signatures for each in variations(entry, one.text)), entry)
+        for entry in manifest.entries
+        if entry.vary
+    ]
+    if (total := sum(count for count, _ in counts)) > limits.NEIGHBOURS:
+        most, entry = max(counts, key=lambda each: each[0])
+        message = (
+            f"vary makes {total:,} neighbours, and the limit is {limits.NEIGHBOURS:,}; name fewer kinds, "
+            f"or give `vary: []` to entries such as this one, which has {most:,}"
+        )
+        raise ManifestError([Fault(entry.file, entry.line, message)])

@@ -1,0 +1,42 @@
+# What `vary` covers.
+vary-covers-what-joblib-makes-read-only:
+  slow: true
+  needs:
+  - joblib
+  files:
+    k.py: |
+      @njit
+      def first(x, out): out[0] = x[0]
+      def work(x):
+          first(x, out := np.zeros(1))
+          return float(out[0])
+    main.py: |
+      import sys, k
+      from joblib import Parallel, delayed
+      print(Parallel(2)([delayed(k.work)(np.ones(int(sys.argv[1])))]))
+  steps:
+  - shell: jitwarm record --vary readonly -o m.yaml main.py 10 && rm -r "$JITWARM_STORE" && jitwarm warm m.yaml
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py 200000
+    prints: '[1.0]'
+    warm: true
+vary-by-hand:
+  slow: true
+  files:
+    k.py: |
+      @njit
+      def scaled(a, by): return (a * by).sum()
+    m.yaml: |
+      version: 1
+      vary: [readonly, layout, precision, integers]
+      functions:
+        - {function: "k:scaled", signatures: ["(float64[:, ::1], float64)"]}
+    main.py: |
+      import k
+      a = np.ones((4, 4))
+      print([float(k.scaled(*args)) for args in [(a.T, 2.0), (a[::2, ::2], 2.0), (a.astype("f4"), 2.0), (a, 2), (a.astype("i8"), 2.0),
+                                                 (np.frombuffer(a.tobytes()).reshape(4, 4), 2.0)]])
+  steps:
+  - shell: jitwarm warm m.yaml
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '[32.0, 8.0, 32.0, 32.0, 32.0, 32.0]'
+    warm: true
