@@ -16,7 +16,7 @@ def split(manifest: Manifest, items: list[Item], workers: int, hints: Store | No
     """The longest first, as far as `hints` knows. Quick signatures of one entry share a job, to spare forks."""
 
     def seconds(item: Item) -> float:
-        return float(next(iter(hints.recall(_topic(manifest, item))), math.inf)) if hints else math.inf
+        return math.inf if not hints or (known := duration(hints, manifest, item)) is None else known
 
     def order(job: list[Item]) -> tuple[bool, bool, float]:
         return is_neighbour(manifest, job[0]), bool(manifest.entries[job[0][0]].after), -sum(map(seconds, job))
@@ -27,6 +27,11 @@ def split(manifest: Manifest, items: list[Item], workers: int, hints: Store | No
     size = min(_LARGEST_JOB, math.ceil(len(items) / workers / _JOBS_PER_WORKER))
     jobs = [group[start : start + size] for group in by_entry.values() for start in range(0, len(group), size)]
     return sorted(jobs, key=order)
+
+
+def duration(hints: Store, manifest: Manifest, item: Item) -> float | None:
+    """In seconds, when it was last built."""
+    return next(map(float, hints.recall(_topic(manifest, item))), None)
 
 
 def remember_duration(hints: Store, manifest: Manifest, item: Item, seconds: float) -> None:

@@ -14,7 +14,7 @@ from jitwarm.cache import helpers, vouching, warning_log
 from jitwarm.cache.completing import Completion
 from jitwarm.cache.loading import returned
 from jitwarm.cache.plan import Saved
-from jitwarm.core import origins
+from jitwarm.core import held_data, origins
 from jitwarm.core.compiling import thread
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry, compress, history_topic
@@ -80,6 +80,8 @@ def save(
         "function": request.label,
         "signature": request.signature,
         "returns": "" if result is None or request.is_numbas_own else returned(request, result),
+        "kind": request.kind,
+        "data": [] if request.is_numbas_own else list(dict.fromkeys(held_data.closure_variables(before.nodes))),
         "target": request.target,
         "machine": machine.name,
         "machine_identity": machine.identity,

@@ -12,7 +12,7 @@ from jitwarm import __version__, activation
 from jitwarm.cli import command_line
 from jitwarm.core.errors import JitwarmError
 
-_NAMES = ("record", "warm", "run", "check", "store", "report", "inspect")
+_NAMES = ("record", "warm", "run", "check", "predict", "store", "report", "inspect")
 # These two hand the rest of their command line to a program, so they read it themselves.
 _OWN_PARSER = {
     "run": "Run a program that loads its compiled code from the store.",

@@ -17,6 +17,8 @@ class EntryMeta(TypedDict, total=False):
     function: str
     signature: str
     returns: str  # the inferred return type, as a manifest spells it
+    kind: str  # as an event has it
+    data: list[str]  # the closure variables in its key that hold arrays or long tuples
     target: str
     machine: str  # for people
     machine_identity: str

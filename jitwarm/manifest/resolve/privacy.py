@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from numba.core.types import Omitted
 
-from jitwarm.core import origins, redaction, source_text
+from jitwarm.core import held_data, origins, redaction, source_text
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import reads
@@ -65,9 +65,9 @@ class Privacy:
         return self.objection(defaults_of(function), is_needed=omits, library=library)
 
     def is_data(self, value: object) -> bool:
-        """Whether `value` holds an array, or text that is not in the source."""
-        has_array = any(isinstance(part, np.ndarray) and part.size for part, _ in self._parts(value, True))
-        return has_array or not all(self._is_in_source(text) for text, _ in self._texts(value, True))
+        """Whether `value` holds an array, a long tuple, or text that is not in the source."""
+        has_bulk = any(held_data.is_bulk(part) for part, _ in self._parts(value, True))
+        return has_bulk or not all(self._is_in_source(text) for text, _ in self._texts(value, True))
 
     def variable_in(self, content: bytes) -> str | None:
         """The name of a variable of the environment whose value is somewhere in these bytes."""

@@ -1,4 +1,4 @@
-# What `vary` covers.
+# What `vary` covers, and what `predict` names.
 vary-covers-what-joblib-makes-read-only:
   slow: true
   needs:
@@ -40,3 +40,42 @@ vary-by-hand:
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: '[32.0, 8.0, 32.0, 32.0, 32.0, 32.0]'
     warm: true
+predict-names-a-function-that-never-ran:
+  slow: true
+  files:
+    k.py: |
+      @njit
+      def helper(x): return 2 * x
+      @njit
+      def usual(x): return helper(x) + 1
+      @njit
+      def month_end(x): return x - 1
+    main.py: |
+      import sys, k
+      print(k.month_end(1.0) if sys.argv[1:] else k.usual(1.0))
+  steps:
+  - cycle: true
+    prints: '3.0'
+  - shell: jitwarm predict --check m.yaml
+    status: 1
+    says:
+    - k:month_end
+    never_says:
+    - k:helper
+predict-names-data-in-a-key:
+  slow: true
+  files:
+    lib.py: |
+      def mean(values):
+          weights = tuple(np.ones(len(values)))
+          @njit
+          def kernel(x): return x[0] * weights[0]
+          return kernel(values)
+    main.py: |
+      import sys, lib
+      print(lib.mean(np.ones(int(sys.argv[1]))))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py 40
+  - shell: jitwarm predict m.yaml
+    says:
+    - weights

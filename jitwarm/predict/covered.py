@@ -1,0 +1,93 @@
+"""What a manifest covers, with what its timings, its captures and the store know about each signature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jitwarm.build import jobs, timings, workloads
+from jitwarm.core.entry import EntryMeta, Pair, StoreEntry, history_topic
+from jitwarm.core.held_data import LONG_TUPLE
+from jitwarm.manifest.model import Entry, Manifest, Signature, Workload
+from jitwarm.manifest.resolve import capture, listing
+from jitwarm.store.disk import Store
+
+_MANY_VALUES = 3  # a closure with this many different numbers in one variable most likely has them from the data
+
+
+class Covered(NamedTuple):
+    entry: Entry  # one that a workload has run is like one that is made at run time
+    text: str  # of the signature
+    seconds: float | None  # that it took to compile
+    kind: str  # as the store has it, such as "guvectorize"
+    data: list[str]  # the variables whose values are in its key, and look like the program's data
+
+
+class Coverage:
+    def __init__(self, manifest: Manifest, stores: Sequence[Store]) -> None:
+        self._manifest, self._stores = manifest, stores
+        self.timings = timings.of_manifest(manifest)
+        self._seconds = {(each.function, each.signature): each.seconds for each in self.timings.compiles.values()}
+        self.unrun: list[Workload] = []  # of which the stores know nothing
+        self.callees = {each.function for each in self.timings.compiles.values() if each.flags is not None}
+        self._followed: set[Pair] = set()
+        self.signatures = [*self._listed(), *self._run_by_workloads()]
+
+    def _listed(self) -> Iterator[Covered]:
+        changing = _changing_closure_variables(self._manifest.entries)
+        for number, entry in enumerate(self._manifest.entries):
+            long = [name for name, value in (entry.closure or {}).items() if _is_long_tuple(value)]
+            data = [f"the closure variable {name} of {entry.function}" for name in (*long, *changing[entry.function])]
+            data += capture.head_of(entry.capture).get("data", ()) if entry.capture else ()
+            for text in listing.texts(entry):
+                built = (jobs.duration(store, self._manifest, (number, text)) for store in self._stores)
+                yield self._covered(entry, text, data, next((each for each in built if each is not None), None))
+
+    def _run_by_workloads(self) -> Iterator[Covered]:
+        for workload in self._manifest.workloads:
+            seen = workloads.recall(self._stores, workload, list(self._manifest.paths))
+            self.unrun += [workload] * (seen is None)
+            for each in seen or ():
+                signatures, (file, line) = (Signature(each.signature),), (workload.file, workload.line)
+                entry = Entry(each.function, signatures, file=file, line=line, made_at_run_time=True)
+                yield self._covered(entry, each.signature, [], None)
+
+    def _covered(self, entry: Entry, text: str, data: list[str], built: float | None) -> Covered:
+        meta = self._stored(entry.function, text)
+        seconds = meta.get("seconds", self._seconds.get((entry.function, text), built))
+        held = meta.get("data", ()) if entry.made_at_run_time else ()  # another closure may have the same name
+        return Covered(entry, text, seconds, meta.get("kind", ""), list(dict.fromkeys([*data, *held])))
+
+    def _stored(self, function: str, signature: str) -> EntryMeta:
+        """About the latest entry of this name and signature, whatever its key."""
+        topic = history_topic(function, signature)
+        entries = (store.peek(*pair) for store in self._stores for pair in store.recall(topic))
+        if (entry := next(filter(None, entries), None)) is None:
+            return {}
+        self._add_callees(entry)
+        return entry.meta
+
+    def _add_callees(self, caller: StoreEntry) -> None:
+        for pair in set(caller.needs) - self._followed:
+            self._followed.add(pair)
+            if callee := next(filter(None, (store.peek(*pair) for store in self._stores)), None):
+                self.callees.add(callee.meta["function"])
+                self._add_callees(callee)
+
+
+def _is_long_tuple(value: object) -> bool:
+    """As a manifest writes one."""
+    return isinstance(value, dict) and len(value.get("tuple", ())) >= LONG_TUPLE
+
+
+def _changing_closure_variables(entries: Sequence[Entry]) -> dict[str, list[str]]:
+    """By function."""
+    numbers: dict[str, dict[str, set[float]]] = {entry.function: {} for entry in entries}
+    for entry in entries:
+        for name, value in (entry.closure or {}).items():
+            if isinstance(value, int | float):
+                numbers[entry.function].setdefault(name, set()).add(value)
+    return {
+        function: [name for name, values in variables.items() if len(values) >= _MANY_VALUES]
+        for function, variables in numbers.items()
+    }
