@@ -5,8 +5,13 @@ import functools
 import http.client
 import http.server
 import os
+import shutil
+import ssl
+import subprocess
 import threading
 import time
+import urllib.parse
+from unittest import mock
 
 import pytest
 
@@ -17,20 +22,55 @@ class _Files(http.server.SimpleHTTPRequestHandler):
         time.sleep(self.server.delay)
         self.server.answering.wait(60)
         with contextlib.suppress(ConnectionError):
-            self.send_error(self.server.status) if self.server.status else super().do_GET()
+            if not self.server.intercept(self):
+                self.send_error(self.server.status) if self.server.status else super().do_GET()
+
+    def answer(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in ({"Content_Length": len(body)} | headers).items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
+        return True
+
+    def translate_path(self, path):
+        return super().translate_path(urllib.parse.urlsplit(path).path)  # a proxy is sent the whole URL
 
     def log_message(self, *arguments):
         pass
 
 
+def certificate(folder):
+    """The file of a new key and certificate for 127.0.0.1."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out certificate"
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(f"openssl req -x509 -days 1 {key} {names}".split(), cwd=folder, check=True, capture_output=True)
+    (folder / "tls.pem").write_text((folder / "key").read_text() + (folder / "certificate").read_text())
+    return folder / "tls.pem"
+
+
 @contextlib.contextmanager
-def web_server(folder):
-    """It notes its `requests`. Set its `delay` or `status`, or clear `answering`, to make it misbehave."""
+def web_server(folder, certificate=None):
+    """It notes its `requests`. Set its `delay` or `status`, or clear `answering`, to make it misbehave.
+
+    `intercept` gets each request's handler, and returns True if it has dealt with the request.
+    """
     pytest.importorskip("aiohttp")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Files, directory=folder)) as server:
+    handler = functools.partial(_Files, directory=folder)
+    with (
+        http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
+        mock.patch.dict(os.environ, no_proxy="*"),
+    ):
         server.requests, server.delay, server.status, server.answering = [], 0, None, threading.Event()
+        server.intercept = lambda request: False
         server.answering.set()
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -21,6 +21,7 @@ from jitwarm.core.entry import EntryMeta, StoreEntry, compress, history_topic
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, UntrackedInput
 from jitwarm.core.notes import Notes, Provenance, RoutineFastmath, Use
+from jitwarm.core.reasons import root_cause
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.dependencies import Source
@@ -32,6 +33,7 @@ from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.store.chain import stores
 
 # An entry whose code one function has taken gets a copy for each further function like it, up to this many.
+_STORE_OFF = "the store was off"
 _MOST_COPIES = 16
 
 
@@ -103,6 +105,8 @@ def save(
     entry = StoreEntry(before.digest, variants[copy], meta | {"copy": copy}, blobs)
     if not provenance.unstored:
         _write(request, provenance, entry)
+    if root_cause(provenance.unstored) == _STORE_OFF and not stores.local():
+        provenance.unstored = ""  # a program that only reads sources has not asked for anything to be stored
     return Saved(entry, graph)
 
 
@@ -122,7 +126,7 @@ def _code(
     request: Request, result: Any, packer: EntryPacker, notes: Notes, callees: list[Provenance]
 ) -> dict[str, bytes]:
     if lacking := next((each for each in callees if each.entry is None), None):
-        raise Unstorable(f"its callee {lacking.label} is not stored: {lacking.unstored}")
+        raise Unstorable(f"its callee {lacking.label} is not stored: {lacking.unstored or _STORE_OFF}")
     if notes.unstorable:
         raise Unstorable(notes.unstorable)
     packer.references = notes.references
@@ -135,6 +139,9 @@ def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
     store = stores.writable()
     if stores.read_only:
         provenance.entry = entry.key, entry.variant  # it could be stored, which is what a check wants to know
+        return
+    if not stores.local():
+        provenance.unstored = _STORE_OFF
         return
     if store is None or not store.write(entry):
         provenance.unstored = "the store cannot be written to; name another with JITWARM_STORE"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from jitwarm.core import program
+from jitwarm.core import program, urls
 from jitwarm.core.errors import JitwarmError, ManifestError
 from jitwarm.core.reasons import printable
 from jitwarm.core.settings import SettingError
@@ -18,7 +18,8 @@ _SHORT = {"-o": "--output", "-q": "--quiet", "-v": "--verbose", "-h": "--help"}
 
 def fail(error: JitwarmError | str) -> NoReturn:
     """The one place where an error becomes a message. Plain text means bad usage."""
-    print(printable(str(error) if isinstance(error, ManifestError) else f"jitwarm: {error}"), file=sys.stderr)
+    message = str(error) if isinstance(error, ManifestError) else f"jitwarm: {error}"
+    print(printable(urls.hidden_in(message, sys.argv[1:])), file=sys.stderr)
     sys.exit(2 if isinstance(error, str | ManifestError | SettingError) else 1)
 
 
@@ -45,6 +46,8 @@ def parse(
         if name in valued:
             if not (value := value if attached or not rest else rest.pop(0)):
                 fail(f"{name} needs a value")
+            if urls.is_url(value) and name not in ("--from", "--store"):  # the store has a message of its own
+                fail(f"{name} cannot be a URL such as {urls.shown(value)}")
             options.setdefault(name, []).append(value)
         elif name in flags and not (attached and is_long):
             options.setdefault(name, []).append("1")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import importlib
 import io
 import sys
+from typing import Any
 
 import click
 
 from jitwarm import __version__, activation
 from jitwarm.cli import command_line
+from jitwarm.core import urls
 from jitwarm.core.errors import JitwarmError
 
 _NAMES = ("record", "warm", "run", "check", "predict", "store", "report", "inspect")
@@ -32,6 +34,13 @@ class _Commands(click.Group):
         module = importlib.import_module(f"{__package__}.{'warm' if cmd_name == 'check' else cmd_name}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:  # it may quote an argument
+            vars(error)["message"] = urls.hidden_in(error.message, sys.argv[1:])
+            raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

@@ -15,7 +15,9 @@ from jitwarm.core.errors import StoreError
 from jitwarm.core.reasons import printable
 from jitwarm.store import bundle, fetching, scan, upkeep
 from jitwarm.store.disk import Store
-from jitwarm.store.remote import pushing
+from jitwarm.store.remote import pruning, pushing
+from jitwarm.store.remote.files import RemoteFiles
+from jitwarm.store.remote.reading import RemoteSource
 from jitwarm.store.usage import Swept
 
 _STORE_HELP = "The store. Default: JITWARM_STORE, or the user's cache."
@@ -84,19 +86,61 @@ def verify(path: str | None, as_json: bool, quiet: bool, repair: bool) -> None:
 
 
 @store.command()
+@click.argument("url", required=False)
 @_store_option
 @_json_option
 @_quiet_option
 @click.option("--limit", metavar="SIZE", help="Shrink to this size, such as 500MB. Default: the store's limit.")
-@click.option("--older-than", metavar="AGE", help="Also remove what has gone unused for this long, such as 30d.")
-def prune(path: str | None, as_json: bool, quiet: bool, limit: str | None, older_than: str | None) -> None:
-    """Remove the least recently used entries."""
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    help="Also remove what has gone unused for this long, such as 30d. At a URL: what no push has relied on.",
+)
+@click.option("--keep", metavar="MANIFEST", multiple=True, help="At a URL: keep what this manifest needs. Repeatable.")
+@click.option("--dry-run", is_flag=True, help="At a URL: only say what would be removed.")
+def prune(
+    url: str | None,
+    path: str | None,
+    as_json: bool,
+    quiet: bool,
+    limit: str | None,
+    older_than: str | None,
+    keep: tuple[str, ...],
+    dry_run: bool,
+) -> None:
+    """Remove the least recently used entries, or trim the remote store at URL."""
     try:
         size = None if limit is None else settings.parse_size(limit, "--limit")
         age = None if older_than is None else settings.parse_duration(older_than, "--older-than")
     except StoreError as error:
         raise click.UsageError(str(error)) from None
-    _print_swept(upkeep.prune(_open(path), size, age), as_json, quiet)
+    if url is None:
+        if keep or dry_run:
+            raise click.UsageError("--keep and --dry-run are for a remote, so give its URL")
+        _print_swept(upkeep.prune(_open(path), size, age), as_json, quiet)
+        return
+    if limit is not None or path is not None:
+        raise click.UsageError("--limit and --store are for the local store, and cannot go with a URL")
+    if not keep and age is None:
+        raise click.UsageError("say what to remove from the remote, with --keep MANIFEST or --older-than AGE")
+    pruned = _prune_remote(url, keep, age, dry_run)
+    packs = f"{pruned.packs:,} {'pack' if pruned.packs == 1 else 'packs'}"
+    summary = f"{'would remove' if dry_run else 'removed'} {_entries(pruned.removed)} ({packs}) from {urls.shown(url)}"
+    data = {"url": urls.shown(url), **pruned._asdict(), "dry_run": dry_run}
+    _print(data, as_json, f"{summary}; {_entries(pruned.kept)} left", quiet=quiet)
+
+
+def _prune_remote(url: str, manifests: tuple[str, ...], age: float | None, dry_run: bool) -> pruning.Pruned:
+    pushing.check_destination(url, "prune")
+    # Checking a manifest loads the remote's code.
+    remote = RemoteSource(RemoteFiles(url, must_be_protected=bool(manifests) and not settings.secret()))
+    remote.warns = False
+    needs = None
+    if manifests:
+        from jitwarm.cli.keeping import needs_of
+
+        needs = needs_of(manifests, remote)
+    return pruning.prune(remote, needs, age, dry_run=dry_run)
 
 
 @store.command()

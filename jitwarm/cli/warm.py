@@ -18,7 +18,7 @@ from jitwarm.build.results import Result, WarmReport
 from jitwarm.build.workers.protocol import Mode
 from jitwarm.cli.progress import display
 from jitwarm.cli.store import describe_push
-from jitwarm.core import settings
+from jitwarm.core import settings, urls
 from jitwarm.core.errors import ManifestError, StoreError
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
@@ -183,6 +183,8 @@ def _remember_causes(store: Store, report: WarmReport) -> list[Hint]:
 
 def _load(paths: tuple[str, ...], installed: bool, store: str | None, report: WarmReport) -> Manifest:
     """An installed package's bad manifest is a failure in `report`, since the user cannot mend it."""
+    if url := next(filter(urls.is_url, paths), None):
+        raise click.UsageError(f"a manifest is a file, not a URL such as {urls.shown(url)}")
     if not installed:
         if not paths:
             raise click.UsageError("name a MANIFEST, or give --installed")

@@ -62,8 +62,8 @@ def is_worker() -> bool:
 
 def worker_environment() -> dict[str, str]:
     """This process's variables, less those that are meant for a program. A worker reads sources through its parent."""
-    names = "ENABLE", "MANIFEST", "STRICT", "ON_MISS", "NO_COMPILE", "LOG", "RECORD", "VERIFY", "SOURCES", "SECRET"
-    dropped = {f"JITWARM_{name}" for name in (*names, "WORKLOAD")}
+    names = "ENABLE", "MANIFEST", "STRICT", "ON_MISS", "NO_COMPILE", "LOG", "RECORD", "VERIFY", "SOURCES", "WORKLOAD"
+    dropped = {f"JITWARM_{name}" for name in names}
     return {name: value for name, value in os.environ.items() if name not in dropped} | {"JITWARM_WORKER": "1"}
 
 
@@ -88,7 +88,7 @@ def locate(argument: StoreChoice, manifest_store: str | None = None) -> str | No
                     "Read from a URL with --from or JITWARM_SOURCES, and write to it with --push"
                 )
             return None if is_off(path) else _absolute(path)
-    return _default()
+    return default_store()
 
 
 def is_off(store: str) -> bool:
@@ -106,6 +106,8 @@ def sources(first: Iterable[str] = (), last: Iterable[str] = ()) -> list[str]:
 
 
 def manifests() -> list[str]:
+    if "://" in (value := text("MANIFEST")):  # no manifest can be read from a URL, and the error will repeat its name
+        return [urls.hidden_in(value, [value])]
     return [path for path in _rejoined(text("MANIFEST").split(os.pathsep), os.pathsep) if path]
 
 
@@ -132,15 +134,29 @@ def _absolute(path: str) -> str:
 
 
 def secret() -> bytes:
-    """The key that signs what is pushed to a remote. A secret that was read from a file often ends in a line break."""
+    """The key with which sources must be signed, or nothing if none is set.
+
+    An empty variable is how a CI system hands over a secret that it lacks. That must not turn the checks off.
+    """
+    if not (key := signing_key()) and "JITWARM_SECRET" in os.environ:
+        raise SettingError("JITWARM_SECRET is set but empty; give it the secret, or unset it to use unsigned entries")
+    return key
+
+
+def signing_key() -> bytes:
+    """`secret`, for the local store, which works without one. A secret from a file often ends in a line break."""
     return os.fsencode(text("SECRET").strip())
+
+
+def download_limit() -> int:
+    return parse_size(text("DOWNLOAD_LIMIT") or "256MB", "JITWARM_DOWNLOAD_LIMIT")
 
 
 def source_timeout() -> float:
     return parse_timeout(text("SOURCE_TIMEOUT") or "10s", "JITWARM_SOURCE_TIMEOUT")
 
 
-def _default() -> str | None:
+def default_store() -> str | None:
     if sys.platform == "linux":  # platformdirs takes longer to import than a hit takes to load
         cache = os.environ.get("XDG_CACHE_HOME", "")
         path = os.path.join(cache if os.path.isabs(cache) else os.path.expanduser("~/.cache"), "jitwarm")

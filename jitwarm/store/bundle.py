@@ -12,14 +12,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from jitwarm.core import faults
+from jitwarm.core import faults, settings, urls
 from jitwarm.core.entry import Pair, StoreEntry
 from jitwarm.core.errors import StoreError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.reasons import printable
-from jitwarm.store import codec, scan, upkeep
+from jitwarm.store import codec, scan, trust, upkeep
 from jitwarm.store.codec import DamageError, Record
 from jitwarm.store.disk import Store
+from jitwarm.store.folder import create
 
 _VERSION = 1
 _FIRST_LINE = re.compile(rb"jitwarm bundle (\d{1,9})\n")
@@ -38,10 +39,10 @@ class Place(NamedTuple):
     data_at: int
     size: int
 
-    def read(self, stream: BinaryIO) -> Record:
+    def read(self, stream: BinaryIO, secret: bytes = b"") -> Record:
         stream.seek(self.data_at)
         try:
-            return codec.decode(self.name, self.variant, stream.read(self.size))
+            return codec.decode(self.name, self.variant, stream.read(self.size), secret)
         except DamageError as error:
             raise DamageError(f"the record at byte {self.line_at} is {error}") from None
 
@@ -49,16 +50,17 @@ class Place(NamedTuple):
 def export(store: Store, file: str | os.PathLike[str], pairs: Iterable[Pair] | None = None) -> int:
     """Write the whole store, or `pairs` and what they need, to a bundle. Return the number of entries.
 
-    Entries that are damaged or missing are left out.
+    Entries that are damaged or missing are left out. The rest are signed if JITWARM_SECRET is set.
     """
-    target = os.path.realpath(file)
+    _refuse_url(file, "push")
+    target, secret = os.path.realpath(file), settings.secret()
     partial = f"{target}.{os.urandom(4).hex()}.partial"
     try:
         if os.path.exists(file) and not os.path.isfile(file):  # a pipe or a device must not be replaced
             with io.open(file, "wb") as stream:
-                return _write(scan.records(store, pairs), stream)
-        with io.open(partial, "xb") as stream:
-            count = _write(scan.records(store, pairs), stream)
+                return _write(scan.records(store, pairs), stream, secret)
+        with io.open(create(partial), "wb") as stream:
+            count = _write(scan.records(store, pairs), stream, secret)
         os.replace(partial, target)
     except OSError as error:
         faults.expected(error)
@@ -71,27 +73,46 @@ def export(store: Store, file: str | os.PathLike[str], pairs: Iterable[Pair] | N
 
 def import_(store: Store, file: str | os.PathLike[str]) -> int:
     """Check a whole bundle, then add it to the store. Return the number of entries that it holds."""
+    _refuse_url(file, "pull")
+    secret = settings.secret()
     try:
-        with io.open(file, "rb") as stream:
-            return _read(store, stream, os.fspath(file))
+        with open_trusted(os.fspath(file), secret) as stream:
+            return _read(store, stream, os.fspath(file), secret)
     except OSError as error:
         faults.expected(error)
         raise StoreError(printable(f"cannot read the bundle {os.fspath(file)}: {error.strerror or error}")) from None
 
 
+def open_trusted(path: str, secret: bytes) -> BinaryIO:
+    """With no `secret` to check its records by, a bundle is only as safe as its place."""
+    try:
+        if not secret:
+            trust.check_file(path)
+    except trust.UntrustedError as error:
+        raise OSError(error.with_cures(os.path.realpath(path), trust.SIGN_IT)) from None
+    return io.open(path, "rb")
+
+
+def _refuse_url(file: str | os.PathLike[str], command: str) -> None:
+    if urls.is_url(name := os.fspath(file)):
+        raise settings.SettingError(
+            f"a bundle is a file, not a URL such as {urls.shown(name)}; for a remote, use `jitwarm store {command}`"
+        )
+
+
 def pack(store: Store, pairs: Iterable[Pair] | None) -> bytes:
-    """`export`, into memory."""
+    """`export`, into memory and unsigned, for another process of the same program."""
     return encode(scan.records(store, pairs))
 
 
 def unpack(store: Store, data: bytes) -> int:
     """`import_`, from memory."""
-    return _read(store, io.BytesIO(data), "the data received")
+    return _read(store, io.BytesIO(data), "the data received", b"")
 
 
 def encode(records: Iterable[Record]) -> bytes:
     stream = io.BytesIO()
-    _write(records, stream)
+    _write(records, stream, b"")
     return stream.getvalue()
 
 
@@ -101,7 +122,7 @@ def decode(data: bytes) -> list[Record]:
     return [place.read(stream) for place in places(stream)]
 
 
-def _write(records: Iterable[Record], stream: BinaryIO) -> int:
+def _write(records: Iterable[Record], stream: BinaryIO, secret: bytes) -> int:
     digest = hashlib.sha256()
 
     def put(data: bytes) -> None:
@@ -112,23 +133,24 @@ def _write(records: Iterable[Record], stream: BinaryIO) -> int:
     count = 0
     for record in records:
         if isinstance(record, StoreEntry):
-            label, data = f"entry {record.key} {record.variant}", codec.encode_entry(record)
+            label, data = f"entry {record.key} {record.variant}", codec.encode_entry(record, secret)
             count += 1
         else:
-            label, data = f"hint {codec.hint_name(record.topic)}", codec.encode_hint(record)
+            label, data = f"hint {codec.hint_name(record.topic)}", codec.encode_hint(record, secret)
         put(f"{label} {len(data)}\n".encode())
         put(data)
     stream.write(digest.digest())
     return count
 
 
-def _read(store: Store, stream: BinaryIO, name: str) -> int:
+def _read(store: Store, stream: BinaryIO, name: str, secret: bytes) -> int:
     try:
         _check_whole(stream)
         found = list(places(stream))
-        count = sum(isinstance(place.read(stream), StoreEntry) for place in found)  # checks all before adding any
+        # This checks all the records before any is added.
+        count = sum(isinstance(place.read(stream, secret), StoreEntry) for place in found)
         for place in found:
-            upkeep.add(store, place.read(stream))
+            upkeep.add(store, place.read(stream, secret))
     except DamageError as error:
         raise StoreError(printable(f"cannot import {name}: {error}")) from None
     return count

@@ -20,12 +20,12 @@ from jitwarm.core.reasons import printable
 from jitwarm.core.state import Part, process
 from jitwarm.store import codec, locks, usage
 from jitwarm.store.codec import DamageError, Hint
-from jitwarm.store.folder import Folder, UntrustedError
+from jitwarm.store.folder import Folder
+from jitwarm.store.trust import UntrustedError
 
 _HINT_VALUES = 4
 # Eviction frees this share of the limit more than it must, so that the next writes need not count the store again.
 _SLACK = 0.1
-_TRUST_CURE = "Entries are machine code: run `chmod -R o-w` on the store, or set JITWARM_TRUST_STORE=1."
 
 
 class _Protected(Part):
@@ -37,7 +37,10 @@ _protected = process.add(_Protected())
 
 
 class Store:
-    """A folder of entries. Nothing is created until something is written."""
+    """A folder of entries. Nothing is created until something is written.
+
+    What it writes is signed if JITWARM_SECRET is set, so that the folder can serve others as a source.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, evicts: bool = True) -> None:
         self.path = os.path.abspath(path)
@@ -56,7 +59,7 @@ class Store:
             try:
                 self.folder.check_trust(part)
             except UntrustedError as error:
-                raise StoreError(printable(f"refusing the store {self.path}: {error}. {_TRUST_CURE}")) from None
+                raise StoreError(printable(f"refusing the store {self.path}: {error.with_cures(self.path)}")) from None
             except OSError as error:
                 faults.expected(error)
                 continue  # what cannot be examined cannot be read either
@@ -94,7 +97,7 @@ class Store:
         if not self.writable:
             return False
         try:
-            data = codec.encode_entry(entry)
+            data = codec.encode_entry(entry, settings.signing_key())
             self._used.add((entry.key, entry.variant))
             self._publish(self.folder.entry(entry.key, entry.variant), data)
         except (OSError, ValueError, TypeError) as error:
@@ -137,7 +140,7 @@ class Store:
             texts = [json.dumps(other, sort_keys=True) for other in old]
             if texts[:1] != [text] and self.writable:
                 values = [value, *(other for other, its in zip(old, texts, strict=True) if its != text)]
-                data = codec.encode_hint(Hint(topic, values[:_HINT_VALUES]))
+                data = codec.encode_hint(Hint(topic, values[:_HINT_VALUES]), settings.signing_key())
                 self._publish(self.folder.hint(codec.hint_name(topic)), data)
         except (OSError, ValueError, TypeError) as error:
             faults.expected(error)
@@ -161,7 +164,7 @@ class Store:
         try:
             return self.folder.read(path)
         except UntrustedError as error:
-            self._warn_once("store-trust", f"ignoring part of the store {self.path}: {error}. {_TRUST_CURE}")
+            self._warn_once("store-trust", f"ignoring part of the store {self.path}: {error.with_cures(self.path)}")
         except OSError as error:
             faults.expected(error)
         return b""

@@ -8,22 +8,24 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from jitwarm.core import urls
+from jitwarm.core import settings, urls
 from jitwarm.core.entry import StoreEntry
 from jitwarm.store import codec
 from jitwarm.store.codec import Hint
 from jitwarm.store.disk import Store
-from jitwarm.store.remote import catalog, files
+from jitwarm.store.remote import catalog, clients
+from jitwarm.store.remote.files import RemoteFiles
 from jitwarm.store.remote.reading import RemoteSource
 from jitwarm.store.source import BundleSource, FolderSource, Source
 
 
 def open_source(location: str, timeout: float | None) -> Source:
     """The source at a URL or a path. Nothing is read yet. A remote is waited for `timeout` seconds in all."""
-    files.require_secret(location)
+    secret = settings.secret()
+    clients.require_secret(location)
     if urls.is_url(location) or os.path.isfile(os.path.join(location, catalog.INDEX)):
-        return RemoteSource(location, timeout)
-    return BundleSource(location) if os.path.isfile(location) else FolderSource(location)
+        return RemoteSource(RemoteFiles(location, timeout, must_be_protected=not secret))
+    return BundleSource(location, secret) if os.path.isfile(location) else FolderSource(location, secret)
 
 
 class _ThisThread(threading.local):

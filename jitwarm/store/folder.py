@@ -9,11 +9,13 @@ import errno
 import io
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from jitwarm.core import faults
+from jitwarm.core import faults, settings
 from jitwarm.core.faults import tolerate
+from jitwarm.store import trust
 from jitwarm.store.codec import is_name
 
 Kind = Literal["entry", "hint", "partial"]
@@ -32,11 +34,6 @@ class File(NamedTuple):
     path: str
     size: int
     used: float
-
-
-class UntrustedError(OSError):
-    def __str__(self) -> str:
-        return f"anyone can write to {self.args[0]}"
 
 
 class Folder:
@@ -70,13 +67,8 @@ class Folder:
 
     def check_trust(self, path: str) -> None:
         """Raise if anyone can write to `path`, or to a folder of the store that holds it."""
-        while not self.trusted and len(path) >= len(self.root):
-            with tolerate(FileNotFoundError):
-                if os.stat(path).st_mode & stat.S_IWOTH:
-                    raise UntrustedError(path)
-            if path == self.root:
-                break
-            path = os.path.dirname(path)
+        if not self.trusted:
+            trust.check_folder(self.root, path)
 
     def read(self, path: str) -> bytes:
         with io.open(os.open(path, os.O_RDONLY | OPEN_FLAGS), "rb", buffering=0) as file:
@@ -98,6 +90,7 @@ class Folder:
         if parent != self.root and (os.path.islink(parent) or os.path.islink(self.partials)):
             raise OSError(errno.ELOOP, "a symbolic link leads out of the store", parent)
         make_folder(self.partials)
+        _keep_private(self.root)
         partial = os.path.join(self.partials, os.urandom(16).hex() + ".partial")
         try:
             with io.open(create(partial), "wb") as file:
@@ -145,40 +138,42 @@ class Folder:
 
 
 def create(path: str) -> int:
-    """Open a new file with the permissions of `_share`."""
-    group = _writing_group(os.path.dirname(path))
-    mode = 0o644 if group is None else 0o664
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, mode)
-    _share(path, 0o644, group)
+    """Open a new file, with the permissions that `make_folder` describes."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o664)
+    _share(path, 0o666)
     return descriptor
 
 
+def _keep_private(root: str) -> None:
+    """The default store holds code of all the user's programs, so it is theirs alone."""
+    if sys.platform != "win32" and root == settings.default_store():
+        with tolerate(OSError):  # it is another user's, or the file system has no modes
+            os.chmod(root, stat.S_IRWXU)
+
+
 def make_folder(path: str) -> None:
-    """Make a folder and its parents, with the permissions of `_share`."""
+    """Make a folder and its parents. They obey the umask, but are never open to all, as they would then be refused.
+
+    In a folder that its group can write to, they get that folder's group and mode instead.
+    """
     if os.path.isdir(path) or path == os.path.dirname(path):
         return
     make_folder(os.path.dirname(path))
-    group = _writing_group(os.path.dirname(path))
     with tolerate(FileExistsError):
-        os.mkdir(path, 0o755 if group is None else 0o775)
-        _share(path, 0o755 | (os.stat(path).st_mode & stat.S_ISGID), group)
+        os.mkdir(path, 0o775)
+        _share(path, stat.S_ISGID | 0o777)
+        _keep_private(path)
 
 
-def _writing_group(folder: str) -> int | None:
-    """The group that may write to `folder`, if one may. A folder that is open to all, such as /tmp, has none."""
-    status = os.stat(folder)
-    return status.st_gid if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) == stat.S_IWGRP else None
-
-
-def _share(path: str, mode: int, group: int | None) -> None:
-    """Whatever the umask, let everyone read a new file, and let the group that may write to its folder write to it."""
-    with tolerate(OSError):  # this user is not in that group
-        if group is not None:
-            if os.stat(path).st_gid != group:  # the folder lacks the setgid bit
-                os.chown(path, -1, group)
-            mode |= stat.S_IWGRP
-    with tolerate(OSError):  # some file systems have no modes
-        os.chmod(path, mode)
+def _share(path: str, bits: int) -> None:
+    """If a group can write to the folder that holds `path`, copy that folder's group, and these `bits` of its mode."""
+    folder = os.stat(os.path.dirname(path))
+    if folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH) != stat.S_IWGRP:
+        return
+    with tolerate(OSError):  # this user is not in that group, or the file system has no modes
+        if os.stat(path).st_gid != folder.st_gid:  # the folder lacks the setgid bit
+            os.chown(path, -1, folder.st_gid)
+        os.chmod(path, (folder.st_mode | stat.S_IRWXU) & bits)
 
 
 def _children(path: str) -> list[os.DirEntry[str]]:

@@ -10,16 +10,21 @@ from jitwarm.core.entry import Pair, StoreEntry
 from jitwarm.store import codec
 from jitwarm.store.codec import DamageError, Hint, Record
 from jitwarm.store.disk import Store
-from jitwarm.store.folder import File
+from jitwarm.store.folder import File, Folder
+
+Scanned = tuple[File, Record | Exception]
 
 
-def scan(store: Store, files: Iterable[File] | None = None) -> Iterator[tuple[File, Record | Exception]]:
-    """Each of `files` (by default all), with its content or with the error that makes it unusable."""
-    for file in sorted(store.folder.files() if files is None else files):
+def scan(folder: Folder, files: Iterable[File] | None = None, secret: bytes = b"") -> Iterator[Scanned]:
+    """Each of `files` (by default all), with its content or with the error that makes it unusable.
+
+    With a `secret`, a file must be signed with it.
+    """
+    for file in sorted(folder.files() if files is None else files):
         if file.kind == "partial":
             continue
         try:
-            yield file, codec.decode(file.name, file.variant, store.folder.read(file.path))
+            yield file, codec.decode(file.name, file.variant, folder.read(file.path), secret)
         except FileNotFoundError as error:  # another process has evicted it since it was listed
             faults.expected(error)
         except (OSError, DamageError) as error:
@@ -30,16 +35,16 @@ def scan(store: Store, files: Iterable[File] | None = None) -> Iterator[tuple[Fi
 def records(store: Store, pairs: Iterable[Pair] | None = None) -> Iterator[Record]:
     """The undamaged entries and hints: all of them, or `pairs`, what those need and the hints that mention them."""
     if pairs is None:
-        yield from (record for _, record in scan(store) if not isinstance(record, Exception))
+        yield from (record for _, record in scan(store.folder) if not isinstance(record, Exception))
         return
     chosen = store.with_needs(pairs)
     keys = {key for key, _ in chosen}
     files = [file for key in keys for file in store.folder.variants(key) if (key, file.variant) in chosen]
-    for _, record in scan(store, [*files, *store.folder.hint_files()]):
+    for _, record in scan(store.folder, [*files, *store.folder.hint_files()]):
         # Other hints would tell the receiver about functions that it was not sent.
-        if isinstance(record, StoreEntry) or (isinstance(record, Hint) and keys & _keys_in(record)):
+        if isinstance(record, StoreEntry) or (isinstance(record, Hint) and keys & keys_in(record)):
             yield record
 
 
-def _keys_in(hint: Hint) -> set[str]:
+def keys_in(hint: Hint) -> set[str]:
     return set(re.findall(r"\b[0-9a-f]{32}\b", repr(hint)))

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 
-from jitwarm.core import faults, urls
+from jitwarm.core import faults, settings, urls
 from jitwarm.core.errors import StoreError
 from jitwarm.core.reasons import printable
 from jitwarm.core.state import process
-from jitwarm.store import bundle, scan
+from jitwarm.store import bundle, scan, trust
 from jitwarm.store.codec import DamageError, Record
-from jitwarm.store.disk import Store
+from jitwarm.store.folder import Folder
 
 
 class Source(ABC):
@@ -53,12 +52,19 @@ class Source(ABC):
 class FolderSource(Source):
     """Another store's folder. Reading does not even mark its entries as used."""
 
+    def __init__(self, location: str, secret: bytes) -> None:
+        super().__init__(location)
+        self._secret = secret
+        # A signed entry is safe wherever it lies.
+        self._folder = Folder(os.path.abspath(location), trusted=bool(secret) or settings.trusts_any_store())
+
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:
         os.scandir(self.location).close()  # a store that is missing or unreadable would pass for an empty one
-        store = Store(self.location)
-        files = None if names is None else [file for name in names for file in store.folder.named(name)]
-        for file, record in scan.scan(store, files):
-            if isinstance(record, Exception):
+        files = None if names is None else [file for name in names for file in self._folder.named(name)]
+        for file, record in scan.scan(self._folder, files, self._secret):
+            if isinstance(record, trust.UntrustedError):
+                self._complain(record.with_cures(self._folder.root, trust.SIGN_IT))
+            elif isinstance(record, Exception):
                 self._complain(f"{os.path.relpath(file.path, self.location)}: {record}")
             else:
                 yield record
@@ -67,10 +73,13 @@ class FolderSource(Source):
 class BundleSource(Source):
     """A bundle, of which only the records that are asked for are read."""
 
-    _places: dict[str, list[bundle.Place]] | None = None
+    def __init__(self, location: str, secret: bytes) -> None:
+        super().__init__(location)
+        self._secret = secret
+        self._places: dict[str, list[bundle.Place]] | None = None
 
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:
-        with io.open(self.location, "rb") as stream:
+        with bundle.open_trusted(self.location, self._secret) as stream:
             if self._places is None:
                 self._places = {}
                 for place in bundle.places(stream):
@@ -78,6 +87,6 @@ class BundleSource(Source):
             for name in self._places if names is None else names:
                 for place in self._places.get(name, ()):
                     try:
-                        yield place.read(stream)
+                        yield place.read(stream, self._secret)
                     except DamageError as error:
                         self._complain(str(error))

@@ -60,7 +60,7 @@ def entries(store: Store) -> list[Listed]:
     """Every undamaged entry, most recently used first."""
     found = [
         Listed(file.name, file.variant, file.size, file.used, record.meta)
-        for file, record in scan(store)
+        for file, record in scan(store.folder)
         if isinstance(record, StoreEntry)
     ]
     return sorted(found, key=lambda listed: (-listed.used, listed.key, listed.variant))
@@ -71,7 +71,7 @@ def verify(store: Store, *, repair: bool = False) -> Verified:
     checked = 0
     unusable: dict[File, str] = {}
     needs: dict[File, list[Pair]] = {}
-    for file, record in scan(store):
+    for file, record in scan(store.folder):
         checked += 1
         if isinstance(record, Exception):
             unusable[file] = str(record)

@@ -2,13 +2,13 @@
 
 import logging
 import os
+import re
 import resource
 import shutil
 import signal
 import stat
 import subprocess
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import pytest
 from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import StoreError
 from jitwarm.core.settings import locate
-from jitwarm.store import upkeep
+from jitwarm.store import bundle, upkeep
 from jitwarm.store.disk import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -33,14 +33,6 @@ def plain_environment(monkeypatch):
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "store")
-
-
-@pytest.fixture
-def public_folder():
-    """Unlike tmp_path, a folder that another user can reach."""
-    with tempfile.TemporaryDirectory() as path:
-        os.chmod(path, 0o755)
-        yield Path(path)
 
 
 def entry(n, size=20, variant=0, needs=()):
@@ -225,8 +217,8 @@ def test_a_writer_killed_at_any_step_leaves_a_sound_store(tmp_path):
 
 def test_clearing_during_use_gives_misses_and_never_wrong_entries(store):
     script = f"""
-from jitwarm.store import disk
-from jitwarm.store import upkeep
+from jitwarm.store import bundle, disk
+from jitwarm.store import bundle, upkeep
 store = disk.Store({store.path!r})
 print(flush=True)
 while True:
@@ -250,7 +242,7 @@ def test_another_user_gets_hits_from_a_store_that_they_cannot_write_to(public_fo
     path = public_folder / "cache" / "store"
 
     def build():
-        os.umask(0o077)
+        os.umask(0o022)
         store = Store(path)
         with store.lock(entry(1).key):
             store.write(entry(1))
@@ -272,6 +264,60 @@ def test_another_user_gets_hits_from_a_store_that_they_cannot_write_to(public_fo
     in_child(build)
     modes = {(item.is_dir(), stat.S_IMODE(item.stat().st_mode)) for item in public_folder.rglob("*")}
     assert modes == {(True, 0o755), (False, 0o644)}
+    in_child(use)
+
+
+def modes_in(folder):
+    return {stat.S_IMODE(item.stat().st_mode) for item in (folder, *folder.rglob("*"))}
+
+
+@pytest.mark.parametrize(
+    ("parent", "umask", "modes"),
+    [
+        (0o755, 0o077, {0o700, 0o600}),
+        (0o755, 0o027, {0o750, 0o640}),
+        (0o755, 0o000, {0o775, 0o664}),
+        (0o777, 0o022, {0o755, 0o644}),
+        (0o2770, 0o022, {0o2770, 0o660}),
+        (0o2775, 0o077, {0o2775, 0o664}),
+    ],
+)
+def test_a_store_obeys_the_umask_or_its_folders_group_mode(tmp_path, parent, umask, modes):
+    def build():
+        os.umask(umask)
+        store = Store(tmp_path / "store")
+        with store.lock(entry(1).key):
+            assert store.write(entry(1))
+        store.remember("topic", 1)
+        bundle.export(store, tmp_path / "store" / "app.bundle")
+
+    tmp_path.chmod(parent)
+    in_child(build)
+    assert modes_in(tmp_path / "store") == modes
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_the_default_store_is_private(tmp_path, exists):
+    path = Path(locate(None))
+    path.parent.mkdir(), path.parent.chmod(0o775)
+    if exists:
+        path.mkdir(), path.chmod(0o755)
+    assert Store(path).write(entry(1)) and stat.S_IMODE(path.stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize("mode", [0o777, 0o2777, 0o1777])
+def test_the_refusal_of_an_open_folder_suggests_a_subfolder_that_works(public_folder, mode):
+    def use():
+        if os.geteuid() == 0:
+            os.setuid(NOBODY)
+        os.umask(0)
+        assert Store(suggested).write(entry(1)) and Store(suggested).read(*entry(1)[:2]) == entry(1)
+
+    public_folder.chmod(mode)
+    with pytest.raises(StoreError) as refusal:
+        Store(public_folder)
+    suggested = re.search(r"such as (\S+),", str(refusal.value))[1]
+    assert Path(suggested).parent == public_folder and ("chmod" in str(refusal.value)) == (mode != 0o1777)
     in_child(use)
 
 

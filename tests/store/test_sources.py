@@ -1,7 +1,6 @@
 """Sources and remotes, with made-up entries. tests/building/test_fleet.py has them with real code."""
 
 import itertools
-import logging
 import os
 import pickle
 import shutil
@@ -9,51 +8,17 @@ import socket
 import threading
 
 import pytest
-from click.testing import CliRunner
+from remotes import chain, entry, served, snapshot, store_command
 from servers import web_server
 
-from jitwarm.cli.store import store as command
 from jitwarm.core import settings, urls
-from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import StoreError
 from jitwarm.store import bundle, scan, upkeep
-from jitwarm.store.chain import Stores
 from jitwarm.store.disk import Store
 from jitwarm.store.remote import pushing
 from jitwarm.store.remote.files import RemoteFiles
 
 pytest.importorskip("fsspec")
-
-
-def entry(n, variant=0, needs=(), size=20):
-    meta = {"function": f"m:f{n:04}", "needs": [list(other[:2]) for other in needs]}
-    return StoreEntry(f"{n:032x}", f"{variant:032x}", meta, {"code": bytes([n % 256]) * size})
-
-
-def chain(*sources, local=None):
-    stores = Stores()
-    stores.main = local and Store(local)
-    stores.use_sources(map(str, sources))
-    return stores
-
-
-def served(stores, *entries):
-    return [any(store.read(*each[:2]) == each for store in stores.readable()) for each in entries]
-
-
-def snapshot(folder):
-    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def remote(tmp_path, monkeypatch):
-    monkeypatch.setenv("JITWARM_SECRET", "first secret")
-    return tmp_path / "remote"
-
-
-@pytest.fixture
-def warnings(caplog):
-    return lambda: [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING]
 
 
 @pytest.mark.parametrize("kind", ["folder", "bundle", "pushed folder", "url"])
@@ -95,6 +60,8 @@ def test_the_sources_add_up_until_off(tmp_path, monkeypatch):
     both = ["/first", f"{tmp_path}/a,b", "https://me:x,y@host/p", "s3://b/c"]
     assert settings.sources(["/first"], ["s3://b/c", "/last"]) == [*both, "/last"]
     assert settings.sources(["/first", "OFF"], ["/last"]) == ["/first"]
+    monkeypatch.setenv("JITWARM_SOURCES", "https://host/p?sig=a,b2,/folder,https://host/q?x,off")
+    assert settings.sources() == ["https://host/p?sig=a,b2", "/folder", "https://host/q?x"]
 
 
 @pytest.mark.parametrize("content", [b"", b"text", b"jitwarm bundle 9\n", b"jitwarm bundle 1\nentry" + bytes(99)])
@@ -156,8 +123,8 @@ def test_damage_is_a_miss_with_one_warning_until_the_next_push(remote, warnings,
 
 
 def test_only_what_was_pushed_with_the_secret_is_served(remote, warnings, monkeypatch):
-    for n, secret in enumerate(["", "other secret", "first secret\n"]):
-        monkeypatch.setenv("JITWARM_SECRET", secret)
+    for n, secret in enumerate([None, "other secret", "first secret\n"]):
+        monkeypatch.setenv("JITWARM_SECRET", secret) if secret else monkeypatch.delenv("JITWARM_SECRET")
         pushing.push([entry(n)], str(remote))
     monkeypatch.setenv("JITWARM_SECRET", "first secret")
     assert served(chain(remote), entry(0), entry(1), entry(2)) == [False, False, True]
@@ -168,9 +135,6 @@ def test_only_what_was_pushed_with_the_secret_is_served(remote, warnings, monkey
 
     monkeypatch.delenv("JITWARM_SECRET")
     assert served(chain(remote), entry(0), entry(1), entry(2)) == [True] * 3
-    for url in ("http://127.0.0.1:1/x", "HTTP://127.0.0.1:1/x", "simplecache::http://127.0.0.1:1/x"):
-        with pytest.raises(StoreError, match="JITWARM_SECRET"):
-            chain(url)
 
 
 def test_an_index_of_a_later_release_is_neither_read_nor_replaced(remote, warnings):
@@ -186,7 +150,7 @@ def test_a_bad_server_costs_one_wait_and_one_warning_with_no_credential(remote, 
     caplog.set_level(1)
     for n in range(10):
         pushing.push([entry(n)], str(remote))
-    monkeypatch.setenv("JITWARM_SOURCE_TIMEOUT", "0.5" if fault in ("stalled", "slow") else "60")
+    monkeypatch.setenv("JITWARM_SOURCE_TIMEOUT", "60" if fault in (None, 403) else "0.5")
     with web_server(remote) as server, socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         port = deaf.getsockname()[1] if fault == "down" else server.server_port
@@ -198,7 +162,7 @@ def test_a_bad_server_costs_one_wait_and_one_warning_with_no_credential(remote, 
     if fault is None:
         assert all(found) and server.requests[0] == ("/jitwarm.index?token=hunter3", "Basic bWU6aHVudGVyQDI=")
     else:
-        assert not found[-1] and len(server.requests) <= (3 if fault == "slow" else 1)
+        assert not found[-1] and len(server.requests) <= (4 if fault in ("slow", 500) else 1)
         assert len(warnings()) == 1 and f"http://127.0.0.1:{port}/: " in warnings()[0]
 
 
@@ -209,6 +173,8 @@ def test_a_bad_server_costs_one_wait_and_one_warning_with_no_credential(remote, 
         ("az://box/jit?sig=secret", "az://box/jit"),
         ("https://host/jit?mail=a@secret", "https://..."),
         ("zip::sftp://me:secret@host/x", "zip::sftp://host/x"),
+        ("zip://jit::https://me:se::cret@host/x.zip?sig=secret", "zip://jit::https://host/x.zip"),
+        ("tar://a::sftp://me:secret@host/x::http://you:secret@proxy", "tar://a::sftp://host/x::http://proxy"),
         ("/home/a@b/what?", "/home/a@b/what?"),
     ],
 )
@@ -262,7 +228,7 @@ def test_a_pusher_killed_at_any_step_leaves_the_remote_whole(remote, warnings):
 
 def test_the_push_and_pull_commands(tmp_path, remote):
     def run(*arguments, store):
-        return CliRunner().invoke(command, [*map(str, arguments), "--store", str(tmp_path / store)])
+        return store_command(*arguments, "--store", tmp_path / store)
 
     Store(tmp_path / "a").write(entry(1)), Store(tmp_path / "a").remember("topic", 1)
     assert run("push", remote, store="a").output == f"pushed 1 entry to {remote}\n"

@@ -20,6 +20,9 @@ from jitwarm.store.codec import DamageError, Hint, Record
 
 INDEX = "jitwarm.index"
 CATALOGS = "catalogs"
+PACKS = "packs"
+PACK_NAME = re.compile(r"packs/[0-9a-f]{64}\.bundle")
+PARTIAL_NAME = re.compile(r"[0-9a-f]{16}\.partial")
 _VERSION = 1
 _UNSIGNED = b"-"
 
@@ -34,7 +37,7 @@ class Catalog(NamedTuple):
 
 
 def pack_name(pack: bytes) -> str:
-    return f"packs/{hashlib.sha256(pack).hexdigest()}.bundle"
+    return f"{PACKS}/{hashlib.sha256(pack).hexdigest()}.bundle"
 
 
 def catalog_name(line: bytes) -> str:
@@ -55,13 +58,18 @@ def decode(line: bytes, secret: bytes) -> Catalog:
     try:
         data = json.loads(body)
         is_signed = hmac.compare_digest(signature, _signature(body, secret))
-        if data["version"] == _VERSION and re.fullmatch(r"packs/[0-9a-f]{64}\.bundle", data["pack"]):
+        if data["version"] == _VERSION and PACK_NAME.fullmatch(data["pack"]):
             names = [str(name) for name in data["names"]]
             has_hints = data["kind"] == "hints"
             return Catalog(data["pack"], float(data["pushed"]), names, has_hints, is_signed, catalog_name(line))
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
         raise DamageError(f"a line of {INDEX} is damaged") from error
     raise DamageError(f"a line of {INDEX} is damaged, or is from a later release")
+
+
+def has_signature(line: bytes) -> bool:
+    """Whether a catalog is signed with any secret."""
+    return re.match(rb"[0-9a-f]{64} ", line) is not None
 
 
 def _signature(body: bytes, secret: bytes) -> bytes:

@@ -1,95 +1,115 @@
-"""Read, write and list a remote's files through fsspec, within a time limit and without ever showing a credential."""
+"""Read, write and list a remote's files: within a time limit, past passing faults, and never showing a credential."""
 
 from __future__ import annotations
 
-import base64
 import os
-import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
-from jitwarm.core import faults, settings, urls
+from jitwarm.core import faults, settings
 from jitwarm.core.errors import StoreError
-from jitwarm.core.settings import SettingError
+from jitwarm.store.remote import clients, failures
+from jitwarm.store.remote.clients import Client
 
 _T = TypeVar("_T")
 
-
-def require_secret(location: str) -> None:
-    """Whoever is on the path of a plain connection could otherwise send machine code."""
-    if (plain := re.search(r"(?:^|::)(http|ftp)://", location, re.IGNORECASE)) and not settings.secret():
-        raise SettingError(
-            f"{urls.shown(location)} is plain {plain[1]}, so its entries must be signed: "
-            "set JITWARM_SECRET here and where they are pushed, or use an encrypted protocol"
-        )
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
+# Retries leave the rest of the time for other files, so that one which keeps failing does not cost them all.
+_SHARE_FOR_RETRIES = 0.8
 
 
 class RemoteFiles:
     """All calls together wait at most `timeout` seconds, if that is given. Every failure is a `StoreError`."""
 
-    def __init__(self, location: str, timeout: float | None = None) -> None:
-        self._location = location
-        self._timeout = timeout
+    def __init__(self, location: str, timeout: float | None = None, *, must_be_protected: bool = False) -> None:
+        """`must_be_protected` is for a reader that will load unsigned code. See `Client`."""
+        self.location = location
+        self._timeout, self._must_be_protected = timeout, must_be_protected
         self._waited = 0.0
-        self._opened: dict[int, tuple[Any, str]] = {}  # by process, as a connection does not survive a fork
-        self.is_http = location.lower().startswith(("http://", "https://"))
+        self._clients: dict[int, Client] = {}  # by process, as a connection does not survive a fork
 
-    def read(self, names: Sequence[str]) -> list[bytes | None]:
-        """The contents of these files, fetched concurrently. None stands for a file that does not exist."""
+    def read(self, names: Sequence[str]) -> list[bytes | StoreError]:
+        """For each file, its contents or why it cannot be read. This raises only if the remote answers for none."""
+        found: dict[str, bytes | Exception] = {}
 
-        def read(system: Any, root: str) -> list[bytes | None]:
-            # With a start, s3fs does not spend a request on asking for the size.
-            starts, ends = [None if self.is_http else 0] * len(names), [None] * len(names)
-            # An abandoned request must end too. Only fsspec's asynchronous file systems can cancel one.
-            limit = {"timeout": self._timeout + 1} if self._timeout and system.async_impl else {}
-            found = system.cat_ranges([f"{root}/{name}" for name in names], starts, ends, on_error="return", **limit)
-            for each in found:
-                if isinstance(each, BaseException) and not isinstance(each, FileNotFoundError):
-                    raise each
-            return [None if isinstance(each, FileNotFoundError) else bytes(each) for each in found]
+        def is_due(name: str) -> bool:
+            return name not in found or (isinstance(each := found[name], Exception) and failures.patience(each) > 0)
 
-        return self._call(read) if names else []
+        def read(client: Client) -> None:
+            # An abandoned request must end too, so the client gets a limit of its own.
+            due, limit = list(filter(is_due, names)), self._timeout and self._timeout + 1
+            found.update(dict(zip(due, client.read(due, limit), strict=True)))
+            if errors := [each for each in found.values() if isinstance(each, Exception)]:
+                raise max(errors, key=failures.patience)
+
+        if not names:
+            return []
+        try:
+            self._call(read)
+        except StoreError:
+            if not found:
+                raise
+        results = [found[name] for name in names]
+        return [failures.translate(each) if isinstance(each, Exception) else each for each in results]
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """A reader sees each file whole, or not at all."""
-
-        def write(system: Any, root: str) -> None:
-            if system.async_impl:  # an object store, where an upload is atomic
-                system.pipe({f"{root}/{name}": data for name, data in files.items()})
-                return
-            for name, data in files.items():
-                path, partial = f"{root}/{name}", f"{root}/{os.urandom(8).hex()}.partial"
-                system.makedirs(path.rpartition("/")[0], exist_ok=True)
-                system.pipe_file(partial, data)
-                system.mv(partial, path)
-
         if files:
-            self._call(write)
+            self._call(lambda client: client.write(files))
 
     def names(self, folder: str) -> set[str]:
-        def names(system: Any, root: str) -> set[str]:
-            system.invalidate_cache()
-            return {f"{folder}/{path.rpartition('/')[2]}" for path in system.find(f"{root}/{folder}")}
+        return self._call(lambda client: client.names(folder))
 
-        return self._call(names)
+    def ages(self, folder: str, only: Collection[str] | None = None) -> dict[str, float | None]:
+        """The seconds since each file of a folder was written, or None where the remote does not say."""
 
-    def remove(self, name: str) -> None:
-        self._call(lambda system, root: system.rm_file(f"{root}/{name}"))
+        def times(client: Client) -> dict[str, float | None]:
+            # After a listing, a bucket's client knows the times without a request for each.
+            return {name: client.modified(name) for name in client.names(folder) if only is None or name in only}
 
-    def _call(self, action: Callable[[Any, str], _T]) -> _T:
+        return {name: None if at is None else time.time() - at for name, at in self._call(times).items()}
+
+    def remove(self, names: Sequence[str]) -> None:
+        if names:
+            self._call(lambda client: client.remove(names))
+
+    def _call(self, action: Callable[[Client], _T]) -> _T:
+        """Run `action`, again and again if its fault may pass."""
+        kind = clients.choose(self.location)  # importing can take a second, which does not count as waiting
+        left = settings.source_timeout() if self._timeout is None else self._timeout - self._waited
+        first_fault, pause = None, _FIRST_PAUSE
+        started = time.monotonic()
+        while True:
+            results, errors = self._attempt(kind, action)
+            if not errors:
+                return results[0]
+            if faults.must_raise(errors[0]):
+                faults.raise_fault(errors[0])
+            now = time.monotonic()
+            first_fault = first_fault or now
+            # A push has no time limit, so its retries are counted from the fault and not from the start of an upload.
+            end = (first_fault if self._timeout is None else started) + left * _SHARE_FOR_RETRIES
+            # Jitter keeps a fleet from retrying in step. The `random` module's state is the program's.
+            seconds = max(pause * (0.5 + os.urandom(1)[0] / 256), failures.retry_after(errors[0]))
+            if now + seconds > min(end, first_fault + failures.patience(errors[0])):
+                raise failures.translate(errors[0])
+            time.sleep(seconds)
+            self._waited += seconds
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _attempt(self, kind: type[Client], action: Callable[[Client], _T]) -> tuple[list[_T], list[Exception]]:
         """Run `action` in a thread that can be abandoned, since most file systems have no time limit of their own."""
-        self._import()
         results: list[_T] = []
         errors: list[Exception] = []
 
         def run() -> None:
             try:
-                if os.getpid() not in self._opened:
-                    self._opened[os.getpid()] = self._open()
-                results.append(action(*self._opened[os.getpid()]))
-            except Exception as error:  # not logged: see `_cause`
+                if os.getpid() not in self._clients:
+                    self._clients[os.getpid()] = kind(self.location, must_be_protected=self._must_be_protected)
+                results.append(action(self._clients[os.getpid()]))
+            except Exception as error:  # not logged: see `failures.translate`
                 errors.append(error)
 
         thread = threading.Thread(target=run, name="jitwarm-remote", daemon=True)
@@ -103,44 +123,4 @@ class RemoteFiles:
             started = time.monotonic()
             thread.join(0.05)  # in slices, as Ctrl-C may be delivered to some other thread
             self._waited += time.monotonic() - started
-        if errors and faults.must_raise(errors[0]):
-            faults.raise_fault(errors[0])
-        if errors:
-            raise StoreError(_cause(errors[0]))
-        return results[0]
-
-    def _import(self) -> None:
-        """Importing a client can take a second, which is not the remote's fault and does not count as waiting."""
-        try:
-            import fsspec
-        except ModuleNotFoundError:
-            raise StoreError("a remote needs fsspec: install jitwarm[remote]") from None
-        if urls.is_url(self._location):
-            try:
-                fsspec.get_filesystem_class(self._location.partition(":")[0])
-            except (ImportError, ValueError) as error:  # these name only the protocol, and what to install for it
-                faults.expected(error)
-                raise StoreError(str(error)) from None
-
-    def _open(self) -> tuple[Any, str]:
-        from urllib.parse import parse_qsl, unquote, urlsplit
-
-        import fsspec
-
-        if not self.is_http:
-            system, root = fsspec.url_to_fs(self._location)
-            return system, root.rstrip("/")
-        # fsspec logs each URL, so the credentials go beside it. The query also has to follow each file's name.
-        url = urlsplit(self._location)
-        login, _, host = url.netloc.rpartition("@")
-        pair = unquote(login if ":" in login else f"{login}:").encode()
-        headers = {"Authorization": f"Basic {base64.b64encode(pair).decode()}"} if login else {}
-        system = fsspec.filesystem(url.scheme, headers=headers, params=parse_qsl(url.query, keep_blank_values=True))
-        return system, f"{url.scheme}://{host}{url.path.rstrip('/')}"
-
-
-def _cause(error: Exception) -> str:
-    """The class of an error and its code. Its text is left out, as clients put URLs and access keys there."""
-    status, number = getattr(error, "status", None), getattr(error, "errno", None)
-    code = f"HTTP {status}" if isinstance(status, int) else os.strerror(number) if isinstance(number, int) else ""
-    return type(error).__name__ + (f" ({code})" if code else "")
+        return results, errors

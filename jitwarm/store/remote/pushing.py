@@ -17,13 +17,17 @@ from jitwarm.core.reasons import printable
 from jitwarm.core.settings import SettingError
 from jitwarm.store import bundle, codec
 from jitwarm.store.codec import DamageError, Hint, Record
-from jitwarm.store.remote import catalog
-from jitwarm.store.remote.files import RemoteFiles, require_secret
-from jitwarm.store.remote.reading import RemoteSource
+from jitwarm.store.remote import catalog, clients
+from jitwarm.store.remote.catalog import Catalog
+from jitwarm.store.remote.failures import MissingError
+from jitwarm.store.remote.files import RemoteFiles
+from jitwarm.store.remote.reading import RemoteSource, read_index
 
 # Large enough that a manifest needs few packs, and small enough that one miss is a quick download.
 _PACK_BYTES = 2**20
 _INDEX_ATTEMPTS = 50
+# A bucket expires files by whole days, so one that was written this recently need not be written again.
+_FRESH_SECONDS = 3600
 
 
 class Pushed(NamedTuple):
@@ -33,47 +37,84 @@ class Pushed(NamedTuple):
     present: int  # the remote had these already
 
 
-def check_destination(location: str) -> None:
+def check_destination(location: str, verb: str = "push to") -> None:
     if not location.strip():
-        raise SettingError("give the URL of the remote store to push to")
-    if RemoteFiles(location).is_http:
-        raise SettingError(f"cannot push to {urls.shown(location)}: push to the bucket or folder that it serves")
-    require_secret(location)
+        raise SettingError(f"give the URL of the remote store to {verb}")
+    if clients.is_web(location):
+        raise SettingError(f"cannot {verb} {urls.shown(location)}: {verb} the bucket or folder that it serves")
+    settings.secret()  # raises if it is empty
+    clients.require_secret(location)
+
+
+def require_secret_if_signed(lines: Iterable[bytes]) -> None:
+    """The readers of a signed remote would ignore all that is unsigned, and compile."""
+    if not settings.secret() and any(map(catalog.has_signature, lines)):
+        raise StoreError("its entries are signed, so set JITWARM_SECRET")
 
 
 def push(records: Iterable[Record], location: str) -> Pushed:
     """Send the records that the remote lacks. A copy there that is damaged or wrongly signed does not count."""
     check_destination(location)
     try:
-        return _push(list(records), RemoteSource(location, None))
-    except StoreError as error:
+        return _push(list(records), RemoteSource(RemoteFiles(location)))
+    except (StoreError, DamageError) as error:
         raise StoreError(printable(f"cannot push to {urls.shown(location)}: {error}")) from None
 
 
 def _push(records: list[Record], remote: RemoteSource) -> Pushed:
     remote.warns = False
-    _update_index(remote.files)  # an earlier pusher may have been killed before it did
-    there = {_identity(record) for record in remote.get({codec.name_of(record) for record in records})}
-    new = [record for record in records if _identity(record) not in there]
+    require_secret_if_signed(update_index(remote.files))  # an earlier pusher may have been killed before it did
+    found = remote.locate({codec.name_of(record) for record in records})
+    there = {identity(record): each for each, record in reversed(found)}  # of several copies, the newest
+    relied_on = [there[identity(record)] for record in records if identity(record) in there]
+    renewed, lost = _renew(remote.files, relied_on)
+    new = [record for record in records if identity(record) not in there or there[identity(record)].pack in lost]
+    send(remote.files, new)
+    with tolerate(StoreError):  # a pusher need not be allowed to delete
+        remote.files.remove([each.file for each in remote.broken])
+    update_index(remote.files, renew=renewed)
+    return Pushed(sent=count_entries(new), present=count_entries(records) - count_entries(new))
+
+
+def _renew(files: RemoteFiles, catalogs: list[Catalog]) -> tuple[bool, set[str]]:
+    """Write these packs and catalogs again, since a bucket's expiry and a prune go by the time of the last write.
+
+    Returns whether any was written, and the packs that have been lost since they were read.
+    """
+    packs = {each.file: each.pack for each in catalogs} | {each.pack: each.pack for each in catalogs}
+    ages = files.ages(catalog.PACKS, packs) | files.ages(catalog.CATALOGS, packs) if packs else {}
+    old = [name for name in packs if (age := ages.get(name)) is None or age > _FRESH_SECONDS]
+    sound = {
+        name: data
+        for name, data in zip(old, files.read(old), strict=True)
+        if isinstance(data, bytes) and name in (catalog.pack_name(data), catalog.catalog_name(data))
+    }
+    files.write(sound)
+    return bool(sound), {packs[name] for name in old if name not in sound}
+
+
+def send(files: RemoteFiles, records: list[Record]) -> None:
+    """Write packs of these records, and then their catalogs."""
     packs, catalogs = {}, {}
-    for group in _groups(new):
+    for group in _groups(records):
         name = catalog.pack_name(data := bundle.encode(group))
+        if len(data) > settings.download_limit():
+            subject = group[-1].meta.get("function") if isinstance(group[-1], StoreEntry) else "hints"
+            raise StoreError(
+                f"the pack for {subject} has {len(data):,} bytes, and readers would refuse it; "
+                "raise JITWARM_DOWNLOAD_LIMIT here and for them"
+            )
         line = catalog.encode(name, group, settings.secret())
         packs[name], catalogs[catalog.catalog_name(line)] = data, line
-    remote.files.write(packs)
-    remote.files.write(catalogs)
-    for each in remote.broken:
-        with tolerate(StoreError):  # a pusher need not be allowed to delete
-            remote.files.remove(each.file)
-    _update_index(remote.files)
-    return Pushed(sent=_count_entries(new), present=_count_entries(records) - _count_entries(new))
+    files.write(packs)
+    files.write(catalogs)
 
 
-def _count_entries(records: list[Record]) -> int:
+def count_entries(records: Iterable[Record]) -> int:
     return sum(isinstance(record, StoreEntry) for record in records)
 
 
-def _identity(record: Record) -> tuple[str, str]:
+def identity(record: Record) -> tuple[str, str]:
     """Two compiles of one entry differ in their bytes, and either will do."""
     return (record.key, record.variant) if isinstance(record, StoreEntry) else (record.topic, repr(record.values[:1]))
 
@@ -94,26 +135,28 @@ def _groups(records: list[Record]) -> Iterator[list[Record]]:
     yield from filter(None, (group, [record for record in records if isinstance(record, Hint)]))
 
 
-def _update_index(files: RemoteFiles) -> None:
-    """Make the index hold exactly the catalogs that exist.
+def update_index(files: RemoteFiles, *, renew: bool = False) -> list[bytes]:
+    """Make the index hold exactly the catalogs that exist, and return them. `renew` writes it even if it does.
 
     Another pusher may overwrite it with an older list. But each checks again after it writes, so the last one notices.
     Lines are copied as they are, so a pusher never puts its signature on another's.
     """
     damaged: set[str] = set()
     for _ in range(_INDEX_ATTEMPTS):
-        (data,) = files.read([catalog.INDEX])
         indexed = None
-        with tolerate(DamageError):
-            indexed = {catalog.catalog_name(line): line for line in catalog.decode_index(data or b"")}
+        with tolerate(DamageError, MissingError):
+            indexed = {catalog.catalog_name(line): line for line in read_index(files)}
         listed = files.names(catalog.CATALOGS) - damaged
-        if indexed is not None and indexed.keys() == listed:
-            return
+        if indexed is not None and indexed.keys() == listed and not renew:
+            return list(indexed.values())
+        renew = False
         lines = {name: line for name, line in (indexed or {}).items() if name in listed}
         lacking = sorted(listed - lines.keys())
         for name, line in zip(lacking, files.read(lacking), strict=True):
-            if line is not None and catalog.catalog_name(line) == name:
+            if isinstance(line, bytes) and catalog.catalog_name(line) == name:
                 lines[name] = line
+            elif isinstance(line, StoreError) and not isinstance(line, MissingError):
+                raise StoreError(f"cannot read {name}: {line}")
             else:
                 damaged.add(name)
         files.write({catalog.INDEX: catalog.encode_index(lines.values())})

@@ -1,8 +1,8 @@
-"""A remote as a source: one request for its index, then one for each pack that holds something wanted."""
+"""A remote as a source."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from jitwarm.core import settings
 from jitwarm.core.errors import StoreError
@@ -10,36 +10,62 @@ from jitwarm.store import bundle, codec
 from jitwarm.store.codec import DamageError, Record
 from jitwarm.store.remote import catalog
 from jitwarm.store.remote.catalog import Catalog
+from jitwarm.store.remote.failures import MissingError
 from jitwarm.store.remote.files import RemoteFiles
 from jitwarm.store.source import Source
 
 
 class RemoteSource(Source):
-    """It reads the index once, and each pack at most once."""
+    """It reads each pack at most once. It reads the index once, and again if a pack has been pruned since."""
 
-    def __init__(self, location: str, timeout: float | None) -> None:
-        super().__init__(location)
-        self.files = RemoteFiles(location, timeout)
+    def __init__(self, files: RemoteFiles) -> None:
+        super().__init__(files.location)
+        self.files = files
+        self.lines: list[bytes] = []  # of the index, once that has been read
+        self.asked: set[str] = set()  # the keys and the names of hints
         self.broken: list[Catalog] = []  # those whose pack is missing or damaged
+        self.unread: list[str] = []  # why other packs, which may be sound, could not be read
         self._secret = settings.secret()
         self._index: dict[str, list[Catalog]] | None = None  # by the names that they list, newest first
         self._packs: dict[str, dict[str, list[Record]]] = {}  # the records of each, by name
 
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:
+        return (record for _, record in self.locate(names))
+
+    def locate(self, names: Collection[str] | None) -> list[tuple[Catalog, Record]]:
+        """Like `get`, with the catalog of each record, and raising if the whole remote is unusable."""
+        self.asked.update(names or ())
+        wanted = self._wanted(names)
+        failed = self._download(wanted.values())
+        if any(isinstance(error, MissingError) for _, error in failed):
+            self._index = None
+            wanted = self._wanted(names)
+            listed = {each.pack for found in wanted.values() for each in found}
+            failed = [*(each for each in failed if each[0].pack in listed), *self._download(wanted.values())]
+        for each, error in failed:
+            if isinstance(error, MissingError | DamageError):
+                self.broken.append(each)
+                state = "missing" if isinstance(error, MissingError) else "damaged"
+                self._complain(f"{each.pack} is {state}; pushing again repairs that")
+            else:
+                self.unread.append(f"cannot read {each.pack}: {error}")
+                self._complain(self.unread[-1])
+        return [
+            (each, record)
+            for name, found in wanted.items()
+            for each in found
+            for record in self._packs[each.pack].get(name, ())
+        ]
+
+    def _wanted(self, names: Collection[str] | None) -> dict[str, list[Catalog]]:
         if self._index is None:
             self._index = self._read_index()
-        wanted = {name: self._trusted(self._index.get(name, [])) for name in (self._index if names is None else names)}
-        self._download({each.pack: each for found in wanted.values() for each in found if each.pack not in self._packs})
-        for name, found in wanted.items():
-            for each in found:
-                yield from self._packs[each.pack].get(name, ())
+        return {name: self._trusted(self._index.get(name, [])) for name in (self._index if names is None else names)}
 
     def _read_index(self) -> dict[str, list[Catalog]]:
-        (data,) = self.files.read([catalog.INDEX])
-        if data is None:
-            raise StoreError(f"it has no {catalog.INDEX}, so nothing has been pushed there")
         catalogs = []
-        for line in catalog.decode_index(data):
+        self.lines = read_index(self.files)
+        for line in self.lines:
             try:
                 catalogs.append(catalog.decode(line, self._secret))
             except DamageError as error:
@@ -57,13 +83,28 @@ class RemoteSource(Source):
         # Each pack may have other variants of a key, but a newer hint replaces an older one.
         return trusted[:1] if trusted and trusted[0].has_hints else trusted
 
-    def _download(self, catalogs: dict[str, Catalog]) -> None:
+    def _download(self, wanted: Iterable[list[Catalog]]) -> list[tuple[Catalog, Exception]]:
+        """Fetch the packs that have not been tried yet, and return those that failed. Each of these counts as empty."""
+        catalogs = {each.pack: each for found in wanted for each in found if each.pack not in self._packs}
+        failed: list[tuple[Catalog, Exception]] = []
         for each, data in zip(catalogs.values(), self.files.read(list(catalogs)), strict=True):
             records = self._packs[each.pack] = {}
+            if isinstance(data, StoreError):
+                failed.append((each, data))
             # The catalog's signature covers the pack's name, and the name covers every byte of the pack.
-            if data is None or catalog.pack_name(data) != each.pack:
-                self.broken.append(each)
-                self._complain(f"{each.pack} is {'missing' if data is None else 'damaged'}; pushing again repairs that")
-                continue
-            for record in bundle.decode(data):
-                records.setdefault(codec.name_of(record), []).append(record)
+            elif catalog.pack_name(data) != each.pack:
+                failed.append((each, DamageError()))
+            else:
+                for record in bundle.decode(data):
+                    records.setdefault(codec.name_of(record), []).append(record)
+        return failed
+
+
+def read_index(files: RemoteFiles) -> list[bytes]:
+    """The index's lines. Raises `MissingError` if there is no index, and `DamageError` if it is not one."""
+    (data,) = files.read([catalog.INDEX])
+    if isinstance(data, MissingError):
+        raise MissingError(f"it has no {catalog.INDEX}, so nothing has been pushed there")
+    if isinstance(data, StoreError):
+        raise StoreError(f"cannot read {catalog.INDEX}: {data}")
+    return catalog.decode_index(data)
