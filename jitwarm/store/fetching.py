@@ -13,19 +13,20 @@ from jitwarm.core.entry import StoreEntry
 from jitwarm.store import codec
 from jitwarm.store.codec import Hint
 from jitwarm.store.disk import Store
-from jitwarm.store.remote import catalog, clients
-from jitwarm.store.remote.files import RemoteFiles
-from jitwarm.store.remote.reading import RemoteSource
+from jitwarm.store.remote import catalog
 from jitwarm.store.source import BundleSource, FolderSource, Source
 
 
 def open_source(location: str, timeout: float | None) -> Source:
     """The source at a URL or a path. Nothing is read yet. A remote is waited for `timeout` seconds in all."""
     secret = settings.secret()
-    clients.require_secret(location)
-    if urls.is_url(location) or os.path.isfile(os.path.join(location, catalog.INDEX)):
-        return RemoteSource(RemoteFiles(location, timeout, must_be_protected=not secret))
-    return BundleSource(location, secret) if os.path.isfile(location) else FolderSource(location, secret)
+    if not urls.is_url(location) and not os.path.isfile(os.path.join(location, catalog.INDEX)):
+        return BundleSource(location, secret) if os.path.isfile(location) else FolderSource(location, secret)
+    # Only a remote pays for importing asyncio and ssl.
+    from jitwarm.store.remote import files, protocols, reading
+
+    protocols.require_secret(location)
+    return reading.RemoteSource(files.RemoteFiles(location, timeout, must_be_protected=not secret))
 
 
 class _ThisThread(threading.local):

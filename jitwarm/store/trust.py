@@ -2,7 +2,7 @@
 
 With JITWARM_SECRET set, all that comes from a source must be signed with it, whatever kind the source appears to be.
 With no secret, code must come from a place that not everyone can write to, and over no connection without TLS.
-This file checks places. Signatures are in `codec` and `remote.catalog`, and connections in `remote.clients`.
+This file checks places. Signatures are in `codec` and `remote.catalog`, and connections in `remote.client`.
 """
 
 from __future__ import annotations

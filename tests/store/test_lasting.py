@@ -102,6 +102,20 @@ def test_a_push_retries_too_and_keeps_a_pack_that_it_cannot_read(remote, monkeyp
     assert served(chain(remote), entry(1), entry(1, variant=1)) == [True, True]
 
 
+def test_a_listing_that_fails_is_not_taken_for_an_empty_one(remote, monkeypatch):
+    def forbidden(self, path, **options):
+        raise PermissionError(path)
+
+    push_apart(remote, entry(1))
+    make_older(remote, 1)
+    before = snapshot(remote)
+    monkeypatch.setattr(fsspec.get_filesystem_class("file"), "ls", forbidden)
+    for action in (lambda: pushing.push([entry(2)], str(remote)), lambda: prune(remote, entry(1))):
+        with pytest.raises(StoreError, match="PermissionError"):
+            action()
+    assert snapshot(remote) == before
+
+
 def test_the_proxy_variables_are_obeyed_beside_a_netrc_file(remote, tmp_path, monkeypatch):
     push_apart(remote, entry(1))
     (tmp_path / "netrc").write_text("default login someone password else\n")
@@ -182,7 +196,7 @@ def test_every_member_of_a_group_can_push_and_prune(remote, public_folder, mode)
 @pytest.mark.slow
 @pytest.mark.parametrize("refusal", ["raises", "silent"])
 def test_a_push_where_a_rename_cannot_replace(remote, refusal):
-    """smbclient.rename raises an OSError of its own class with EEXIST. WebHDFS answers false, which fsspec drops."""
+    """smbclient raises one class of OSError for every code. WebHDFS answers a rename with false, which fsspec drops."""
 
     class SMBOSError(OSError):
         pass
@@ -193,6 +207,11 @@ def test_a_push_where_a_rename_cannot_replace(remote, refusal):
         @classmethod
         def _strip_protocol(cls, path):
             return super()._strip_protocol(path.removeprefix("share://"))
+
+        def cat_file(self, path, *arguments):
+            if not self.exists(path):
+                raise SMBOSError(errno.ENOENT, "No such file or directory")
+            return super().cat_file(path, *arguments)
 
         def mv(self, old, new):
             if not self.exists(new):

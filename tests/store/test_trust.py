@@ -155,7 +155,7 @@ def test_unsigned_code_comes_over_tls_all_the_way(remote, tmp_path, monkeypatch,
     pem = certificate(tmp_path)
     with web_server(remote, pem) as first, web_server(remote, pem) as secure, web_server(remote) as plain:
         assert not serves(first.url) and "Certificate" in warnings()[0]
-        monkeypatch.setitem(fsspec.config.conf, "https", {"ssl": ssl.create_default_context(cafile=pem)})
+        monkeypatch.setitem(fsspec.config.conf, "http", {"ssl": ssl.create_default_context(cafile=pem)})
         first.intercept = lambda request: request.answer(302, Location=secure.url + request.path)
         assert serves(first.url)
         first.intercept = lambda request: request.answer(302, Location=plain.url + request.path)

@@ -22,6 +22,7 @@ INDEX = "jitwarm.index"
 CATALOGS = "catalogs"
 PACKS = "packs"
 PACK_NAME = re.compile(r"packs/[0-9a-f]{64}\.bundle")
+CATALOG_NAME = re.compile(r"catalogs/[0-9a-f]{64}\.catalog")
 PARTIAL_NAME = re.compile(r"[0-9a-f]{16}\.partial")
 _VERSION = 1
 _UNSIGNED = b"-"

@@ -21,6 +21,11 @@ class MissingError(StoreError):
     """The remote has no such file."""
 
 
+def is_missing(error: object) -> bool:
+    """smbclient raises one class of OSError for every code."""
+    return isinstance(error, FileNotFoundError) or (isinstance(error, OSError) and error.errno == errno.ENOENT)
+
+
 def patience(error: Exception) -> float:
     """For how many seconds it is worth trying again after `error`."""
     if (code := status(error)) is not None:
@@ -57,4 +62,4 @@ def translate(error: Exception) -> StoreError:
         cause += f" (HTTP {code})"
     elif isinstance(number, int) and number in errno.errorcode:
         cause += f" ({os.strerror(number)})"
-    return MissingError(cause) if isinstance(error, FileNotFoundError) else StoreError(cause)
+    return MissingError(cause) if is_missing(error) else StoreError(cause)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from jitwarm.core import faults, settings
 from jitwarm.core.errors import StoreError
-from jitwarm.store.remote import clients, failures
-from jitwarm.store.remote.clients import Client
+from jitwarm.store.remote import failures, protocols
+from jitwarm.store.remote.client import Client
 
 _T = TypeVar("_T")
 
@@ -62,12 +62,12 @@ class RemoteFiles:
     def names(self, folder: str) -> set[str]:
         return self._call(lambda client: client.names(folder))
 
-    def ages(self, folder: str, only: Collection[str] | None = None) -> dict[str, float | None]:
-        """The seconds since each file of a folder was written, or None where the remote does not say."""
+    def ages(self, folder: str, is_wanted: Callable[[str], object]) -> dict[str, float | None]:
+        """The seconds since each wanted file of a folder was written, or None where the remote does not say."""
 
         def times(client: Client) -> dict[str, float | None]:
             # After a listing, a bucket's client knows the times without a request for each.
-            return {name: client.modified(name) for name in client.names(folder) if only is None or name in only}
+            return {name: client.modified(name) for name in client.names(folder) if is_wanted(name)}
 
         return {name: None if at is None else time.time() - at for name, at in self._call(times).items()}
 
@@ -77,7 +77,7 @@ class RemoteFiles:
 
     def _call(self, action: Callable[[Client], _T]) -> _T:
         """Run `action`, again and again if its fault may pass."""
-        kind = clients.choose(self.location)  # importing can take a second, which does not count as waiting
+        kind = protocols.choose(self.location)  # importing can take a second, which does not count as waiting
         left = settings.source_timeout() if self._timeout is None else self._timeout - self._waited
         first_fault, pause = None, _FIRST_PAUSE
         started = time.monotonic()
@@ -107,7 +107,8 @@ class RemoteFiles:
         def run() -> None:
             try:
                 if os.getpid() not in self._clients:
-                    self._clients[os.getpid()] = kind(self.location, must_be_protected=self._must_be_protected)
+                    location = protocols.without_caches(self.location)
+                    self._clients[os.getpid()] = kind(location, must_be_protected=self._must_be_protected)
                 results.append(action(self._clients[os.getpid()]))
             except Exception as error:  # not logged: see `failures.translate`
                 errors.append(error)

@@ -6,7 +6,6 @@ holds both wanted and unwanted records is first replaced by one that holds only 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -56,12 +55,13 @@ def _prune(remote: RemoteSource, needs: Needs | None, older_than: float | None, 
     pushing.require_secret_if_signed(remote.lines)
     if settings.secret() and catalogs and not any(each.is_signed for each in catalogs):
         raise StoreError("nothing there is signed with this JITWARM_SECRET")
-    ages = files.ages(catalog.PACKS)
+    ages = files.ages(catalog.PACKS, catalog.PACK_NAME.fullmatch)
+    if any(each.pack not in ages for each, _ in found):
+        raise StoreError("its packs are changing, perhaps through another prune; try again")
     if older_than is not None and None in ages.values():
         raise StoreError("its protocol does not say how old a file is, so --older-than cannot be used")
     recent = {name for name, age in ages.items() if older_than is not None and (age or 0) < older_than}
     stays = _staying(found, needs or Needs(()), recent)
-
     served = {each.file for each, _ in found}  # not a pack of hints that newer ones have all replaced
 
     def stays_whole(each: Catalog) -> bool:
@@ -83,17 +83,14 @@ def _prune(remote: RemoteSource, needs: Needs | None, older_than: float | None, 
     before = {pushing.identity(record): record for _, record in found}
     kept = pushing.count_entries([*left.values(), *moved.values()])
     going = [each for each in catalogs if each.file not in whole]
-    if dry_run:
-        named = {each.pack for each in whole.values()}
-    else:
+    named = {each.pack for each in whole.values()}
+    if not dry_run:
         pushing.send(files, list(moved.values()))
         files.remove([each.file for each in going])
-        named = {each.pack for each in _decode(pushing.update_index(files))}
-    leftovers = {name for name, age in ages.items() if _is_abandoned(name, age, catalog.PACK_NAME)}
-    packs = sorted((leftovers | ({each.pack for each in going} & ages.keys())) - named)
+        named |= {each.pack for each in _decode(pushing.update_index(files))}
+    packs = sorted((_abandoned(ages) | ({each.pack for each in going} & ages.keys())) - named)
     if not dry_run:
-        partials = [name for name, age in files.ages("").items() if _is_abandoned(name, age, catalog.PARTIAL_NAME)]
-        files.remove([*packs, *partials])
+        files.remove([*packs, *_abandoned(files.ages("", catalog.PARTIAL_NAME.fullmatch))])
     return Pruned(pushing.count_entries(before.values()) - kept, kept, len(packs))
 
 
@@ -119,5 +116,5 @@ def _staying(found: list[tuple[Catalog, Record]], needs: Needs, recent: set[str]
     return names | {codec.name_of(hint) for hint in hints if keys & scan.keys_in(hint)}
 
 
-def _is_abandoned(name: str, age: float | None, pattern: re.Pattern[str]) -> bool:
-    return pattern.fullmatch(name) is not None and (age or 0) > _ABANDONED
+def _abandoned(ages: dict[str, float | None]) -> set[str]:
+    return {name for name, age in ages.items() if (age or 0) > _ABANDONED}

@@ -17,7 +17,7 @@ from jitwarm.core.reasons import printable
 from jitwarm.core.settings import SettingError
 from jitwarm.store import bundle, codec
 from jitwarm.store.codec import DamageError, Hint, Record
-from jitwarm.store.remote import catalog, clients
+from jitwarm.store.remote import catalog, protocols
 from jitwarm.store.remote.catalog import Catalog
 from jitwarm.store.remote.failures import MissingError
 from jitwarm.store.remote.files import RemoteFiles
@@ -40,10 +40,10 @@ class Pushed(NamedTuple):
 def check_destination(location: str, verb: str = "push to") -> None:
     if not location.strip():
         raise SettingError(f"give the URL of the remote store to {verb}")
-    if clients.is_web(location):
+    if protocols.is_web(location):
         raise SettingError(f"cannot {verb} {urls.shown(location)}: {verb} the bucket or folder that it serves")
     settings.secret()  # raises if it is empty
-    clients.require_secret(location)
+    protocols.require_secret(location)
 
 
 def require_secret_if_signed(lines: Iterable[bytes]) -> None:
@@ -82,7 +82,9 @@ def _renew(files: RemoteFiles, catalogs: list[Catalog]) -> tuple[bool, set[str]]
     Returns whether any was written, and the packs that have been lost since they were read.
     """
     packs = {each.file: each.pack for each in catalogs} | {each.pack: each.pack for each in catalogs}
-    ages = files.ages(catalog.PACKS, packs) | files.ages(catalog.CATALOGS, packs) if packs else {}
+    if not packs:
+        return False, set()
+    ages = files.ages(catalog.PACKS, packs.get) | files.ages(catalog.CATALOGS, packs.get)
     old = [name for name in packs if (age := ages.get(name)) is None or age > _FRESH_SECONDS]
     sound = {
         name: data
@@ -146,7 +148,7 @@ def update_index(files: RemoteFiles, *, renew: bool = False) -> list[bytes]:
         indexed = None
         with tolerate(DamageError, MissingError):
             indexed = {catalog.catalog_name(line): line for line in read_index(files)}
-        listed = files.names(catalog.CATALOGS) - damaged
+        listed = set(filter(catalog.CATALOG_NAME.fullmatch, files.names(catalog.CATALOGS))) - damaged
         if indexed is not None and indexed.keys() == listed and not renew:
             return list(indexed.values())
         renew = False

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from jitwarm.core import settings
 from jitwarm.core.errors import StoreError
+from jitwarm.core.faults import tolerate
 from jitwarm.store import bundle, codec
 from jitwarm.store.codec import DamageError, Record
 from jitwarm.store.remote import catalog
@@ -38,7 +39,8 @@ class RemoteSource(Source):
         wanted = self._wanted(names)
         failed = self._download(wanted.values())
         if any(isinstance(error, MissingError) for _, error in failed):
-            self._index = None
+            with tolerate(StoreError, DamageError):  # the index at hand still serves the other packs
+                self._index = self._read_index()
             wanted = self._wanted(names)
             listed = {each.pack for found in wanted.values() for each in found}
             failed = [*(each for each in failed if each[0].pack in listed), *self._download(wanted.values())]
