@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.monitor.strictness import Guard
     from jitwarm.numba_api.inventory import Layer
+    from jitwarm.store.source import Source as StoreSource
 
     Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -142,11 +143,13 @@ def _turn_on_for_library(own: tuple[str, ...], store: StoreChoice, sources: list
 def _set_stores(main: Store | None, sources: list[str], libraries: list[_Library], *, application: bool) -> None:
     """Put these in place, or raise and change nothing. A library's store that is not `main` becomes a source."""
     switched_off = main is None and (application or settings.is_off(settings.text("STORE")))
-    extra = []
+    extra: list[str | StoreSource] = []
     for each in () if switched_off else libraries:
         path = each.store if application else each.store or locate(None)
         if path and main is not None and path != main.path and os.path.isdir(path):
-            extra.append(path)
+            from jitwarm.store.source import FolderSource
+
+            extra.append(FolderSource(path, secret=b""))  # it is trusted as a store is, so it needs no signature
         extra += each.sources
     stores.use_sources([*sources, *extra])
     stores.main, state.sources, state.libraries = main, list(dict.fromkeys(sources)), libraries

@@ -108,3 +108,18 @@ no-command-prints-a-password-or-a-query:
   - env: {U: "unknown://bob:PW123@127.0.0.1:1//app?sig=QUERY123"}
     shell: mkdir -p $JITWARM_STORE; while read -r line; do eval "jitwarm $line" </dev/null; done <commands; JITWARM_MANIFEST=$U python main.py
     never_says: [PW123, QUERY123]
+a-librarys-store-needs-no-signature:
+  files:
+    lib.py: |
+      import jitwarm
+      jitwarm.enable(store="shipped", only=["lib"])
+      @njit
+      def f(x): return x + 1
+    main.py: |
+      import lib
+      print(lib.f(1))
+  steps:
+  - shell: unset JITWARM_STORE; python main.py
+  - env: {JITWARM_SECRET: dummy}
+    prints: '2'
+    warm: true
