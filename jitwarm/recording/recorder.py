@@ -140,7 +140,8 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
     if how.replace:
         how, listed = how._replace(prune=False), dataclasses.replace(listed, paths=empty.paths)
     reports = [each for each in spool.read() if not how.workload or isinstance(each, Remark)]
-    recording.problems += sorted({each.text for each in reports if isinstance(each, Remark)})
+    for remark in sorted({each for each in reports if isinstance(each, Remark)}):
+        (recording.problems if remark.is_problem else recording.notes).append(remark.text)
     # Where the program has failed, a compile's error may be the very cause, and no part of its plan.
     everything = [each for each in reports if isinstance(each, Seen) and not (each.fails and how.has_failed)]
     compiles = _distinct((each for each in everything if not each.wants_literals), how.only, recording)

@@ -34,9 +34,10 @@ class Script(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """About something that the recording could not follow."""
+    """About something that the recording could not follow, or else that the user should know."""
 
     text: str
+    is_problem: bool = True
 
 
 class Seen(NamedTuple):

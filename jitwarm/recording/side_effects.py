@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from jitwarm.core import origins, settings
+from jitwarm.core import origins, registry, settings
 from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
 from jitwarm.recording.seen import Remark, Script
@@ -61,9 +61,8 @@ def _hear(event: str, args: tuple[Any, ...]) -> None:
     if event not in _EFFECTS or not _watchers.callbacks or not _changes_something(event, args):
         return
     body, callees = innermost_import()
-    if body is None and event in _SAVING and not settings.is_worker():
-        body = _exit_handlers_module(callees[-1])
-    script = None if any(map(_sets_up, callees)) else body
+    is_saving = body is None and event in _SAVING and not settings.is_worker()
+    script = None if any(map(_sets_up, callees)) else _exit_handler(callees[-1]) if is_saving else body
     for found in (script, _lost_child(*args) if event == "subprocess.Popen" else None):
         for callback in _watchers.callbacks:
             if found is not None:
@@ -87,10 +86,19 @@ def _is_new_each_time(path: Any) -> bool:
     return settings.is_worker() and not os.path.exists(path)
 
 
-def _exit_handlers_module(outermost: FrameType) -> Script | None:
-    """Workers run exit handlers so that modules clean up. One that saves something would do that in each of them."""
-    is_exiting = outermost.f_back is None and threading.current_thread() is threading.main_thread()
-    return _as_script(outermost.f_globals) if is_exiting and outermost.f_code.co_name != "<module>" else None
+def _exit_handler(outermost: FrameType) -> Script | Remark | None:
+    """Workers run exit handlers so that modules clean up. One that saves something would do that in each of them.
+
+    A module with no jitted code is only named: as a script, it would make one of every module that imports it.
+    """
+    is_exiting = threading.current_thread() is threading.main_thread() and outermost.f_code.co_name != "<module>"
+    if not is_exiting or outermost.f_back or (module := _as_script(outermost.f_globals)) is None:
+        return None
+    if any(map(registry.backend_for, list(outermost.f_globals.values()))):
+        return module
+    text = f"{module.module} saves something at exit, and so would each worker that imports it"
+    is_near = module.file.startswith(os.getcwd() + os.sep)
+    return Remark(f"{text}; if that does harm, list it under scripts", is_problem=False) if is_near else None
 
 
 def _lost_child(

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from numba import types
 from numba.experimental import jitclass, structref
 
+from jitwarm.core import redaction
 from jitwarm.core.errors import ResolveError, SignatureError
 from jitwarm.signature import syntax, words
 from jitwarm.signature.build import expand, parse
@@ -125,7 +126,7 @@ any_type = st.recursive(elements | arrays | others | literals, containers, max_l
 def test_every_type_round_trips(args):
     text = spell(args)
     assert parse(text).args == tuple(args)
-    assert describe(args) == text
+    assert redaction.comparable(describe(args)) == redaction.comparable(text)  # a message has digests for data
 
 
 @seeded

@@ -782,3 +782,14 @@ workload-with-an-absolute-argument-after-a-move:
   steps:
   - shell: (cd a && jitwarm record --workload -o m.yaml main.py "$PWD/d.txt") >&2 && mv a b && cd b && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml >&2 && echo ok
     prints: ok
+helper-that-saves-at-exit-is-named:
+  files:
+    metrics.py: |
+      import atexit
+      @atexit.register
+      def flush(): open("rows.txt", "a").close()
+    main.py: |
+      import metrics; njit(lambda: 1)()
+  steps:
+  - shell: jitwarm record --require-all -o m.yaml main.py
+    says: [metrics saves something at exit]
