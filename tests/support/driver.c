@@ -2,11 +2,13 @@
 
    DRIVER_GPU         the capability of each GPU: "9.0", or "8.0,9.0". GPU n has the UUID GPU-anananan-anan-...
    DRIVER_EXCLUSIVE   if set, the GPUs are in the exclusive compute mode: one process at a time has a context on each
-   DRIVER_LOG         a file, to which it appends "PID WHAT DETAIL" for each init, context, load and launch
+   DRIVER_LOG         a file, to which it appends "PID WHAT DETAIL" for each init, context, load and launch,
+                      and a line "cooperative" with the number of blocks before such a launch
 
    It follows cuda.h and the CUDA programming guide in these: nothing works before cuInit, or in a fork made after it;
-   CUDA_VISIBLE_DEVICES chooses and orders the GPUs; each GPU has its own context; and a GPU refuses a cubin that it
-   cannot run. "Device" memory is on the heap. A function that is not written here succeeds and does nothing. */
+   CUDA_VISIBLE_DEVICES chooses and orders the GPUs; each GPU has its own context; a GPU refuses a cubin that it
+   cannot run; and a cooperative launch is refused unless all its blocks fit on the GPU at once. "Device" memory is on
+   the heap. A function that is not written here succeeds and does nothing. */
 
 #define _GNU_SOURCE
 #include <elf.h>
@@ -18,14 +20,18 @@
 #include <unistd.h>
 
 #define ERRORS(X) \
-    X(NOT_INITIALIZED, 3) X(DEVICE_UNAVAILABLE, 46) X(NO_DEVICE, 100) X(INVALID_DEVICE, 101) X(INVALID_IMAGE, 200) \
-    X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500) X(NOT_SUPPORTED, 801)
+    X(INVALID_VALUE, 1) X(NOT_INITIALIZED, 3) X(DEVICE_UNAVAILABLE, 46) X(NO_DEVICE, 100) X(INVALID_DEVICE, 101) \
+    X(INVALID_IMAGE, 200) X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500) \
+    X(COOPERATIVE_LAUNCH_TOO_LARGE, 720) X(NOT_SUPPORTED, 801)
 #define NUMBER(name, number) name = number,
 enum { ERRORS(NUMBER) MOST = 8 };
+enum { MULTIPROCESSORS = 4, THREADS_PER_BLOCK = 1024, THREADS_PER_MULTIPROCESSOR = 1536, BLOCKS_PER_MULTIPROCESSOR = 16 };
 
 typedef struct { int device, arch, users, lock; char uuid[41]; } Gpu; /* it serves as its own primary context */
 typedef struct { Elf64_Ehdr *image; int arch, specific; } Library;
 typedef struct { Library *library; Gpu *context; } Function; /* with no context, it is a CUkernel */
+typedef struct { int id, padding, value[16]; } Attribute; /* CUlaunchAttribute */
+typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Launch;
 
 static Gpu gpus[MOST], *visible[MOST];
 static int installed, count;
@@ -100,10 +106,17 @@ int cuDeviceGetUuid(char *uuid, int device) {
     return 0;
 }
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    enum { COMPUTE_MODE = 20, MAJOR = 75, MINOR = 76 };
     NEED_DEVICE(device);
-    int arch = visible[device]->arch, mode = getenv("DRIVER_EXCLUSIVE") ? 3 : 0;
-    *value = attribute == MAJOR ? arch / 10 : attribute == MINOR ? arch % 10 : attribute == COMPUTE_MODE ? mode : 1;
+    switch (attribute) { /* CU_DEVICE_ATTRIBUTE_... */
+    case 1: *value = THREADS_PER_BLOCK; break;
+    case 16: *value = MULTIPROCESSORS; break;
+    case 20: *value = getenv("DRIVER_EXCLUSIVE") ? 3 : 0; break; /* the compute mode */
+    case 39: *value = THREADS_PER_MULTIPROCESSOR; break;
+    case 75: *value = visible[device]->arch / 10; break;
+    case 76: *value = visible[device]->arch % 10; break;
+    case 106: *value = BLOCKS_PER_MULTIPROCESSOR; break;
+    default: *value = 1;
+    }
     return 0;
 }
 
@@ -206,6 +219,16 @@ int cuKernelGetFunction(Function **function, Function *kernel) {
 
 int cuOccupancyMaxPotentialBlockSize(int *grid, int *block) { NEED_CONTEXT; *grid = 1; *block = 32; return 0; }
 
+/* Threads are resident in whole warps. Registers and shared memory set no limit here. */
+static int resident_blocks(int threads) {
+    int blocks = threads > THREADS_PER_BLOCK ? 0 : THREADS_PER_MULTIPROCESSOR / ((threads + 31) / 32 * 32);
+    return blocks < BLOCKS_PER_MULTIPROCESSOR ? blocks : BLOCKS_PER_MULTIPROCESSOR;
+}
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Function *function, int threads) {
+    NEED_CONTEXT;
+    return threads > 0 ? (*blocks = resident_blocks(threads), 0) : INVALID_VALUE;
+}
+
 int cuLaunchKernel(Function *function) {
     NEED_CONTEXT;
     if (function->context && function->context != CURRENT) return INVALID_HANDLE;
@@ -213,7 +236,22 @@ int cuLaunchKernel(Function *function) {
     note("launch", function->library->arch);
     return 0;
 }
-int cuLaunchKernelEx(void *configuration, Function *function) { return cuLaunchKernel(function); }
+int cuLaunchCooperativeKernel(Function *function, unsigned x, unsigned y, unsigned z, int width, int height, int deep) {
+    NEED_CONTEXT;
+    int threads = width * height * deep;
+    if (threads <= 0) return INVALID_VALUE;
+    if ((uint64_t)x * y * z > resident_blocks(threads) * MULTIPROCESSORS) return COOPERATIVE_LAUNCH_TOO_LARGE;
+    note("cooperative", x * y * z);
+    return cuLaunchKernel(function);
+}
+int cuLaunchKernelEx(Launch *launch, Function *function) {
+    enum { COOPERATIVE = 2 };
+    unsigned *grid = launch->grid, *block = launch->block;
+    for (Attribute *each = launch->attributes; each < launch->attributes + launch->count; each++)
+        if (each->id == COOPERATIVE && each->value[0])
+            return cuLaunchCooperativeKernel(function, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
+    return cuLaunchKernel(function);
+}
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
 #define KNOWN(each) if (!strcmp(name, #each)) *function = each;
@@ -225,6 +263,9 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
     KNOWN(cuMemcpyHtoD) KNOWN(cuMemcpyDtoH) KNOWN(cuOccupancyMaxPotentialBlockSize) KNOWN(cuLibraryLoadData)
     KNOWN(cuLibraryGetKernel) KNOWN(cuKernelGetFunction) KNOWN(cuLaunchKernel) KNOWN(cuLaunchKernelEx)
     KNOWN(cuStreamIsCapturing) KNOWN(cuMemAllocFromPoolAsync) KNOWN(cuGetExportTable)
+    KNOWN(cuOccupancyMaxActiveBlocksPerMultiprocessor) KNOWN(cuLaunchCooperativeKernel)
+    if (!strcmp(name, "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"))
+        *function = cuOccupancyMaxActiveBlocksPerMultiprocessor;
     if (!strcmp(name, "cuCtxGetDevice") && version >= 13000) *function = cuCtxGetDevice_v2;
     if (!strcmp(name, "cuGetErrorString")) *function = cuGetErrorName;
     if (!strcmp(name, "cuGetProcAddress")) *function = cuGetProcAddress_v2;

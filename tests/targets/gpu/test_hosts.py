@@ -200,6 +200,20 @@ def test_older_code_serves_only_where_nothing_can_tell(warmed, driver):
 
 
 @pytest.mark.slow
+def test_a_kernel_serves_any_cpu_of_its_hosts_architecture_and_no_other(warmed, driver):
+    program = """
+        import importlib.machinery, platform, sys
+        suffixes = importlib.machinery.EXTENSION_SUFFIXES  # they are how Python's build names its platform
+        suffixes[0] = suffixes[0].replace(platform.machine(), sys.argv[1] or platform.machine())
+        jitwarm.enable()
+        print(jitwarm.explain(k.plain, a).outcome)
+    """
+    warmed.write({"main.py": program}, PRELUDE + LAUNCHING)
+    env = driver.env() | {"NUMBA_CPU_NAME": "generic"}
+    assert [warmed.python("main.py", host, env=env).stdout for host in ("", "riscv64")] == ["load\n", "compile\n"]
+
+
+@pytest.mark.slow
 def test_a_load_calls_back_in_the_order_of_a_compile(warmed, driver):
     program = """
         import gc, sys
@@ -290,6 +304,29 @@ def test_a_key_has_the_bytes_that_the_linker_would_take(host, driver):
         "load 711 load 711 load 711",
         "load 711 load 711 load 722",
     ]
+
+
+@pytest.mark.slow
+def test_a_loaded_kernel_that_syncs_its_grid_is_launched_cooperatively(host, driver):
+    module = """
+    @cuda.jit
+    def syncs(a):
+        a[0] = 1
+        cuda.cg.this_grid().sync()
+    """
+    program = """
+        k.syncs[1, 32](a)
+        [kernel] = k.syncs.overloads.values()
+        most = kernel.max_cooperative_grid_blocks(256)
+        k.syncs[most, 256](a)
+        with pytest.raises(Exception, match=r"exceeds the limit \\(24\\)|COOPERATIVE_LAUNCH_TOO_LARGE"):
+            k.syncs[most + 1, 256](a)
+        print(most, gpu_probe.work.passes > 0)
+    """
+    host.write({"kernels.py": HEAD + module})
+    for is_compiled in (True, False):
+        assert launch(host, program, "run", env=driver.env()).stdout == f"24 {is_compiled}\n"
+        assert driver.calls("cooperative") == [1, 24]
 
 
 SMALL = (
