@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import json
 import os
 import re
 import sys
 
-from jitwarm.core import faults, settings
+from jitwarm.core import faults, interpreter, settings
 from jitwarm.targets.gpu.architectures import Capability
 
 _DRIVER, _MANAGEMENT = ("nvcuda.dll", "nvml.dll") if os.name == "nt" else ("libcuda.so.1", "libnvidia-ml.so.1")
@@ -79,31 +80,48 @@ def _ask_from_outside(visible: str | None, order: str | None) -> list[Capability
     if visible is not None and not re.match(r"\s*(\+?\d|GPU-|MIG-)", visible):
         return []
     installed = _ask_management_library()
-    if len(set(installed.values())) == 1 and (visible is None or _all_exist(visible.split(","), list(installed))):
+    chosen = list(installed) if visible is None else _chosen(visible.split(","), list(installed))
+    if chosen and len(set(installed.values())) == 1:
         return list(set(installed.values()))
-    return _ask_child()
+    if (command := interpreter.command(__name__)) is not None:
+        return _ask_child(command)
+    # With no Python to start, go by the order of the PCI bus. That is the driver's under CUDA_DEVICE_ORDER=PCI_BUS_ID.
+    return list(dict.fromkeys(installed[uuid] for uuid in chosen or installed))
 
 
-def _all_exist(words: list[str], uuids: list[str]) -> bool:
-    """Whether each word is a GPU's index, or the start of one GPU's UUID."""
-    indices = set(map(str, range(len(uuids))))
-    return len(set(words)) == len(words) and all(
-        word in indices or (word.startswith("GPU-") and sum(uuid.startswith(word) for uuid in uuids) == 1)
-        for word in words
-    )
+def _chosen(words: list[str], uuids: list[str]) -> list[str]:
+    """The GPU of each word, which is its index or the start of its UUID. Empty if a word is neither, or repeats one."""
+    chosen = []
+    for word in words:
+        by_uuid = [uuid for uuid in uuids if word.startswith("GPU-") and uuid.startswith(word)]
+        chosen += by_uuid if len(by_uuid) == 1 else [uuid for index, uuid in enumerate(uuids) if word == str(index)]
+    return chosen if len(set(chosen)) == len(words) else []
 
 
-def _ask_child() -> list[Capability]:
-    """Only the driver knows which of several kinds of GPU comes first, or what a MIG instance is. It runs this file."""
+def _ask_child(command: list[str]) -> list[Capability]:
+    """Only the driver knows which of several kinds of GPU comes first, or what a MIG instance is."""
     import subprocess
 
     try:
-        command, environment = [sys.executable, "-m", __name__], settings.worker_environment()
-        answer = subprocess.run(command, env=environment, capture_output=True, timeout=60, check=False)
+        answer = subprocess.run(
+            [*command, json.dumps([list(map(str, sys.path))])],
+            env=settings.worker_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60,
+            check=False,
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         faults.expected(error)
         return []
     return [(int(major), int(minor)) for major, minor in re.findall(rb"capability (\d+) (\d+)", answer.stdout)]
+
+
+def main() -> None:
+    """What the child of `_ask_child` runs."""
+    if (driver := _driver()) is not None and not driver.cuInit(0):
+        for kind in _ask_driver(driver):
+            print("capability", *kind)
 
 
 def _ask_management_library() -> dict[str, Capability]:
@@ -130,8 +148,3 @@ def _ask_management_library() -> dict[str, Capability]:
         return found
     finally:
         nvml.nvmlShutdown()
-
-
-if __name__ == "__main__" and (_library := _driver()) is not None and not _library.cuInit(0):
-    for _kind in _ask_driver(_library):
-        print("capability", *_kind)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import sys
 
 import pytest
 from gpus import Driver
@@ -45,6 +46,34 @@ def test_the_gpus_found_without_the_driver_are_those_that_it_will_show(project, 
     for (visible, numbers), line in zip(VISIBLE.items(), done.stdout.splitlines(), strict=True):
         kinds = [list(kind) for kind in dict.fromkeys(tuple(installed[number]) for number in numbers)]
         assert json.loads(line) == [kinds, kinds, 0 if kinds else 100], visible
+
+
+HOSTED = """
+    import os, sys
+    if os.environ.get("HOOK"):  # as PyInstaller runs it, before the application's script
+        import runpy, jitwarm
+        runpy.run_path(f"{jitwarm.__path__[0]}/integrations/pyinstaller/rthooks/pyi_rth_jitwarm.py")
+    print("ran", file=open("runs", "a"), flush=True)
+    if os.path.getsize("runs") == len("ran\\n"):
+        from jitwarm.targets.gpu import gpus
+        sys.frozen, sys.executable = bool(os.environ.get("FROZEN")), os.path.abspath("app")
+        for os.environ["CUDA_VISIBLE_DEVICES"] in ("1,0", "GPU-a1"):
+            print(gpus.kinds())
+        assert not gpus.driver_is_started()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("host", "children"),
+    [({"FROZEN": 1}, 0), ({"FROZEN": 1, "HOOK": 1}, 2), ({}, 2)],
+    ids=["frozen", "frozen with the hook", "embedded in a server"],
+)
+def test_an_application_that_is_not_python_does_not_run_again_to_find_the_gpus(project, driver, host, children):
+    project.write({"main.py": HOSTED, "app": f'#!/bin/sh\nexec "{sys.executable}" main.py "$@"'}, prelude="")
+    (project.folder / "app").chmod(0o755)
+    assert project.python("main.py", env=driver.env("9.0,8.6") | host).stdout == "[(8, 6), (9, 0)]\n[(8, 6)]\n"
+    assert project.read("runs") == "ran\n" and len(driver.calls("init")) == children
 
 
 def test_in_the_exclusive_mode_a_second_process_gets_no_context(project, driver):

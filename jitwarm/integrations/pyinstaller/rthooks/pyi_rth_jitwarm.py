@@ -2,19 +2,10 @@
 
 
 def _start_jitwarm() -> None:
-    import sys
-
     from jitwarm import activation
-    from jitwarm.build.workers import interpreter
+    from jitwarm.core import interpreter
 
-    interpreter.frozen_application.serves = True
-    if sys.argv[1:2] == [interpreter.FROZEN_FLAG]:
-        import json
-
-        from jitwarm.build.workers.main import main
-
-        parent, connection, sys.path[:] = json.loads(sys.argv.pop())
-        main(parent, connection)  # it never returns
+    interpreter.serve_if_asked()
     activation.from_program()
 
 
