@@ -23,7 +23,7 @@ from jitwarm.numba_api.inventory_gpu import GpuPackage
 from jitwarm.targets.cpu import jit, pipelines
 from jitwarm.targets.gpu import devices, stand_ins
 from jitwarm.targets.gpu.architectures import DeviceError, name
-from jitwarm.targets.gpu.base import UNSUPPORTED
+from jitwarm.targets.gpu.base import UnannouncedRequest
 
 _DISPATCHERS = ("CUDADispatcher", "MLIRDispatcher")
 _CLASSES = frozenset(
@@ -47,14 +47,6 @@ def backend_for(package: GpuPackage, module: str) -> Backend:
         return Unsupported(package, f"{lack}; jitwarm works with {package.versions}", warns=True)
 
 
-class _UnsupportedRequest(pipelines.PipelineRequest):
-    target = "cuda"
-    unstorable = UNSUPPORTED
-
-    def reasons(self) -> list[Reason]:
-        return []
-
-
 class Unsupported(Backend):
     """`why` also says what to install."""
 
@@ -70,7 +62,7 @@ class Unsupported(Backend):
         if not (found := set(self._classes("CompilerBase", "CUDACompiler"))):
             raise AttributeError(f"{self._package.module} has no CompilerBase")
         for pipeline in found - {CompilerBase}:
-            hook = functools.partial(pipelines.compile_unannounced, _UnsupportedRequest)
+            hook = functools.partial(pipelines.compile_unannounced, UnannouncedRequest)
             patches.wrap(pipeline, "_compile_core", hook)
         if self._warns:
             self._warns = False

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba import cuda, types
-from numba.cuda.cudadrv.devices import _runtime
 from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel, _LaunchConfiguration
 from numba.cuda.vectorizers import CUDAGeneralizedUFunc, CUDAUFuncDispatcher
 
 from jitwarm.core.backend import Recipe, Resolve, Verdict
-from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request, Types
-from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA
-from jitwarm.targets.gpu import devices, stand_ins
+from jitwarm.targets.gpu import devices
 from jitwarm.targets.gpu.base import GpuBackend, not_among
 from jitwarm.targets.gpu.cuda import compiling
+from jitwarm.targets.gpu.cuda.compiler import COMPILER
 from jitwarm.targets.gpu.cuda.requests import (
     DeviceRequest,
     ForAllRequest,
@@ -27,8 +25,10 @@ from jitwarm.targets.gpu.cuda.requests import (
     ufunc_body,
 )
 
+if TYPE_CHECKING:
+    from jitwarm.targets.gpu.keying import Keying
+
 _UFUNCS = CUDAUFuncDispatcher, CUDAGeneralizedUFunc
-_OWN = CUDADispatcher, _LaunchConfiguration, ForAll, *_UFUNCS
 
 
 def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> Any:
@@ -36,20 +36,14 @@ def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> 
 
 
 class Cuda(GpuBackend):
-    inventory = NUMBA_CUDA.inventory
-    runtime = stand_ins.Runtime(_runtime, cuda)
+    compiler, kernel_request, device_request = COMPILER, KernelRequest, DeviceRequest
+    hook_compiles = staticmethod(compiling.hook)
+    callables = CUDADispatcher, _LaunchConfiguration, ForAll, *_UFUNCS
 
-    def owns(self, thing: object) -> bool:
-        return isinstance(thing, _OWN)
+    def keying(self) -> Keying:
+        from jitwarm.targets.gpu.cuda.keying import KEYING
 
-    def hook_events(self, patches: Patches) -> None:
-        compiling.hook_events(patches)
-
-    def hook_store(self, patches: Patches) -> None:
-        from jitwarm.targets.gpu.cuda import keying
-
-        super().hook_store(patches)
-        keying.hook(patches)
+        return KEYING
 
     def load_compiler(self) -> None:
         CUDADispatcher.targetdescr.target_context.refresh()
@@ -57,58 +51,41 @@ class Cuda(GpuBackend):
     def skip_loading(self, patches: Patches) -> None:
         patches.set(_Kernel, "bind", lambda kernel: kernel.library.get_cubin())
 
-    def skip_compiles(self) -> None:
-        stand_ins.skip_compiles(CUDADispatcher, types)
-
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         from jitwarm.targets.gpu.cuda import launches
 
         return launches.predict(thing, args, kwargs)
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
-        from jitwarm.signature.build import expand, parse
-        from jitwarm.targets.gpu import diagnostics
+        from jitwarm.signature.build import parse
 
-        if isinstance(thing, _UFUNCS):
-            devices.require_build()
-            return _loop_requests(thing, parse(text, resolve).args)
-        dispatcher = getattr(thing, "dispatcher", thing)
-        declared = expand(text, dispatcher.py_func, also_contiguous=dispatcher._can_compile, resolve=resolve)
-        listed = [each.args for each in declared]
-        kind = DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
-        if kind is KernelRequest:
-            diagnostics.check_launch(kind(dispatcher, listed[0]))
-        if not dispatcher._can_compile and listed[0] not in dispatcher.overloads:
-            if kind is DeviceRequest or dispatcher.specialized:
-                raise not_among(self.present(dispatcher))
-            dispatcher = copy_of(dispatcher)  # `forall` launches such a copy, which compiles any signature
+        if not isinstance(thing, _UFUNCS):
+            return super().requests(thing, text, resolve)
         devices.require_build()
-        return [kind(dispatcher, args) for args in listed]
+        return _loop_requests(thing, parse(text, resolve).args)
+
+    def for_other_signatures(self, dispatcher: Any) -> Any:
+        if dispatcher.targetoptions.get("device") or dispatcher.specialized:
+            return super().for_other_signatures(dispatcher)
+        return copy_of(dispatcher)  # `forall` launches such a copy, which compiles any signature
 
     def own_requests(self, thing: Any) -> list[Request]:
+        if not isinstance(thing, _UFUNCS):
+            return super().own_requests(thing)
         devices.require_build()
-        if isinstance(thing, _UFUNCS):
-            return [request for kernel in _kernels(thing) for request in _loop(kernel)]
-        dispatcher = getattr(thing, "dispatcher", thing)
-        return [] if dispatcher._can_compile else self.present(dispatcher)
+        return [request for kernel in _kernels(thing) for request in _loop(kernel)]
 
     def present(self, thing: Any) -> list[Request]:
         if isinstance(thing, _UFUNCS):
             owners = [each for kernel in _kernels(thing) for each in (ufunc_body(kernel.py_func), kernel)]
             return [request for owner in owners for request in self.present(owner)]
-        dispatcher = getattr(thing, "dispatcher", thing)
+        dispatcher = self.dispatcher_of(thing)
         device = dispatcher.targetoptions.get("device")
         found: list[Request] = [
             (DeviceRequest if device or hasattr(result, "typing_context") else KernelRequest)(dispatcher, args)
             for args, result in list(dispatcher.overloads.items())
         ]
         return found + [ForAllRequest(dispatcher, args) for _, args in list(dispatcher.specializations)]
-
-    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
-        if isinstance(node.subject, CUDADispatcher):  # compiled code can call none of the others
-            from jitwarm.targets.gpu.cuda import keying
-
-            keying.fingerprint(reader, node)
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if not isinstance(thing, CUDADispatcher):

@@ -24,9 +24,8 @@ from numba.cuda.dispatcher import _Kernel
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.request import Packer, Request
-from jitwarm.targets.gpu import architectures, devices, links, portability, toolkit
-from jitwarm.targets.gpu.cuda import own_files
-from jitwarm.targets.gpu.cuda.own_files import LINKER
+from jitwarm.targets.gpu import architectures, devices, links, toolkit
+from jitwarm.targets.gpu.cuda.compiler import COMPILER, is_own_file
 
 _LINKAGE = "\0linkage\0"
 _CALLBACKS = dict(zip(links.CALLBACK_KINDS, ("_setup_functions", "_teardown_functions"), strict=True))
@@ -69,7 +68,7 @@ class StoredLibrary(CUDACodeLibrary):  # type: ignore[misc]
 
 def dump_kernel(kernel: _Kernel, packer: Packer) -> dict[str, bytes]:
     library = kernel.library
-    own = [(links.name_of(link), _source(link)) for link in library._linking_files if own_files.is_own(link)]
+    own = [(links.name_of(link), _source(link)) for link in library._linking_files if is_own_file(link)]
     blobs = _dump_library(library, packer.graph, [(text, "") for text in library.llvm_strs])
     fields = {name: getattr(kernel, name) for name in _KERNEL_FIELDS}
     cubin = library.get_cubin()
@@ -81,7 +80,7 @@ def dump_kernel(kernel: _Kernel, packer: Packer) -> dict[str, bytes]:
 
 
 def _source(link: links.Link) -> str:
-    return LINKER.read(link).decode() if isinstance(link, str) else str(link.data)
+    return COMPILER.linker.read(link).decode() if isinstance(link, str) else str(link.data)
 
 
 def load_kernel(request: Request, blobs: dict[str, bytes], packer: Packer) -> _Kernel:
@@ -118,7 +117,7 @@ def load_kernel(request: Request, blobs: dict[str, bytes], packer: Packer) -> _K
 
 def dump_function(result: Any, packer: Packer) -> dict[str, bytes]:
     library = result.library
-    if any(map(own_files.is_own, library._linking_files)):
+    if any(map(is_own_file, library._linking_files)):
         raise Unstorable("it calls C++ code that numba-cuda writes as it compiles; the kernels that call it are stored")
     blobs = _dump_library(library, packer.graph, list(dict.fromkeys(_texts(library))))
     descriptor = copy.copy(result.fndesc)
@@ -159,11 +158,8 @@ def _texts(library: CUDACodeLibrary) -> Iterator[tuple[str, str]]:
 
 
 def _dump_library(library: CUDACodeLibrary, graph: Graph, texts: list[tuple[str, str]]) -> dict[str, bytes]:
-    if library.referenced_objects:
-        raise Unstorable("it reads a global device array, which its code holds by address")
-    portability.refuse_to_store(graph)
     callbacks = [links.dump_callbacks(_users_callbacks(library, kind), kind, graph) for kind in _CALLBACKS]
-    numbers = links.positions((link for link in library._linking_files if not own_files.is_own(link)), graph)
+    numbers = links.positions((link for link in library._linking_files if not is_own_file(link)), graph)
     fields = {name: getattr(library, name) for name in _LIBRARY_FIELDS}
     return {
         "library": marshal.dumps((library.name, fields, sorted(numbers), callbacks)),
@@ -173,7 +169,7 @@ def _dump_library(library: CUDACodeLibrary, graph: Graph, texts: list[tuple[str,
 
 def _users_callbacks(library: CUDACodeLibrary, kind: links.CallbackKind) -> list[links.Callback]:
     """numba-cuda's own source for float16 has one too, which only warns that link-time optimisation is off."""
-    own = [getattr(link, kind, None) for link in library._linking_files if own_files.is_own(link)]
+    own = [getattr(link, kind, None) for link in library._linking_files if is_own_file(link)]
     return [callback for callback in getattr(library, _CALLBACKS[kind]) if callback not in own]
 
 

@@ -8,11 +8,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from numba.cuda import launchconfig
-from numba.cuda.api import get_current_device
-from numba.cuda.core import event, sigutils
+from numba.cuda.core import sigutils
 from numba.cuda.core.compiler import CompilerBase
 from numba.cuda.core.compiler_lock import global_compiler_lock
-from numba.cuda.cudadrv.error import CudaSupportError
 from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.target import CUDATypingContext
 
@@ -20,32 +18,31 @@ from jitwarm.cache.attempt import Attempt
 from jitwarm.core import notes
 from jitwarm.core.compiling import open_requests, thread
 from jitwarm.core.patches import Original, Patches
-from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Types
 from jitwarm.fingerprint import keys
-from jitwarm.targets.cpu import pipelines
 from jitwarm.targets.cpu.pipelines import compile_unannounced
 from jitwarm.targets.gpu import links
-from jitwarm.targets.gpu.base import open_context
+from jitwarm.targets.gpu.base import UnannouncedRequest
 from jitwarm.targets.gpu.cuda import other_gpus
-from jitwarm.targets.gpu.cuda.requests import DEVICE_COPY, DeviceRequest, KernelRequest, device_copies, device_request
-from jitwarm.targets.pass_times import time_passes
+from jitwarm.targets.gpu.cuda.compiler import COMPILER
+from jitwarm.targets.gpu.cuda.requests import (
+    DEVICE_COPY,
+    DeviceRequest,
+    KernelRequest,
+    device_copies,
+    device_request,
+)
 
 
-class _DirectRequest(pipelines.PipelineRequest):
-    target, package = "cuda", "numba.cuda"
-    unstorable = "it is a direct call of the CUDA compiler, such as compile_ptx"
-
-    def reasons(self) -> list[Reason]:
-        return []
+class _DirectRequest(UnannouncedRequest):
+    package, unstorable = "numba.cuda", "it is a direct call of the CUDA compiler, such as compile_ptx"
 
 
-def hook_events(patches: Patches) -> None:
+def hook(patches: Patches) -> None:
     patches.wrap(CUDADispatcher, "compile", _compile_kernel)
     patches.wrap(CUDADispatcher, "compile_device", _compile_function)
     patches.wrap(CUDATypingContext, "resolve_value_type", _resolve_value)
     patches.wrap(CompilerBase, "_compile_core", functools.partial(compile_unannounced, _DirectRequest))
-    time_passes(patches, event, "numba-cuda:run_pass")
 
 
 def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: Any) -> Any:
@@ -53,7 +50,7 @@ def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: A
         args = tuple(sigutils.normalize_signature(signature)[0])
         if dispatcher.specialized or args in dispatcher.overloads or not dispatcher._can_compile:
             return original(dispatcher, signature)
-        open_context(get_current_device, CudaSupportError)
+        COMPILER.open_context()
         # numba-cuda tests the class of its cache, so the attempt replaces the cache's methods and not the cache.
         cache, patches = dispatcher._cache, Patches()
         numbas_cache = SimpleNamespace(load_overload=cache.load_overload, save_overload=cache.save_overload)
@@ -88,7 +85,7 @@ def _compile_function(original: Original, dispatcher: CUDADispatcher, args: Type
     with global_compiler_lock:
         if args not in dispatcher.overloads:
             if not open_requests():
-                open_context(get_current_device, CudaSupportError)
+                COMPILER.open_context()
             with Attempt(device_request(dispatcher, args, return_type)) as attempt:
                 if (result := attempt.fetch()) is None:
                     attempt.keep(original(dispatcher, args, return_type))

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from numba.cuda import launchconfig, models
 from numba.cuda.codegen import CUDACodeLibrary, ExternalCodeLibrary
 from numba.cuda.compiler import ExternFunction
-from numba.cuda.core import bytecode, imputils
+from numba.cuda.core import bytecode
 from numba.cuda.core.base import BaseContext
 from numba.cuda.core.compiler import CompilerBase
 from numba.cuda.core.options import FastMathOptions
-from numba.cuda.core.rewrites.registry import rewrite_registry
 from numba.cuda.core.targetconfig import ConfigStack
-from numba.cuda.cudadrv.linkable_code import LinkableCode
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
-from numba.cuda.extending import _Intrinsic
-from numba.cuda.typing import templates
 from numba.cuda.typing.context import BaseContext as TypingContext
-from numba.cuda.typing.typeof import typeof_impl
 
 from jitwarm.cache import observing
 from jitwarm.core import origins
@@ -31,25 +27,12 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.state import Part, process
 from jitwarm.targets.gpu.cuda import compiling
-from jitwarm.targets.gpu.cuda.own_files import LINKER, is_own
+from jitwarm.targets.gpu.cuda.compiler import COMPILER, is_own_file
 from jitwarm.targets.gpu.cuda.requests import DeviceRequest
-from jitwarm.targets.gpu.keying import Compiler
+from jitwarm.targets.gpu.keying import Keying
 from jitwarm.targets.gpu.links import Link, LinkedFile
 
 _LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
-_COMPILER = Compiler(
-    package="numba.cuda",
-    dispatcher=CUDADispatcher,
-    intrinsic=_Intrinsic,
-    linkable=LinkableCode,
-    linker=LINKER,
-    templates=templates,
-    imputils=imputils,
-    target=cuda_target,
-    data_models=models.cuda_data_manager,
-    typeof=typeof_impl,
-    rewrites=rewrite_registry,
-)
 
 
 class _Symbols(Part):
@@ -62,46 +45,47 @@ class _Symbols(Part):
 _symbols = process.add(_Symbols())
 
 
-def hook(patches: Patches) -> None:
-    patches.wrap(CUDADispatcher, "get_overload", _get_overload)
-    patches.wrap(CUDACodeLibrary, "add_linking_library", _link)
-    patches.wrap(BaseContext, "compile_subroutine", _subroutine)
-    patches.wrap(CompilerBase, "__init__", _renumber_symbols)
-    observing.hook_questions(patches, TypingContext, BaseContext)
-    _COMPILER.hook(patches, _special)  # last, as CPU keys go through it too, and it cannot be taken back
-    origins.lazy_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
-
-
 # Known beforehand
 
 
-def fingerprint(reader: Fingerprinter, node: Node) -> None:
-    dispatcher = node.subject
-    options = {name: value for name, value in dispatcher.targetoptions.items() if name not in ("link", "extensions")}
-    reader.function(node, dispatcher.py_func)
-    reader.fact(node, "options", sorted(options.items()), True)
-    LINKER.add_to_key(node, _links_of(dispatcher))
-    if options.get("debug") or options.get("lineinfo"):
-        reader.lines(node, dispatcher.py_func)
-    # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
-    functions = [result for result in dispatcher.overloads.values() if not isinstance(result, _Kernel)]
-    if functions and not dispatcher._can_compile:
-        signatures = [(each.signature.return_type, each.signature.args) for each in functions]
-        reader.fact(node, "signatures", signatures, False)
+class CudaKeying(Keying):
+    def hook(self, patches: Patches) -> None:
+        patches.wrap(CUDADispatcher, "get_overload", _get_overload)
+        patches.wrap(CUDACodeLibrary, "add_linking_library", _link)
+        patches.wrap(BaseContext, "compile_subroutine", _subroutine)
+        patches.wrap(CompilerBase, "__init__", _renumber_symbols)
+        observing.hook_questions(patches, TypingContext, BaseContext)
+        super().hook(patches)  # last, as CPU keys go through it too, and it cannot be taken back
+        origins.lazy_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
+
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        super().fingerprint(reader, node)
+        # A kernel's own signatures are left out, so that it shares its entries with the copies that `forall` makes.
+        functions = [result for result in node.subject.overloads.values() if not isinstance(result, _Kernel)]
+        if functions and not node.subject._can_compile:
+            signatures = [(each.signature.return_type, each.signature.args) for each in functions]
+            reader.fact(node, "signatures", signatures, False)
+
+    def options_to_key(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name != "extensions"}
+
+    def files_to_key(self, files: Iterable[Link]) -> Iterable[Link]:
+        return [link for link in files if not is_own_file(link)]  # numba-cuda appends its own sources to that list
+
+    def text(self, reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
+        if isinstance(value, ExternFunction):
+            declaration, library = _declared(value)
+            COMPILER.linker.add_to_key(node, files := _files_of(library))
+            teardowns = [getattr(link, "teardown_callback", None) for link in files]
+            order = [teardowns.index(callback) for callback in library._teardown_functions]
+            form = value.name, value.sig.return_type, value.sig.args, type(declaration.call_conv)
+            return f"declared {reader.text((*form, library.use_cooperative, order), node, False)}"
+        if any(value is each for each in _LAUNCH_READERS):
+            raise Unstorable("it reads the launch configuration")
+        return super().text(reader, value, node, at_compile_time)
 
 
-def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
-    if isinstance(value, ExternFunction):
-        declaration, library = _declared(value)
-        files = _files_of(library)
-        LINKER.add_to_key(node, files)
-        teardowns = [getattr(link, "teardown_callback", None) for link in files]
-        order = [teardowns.index(callback) for callback in library._teardown_functions]
-        form = value.name, value.sig.return_type, value.sig.args, type(declaration.call_conv), library.use_cooperative
-        return f"declared {reader.text((*form, order), node, False)}"
-    if any(value is each for each in _LAUNCH_READERS):
-        raise Unstorable("it reads the launch configuration")
-    return _COMPILER.text(reader, value, node)
+KEYING = CudaKeying(COMPILER, cuda_target, models.cuda_data_manager)
 
 
 def _declared(function: ExternFunction) -> tuple[Any, Any]:
@@ -114,15 +98,10 @@ def _files_of(library: ExternalCodeLibrary) -> list[Link]:
     """The library keeps its files in a set. Those with a set-up callback are put back in the order that was given."""
 
     def place(link: Link) -> tuple[object, ...]:
-        callback, file = getattr(link, "setup_callback", None), LinkedFile(link, LINKER)
+        callback, file = getattr(link, "setup_callback", None), LinkedFile(link, COMPILER.linker)
         return library._setup_functions.index(callback) if callback else -1, file.name, file.digest
 
     return sorted(library._linking_files, key=place)
-
-
-def _links_of(dispatcher: CUDADispatcher) -> list[Link]:
-    """The files that the user gave in `link`, without the sources that numba-cuda appends to that list."""
-    return [link for link in dispatcher.targetoptions.get("link") or () if not is_own(link)]
 
 
 # Noted during the compile

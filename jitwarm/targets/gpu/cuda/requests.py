@@ -7,8 +7,6 @@ import weakref
 from types import FunctionType
 from typing import Any
 
-import numba_cuda
-from numba.core import config
 from numba.cuda.cudadrv import driver, runtime
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.dispatcher import CUDADispatcher, _Kernel
@@ -16,10 +14,9 @@ from numba.cuda.dispatcher import CUDADispatcher, _Kernel
 from jitwarm.core import origins
 from jitwarm.core.request import Packer, Types
 from jitwarm.core.state import Part, process
-from jitwarm.numba_api import hooks
-from jitwarm.targets.gpu import devices, toolkit
-from jitwarm.targets.gpu.base import UNSUPPORTED, GpuRequest
-from jitwarm.targets.gpu.cuda.own_files import LINKER
+from jitwarm.targets.gpu import devices
+from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.cuda.compiler import COMPILER
 
 DEVICE_COPY = "_CUDATypingContext__dispatcher"
 """Where numba-cuda keeps, on a CPU function that a kernel calls, the device function that it made of it."""
@@ -50,15 +47,11 @@ def chosen_options(dispatcher: CUDADispatcher) -> dict[str, Any]:
 
 
 class CudaRequest(GpuRequest):
-    package = "numba.cuda"
+    package, compiler = COMPILER.package.watched, COMPILER
 
     @property
     def dispatcher(self) -> CUDADispatcher:
         return self.owner
-
-    @property
-    def unstorable(self) -> str:  # type: ignore[override]
-        return "" if hooks.store_works(self.package) else UNSUPPORTED
 
     def options(self) -> dict[str, Any]:
         options = chosen_options(self.dispatcher or self.owner)
@@ -69,14 +62,6 @@ class CudaRequest(GpuRequest):
 
     def existing(self) -> Any:
         return None if self.dispatcher is None else self.dispatcher.overloads.get(self.args)
-
-    def run_ahead(self) -> None:
-        devices.require_context()
-        with LINKER.keeping_nothing():
-            self.run()
-
-    def settings(self) -> dict[str, str]:
-        return toolkit.settings(config) | {"numba-cuda": numba_cuda.__version__}
 
 
 class KernelRequest(CudaRequest):
@@ -108,11 +93,8 @@ class KernelRequest(CudaRequest):
 
         return cache._index_key(self.args, Codegen()) in cache._cache_file._load_index()
 
-    def run(self) -> None:
-        from jitwarm.targets.gpu import diagnostics
-
-        with diagnostics.shortened(self):
-            self.owner.compile(self.args)
+    def compile(self) -> None:
+        self.owner.compile(self.args)
 
     def withdraw(self) -> bool:
         if not self.owner._can_compile or self.owner.overloads.pop(self.args, None) is None:
@@ -123,7 +105,7 @@ class KernelRequest(CudaRequest):
                 self.owner.add_overload(kernel, args)
         return True
 
-    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
         from jitwarm.targets.gpu.cuda import binaries
 
         return binaries.dump_kernel(result, packer)
@@ -157,12 +139,9 @@ class DeviceRequest(CudaRequest):
     def dispatcher(self) -> CUDADispatcher:
         return self.owner if isinstance(self.owner, CUDADispatcher) else getattr(self.owner, DEVICE_COPY, None)
 
-    def run(self) -> None:
-        from jitwarm.targets.gpu import diagnostics
-
+    def compile(self) -> None:
         dispatcher = self.dispatcher or cuda_target.typing_context.resolve_value_type(self.owner).dispatcher
-        with diagnostics.shortened(self):
-            dispatcher.compile_device(self.args, self.return_type)
+        dispatcher.compile_device(self.args, self.return_type)
 
     def withdraw(self) -> bool:
         if (result := self.existing()) is None or not self.dispatcher._can_compile:
@@ -171,7 +150,7 @@ class DeviceRequest(CudaRequest):
         result.target_context.remove_user_function(result.entry_point)
         return True
 
-    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
         from jitwarm.targets.gpu.cuda import binaries
 
         return binaries.dump_function(result, packer)

@@ -3,59 +3,47 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba_cuda_mlir import cuda, descriptor
-from numba_cuda_mlir.descriptor import MLIRDispatcher
+from numba_cuda_mlir.descriptor import MLIRDispatcher, _ArgMarshaller, _ForAll
 from numba_cuda_mlir.lowering_utilities import context
 from numba_cuda_mlir.numba_cuda import types
 from numba_cuda_mlir.numba_cuda.cudadrv.devicearray import sentry_contiguous
-from numba_cuda_mlir.numba_cuda.cudadrv.devices import _runtime
 
 from jitwarm.core import faults
-from jitwarm.core.backend import Recipe, Resolve, Verdict
-from jitwarm.core.graph import Fingerprinter, Node
+from jitwarm.core.backend import Recipe, Verdict
 from jitwarm.core.patches import Patches
 from jitwarm.core.request import Request
-from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA_MLIR
 from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
-from jitwarm.targets.gpu import devices, stand_ins, toolkit
-from jitwarm.targets.gpu.base import GpuBackend, not_among
+from jitwarm.targets.gpu import toolkit
+from jitwarm.targets.gpu.base import GpuBackend
 from jitwarm.targets.gpu.mlir import compiling
-from jitwarm.targets.gpu.mlir.requests import DeviceRequest, KernelRequest, MlirRequest, in_memory
+from jitwarm.targets.gpu.mlir.compiler import COMPILER
+from jitwarm.targets.gpu.mlir.requests import DeviceRequest, KernelRequest, in_memory
 from jitwarm.targets.gpu.mlir.translation import translated
+
+if TYPE_CHECKING:
+    from jitwarm.targets.gpu.keying import Keying
 
 
 def rejit(function: FunctionType, **options: Any) -> Any:
     return cuda.jit(**options)(function)
 
 
-def _dispatcher(thing: Any) -> MLIRDispatcher:
-    if isinstance(thing, descriptor._ArgMarshaller):
-        return thing._dispatcher
-    return thing.dispatcher if isinstance(thing, descriptor._ForAll) else thing
-
-
-def _kind(dispatcher: MLIRDispatcher) -> type[MlirRequest]:
-    return DeviceRequest if dispatcher.targetoptions.get("device") else KernelRequest
-
-
 class Mlir(GpuBackend):
-    inventory = NUMBA_CUDA_MLIR.inventory
-    runtime = stand_ins.Runtime(_runtime, cuda)
+    compiler, kernel_request, device_request = COMPILER, KernelRequest, DeviceRequest
+    hook_compiles = staticmethod(compiling.hook)
+    callables = MLIRDispatcher, _ArgMarshaller, _ForAll
 
-    def owns(self, thing: object) -> bool:
-        return isinstance(thing, MLIRDispatcher | descriptor._ArgMarshaller | descriptor._ForAll)
+    def dispatcher_of(self, thing: Any) -> Any:
+        return thing._dispatcher if isinstance(thing, _ArgMarshaller) else super().dispatcher_of(thing)
 
-    def hook_events(self, patches: Patches) -> None:
-        compiling.hook_events(patches)
+    def keying(self) -> Keying:
+        from jitwarm.targets.gpu.mlir.keying import KEYING
 
-    def hook_store(self, patches: Patches) -> None:
-        from jitwarm.targets.gpu.mlir import keying
-
-        super().hook_store(patches)
-        keying.hook(patches)
+        return KEYING
 
     def load_compiler(self) -> None:
         descriptor.mlir_target.ensure_initialized()
@@ -67,13 +55,10 @@ class Mlir(GpuBackend):
     def skip_loading(self, patches: Patches) -> None:
         patches.set(MLIRDispatcher, "_apply_shared_memory_carveout", lambda dispatcher, result: None)
 
-    def skip_compiles(self) -> None:
-        stand_ins.skip_compiles(MLIRDispatcher, types)
-
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
         from jitwarm.targets.gpu import diagnostics
 
-        dispatcher = _dispatcher(thing)
+        dispatcher = self.dispatcher_of(thing)
         try:
             if kwargs:
                 raise TypeError("a kernel takes no keyword arguments")
@@ -81,7 +66,7 @@ class Mlir(GpuBackend):
         except Exception as error:
             faults.expected(error)
             return rejected(error)
-        request = _kind(dispatcher)(dispatcher, translated(own))
+        request = self.kind_of(dispatcher)(dispatcher, translated(own))
         if dispatcher._can_compile:
             if in_memory(dispatcher, own, getattr(thing, "_available_launch_config", None)) is not None:
                 return Verdict("ready", request)
@@ -92,33 +77,9 @@ class Mlir(GpuBackend):
             return Verdict("ready", request, chosen=translated(best[0]))
         return Verdict("error", request, AMBIGUOUS if best else NO_MATCH)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
-        from jitwarm.signature.build import expand
-        from jitwarm.targets.gpu import diagnostics
-
-        dispatcher = _dispatcher(thing)
-        listed = expand(text, dispatcher.py_func, also_contiguous=dispatcher._can_compile, resolve=resolve)
-        found: list[Request] = [_kind(dispatcher)(dispatcher, args) for args, _ in listed]
-        if isinstance(found[0], KernelRequest):
-            diagnostics.check_launch(found[0])
-        if not dispatcher._can_compile and found[0].existing() is None:
-            raise not_among(self.present(dispatcher))
-        devices.require_build()
-        return found
-
-    def own_requests(self, thing: Any) -> list[Request]:
-        devices.require_build()
-        return [] if _dispatcher(thing)._can_compile else self.present(thing)
-
     def present(self, thing: Any) -> list[Request]:
-        dispatcher = _dispatcher(thing)
-        return [_kind(dispatcher)(dispatcher, translated(own)) for own in list(dispatcher.overloads)]
-
-    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
-        if isinstance(node.subject, MLIRDispatcher):
-            from jitwarm.targets.gpu.mlir import keying
-
-            keying.fingerprint(reader, node)
+        dispatcher = self.dispatcher_of(thing)
+        return [self.kind_of(dispatcher)(dispatcher, translated(own)) for own in list(dispatcher.overloads)]
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
         if not isinstance(thing, MLIRDispatcher):

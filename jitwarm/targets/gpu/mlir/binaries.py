@@ -11,9 +11,8 @@ from typing import Any
 from numba_cuda_mlir.caching import CachedCompileResult
 from numba_cuda_mlir.numba_cuda import types, typing
 
-from jitwarm.core.errors import Unstorable
 from jitwarm.core.request import Packer, Request
-from jitwarm.targets.gpu import links, portability
+from jitwarm.targets.gpu import links
 from jitwarm.targets.gpu.mlir import keying
 from jitwarm.targets.gpu.mlir.translation import from_numba
 
@@ -25,10 +24,7 @@ _KEPT = (
 
 def dump(request: Request, result: Any, packer: Packer) -> dict[str, bytes]:
     metadata = result.metadata
-    if result.library.referenced_objects:
-        raise Unstorable("it reads a global device array, which its code holds by address")
     keying.refuse_stale_callees(packer.graph)
-    portability.refuse_to_store(packer.graph)
     linked = [link for link in metadata.get("linked_external_link_items", ()) if not _is_toolkits(link)]
     fields = {name: metadata[name] for name in _KEPT if name in metadata}
     return {

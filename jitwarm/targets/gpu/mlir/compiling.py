@@ -10,27 +10,23 @@ from numba_cuda_mlir.caching import NullCache
 from numba_cuda_mlir.compiler import CompileResult
 from numba_cuda_mlir.descriptor import MLIRDispatcher, mlir_target
 from numba_cuda_mlir.numba_cuda import types, typing
-from numba_cuda_mlir.numba_cuda.core import event, sigutils
+from numba_cuda_mlir.numba_cuda.core import sigutils
 from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
-from numba_cuda_mlir.numba_cuda.cudadrv.devices import get_context
-from numba_cuda_mlir.numba_cuda.cudadrv.error import CudaSupportError
 
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Types
 from jitwarm.numba_api import hooks
 from jitwarm.targets.gpu import links
-from jitwarm.targets.gpu.base import open_context
-from jitwarm.targets.gpu.mlir.requests import PACKAGE, DeviceRequest, KernelRequest, in_memory, launch_state
+from jitwarm.targets.gpu.mlir.compiler import COMPILER
+from jitwarm.targets.gpu.mlir.requests import DeviceRequest, KernelRequest, in_memory, launch_state
 from jitwarm.targets.gpu.mlir.translation import is_annotated, translated
-from jitwarm.targets.pass_times import time_passes
 
 
-def hook_events(patches: Patches) -> None:
+def hook(patches: Patches) -> None:
     patches.wrap(MLIRDispatcher, "_compile_impl", _compile_for_launch)
     patches.wrap(MLIRDispatcher, "_compile_public", _compile)
     patches.wrap(MLIRDispatcher, "_compile_device_callee", _compile_callee)
-    time_passes(patches, event, "numba-cuda:run_pass")
 
 
 def _compile_for_launch(
@@ -62,7 +58,7 @@ def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info:
 def _attempt_kernel(request: KernelRequest, signature: Any, original: Callable[[], Any]) -> Any:
     """Load the kernel, or compile and save it. `original` finds a loaded one in memory, and so compiles nothing."""
     dispatcher, own = request.owner, request.own_args
-    open_context(get_context, CudaSupportError)
+    COMPILER.open_context()
     cache = None if isinstance(dispatcher._cache, NullCache) or request.unstorable else dispatcher._cache
     with global_compiler_lock, Attempt(request, cache and _NumbasCache(cache)) as attempt:
         if (result := attempt.fetch(signature, mlir_target.target_context)) is not None:
@@ -108,7 +104,7 @@ def _attempt_function(dispatcher: MLIRDispatcher, own: Types, original: Callable
     with global_compiler_lock, Attempt(DeviceRequest(dispatcher, translated(own))) as attempt:
         attempt.fetch()
         result = original()
-        if hooks.store_works(PACKAGE):
+        if hooks.store_works(DeviceRequest.package):
             from jitwarm.targets.gpu.mlir import keying
 
             keying.note_what_was_read(dispatcher, result)

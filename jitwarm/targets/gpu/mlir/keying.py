@@ -11,84 +11,55 @@ from numba_cuda_mlir.compiler import ExternFunction
 from numba_cuda_mlir.descriptor import MLIRDispatcher, mlir_target
 from numba_cuda_mlir.models import mlir_data_manager
 from numba_cuda_mlir.numba_cuda import types
-from numba_cuda_mlir.numba_cuda.core import imputils
-from numba_cuda_mlir.numba_cuda.core.rewrites.registry import rewrite_registry
-from numba_cuda_mlir.numba_cuda.cudadrv.linkable_code import LinkableCode
-from numba_cuda_mlir.numba_cuda.extending import _Intrinsic
-from numba_cuda_mlir.numba_cuda.typing import templates
-from numba_cuda_mlir.numba_cuda.typing.typeof import typeof_impl
 
 from jitwarm.core import origins
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Fingerprinter, Graph, Node
-from jitwarm.core.patches import Patches
 from jitwarm.fingerprint import keys
 from jitwarm.targets.gpu import architectures, devices, links
-from jitwarm.targets.gpu.keying import Compiler
-from jitwarm.targets.gpu.mlir.linker import LINKER
+from jitwarm.targets.gpu.keying import Keying
+from jitwarm.targets.gpu.mlir.compiler import COMPILER
 from jitwarm.targets.gpu.mlir.translation import is_annotated
 
-_COMPILER = Compiler(
-    package="numba_cuda_mlir.cuda",
-    dispatcher=MLIRDispatcher,
-    intrinsic=_Intrinsic,
-    linkable=LinkableCode,
-    linker=LINKER,
-    templates=templates,
-    imputils=imputils,
-    target=mlir_target,
-    data_models=mlir_data_manager,
-    typeof=typeof_impl,
-    rewrites=rewrite_registry,
-)
+
+class MlirKeying(Keying):
+    def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        dispatcher = node.subject
+        if dispatcher.targetoptions.get("experimental_ast_transforms"):
+            raise Unstorable(f"{node.label} runs Python code of its own as it compiles (experimental_ast_transforms)")
+        super().fingerprint(reader, node)
+        if is_annotated(dispatcher):
+            reader.fact(node, "annotations", dispatcher.py_func.__annotations__, False)
+        if dispatcher.targetoptions.get("device") and not dispatcher._can_compile:
+            reader.fact(node, "signatures", list(dispatcher.overloads), False)
+
+    def options_to_key(self, options: dict[str, Any]) -> dict[str, Any]:
+        """A compile adds the GPU's chip to the options, and lto=False to a device function's."""
+        added = {"chip": options.get("chip") in (None, _chip_of_machine()), "lto": options.get("device")}
+        return {name: value for name, value in options.items() if not added.get(name)}
+
+    def files_to_key(self, files: Iterable[links.Link]) -> Iterable[links.Link]:
+        return sorted(files, key=links.name_of) if isinstance(files, set) else files  # a set's order is by chance
+
+    def text(self, reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
+        if isinstance(value, types.Type):
+            own = origins.is_toolchain(type(value))
+            return f"{reader.text(type(value), node, not own)}({reader.text(value.key, node, not own)})"
+        if isinstance(value, type) and issubclass(value, types.Type) and not origins.is_toolchain(value):
+            return node.refer(value, True, origins.label(value))
+        if isinstance(value, ExternFunction):
+            COMPILER.linker.add_to_key(node, self.files_to_key(value.link))
+            form = value.name, value.sig.return_type, value.sig.args, value.abi, value.use_cooperative
+            return f"declared {reader.text(form, node, False)}"
+        return super().text(reader, value, node, at_compile_time)
 
 
-def hook(patches: Patches) -> None:
-    _COMPILER.hook(patches, _special, extending.typing_registry, extending.lowering_registry)
-
-
-def fingerprint(reader: Fingerprinter, node: Node) -> None:
-    dispatcher = node.subject
-    options = dict(dispatcher.targetoptions)
-    if options.get("experimental_ast_transforms"):
-        raise Unstorable(f"{node.label} runs Python code of its own as it compiles (experimental_ast_transforms)")
-    LINKER.add_to_key(node, _in_order(options.pop("link", ())))
-    # A compile adds the GPU's chip to the options, and lto=False to a device function's. That must not change the key.
-    if options.get("chip") in (None, _chip_of_machine()):
-        options.pop("chip", None)
-    if options.get("device"):
-        options.pop("lto", None)
-    reader.function(node, dispatcher.py_func)
-    reader.fact(node, "options", sorted(options.items()), True)
-    if is_annotated(dispatcher):
-        reader.fact(node, "annotations", dispatcher.py_func.__annotations__, False)
-    if options.get("debug") or options.get("lineinfo"):
-        reader.lines(node, dispatcher.py_func)
-    if options.get("device") and not dispatcher._can_compile:
-        reader.fact(node, "signatures", list(dispatcher.overloads), False)
-
-
-def _in_order(files: Iterable[links.Link]) -> Iterable[links.Link]:
-    """A set's order differs from one process to the next."""
-    return sorted(files, key=links.name_of) if isinstance(files, set) else files
+KEYING = MlirKeying(COMPILER, mlir_target, mlir_data_manager, extending.typing_registry, extending.lowering_registry)
 
 
 def _chip_of_machine() -> str | None:
     found = devices.capability()
     return found and architectures.name(found) + architectures.suffix(found)
-
-
-def _special(reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
-    if isinstance(value, types.Type):
-        own = origins.is_toolchain(type(value))
-        return f"{reader.text(type(value), node, not own)}({reader.text(value.key, node, not own)})"
-    if isinstance(value, type) and issubclass(value, types.Type) and not origins.is_toolchain(value):
-        return node.refer(value, True, origins.label(value))
-    if isinstance(value, ExternFunction):
-        LINKER.add_to_key(node, _in_order(value.link))
-        form = value.name, value.sig.return_type, value.sig.args, value.abi, value.use_cooperative
-        return f"declared {reader.text(form, node, False)}"
-    return _COMPILER.text(reader, value, node)
 
 
 def _digest_now(function: FunctionType) -> str:

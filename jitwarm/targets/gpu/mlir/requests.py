@@ -4,27 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-import numba_cuda_mlir
 from numba_cuda_mlir import descriptor
 from numba_cuda_mlir._whole_function_planners import _planner_registry
 from numba_cuda_mlir.descriptor import MLIRDispatcher
 from numba_cuda_mlir.memory_management.config import is_nrt_enabled, is_nrt_stats_enabled
-from numba_cuda_mlir.numba_cuda.core import config
 from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
 
 from jitwarm.core.request import Packer, Types
-from jitwarm.numba_api import hooks
-from jitwarm.targets.gpu import devices, toolkit
-from jitwarm.targets.gpu.base import UNSUPPORTED, GpuRequest
-from jitwarm.targets.gpu.mlir.linker import LINKER
+from jitwarm.targets.gpu import devices
+from jitwarm.targets.gpu.base import GpuRequest
+from jitwarm.targets.gpu.mlir.compiler import COMPILER
 from jitwarm.targets.gpu.mlir.translation import from_numba, to_numba, translated
 
-PACKAGE = "numba_cuda_mlir.cuda"
 launch_state = descriptor._compile_arg_types  # what the launch in progress has told the compiler
 
 
 class MlirRequest(GpuRequest):
-    package = PACKAGE
+    package, compiler = COMPILER.package.watched, COMPILER
 
     @property
     def own_args(self) -> Types:
@@ -50,12 +46,21 @@ class MlirRequest(GpuRequest):
     def holder(self, result: Any) -> Any:
         return getattr(result, "cres", result).library
 
+    def run_ahead(self) -> None:
+        # The caller holds Numba's lock. Another thread's compile takes this lock first, so waiting could deadlock.
+        if not global_compiler_lock._lock.acquire(blocking=False):
+            raise devices.NotHere("it cannot be loaded, and another thread is compiling")
+        try:
+            super().run_ahead()
+        finally:
+            global_compiler_lock._lock.release()
+
 
 class DeviceRequest(MlirRequest):
     kind = "device"
     unstorable = "numba-cuda-mlir's device functions are stored only as part of the kernels that call them"
 
-    def run(self) -> None:
+    def compile(self) -> None:
         self.owner._compile_as_device_callee(self.own_args)
 
 
@@ -64,49 +69,31 @@ class KernelRequest(MlirRequest):
 
     @property
     def unstorable(self) -> str:  # type: ignore[override]
-        if not hooks.store_works(PACKAGE):
-            return UNSUPPORTED
+        if cause := super().unstorable:
+            return cause
         if _planner_registry._planners:
             return "a whole-function planner is registered, and may rewrite it"
         if self.owner._launch_config_enabled or self.owner._literal_arg_positions:
             return "its code depends on the launch configuration, or on the value of an argument"
         return ""
 
-    def run(self) -> None:
+    def compile(self) -> None:
         """Compile as a launch does. That heeds the function's annotations, which `compile` ignores."""
-        from jitwarm.targets.gpu import diagnostics
-
         outer = dict(vars(launch_state))
         launch_state.types, launch_state.values = self.own_args, (None,) * len(self.args)
         try:
-            with diagnostics.shortened(self):
-                self.owner._compile(list(launch_state.values))
+            self.owner._compile(list(launch_state.values))
         finally:
             vars(launch_state).clear()
             vars(launch_state).update(outer)
-
-    def run_ahead(self) -> None:
-        devices.require_context()
-        # The caller holds Numba's lock. Another thread's compile takes this lock first, so waiting could deadlock.
-        if not global_compiler_lock._lock.acquire(blocking=False):
-            raise devices.NotHere("it cannot be loaded, and another thread is compiling")
-        try:
-            with LINKER.keeping_nothing():
-                self.run()
-        finally:
-            global_compiler_lock._lock.release()
 
     def withdraw(self) -> bool:
         return self.owner._can_compile and self.owner.overloads.pop(self.own_args, None) is not None
 
     def settings(self) -> dict[str, str]:
-        found = {
-            "numba-cuda-mlir": numba_cuda_mlir.__version__,
-            "setting NRT": repr((is_nrt_enabled(), is_nrt_stats_enabled())),
-        }
-        return toolkit.settings(config) | found
+        return super().settings() | {"setting NRT": repr((is_nrt_enabled(), is_nrt_stats_enabled()))}
 
-    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
         from jitwarm.targets.gpu.mlir import binaries
 
         return binaries.dump(self, result, packer)

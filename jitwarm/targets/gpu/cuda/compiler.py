@@ -1,4 +1,4 @@
-"""numba-cuda's linker, and how to tell the files that it links by itself from those that the user gave."""
+"""numba-cuda as a `Compiler`, and how to tell the files that it links by itself from those that the user gave."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import os
 
 from numba import cuda
 from numba.core import config
-from numba.cuda.cudadrv import driver
+from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
+from numba_cuda import __version__
 
-from jitwarm.targets.gpu.links import Linker
+from jitwarm.numba_api.inventory_gpu import NUMBA_CUDA
+from jitwarm.targets.gpu.compiler import Compiler
 
-LINKER = Linker(driver, config)
+COMPILER = Compiler(NUMBA_CUDA, __version__, "numba.cuda", CUDADispatcher, config)
 _PACKAGE = os.path.dirname(os.path.abspath(cuda.__file__)) + os.sep
 
 
-def is_own(link: object) -> bool:
+def is_own_file(link: object) -> bool:
     """Whether a linked file is a part of numba-cuda, and so is covered by its version."""
     if isinstance(link, str):
         return link.startswith(_PACKAGE)
