@@ -11,6 +11,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from jitwarm.core import settings
 from jitwarm.core.events import Event, Outcome, Subscriber
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
@@ -61,7 +62,8 @@ def register(registry: CollectorRegistry | None = None) -> None:
     registry = REGISTRY if registry is None else registry
     if (metrics := _registered.metrics) is None:
         metrics = _registered.metrics = _Metrics()
-        hub.attach(metrics)
+        if not settings.is_worker():  # it imports the program's modules, which may name the folder of counts themselves
+            hub.attach(metrics)
     if registry not in _registered.registries:
         registry.register(metrics)
         _registered.registries.add(registry)

@@ -146,9 +146,15 @@ def test_two_ranks_start_cold_and_share_one_pool(project):
 
 @pytest.mark.parametrize(
     ("name", "value", "count"),
-    [("MPI_LOCALNRANKS", "4", 4), ("SLURM_STEP_TASKS_PER_NODE", "8(x2),4", 8), ("MPI_LOCALNRANKS", "0", 1)],
+    [
+        ("MPI_LOCALNRANKS", "4", 4),
+        ("SLURM_STEP_TASKS_PER_NODE", "8(x2),4", 8),
+        ("MPI_LOCALNRANKS", "0", 1),
+        ("PALS_LOCAL_SIZE", "12", 12),
+    ],
 )
 def test_other_launchers(monkeypatch, name, value, count):
     monkeypatch.setenv(name, value)
     assert mpi.ranks_on_host() == count
-    assert mpi.outside_the_job({name: value, "PMI_RANK": "1", "SLURM_JOB_ID": "7"}) == {"SLURM_JOB_ID": "7"}
+    of_a_rank = {name: value, "PMI_RANK": "1", "PALS_RANKID": "1", "PALS_APINFO": "apinfo"}
+    assert mpi.outside_the_job(of_a_rank | {"SLURM_JOB_ID": "7"}) == {"SLURM_JOB_ID": "7"}

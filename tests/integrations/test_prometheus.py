@@ -25,3 +25,34 @@ def test_events_are_counted_once_in_every_registry(project):
             assert value("jitwarm_compile_seconds_sum") == sum(event.seconds for event in seen.compiles)
             assert value("jitwarm_signatures_not_ready") == 2
     """)
+
+
+@pytest.mark.slow
+def test_workers_add_nothing_to_the_counts_of_all_processes(project):
+    library = """
+        import os
+        from prometheus_client import CollectorRegistry, Counter, multiprocess
+        from jitwarm.integrations.prometheus import register
+        multiprocess.MultiProcessCollector(registry := CollectorRegistry())  # it raises unless there is a folder
+        register(registry)
+        Counter("imports", "The program's own metric.", registry=None).inc()
+        f = njit(lambda x: x + 1)
+    """
+    program = """
+        import os
+        if os.environ.get("SETS_IT"):
+            import settings
+        import jitwarm, lib
+        entry = {"function": "lib:f", "signatures": ["(int64,)"]}
+        manifest = {"imports": ["settings"] * bool(os.environ.get("SETS_IT")), "functions": [entry]}
+        assert jitwarm.warm(manifest, background=True).wait().compiled
+        print(*map(lib.registry.get_sample_value, ("jitwarm_compile_seconds_count", "imports_total")))
+    """
+    settings = "import os; os.environ['PROMETHEUS_MULTIPROC_DIR'] = 'own'"
+    project.write({"lib.py": library, "settings.py": settings, "main.py": program})
+    for name in ("counts", "own", "temporary"):
+        (project.folder / name).mkdir()
+    env = {"PROMETHEUS_MULTIPROC_DIR": "counts", "TMPDIR": project.folder / "temporary"}
+    assert project.python("main.py", env=env).stdout == "0.0 1.0\n"
+    assert not list((project.folder / "temporary").iterdir())
+    assert project.python("main.py", env={"SETS_IT": 1, "JITWARM_STORE": "second"}).stdout.startswith("0.0 ")

@@ -6,11 +6,19 @@ import os
 import re
 from collections.abc import Mapping
 
-# How a launcher (Open MPI, MPICH and its kin, or Slurm) tells a process that it is a rank.
-_IDENTITY = re.compile(r"OMPI_|OPAL_USER_PARAMS|PMIX?_|PRTE_|HYDI_|MPI_LOCAL|SLURM_(STEP|PROCID|LOCALID|MPI_TYPE)")
+# How a launcher (Open MPI, MPICH and its kin, Cray's PALS, or Slurm) tells a process that it is a rank.
+_IDENTITY = re.compile(
+    r"OMPI_|OPAL_USER_PARAMS|PMIX?_|PRTE_|HYDI_|MPI_LOCAL|PALS_|SLURM_(STEP|PROCID|LOCALID|MPI_TYPE)"
+)
 # The user's choice of transports still holds for a worker that imports MPI.
 _CHOICES = re.compile(r"OMPI_(MCA_(btl|pml|mtl|osc|coll|oob)|ALLOW_RUN_AS_ROOT)")
-_RANKS_ON_HOST = "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PMI_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"
+_RANKS_ON_HOST = (
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "PMI_LOCAL_SIZE",
+    "PALS_LOCAL_SIZE",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
 
 
 def outside_the_job(variables: Mapping[str, str]) -> dict[str, str]:
