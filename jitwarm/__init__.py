@@ -1,9 +1,11 @@
 """Predict, precompile, log and refuse Numba compiles.
 
-Importing this package installs no hook and imports nothing else: each name loads its module on first use.
+Importing this package patches nothing and imports nothing else: each name loads its module on first use.
 
 PYTEST_DONT_REWRITE: pytest would warn where the environment has turned jitwarm on before pytest loads its plugin.
 """
+
+import sys
 
 __version__ = "0.1.0"
 
@@ -54,9 +56,20 @@ __all__ = list(_HOMES)
 _HOMES |= dict.fromkeys(("load_ipython_extension", "unload_ipython_extension"), "integrations.notebook")
 
 
+def _keep_imports_eager() -> None:
+    if sys.version_info >= (3, 15) and sys.get_lazy_imports() == "all":
+        from jitwarm.core.lazy_imports import exempt_jitwarm
+
+        exempt_jitwarm()
+
+
+_keep_imports_eager()
+
+
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'jitwarm' has no attribute {name!r}")
+    _keep_imports_eager()  # the program may have set a filter of its own since
     from jitwarm.core.state import process
 
     with process.collector_paused():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 
-from jitwarm.core import settings
+from jitwarm.core import lazy_imports, settings
 from jitwarm.core.state import Part, process
 
 
@@ -23,6 +23,7 @@ def from_environment() -> None:
     """Called by jitwarm.pth. A later site folder may hold PyYAML or Numba, so wait until `site` has added them all."""
     import site
 
+    lazy_imports.exempt_jitwarm()  # Python reads PYTHON_LAZY_IMPORTS only after `site` has run
     if not getattr(site.__spec__, "_initializing", False):  # the program itself called `site.addsitedir`
         _activate_or_report()
         return
@@ -38,15 +39,21 @@ def from_environment() -> None:
 
 def from_program() -> None:
     """Called by `jitwarm.auto` and PyInstaller's hook. The program has asked, so JITWARM_STRICT alone is enough."""
+    _accept_strict_alone()
+    _activate_or_report()
+
+
+def _accept_strict_alone() -> None:
     if settings.flag("STRICT") and not _is_wanted():
         settings.put("ENABLE", "1")
-    _activate_or_report()
 
 
 def from_numba() -> None:
     """Numba calls this through the `numba_extensions` entry point, before or during its first compile."""
     if state.done or not (_is_wanted() or settings.flag("STRICT")):
         return
+    if lazy_imports.is_waiting("jitwarm.auto"):  # the program has asked, and Python has put the import off
+        _accept_strict_alone()
     from numba.core import event
     from numba.core.compiler_lock import global_compiler_lock
 
@@ -60,9 +67,10 @@ def from_numba() -> None:
         _activate_or_report()
         return
     if not session.is_on():
+        statement = '__import__("jitwarm.auto")' if lazy_imports.are_all_lazy() else "import jitwarm.auto"
         _say(
             "no .pth file has run, so jitwarm starts only after this first compile, which neither the store nor strict "
-            "mode sees; put `import jitwarm.auto` first in the program [started-late]"
+            f"mode sees; put `{statement}` first in the program [started-late]"
         )
 
     class AfterThisCompile(event.Listener):  # type: ignore[misc]

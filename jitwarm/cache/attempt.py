@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from jitwarm.cache import admission, helpers, loading, warning_log
 from jitwarm.cache.plan import Lookup, Plan, PlannedLoad, Saved, look_up
-from jitwarm.core import compiling, events, faults, origins, settings
+from jitwarm.core import compiling, events, faults, lazy_imports, origins, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry
@@ -29,6 +29,8 @@ from jitwarm.core.notes import Provenance
 from jitwarm.core.protocols import Cache
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
+from jitwarm.fingerprint import dependencies
+from jitwarm.fingerprint.import_mode import AllImportsLazy
 from jitwarm.linking import failures
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe_type
@@ -85,7 +87,8 @@ class Attempt(OpenRequest):
                     self._save(None, {"literals": sorted(error.requested_args)})
                 elif self._compiling and isinstance(error, Exception) and failures.is_verdict(error):
                     self.event.raises = type(error).__name__
-                    if not self._is_part_of_a_compile and not failures.may_be_a_warning(self.notes):
+                    may_pass_later = failures.may_be_a_warning(self.notes) or lazy_imports.are_all_lazy()
+                    if not self._is_part_of_a_compile and not may_pass_later:
                         self._save(None, {"error": self.event.raises}, error)
         finally:
             self._tell_caller(error)
@@ -233,6 +236,8 @@ class Attempt(OpenRequest):
         if self._served and hooks.store_is_on():
             self._exit.enter_context(taking_notes(self.notes))
             self._exit.enter_context(warning_log.listening())
+            if lazy_imports.are_all_lazy():
+                dependencies.note(AllImportsLazy())
 
     def _save(self, result: Any, meta: EntryMeta, error: Exception | None = None) -> None:
         if not self._compiling or not self._served or not hooks.store_is_on():

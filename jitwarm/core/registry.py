@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple
 
+from jitwarm.core import lazy_imports
 from jitwarm.core.backend import Backend, Hooks
 from jitwarm.core.origins import label
 from jitwarm.core.state import Part, process
@@ -53,6 +54,8 @@ def is_imported(package: str) -> bool:
 
 
 def hooks_of(package: str) -> list[Hooks]:
+    if lazy_imports.are_all_lazy():
+        lazy_imports.exempt_jitwarm()
     return [importlib.import_module(f"jitwarm.targets.{name}").BACKEND for name in PACKAGES[package].modules]
 
 

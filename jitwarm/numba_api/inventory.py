@@ -140,7 +140,7 @@ _EVENT_NAMES = (
     Item(_DISPATCHER, "_make_finalizer _reset_overloads", "Undo a refused `recompile`."),
     Item("numba.core.compiler_lock:_CompilerLock", "_lock", "Ask whether another thread is compiling."),
     Item("numba.core.dispatcher:_FunctionCompiler", "_compile_core", "Compile a copy, to inspect a loaded signature."),
-    Item("numba", "_dispatcher", "The C dispatcher's module."),
+    Item("numba.core.dispatcher", "_dispatcher", "The C dispatcher's module."),
     Item("numba.core.types.abstract:Type", "_code", "The number by which that table knows a type.", checked=False),
     Item("numba.core.caching:Cache", "_enabled _cache_file _index_key", "Predict a hit in Numba's own cache."),
     Item("numba.core.caching:IndexDataCacheFile", "_load_index _data_path", "The same."),

@@ -104,7 +104,7 @@ _CUDA_EVENT_NAMES = (
     Item(_CUDA, "_compile_for_args _explain_matching_error _explain_ambiguous", "What that one calls back."),
     Item(_CUDA, "_launch_config_key _launch_config_sensitive", "Predict a kernel that reads its configuration."),
     Item(_CUDA, "_launch_config_default_key _launch_config_specializations", "Find its copy for a configuration."),
-    Item("numba.cuda.cext", "_dispatcher", "The C dispatcher."),
+    Item(_DISPATCHERS, "_dispatcher", "The C dispatcher."),
     Item("numba.core.types.abstract:Type", "_code", "A type's number in it.", checked=False),
     Item("numba.cuda.vectorizers", "_CUDAGUFuncCallSteps", "Check a gufunc's arguments as its call does."),
     Item("numba.cuda.vectorizers:CUDAGeneralizedUFunc", "_schedule", "Choose its kernel."),
