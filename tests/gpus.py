@@ -14,12 +14,12 @@ from jitwarm.targets.gpu import architectures, gpus
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": None}
 
 
-def _installed(name, module):
+def _installed(name, module, *marks):
     missing = pytest.mark.skipif(not importlib.util.find_spec(name), reason=f"needs {name}")
-    return pytest.param(module, marks=missing, id=name)
+    return pytest.param(module, marks=[missing, *marks], id=name)
 
 
-PACKAGES = [_installed("numba_cuda", "numba"), _installed("numba_cuda_mlir", "numba_cuda_mlir")]
+PACKAGES = [_installed("numba_cuda", "numba"), _installed("numba_cuda_mlir", "numba_cuda_mlir", pytest.mark.slow)]
 """The modules from which a program imports `cuda`."""
 
 

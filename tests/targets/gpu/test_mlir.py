@@ -6,7 +6,10 @@ import json
 import pytest
 from gpus import NO_GPU, Driver, real_architecture
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda_mlir"), reason="needs numba-cuda-mlir")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not importlib.util.find_spec("numba_cuda_mlir"), reason="needs numba-cuda-mlir"),
+]
 
 KERNELS = """
     import os

@@ -25,13 +25,7 @@ from jitwarm.targets.gpu import links
 from jitwarm.targets.gpu.base import UnannouncedRequest
 from jitwarm.targets.gpu.cuda import other_gpus
 from jitwarm.targets.gpu.cuda.compiler import COMPILER
-from jitwarm.targets.gpu.cuda.requests import (
-    DEVICE_COPY,
-    DeviceRequest,
-    KernelRequest,
-    device_copies,
-    device_request,
-)
+from jitwarm.targets.gpu.cuda.requests import DEVICE_COPY, DeviceRequest, KernelRequest, device_copies, device_request
 
 
 class _DirectRequest(UnannouncedRequest):
