@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from jitwarm.core import faults, source_text
+from jitwarm.core import faults, lazy_imports, source_text
 from jitwarm.core.compiling import predecessors
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
@@ -79,7 +79,8 @@ class Listener(Subscriber):
             return
         seen = (seen or self._describe(event, request))._replace(fails=bool(event.raises), unstored=event.unstored)
         if provenance := event.provenance:
-            stored = provenance.identity if provenance.entry else None
+            # A trial runs with ordinary imports, so an entry that was compiled with lazy ones would not serve it.
+            stored = provenance.identity if provenance.entry and not lazy_imports.are_all_lazy() else None
             seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._call_tree(event))
         self._spool.add(seen)
 

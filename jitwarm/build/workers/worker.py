@@ -11,13 +11,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing import connection, reduction
 from typing import Any
 
 from jitwarm.build.causes import without_secrets
 from jitwarm.build.scheduler import SLICE
-from jitwarm.build.workers import mpi
+from jitwarm.build.workers import environment
 from jitwarm.build.workers.protocol import (
     Crashed,
     Faulted,
@@ -44,16 +44,14 @@ class Worker:
         self._config, self._limit = config, config.timeout or settings.worker_timeout()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._talking = threading.RLock()
+        self._cleanup = ExitStack()
         self._process: subprocess.Popen[bytes] | None = None  # it leads a group, which its forks share
         self._original: Worker | None = None  # of a fork
         self._pid = 0  # until it has started, and once it has been reaped
 
     def start(self, command: list[str]) -> None:
-        config, environment = self._config, mpi.outside_the_job(settings.worker_environment())
-        if config.numba_settings is not None:
-            environment = {k: v for k, v in environment.items() if not k.startswith("NUMBA_")} | config.numba_settings
-        if config.cpu:
-            environment["NUMBA_CPU_NAME"], environment["NUMBA_CPU_FEATURES"] = config.cpu
+        config = self._config
+        variables = self._cleanup.enter_context(environment.for_worker(config))
         with self._connecting() as handle:
             if sys.platform == "win32":
                 os.set_handle_inheritable(handle, True)
@@ -65,7 +63,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,  # the program imports the same modules, and their output belongs there
                 stderr=self._errors,
-                env=environment,
+                env=variables,
                 start_new_session=True,  # Ctrl-C is for the parent, which then ends the whole group
                 **passing,
             )
@@ -175,4 +173,5 @@ class Worker:
             with self._original._talking:
                 self._original._send(Reap(pid))
                 return self._original._returned()
-        return self._process.wait() if self._process else 0
+        with self._cleanup:
+            return self._process.wait() if self._process else 0
