@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 import building
 import extensions
 import growth
+import predicting
 from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
 from large_log import report
 
@@ -171,5 +172,6 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{each.__name__.replace("_", "-"): each for each in (first_call, first_kernel, ready_call, cold, start, report)},
     **building.MEASURES,
     **growth.MEASURES,
+    **predicting.MEASURES,
     **extensions.MEASURES,
 }

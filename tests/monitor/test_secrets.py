@@ -4,10 +4,11 @@ A marker is planted in every kind of value, and rotated. Compiled code may hold 
 """
 
 import zlib
+from pathlib import Path
 
 import pytest
 
-from jitwarm.store import codec
+from jitwarm.store import bundle, codec
 
 pytestmark = pytest.mark.slow
 
@@ -131,6 +132,12 @@ def unpacked(blob):
         return blob
 
 
+def records_in(path):
+    if path.suffix == ".entry":
+        return [codec.decode_entry(path.parent.name, path.stem, path.read_bytes())]
+    return bundle.decode(path.read_bytes()) if path.suffix == ".bundle" else None
+
+
 @pytest.fixture(scope="module")
 def outputs(module_project):
     """By place: all that was printed or written, apart from compiled code; and then that code."""
@@ -157,15 +164,21 @@ def outputs(module_project):
     run("store", "list")
     for name in ("log.jsonl", "report.html", "m.yaml"):
         shown[name] = project.read(name).encode()
-    for path in filter(lambda each: each.is_file(), project.store.rglob("*")):
-        if path.suffix == ".entry":
-            entry = codec.decode_entry(path.parent.name, path.stem, path.read_bytes())
-            for name, blob in entry.blobs.items():
-                kind = shown if name == "ingredients" else code
-                kind[f"{name} of {entry.meta.get('function')} {path.name}"] = unpacked(blob)
-            shown[f"about {entry.meta.get('function')} {path.name}"] = repr(entry.meta).encode()
-        else:
+    run("store", "export", "all.bundle")
+    run("store", "push", project.folder / "remote")
+    for path in filter(
+        Path.is_file, (*project.store.rglob("*"), *project.folder.glob("remote/**/*"), project.folder / "all.bundle")
+    ):
+        if (records := records_in(path)) is None:
             shown[str(path)] = path.read_bytes()
+        for record in records or ():
+            is_entry = hasattr(record, "blobs")
+            place = (
+                f"{record.meta.get('function')} {record.variant} in {path}" if is_entry else f"{record.topic} in {path}"
+            )
+            shown[place] = repr(record.meta if is_entry else record).encode()
+            for name, blob in record.blobs.items() if is_entry else ():
+                (shown if name == "ingredients" else code)[f"{name} of {place}"] = unpacked(blob)
     return shown, code
 
 
@@ -186,6 +199,7 @@ def test_code_does_not_have_what_it_never_reads(outputs, marker):
 
 
 def test_the_search_finds_what_is_there(outputs):
-    assert holders(outputs[1], "computedQ")
+    for place in ("store/entries", "remote/packs", "all.bundle"):
+        assert any(place in each for each in holders(outputs[1], "computedQ"))
     assert {"log.jsonl", "report.html"} <= set(holders(outputs[0], "in the source"))
     assert holders(outputs[0], "global CONFIG changed") and holders(outputs[0], "cannot log in with ${TOKEN}")

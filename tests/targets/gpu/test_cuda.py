@@ -151,6 +151,26 @@ def test_cubins_are_built_for_each_architecture_with_no_driver(warmed):
     assert {("kernels:single", "sm_80"), ("kernels:single", "sm_90")} <= set(compiled)
 
 
+@pytest.mark.slow
+def test_a_kernels_neighbours_are_built_for_each_architecture(project, driver):
+    project.write(
+        {
+            "k.py": "from numba import cuda\n@cuda.jit\ndef bump(a): a[0] += 1",
+            "manifest.yaml": """
+                vary: [readonly, precision]
+                functions: [{function: "k:bump", signatures: ["(f8[::1],)"]}]
+            """,
+            "main.py": "import gpu_probe, k; k.bump[1, 1](np.zeros(1, np.float32)); print(gpu_probe.work.passes)",
+        }
+    )
+    report = json.loads(
+        project.jitwarm("warm", "manifest.yaml", "--cuda-arch", "sm_80,sm_90", "--json", env=NO_GPU).stdout
+    )
+    built = sorted((each["machine"], each["signature"]) for each in report["compiled"])
+    assert built == [(arch, text) for arch in ("sm_80", "sm_90") for text in ("(f8[::1],)", "(float32[::1],)")]
+    assert project.jitwarm(*STRICTLY, "main.py", env=driver.env("9.0")).stdout == "0\n"
+
+
 @pytest.mark.parametrize(("gpu", "cubin"), [("9.0", 90), ("8.6", 80)])
 def test_a_warmed_kernel_reaches_the_driver_with_no_compile_and_no_link(warmed, driver, gpu, cubin):
     done = warmed.jitwarm(*STRICTLY, "launches.py", env=driver.env(gpu))
