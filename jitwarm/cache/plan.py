@@ -27,7 +27,7 @@ from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.dependencies import first_readings
 from jitwarm.fingerprint.extension_match import with_extensions
-from jitwarm.fingerprint.ingredients import changes, ingredients
+from jitwarm.fingerprint.ingredients import Ingredients, changes, ingredients, is_of_another_script
 from jitwarm.linking import references
 from jitwarm.linking.pickling import EntryPacker, with_defaults
 from jitwarm.numba_api import compiler_state, hooks
@@ -295,8 +295,10 @@ class Plan:
         graph = self.reader.graph_of(request)
         topic = history_topic(request.label, request.signature)
         entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(topic)]
-        found = []
+        found, present = [], ingredients(graph.nodes) if entries else {}
         for entry in filter(None, entries):
+            if is_of_another_script(_ingredients_of(entry), present):
+                continue
             is_code = "dependencies" in entry.blobs
             now = with_extensions(self.reader, graph, Notes.of_entry(entry), []) if is_code else graph
             if reasons := _changes(request, entry, now.nodes):
@@ -350,9 +352,12 @@ def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Pr
 
 
 def _changes(request: Request, entry: StoreEntry, nodes: list[Node]) -> list[Reason]:
-    if "ingredients" not in entry.blobs:
-        return []
-    return changes(request.label, json.loads(zlib.decompress(entry.blobs["ingredients"])), ingredients(nodes))
+    return changes(request.label, then, ingredients(nodes)) if (then := _ingredients_of(entry)) else []
+
+
+def _ingredients_of(entry: StoreEntry) -> Ingredients:
+    found: Ingredients = json.loads(zlib.decompress(entry.blobs["ingredients"])) if "ingredients" in entry.blobs else {}
+    return found
 
 
 def _same_objects(then: Graph, now: Graph) -> bool:

@@ -16,17 +16,19 @@ from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
 from jitwarm.manifest.model import Manifest
-from jitwarm.recording import recorder, workload
+from jitwarm.recording import from_log, recorder, workload
 from jitwarm.recording.choosing import Options
 
 USAGE = """\
 Usage: jitwarm record -o MANIFEST [OPTIONS] SCRIPT|-m MODULE [ARGS]...
+       jitwarm record -o MANIFEST [OPTIONS] --from-log LOG...
 
   Run a program as python would, and merge what it and its child processes compiled or loaded into a manifest.
 
 Options:
   -o, --output FILE  The manifest. Its entries and comments are kept.
   --workload         List the command itself, for `jitwarm warm` to run, and not the functions that it compiled.
+  --from-log LOG...  Run no program. Merge the misses of these logs, and list those that cannot be merged.
   --only PATTERN     Record only functions such as "geo", "geo.*" or "geo.distance:pairwise". May be repeated.
   --prune            Drop the entries that no longer resolve, such as those of a deleted function.
   --replace          Drop all that the manifest held.
@@ -37,14 +39,18 @@ Options:
   -v, --verbose      Print each compile too.
   -h, --help         Show this message and exit."""
 
+_VALUED = {"--output", "--only", "--store", "--from-log"}
+_FLAGS = {"--workload", "--replace", "--prune", "--require-all", "--check", "--quiet", "--verbose"}
+
 
 def record(arguments: list[str]) -> NoReturn:
-    flags = {"--workload", "--replace", "--prune", "--require-all", "--check", "--quiet", "--verbose"}
-    options, command = command_line.parse(arguments, USAGE, {"--output", "--only", "--store"}, flags)
+    options, command = command_line.parse(_with_each_log_named(arguments), USAGE, _VALUED, _FLAGS)
     if "--output" not in options:
         command_line.fail(f"give the manifest to write, with -o\n{USAGE.splitlines()[0]}")
     path = options["--output"][-1]
     how = Options(options.get("--only", []), "--replace" in options, "--prune" in options)
+    if (logs := options.get("--from-log")) and (others := options.keys() & {"--workload", "--replace", "--prune"}):
+        command_line.fail(f"--from-log cannot go with {min(others)}")
     if "--workload" in options:
         if how.only or command[0] == "-":
             command_line.fail(f"--workload cannot go with {'--only' if how.only else 'a program on standard input'}")
@@ -52,11 +58,16 @@ def record(arguments: list[str]) -> NoReturn:
     recording = recorder.Recording(os.path.abspath(path))
     with recorder.spooling(path, replace=how.replace, for_workload=bool(how.workload)) as spool:
         _use_settings_of(path, options.get("--store", [""])[-1])
-        verbose = ["-v"] * len(options.get("--verbose", ()))
-        status = _run([sys.executable, *_python_options(), "-m", "jitwarm", "run", *verbose, "--", *command])
-        how = how._replace(has_failed=status != 0)
-        (recorder.compose if "--check" in options else recorder.update)(recording, spool, how)
-    lines = [*(f"not fully recorded: {problem}" for problem in recording.problems), *recording.notes]
+        if logs:
+            status = 0
+            from_log.merge(recording, logs, spool, how.only, write="--check" not in options)
+        else:
+            verbose = ["-v"] * len(options.get("--verbose", ()))
+            status = _run([sys.executable, *_python_options(), "-m", "jitwarm", "run", *verbose, "--", *command])
+            how = how._replace(has_failed=status != 0)
+            (recorder.compose if "--check" in options else recorder.update)(recording, spool, how)
+    verdict = "not merged" if logs else "not fully recorded"
+    lines = [*(f"{verdict}: {problem}" for problem in recording.problems), *recording.notes]
     if recording.left_out and not (recording.entries or recording.imports or recording.problems):
         lines.append(f"--only matches nothing that compiled, such as {', '.join(sorted(recording.left_out)[:3])}")
     if is_out_of_date := "--check" in options and recording.changed:
@@ -65,7 +76,7 @@ def record(arguments: list[str]) -> NoReturn:
         )
         lines.append("\n".join([f"{path} is out of date", *difference, *map(shortened, recording.captures)]))
     elif "--quiet" not in options:
-        lines.append(_summary(recording, path, how))
+        lines.append(_summary_of_logs(recording, path) if logs else _summary(recording, path, how))
     status = status or int(is_out_of_date or ("--require-all" in options and bool(recording.problems)))
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
@@ -74,6 +85,32 @@ def record(arguments: list[str]) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status)
+
+
+def _with_each_log_named(arguments: list[str]) -> list[str]:
+    """Give each log a `--from-log` of its own, and end in "-" where the parser expects a program."""
+    named: list[str] = []
+    has_logs = wants_value = False
+    for word in arguments:
+        is_option = word.startswith("-") and word not in ("-", "--") and word[:2] not in ("-m", "-c")
+        if wants_value and is_option and named[-1] == "--from-log":
+            command_line.fail("--from-log needs a value")
+        if not (is_option or wants_value):
+            if not has_logs:
+                return arguments  # the program has begun, and any --from-log after that is its own
+            if word.startswith("-"):
+                command_line.fail(f"--from-log takes the paths of logs and runs no program, so {word} has no meaning")
+            named.append("--from-log")
+        has_logs |= not wants_value and word.partition("=")[0] == "--from-log"
+        wants_value = not wants_value and (word in _VALUED or word == "-o")
+        named.append(word)
+    return [*named, "-"] if has_logs and not wants_value else arguments
+
+
+def _summary_of_logs(recording: recorder.Recording, path: str) -> str:
+    verdict = f"written to {path}" if recording.changed else f"{path} is left as it was"
+    problems = f", and {len(recording.problems)} could not be" if recording.problems else ""
+    return f"{_count(len(recording.entries), 'missed signature')} listed{problems}; {verdict}"
 
 
 def _summary(recording: recorder.Recording, path: str, how: Options) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 import weakref
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from jitwarm.core import faults
+from jitwarm.core import faults, origins
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.notes import Provenance
 from jitwarm.core.paths import shortened
@@ -26,6 +27,14 @@ LONGEST_LINE = 32 * 2**20
 
 # A call site is the innermost frame outside these packages.
 _MACHINERY = ("numba", "numba_cuda_mlir", "numba_dpex", "jitwarm", "contextlib", "functools", "runpy", "importlib")
+
+
+class Caller(NamedTuple):
+    """Where a compile was asked for, as `file:line`."""
+
+    site: str = ""
+    outer_site: str = ""  # if `site` is in a library: the program's own line that led there
+    is_library: bool = False  # then the arguments are the library's, and the user cannot change them
 
 
 class Event:
@@ -58,11 +67,14 @@ class Event:
         self.unwarmed = False  # a manifest plans it, yet it was not in the store
         self.unstored = ""  # why the store could not keep it
         self.assumed: list[str] = []  # the names whose state was taken on the author's word, and not read
-        self.call_site: str = parent.call_site if parent else _call_site()
+        self.caller: Caller = parent.caller if parent else _caller(request)
+        self.call_site = self.caller.site
         self.reasons: list[Reason] = []
         self.passes: list[tuple[str, float, float]] = []  # name, start and duration
         self.children: list[Event] = []
         self.manifest_lines = ""  # for a miss: the entry that would cover it
+        self.manifest_paths: list[str] = []  # the folders of that entry's modules, relative to the manifest
+        self.no_entry = ""  # for a miss with no such entry: why not
         self.advice = ""  # for a miss: what to do about it, as the end of a sentence
         self.details: dict[str, object] = {}  # for an integration's own marks
 
@@ -80,6 +92,11 @@ class Event:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def drop_unusable_cures(self) -> None:
+        """The advice to change an argument is of no use if a library has passed that argument."""
+        if self.caller.is_library:
+            self.reasons[:] = [Reason(each, each.name, each.parameter) for each in self.reasons]
 
     def all_assumed(self) -> list[str]:
         """With those of the children."""
@@ -121,6 +138,7 @@ def unsubscribe(subscriber: Subscriber) -> None:
 
 def admit(event: Event, request: Request, *, announcing: bool) -> None:
     """Let each subscriber refuse a top-level event that is about to start. `announcing` tells them all of a refusal."""
+    event.drop_unusable_cures()
     try:
         for subscriber in stream.subscribers:
             subscriber.admit(event, request)
@@ -146,10 +164,44 @@ def options_of(request: Request) -> Options:
     return {name: value if isinstance(value, plain) else str(value) for name, value in request.options().items()}
 
 
-def _call_site() -> str:
-    frame: FrameType | None = sys._getframe(1)
+def _caller(request: Request) -> Caller:
+    frames = _frames()
+    if (first := next(frames, None)) is None:
+        return Caller()
+    if _is_users(first.f_globals):
+        return Caller(_site(first))
+    # An application may itself be installed. Then no frame is the project's, and the next package is the best guess.
+    others = [each for each in frames if not origins.is_toolchain_module(each.f_globals.get("__name__"))]
+    installed = (each for each in others if origins.is_installed(each.f_globals) and _package(each) != _package(first))
+    outer = next((each for each in others if _is_users(each.f_globals)), None) or next(installed, None)
+    # Python's own modules, such as a pool of threads, call the user's function with the user's arguments.
+    passes_on = origins.is_toolchain_module(_package(first)) and _is_users(getattr(request.function, "__globals__", {}))
+    return Caller(_site(first), _site(outer) if outer else "", not passes_on)
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
     while frame:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _MACHINERY:
-            return f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"
+        if _package(frame) not in _MACHINERY:
+            yield frame
         frame = frame.f_back
-    return ""
+
+
+def _is_users(names: origins.Namespace) -> bool:
+    """A notebook has no file. A script beside the interpreter, such as `gunicorn`, only starts a library."""
+    if not (file := origins.file_of(names)):
+        return names.get("__name__") == "__main__"
+    is_launcher = not file.endswith((".py", ".pyc")) and os.path.dirname(file) == os.path.dirname(sys.executable)
+    return origins.is_of_the_project(names) and not is_launcher
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _site(frame: FrameType) -> str:
+    return f"{shortened(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def described_site(site: str, outer_site: str) -> str:
+    return f"{site} from {outer_site}" if outer_site else site

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 
+from jitwarm.core import origins
 from jitwarm.core.digests import digest
 from jitwarm.core.graph import Node
 from jitwarm.core.reasons import Reason
@@ -12,6 +14,8 @@ from jitwarm.core.reasons import Reason
 Ingredients = dict[str, dict[str, str]]  # by function or class, then by fact
 
 SETTINGS = "settings"
+# These two are in no key. They tell a function from another program's function of the same name.
+_SCRIPT, _FOLDER = "its script", "its folder"
 _LONGEST_SHOWN = 60
 _HIDDEN = "#"
 _TEXT = re.compile(r"""['"]|\b(?:str_|bytes_|void|record)\(""")  # in a value, where it may be a secret
@@ -28,7 +32,28 @@ def ingredients(nodes: Iterable[Node]) -> Ingredients:
             is_data = not is_setting and _TEXT.search(text)
             is_hidden = is_data or len(text) > _LONGEST_SHOWN or name in ("code", "replay")
             facts[name] = _HIDDEN + digest(text) if is_hidden else text
+        facts |= _place(node)
     return found
+
+
+def _place(node: Node) -> dict[str, str]:
+    """An installed library is known by its name, in whichever environment it lies."""
+    names = getattr(node.function, "__globals__", {})
+    file = origins.file_of(names)
+    if origins.is_installed(names) or not (file or names is origins.namespace_of("__main__")):
+        return {}
+    folder, name = os.path.split(file)
+    script = {_SCRIPT: digest(name.removesuffix("c"))} if node.label.startswith("__main__:") else {}
+    return script | {_FOLDER: digest(folder)}
+
+
+def is_of_another_script(then: Ingredients, now: Ingredients) -> bool:
+    """Every script is `__main__`, so the functions of two scripts can have the same name."""
+    return any(_differs(_SCRIPT, then[owner], now[owner]) for owner in then.keys() & now.keys())
+
+
+def _differs(name: str, before: dict[str, str], facts: dict[str, str]) -> bool:
+    return name in before and name in facts and before[name] != facts[name]
 
 
 def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
@@ -42,7 +67,10 @@ def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
             reasons.append(Reason(f"extension code {owner} gives other code than it did", "extension-changed"))
             continue
         if "code" in facts and before.get("code") != facts["code"]:
-            if owner == function:
+            if owner == function and _differs(_FOLDER, before, facts):  # a copy of this project, or another project
+                text = "the store has other code for a function of this name, from another folder"
+                reasons.append(Reason(text, "code-changed"))
+            elif owner == function:
                 reasons.append(Reason("its code changed", "code-changed"))
             elif "options" in facts:
                 reasons.append(Reason(f"callee {owner} changed", "callee-changed"))
@@ -51,7 +79,8 @@ def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
             continue
         for name in {**before, **facts} if "code" in facts or owner == SETTINGS else facts:
             old, new = before.get(name, "not set"), facts.get(name, "not set")
-            if old == new or (name.startswith(("global ", "attribute ")) and name not in facts):  # it was not read
+            was_not_read = name.startswith(("global ", "attribute ")) and name not in facts
+            if old == new or was_not_read or name in (_SCRIPT, _FOLDER):
                 continue
             if owner == SETTINGS:
                 reasons.append(Reason(f"{name} {old}, now {new}", "settings-changed"))

@@ -11,15 +11,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from jitwarm.core import faults, registry
+from jitwarm.core import faults, origins, registry
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.events import Event
+from jitwarm.core.importing import modules_being_imported
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
 from jitwarm.manifest import loader, values, writer
 from jitwarm.manifest.model import Entry
-from jitwarm.manifest.resolve import naming, script
+from jitwarm.manifest.resolve import find, naming, script
 from jitwarm.manifest.resolve.privacy import Privacy
+from jitwarm.manifest.yaml import render
 from jitwarm.monitor.planned import PlannedCompiles
 from jitwarm.signature import syntax
 from jitwarm.store import last_build
@@ -27,13 +29,15 @@ from jitwarm.store import last_build
 _STALE_STORE = {"code-changed", "callee-changed", "callee-missing", "entry-lost"}
 _OTHER_BUILDER = {"settings-changed", "other-machine"}
 _OTHER_STATE = {"value-changed", "extension-changed", "compile-order"}
+_HAS_DATA = "its entry would show text that is not in the source"
+_NEEDS_CAPTURE = "no name and plain values make it again in a new process"
+_DOES_WORK = "importing its module would do the program's work"
 
 
 def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None) -> None:
-    """Give the event its advice, with the lines of a manifest entry if a name leads to the function."""
+    """Give the event its advice, with the lines of a manifest entry if those alone would end the miss."""
     file = planned.file if planned else ""
-    event.manifest_lines = _manifest_lines(request, planned)
-    if event.manifest_lines:
+    if note_entry(event, request, planned):
         place = file or ("the manifest" if planned else "a manifest for `jitwarm.warm` or `--manifest`")
         event.advice = f"add to {place}:\n{event.manifest_lines}"
     else:
@@ -41,8 +45,53 @@ def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None
         event.advice = f"{recording}, or ignore the pattern {shlex.quote(glob.escape(event.function))}"
 
 
+def note_entry(event: Event, request: Request, planned: PlannedCompiles | None) -> bool:
+    """Give the event an entry that loads, plans the request and resolves in a new process, or the reason for none.
+
+    True if there is an entry, and the manifest needs no further folder under `paths` for it.
+    """
+    file = _absolute_file(planned)
+    event.manifest_lines, event.manifest_paths, event.no_entry = "", [], _NEEDS_CAPTURE
+    with faults.tolerate(JitwarmError, ValueError, SyntaxError, OSError):
+        if (privacy := Privacy(request, for_a_message=True)).hides_request():
+            event.no_entry = _HAS_DATA
+            return False
+        if _is_in_a_job(request, planned):
+            event.no_entry = _DOES_WORK
+            return False
+        for entry in naming.by_name(request, file, privacy):
+            lines = writer.snippet(entry)
+            trial = PlannedCompiles(loader.load_text(f"functions:\n{lines}\n", file))
+            if not trial.plans(request) or not all(_is_defined_by_import(name, entry) for name in _names(entry)):
+                continue
+            folders = {_import_folder(name.partition(":")[0]) for name in _names(entry)}
+            own, home = {each for each in folders if each}, loader.folder_of(file)
+            unknown = own - _known_folders((planned or trial).manifest.paths)
+            if None not in folders and all(_is_shipped(each, home) for each in unknown):
+                event.manifest_lines, event.no_entry = lines, ""
+                event.manifest_paths = sorted(render.relative(each, home) for each in own)
+                return not unknown
+    return False
+
+
+def _absolute_file(planned: PlannedCompiles | None) -> str:
+    """The manifest that advice names. The program may have left the folder in which it was given by that name."""
+    name, files = (planned.file, planned.manifest.files) if planned else ("", ())
+    same_name = [each for each in files if os.path.basename(each) == os.path.basename(name)]
+    return same_name[0] if len(same_name) == 1 else name or "manifest.yaml"
+
+
+def _is_in_a_job(request: Request, planned: PlannedCompiles | None) -> bool:
+    """Whether the function's module is being imported, and does more than define things. Only `record` can list it."""
+    names = origins.namespace_of(module := request.label.partition(":")[0])
+    if module not in modules_being_imported() or (planned and module in planned.scripts):
+        return False
+    return origins.is_of_the_project(names) and script.does_work(origins.file_of(names), calls_jitted_code=True)
+
+
 def for_unwarmed(event: Event, request: Request, planned: PlannedCompiles) -> None:
     """Give its advice to an event that a manifest plans, and that the store does not serve."""
+    event.manifest_lines, event.manifest_paths, event.no_entry = "", [], ""
     file, listed = planned.file, planned.listing_of(request)
     names, warm = {reason.name for reason in event.reasons}, f"`jitwarm warm {_quoted(file)}`"
     if event.unstored:
@@ -72,35 +121,20 @@ def _quoted(file: str) -> str:
     return shlex.quote(file or "manifest.yaml")
 
 
-def _manifest_lines(request: Request, planned: PlannedCompiles | None) -> str:
-    """Lines that load, that plan this request, and that a new process can resolve. Empty if there are none."""
-    file = planned.file if planned else ""
-    try:
-        for entry in naming.by_name(request, file, Privacy(request, for_a_message=True)):
-            lines = writer.snippet(entry)
-            trial = PlannedCompiles(loader.load_text(f"functions:\n{lines}\n", file or "manifest.yaml"))
-            paths = (planned or trial).manifest.paths
-            if trial.plans(request) and all(_resolves_in_a_new_process(name, entry, paths) for name in _names(entry)):
-                return lines
-    except (JitwarmError, ValueError, SyntaxError, OSError) as error:
-        faults.expected(error)
-    return ""
-
-
 def _names(entry: Entry) -> Iterator[str]:
     yield entry.function
     yield from values.names([*(entry.defaults or ()), *(entry.closure or {}).values()])
     yield from syntax.refs(entry.signatures[0].text)
 
 
-def _resolves_in_a_new_process(name: str, entry: Entry, paths: tuple[str, ...]) -> bool:
+def _is_defined_by_import(name: str, entry: Entry) -> bool:
     """Whether a process that only imports the module would have `name` too, judging by the source."""
     module, _, qualname = name.partition(":")
     first = qualname.partition(".")[0]
     if module == "__main__":
         script.check_rebuildable(entry.script or "", first)
     file = getattr(sys.modules.get(module), "__file__", None)
-    if not file or not (module == "__main__" or _is_importable(module, file, paths)):
+    if not file:
         return module in sys.builtin_module_names
     if not file.endswith(".py"):
         return True
@@ -151,16 +185,31 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
         yield from (name for child in ast.iter_child_nodes(node) for name in _bound_by(child))
 
 
-def _is_importable(module: str, file: str, paths: tuple[str, ...]) -> bool:
-    """A folder that only the program has on `sys.path`, such as its script's, is unknown to `jitwarm warm`."""
+def _import_folder(module: str) -> str | None:
+    """The project's folder from which `module` is imported. It is "" if none is needed, and None if none would do."""
+    names = origins.namespace_of(module)
+    if module == "__main__" or not (file := origins.file_of(names)):
+        return ""
     root = Path(file).absolute().parents[module.count(".") + (Path(file).stem == "__init__")].resolve()
     if root not in (Path(folder).resolve() for folder in sys.path):
         # An installed package may have a finder of its own, as setuptools gives it for `pip install -e`.
-        return module.partition(".")[0] in _installed_packages()
+        return "" if module.partition(".")[0] in _installed_packages() else None
+    is_in_environment = origins.is_installed(names) and str(root) in _known_folders(())
+    return "" if is_in_environment or origins.is_toolchain_module(module) else str(root)
+
+
+def _known_folders(paths: tuple[str, ...]) -> set[str]:
+    """A folder that only the program has on `sys.path`, such as its script's, is unknown to `jitwarm warm`."""
     sites = [*site.getsitepackages(), site.getusersitepackages()]
     added = [os.path.join(each, name) for each in sites for pth in Path(each).glob("*.pth") for name in _folders(pth)]
     known = [*paths, *sites, *added, os.path.dirname(os.__file__), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    return root in (Path(folder).resolve() for folder in known if folder)
+    return {os.path.realpath(folder) for folder in known if folder}
+
+
+def _is_shipped(folder: str, manifest_folder: str) -> bool:
+    """A folder far from the manifest and the script, such as a cache of generated code, is not part of the project."""
+    script_folder = os.path.dirname(os.path.realpath(file)) if (file := find.main_script()) else manifest_folder
+    return Path(folder).is_relative_to(manifest_folder) or Path(folder).is_relative_to(script_folder)
 
 
 def _folders(pth: Path) -> list[str]:

@@ -44,7 +44,12 @@ def _fields(event: Event) -> dict[str, object]:
         "passes": [(name, round(start, 6), round(seconds, 6)) for name, start, seconds in event.passes],
         "assumed": event.assumed,
         "unwarmed": event.unwarmed,
+        "raises": event.raises,
+        "wants_literals": event.wants_literals,
+        "outer_site": event.caller.outer_site,
         "entry": event.manifest_lines,
+        "paths": event.manifest_paths,
+        "no_entry": event.no_entry,
         "children": list(map(_fields, event.children)),
     }
 
@@ -75,6 +80,12 @@ class LogFile(Subscriber):
     def __init__(self, path: str) -> None:
         self.path = os.path.abspath(path)
         self._warned = False
+
+    def admit(self, event: Event, request: Request) -> None:
+        if event.outcome == "interpreted" and not event.advice:  # it is a miss even where there is no manifest
+            from jitwarm.monitor import cures
+
+            cures.note_entry(event, request, None)
 
     def finished(self, event: Event, request: Request) -> None:
         self.write(line(event, request))

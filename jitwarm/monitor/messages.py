@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitwarm.core.events import Event
+from jitwarm.core.events import Event, described_site
 from jitwarm.core.reasons import cure_for
 
 _SOURCES = {"store": "the store", "numba-cache": "Numba's cache", "memory": "an earlier warm-up"}
@@ -30,7 +30,8 @@ def refusal(event: Event) -> str:
 
 
 def _with_details(headline: str, event: Event, *more: str) -> str:
-    lines = [headline, *([f"  called at {event.call_site}"] if event.call_site else [])]
+    site = described_site(event.call_site, event.caller.outer_site)
+    lines = [headline, *([f"  called at {site}"] if site else [])]
     lines += [f"  {detail}" for detail in (*event.reasons, *more)]
     if ways := list(filter(None, (cure_for(event.reasons), event.advice))):
         sentence = ", or ".join(ways)

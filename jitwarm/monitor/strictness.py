@@ -115,6 +115,7 @@ def _compare_with_listed(event: Event, request: Request, manifests: list[Planned
     listed = [reason for each in manifests for reason in each.differences(request)]
     if listed and event.reasons and event.reasons[0].name == "first-call":
         event.reasons[:1] = dict.fromkeys(listed)
+        event.drop_unusable_cures()
 
 
 @contextmanager

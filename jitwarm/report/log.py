@@ -71,11 +71,15 @@ class LoggedEvent:
     outcome: Outcome
     source: str
     call_site: str
+    outer_site: str
     unstored: str
+    raises: str
     entry: str
+    no_entry: str
     miss: bool
     helper: bool
     unwarmed: bool
+    wants_literals: bool
     time: float
     seconds: float
     own_seconds: float  # without the children
@@ -83,9 +87,11 @@ class LoggedEvent:
     parameters: tuple[str, ...]
     types: tuple[str, ...]
     assumed: tuple[str, ...]
+    paths: tuple[str, ...]
     reasons: tuple[Reason, ...]
     passes: Passes
     children: tuple[LoggedEvent, ...]
+    place: str = ""  # the file and line in the log, if it has an entry
 
     def walk(self) -> list[LoggedEvent]:
         """This event, and then all that are nested in it."""
@@ -194,9 +200,12 @@ class _Keys:
 _PLACE = _Keys(version=0, host="", pid=0, thread="")
 _REASON = _Keys(text="", name="", parameter="", cure="")
 # The texts and the flags are in the order of `LoggedEvent`.
-_TEXTS = dict.fromkeys(("function", "signature", "kind", "outcome", "source", "call_site", "unstored", "entry"), "")
-_FLAGS = dict.fromkeys(("miss", "helper", "unwarmed"), False)
-_LISTS: dict[str, object] = {key: [] for key in ("parameters", "types", "assumed", "reasons", "passes", "children")}
+_WHAT = "function", "signature", "kind", "outcome", "source"
+_TEXTS = dict.fromkeys((*_WHAT, "call_site", "outer_site", "unstored", "raises", "entry", "no_entry"), "")
+_FLAGS = dict.fromkeys(("miss", "helper", "unwarmed", "wants_literals"), False)
+_LISTS: dict[str, object] = {
+    key: [] for key in ("parameters", "types", "assumed", "paths", "reasons", "passes", "children")
+}
 _EVENT = _Keys(**_TEXTS | {"kind": "jit"}, **_FLAGS, time=0.0, seconds=0.0, saved=0.0, **_LISTS)
 
 
@@ -209,7 +218,10 @@ def _top_level(record: object, path: str, number: int) -> tuple[Thread, LoggedEv
     if version > _VERSION and not record.keys().isdisjoint(("function", "outcome", "pid")):
         message = f"this is a version {version} log and this release reads up to {_VERSION}; upgrade jitwarm"
         raise ReportError(printable(f"{path}:{number}: {message}"))
-    return Thread(*_PLACE.read(record)[1:]), _event(record, 0.0, 0)
+    thread, event = Thread(*_PLACE.read(record)[1:]), _event(record, 0.0, 0)
+    if event.entry:
+        event.place = f"{path}:{number}"
+    return thread, event
 
 
 def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEvent:
@@ -220,7 +232,7 @@ def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEve
     if depth > _DEEPEST:
         raise ValueError(f"events are nested more than {_DEEPEST} deep")
     values = _EVENT.read(record)
-    *flags, time, seconds, saved, parameters, types, assumed, reasons, passes, nested = values[len(_TEXTS) :]
+    *flags, time, seconds, saved, parameters, types, assumed, paths, reasons, passes, nested = values[len(_TEXTS) :]
     time = cursor = _seconds(time, "time") if "time" in record else default_time
     seconds = own_seconds = _seconds(seconds, "seconds")
     children = []
@@ -238,6 +250,7 @@ def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEve
         parameters=_texts(parameters, "parameters"),
         types=_texts(types, "types"),
         assumed=_texts(assumed, "assumed"),
+        paths=_texts(paths, "paths"),
         reasons=tuple([_reason(*_REASON.read(item)) for item in _objects(reasons, "reasons")]),
         passes=Passes(passes),
         children=tuple(children),

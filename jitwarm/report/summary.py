@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from jitwarm.core.events import Outcome
+from jitwarm.core.events import Outcome, described_site
 from jitwarm.core.reasons import Reason, root_cause
+from jitwarm.report import misses
 from jitwarm.report.json_pieces import json_array, json_object
 from jitwarm.report.log import Log, LoggedEvent
+from jitwarm.report.misses import Uncovered
 
 _COMPILING = ("compile", "failed")
-_SIGNATURES = "    signatures:\n"
-_SIGNATURE = "      - "
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Every list is costliest first. `manifest` is the text that would cover the misses."""
+    """Every list is costliest first. `manifest` is the text that would cover all the misses but the `uncovered`."""
 
     totals: Totals
     rows: list[Row]
@@ -85,6 +85,7 @@ class Summary:
     unwarmed: list[Row]  # planned, and compiled all the same
     unstored: list[Group]
     assumed: list[Group]
+    uncovered: list[Uncovered]
     manifest: str
     notes: list[str]
 
@@ -109,7 +110,8 @@ def json_line(summary: Summary) -> Iterator[str]:
 def summarise(log: Log) -> Summary:
     tops = list(log.events())
     events = [event for top in tops for event in top.walk()]
-    misses = list(_outermost_misses(tops))
+    missed = list(misses.outermost(tops))
+    coverage = misses.coverage(missed)
     outcomes = Counter(event.outcome for event in events)
     top_level = set(tops)
     rows = _rows(events, top_level)
@@ -124,7 +126,7 @@ def summarise(log: Log) -> Summary:
         failed=sum(top.outcome == "failed" for top in tops),
         refused=outcomes["refused"],
         interpreted=sum(top.outcome == "interpreted" for top in tops),
-        misses=len(misses),
+        misses=len(missed),
         unstored=sum(group.signatures for group in unstored),
         compile_seconds=sum(row.own_seconds for row in rows if row.outcome in _COMPILING),
         load_seconds=sum(row.own_seconds for row in rows if row.outcome == "load"),
@@ -135,26 +137,18 @@ def summarise(log: Log) -> Summary:
         totals,
         rows,
         _varied(events),
-        _rows(misses, top_level),
+        _rows(missed, top_level),
         _rows((top for top in tops if top.unwarmed), top_level),
         unstored,
         _groups((name, row) for row in rows for name in row.assumed),
-        _manifest(misses),
+        coverage.uncovered,
+        misses.manifest_text(coverage.covered),
         log.notes,
     )
 
 
 def _saved(event: LoggedEvent) -> float:
     return event.saved if event.outcome == "load" and event.source in ("store", "") else 0.0
-
-
-def _outermost_misses(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
-    """Listing a miss in the manifest covers all that it needs, so the misses inside it are left out."""
-    for event in events:
-        if event.miss or event.outcome == "refused":
-            yield event
-        elif event.children:
-            yield from _outermost_misses(event.children)
 
 
 def _rows(events: Iterable[LoggedEvent], top_level: set[LoggedEvent]) -> list[Row]:
@@ -174,7 +168,7 @@ def _row(group: list[LoggedEvent], top_level: set[LoggedEvent]) -> Row:
     for event in group:
         seconds, own_seconds, saved = seconds + event.seconds, own_seconds + event.own_seconds, saved + _saved(event)
         unstored = unstored or event.unstored
-        call_sites[event.call_site] = None
+        call_sites[described_site(event.call_site, event.outer_site)] = None
         reasons += event.reasons
         assumed += event.assumed
     first = group[0]
@@ -228,17 +222,3 @@ def _varied(events: Iterable[LoggedEvent]) -> list[Varied]:
         seconds = sum(event.seconds for event in group if event.outcome in _COMPILING)
         found.append(Varied(function, signatures, seconds, parameters))
     return sorted(found, key=lambda varied: (-varied.signatures, -varied.compile_seconds))
-
-
-def _manifest(misses: Iterable[LoggedEvent]) -> str:
-    """Join the misses' manifest lines, with each function's signatures under one entry."""
-    entries: dict[str, set[str]] = {}
-    for text in {event.entry.rstrip("\n") for event in misses} - {""}:
-        head, marker, tail = text.partition(_SIGNATURES)
-        lines = tail.split("\n")
-        if all(line.startswith(_SIGNATURE) for line in lines):
-            entries.setdefault(head + marker, set()).update(lines)
-        else:
-            entries[text] = set()
-    body = "".join(head + "\n".join(sorted(lines)) + "\n" for head, lines in sorted(entries.items()))
-    return body and "functions:\n" + body

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from jitwarm.core.reasons import printable
+from jitwarm.report.misses import Uncovered
 from jitwarm.report.summary import Group, Row, Summary, Totals, Varied
 
 _T = TypeVar("_T")
@@ -30,7 +31,8 @@ def render(summary: Summary, *, verbose: bool = False) -> str:
         *_section(["Planned, but not in the store"], summary.unwarmed, _miss, verbose),
         *_section(["Not stored"], summary.unstored, _group, verbose),
         *_section(["Assumed stable"], summary.assumed, _group, verbose),
-        *_manifest(summary.manifest, verbose),
+        *_section(["Misses that no manifest line covers"], summary.uncovered, _uncovered, verbose),
+        *_manifest(summary.manifest, "the other misses" if summary.uncovered else "the misses", verbose),
     ]
     return "\n".join(printable(line.replace("\n", "\\n")) for line in lines)
 
@@ -88,12 +90,17 @@ def _group(group: Group, verbose: bool) -> Iterator[str]:
     yield f"    {cost}: {', '.join(_some(group.functions, verbose))}"
 
 
-def _manifest(text: str, verbose: bool) -> Iterator[str]:
+def _uncovered(miss: Uncovered, verbose: bool) -> Iterator[str]:
+    yield f"  {_name(miss, verbose)}"
+    yield f"    {miss.cause}"
+
+
+def _manifest(text: str, misses: str, verbose: bool) -> Iterator[str]:
     lines = text.split("\n")[:-1]
     if len(lines) > _MANIFEST_LENGTH and not verbose:
-        yield from ("", f"{len(lines):,} manifest lines would cover the misses (-v shows them).")
+        yield from ("", f"{len(lines):,} manifest lines would cover {misses} (-v shows them).")
     elif lines:
-        yield from ("", "These manifest lines would cover the misses:", *lines)
+        yield from ("", f"These manifest lines would cover {misses}:", *lines)
 
 
 def _some(items: Sequence[str], verbose: bool) -> Sequence[str]:
@@ -102,7 +109,7 @@ def _some(items: Sequence[str], verbose: bool) -> Sequence[str]:
     return [*items[:_LIST_LENGTH], f"and {len(items) - _LIST_LENGTH:,} more"]
 
 
-def _name(row: Row, verbose: bool) -> str:
+def _name(row: Row | Uncovered, verbose: bool) -> str:
     return f"{row.function} {_folded(row.signature, verbose)}".rstrip()
 
 

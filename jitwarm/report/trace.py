@@ -14,7 +14,8 @@ from jitwarm.report.spans import spans
 
 # Beyond this the shortest passes are left out, so that a browser can still open the trace.
 _MOST_PASSES = 250_000
-_DETAILS = "signature", "kind", "outcome", "source", "saved", "miss", "call_site", "reasons", "unstored", "assumed"
+_WHAT = "signature", "kind", "outcome", "source", "saved", "miss"
+_DETAILS = *_WHAT, "call_site", "outer_site", "reasons", "unstored", "assumed"
 _details_of = attrgetter(*_DETAILS)
 
 

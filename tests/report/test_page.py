@@ -136,14 +136,17 @@ def test_the_flame_graph_nests_compiles_in_passes_and_zooms(show):
 
 def test_names_and_reasons_stay_text(show):
     markup = "</script></textarea><!--<script><img src=x> &amp; $data \\ \u2028 é"
-    texts = dict.fromkeys(("function", "host", "thread", "call_site", "unstored", "entry"), markup)
+    texts = dict.fromkeys(("function", "host", "thread", "call_site", "unstored"), markup)
+    entry = f"  - function: m:f\n    defaults: [{json.dumps(markup)}]\n    signatures: [(int64)]"
     event = texts | {"seconds": 1, "miss": True, "reasons": [{"text": markup}], "passes": [[markup, 0, 1]]}
     event |= {"assumed": [markup], "unwarmed": True}
-    page = show([event | {"signature": str(n), "parameters": [markup], "types": [markup + str(n)]} for n in range(2)])
+    event |= {"parameters": [markup]}
+    page = show([event | {"signature": str(n), "types": [markup + str(n)], "entry": entry * n} for n in range(2)])
     point_at(page, 0, 0.5)
     for part in ("#tip", "#lanes", "#flame", "#rows", "#varied", "#misses", "#unwarmed", "#unstored", "#assumed"):
         assert markup in page.text_content(part)
-    assert markup in page.input_value("#manifest")
+    assert markup in page.text_content("#uncovered") and page.locator("#other").is_visible()
+    assert markup.partition(" &amp;")[0] in page.input_value("#manifest")
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
 
 

@@ -122,7 +122,7 @@ def test_a_long_signature_is_folded_unless_verbose(write):
     long = [f"({'float64[::1], ' * 200}int{bits})" for bits in (8, 16)]
     path = write(*(event(signature=each, types=[each], miss=True) for each in long))
     assert max(map(len, run(path).splitlines())) < 240 and "int16)" in run(path)
-    assert all(run(path, "-v").count(each) == 3 for each in long)
+    assert all(run(path, "-v").count(each) == 4 for each in long)
 
 
 def test_an_endless_line_is_refused(write):
@@ -149,25 +149,50 @@ def test_a_miss_inside_a_miss_is_not_listed_again(write):
 
 def test_manifest_entries_merge_only_where_all_but_the_signatures_agree(write):
     def miss(before, signature, after=""):
-        return event(miss=True, entry=f"  - factory: m:make\n{before}    signatures:\n      - {signature}\n{after}")
+        return event(miss=True, entry=f"  - function: m:f\n{before}    signatures:\n      - {signature}\n{after}")
 
-    one, two = "    args: [1]\n", "    args: [2]\n"
+    one, two = "    defaults: [1]\n", "    defaults: [2]\n"
     path = write(miss(one, "(f8,)"), miss(two, "(f8,)"), miss(one, "(f4,)"), miss("", "(i8,)", after=one))
     entries = yaml.safe_load(as_json(path)["manifest"])["functions"]
-    assert [(entry["args"], entry["signatures"]) for entry in entries] == [
-        ([1], ["(f4,)", "(f8,)"]),
+    assert [(entry["defaults"], entry["signatures"]) for entry in entries] == [
+        ([1], ["(f4,)", "(f8,)", "(i8,)"]),
         ([2], ["(f8,)"]),
-        ([1], ["(i8,)"]),
     ]
+
+
+def test_each_miss_is_covered_or_listed_with_its_cause(write):
+    entry = "  - function: m:f\n    signatures:\n      - (f8,)"
+    listed = {
+        "jitwarm record": {},
+        "it is a secret": {"no_entry": "it is a secret"},
+        "run `jitwarm warm`": {"reasons": [{"name": "no-compile"}]},
+        "cannot be stored: why": {"unstored": "why"},
+        "did not finish": {"entry": entry, "outcome": "failed"},
+        "log:6 is damaged (flaot64": {"entry": entry.replace("f8", "flaot64")},
+        "not an item of functions": {"entry": f"{entry}\nworkloads: [job.py]"},
+        "one function with one signature": {"entry": f"{entry}\n{entry}"},
+        "no log has factory": {"entry": entry.replace("function", "factory")},
+        "a digest in its signature": {"entry": entry.replace("f8", "literal('#5d41402abc4b')")},
+    }
+    rejected = event(miss=True, outcome="failed", raises="TypingError", entry=entry, paths=[".", "src"])
+    first_half = event(miss=True, wants_literals=True, entry=entry.replace("f8", "i8"))
+    path = write(*(event(miss=True, signature=words, **more) for words, more in listed.items()), rejected, first_half)
+    data = as_json(path)
+    assert [each["signature"] for each in data["uncovered"] if each["signature"] in each["cause"]] == list(listed)
+    assert len(data["uncovered"]) == len(listed)
+    assert yaml.safe_load(data["manifest"]) == {
+        "functions": [{"function": "m:f", "fails": True, "signatures": ["(f8,)"]}]
+    }
+    assert "would cover the other misses:\nfunctions:\n  # These need under paths: [src]\n" in run(path)
+    assert "Misses that no manifest line covers\n  m:f jitwarm record\n    the log has no entry" in run(path)
 
 
 def test_users_text_cannot_drive_the_terminal(write):
     nasty = "\x1b[2J\r\x9b\udc80[bold]"
     reason = {"text": nasty, "cure": nasty}
-    output = run(
-        write(event(function=nasty, miss=True, call_site=nasty, reasons=[reason], unstored=nasty, entry=nasty))
-    )
-    assert output.count(r"\x1b[2J\r\x9b\udc80[bold]") == 8
+    texts = dict.fromkeys(("function", "call_site", "outer_site", "unstored"), nasty)
+    output = run(write(event(miss=True, reasons=[reason], **texts)))
+    assert output.count(r"\x1b[2J\r\x9b\udc80[bold]") == 10
 
 
 def test_a_line_cut_off_anywhere_costs_only_itself(write):

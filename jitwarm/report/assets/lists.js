@@ -110,6 +110,7 @@
   list("unwarmed", fromColumns(data.unwarmed), missCard);
   list("unstored", data.unstored, groupCard);
   list("assumed", data.assumed, groupCard);
+  list("uncovered", data.uncovered, (miss) => card(`${miss.function} ${miss.signature}`, "", [miss.cause]));
 }
 
 {
@@ -117,6 +118,7 @@
   const box = byId("manifest");
   const lines = data.manifest.split("\n");
   box.closest("section").hidden = !data.manifest;
+  byId("other").hidden = data.uncovered.length === 0;
   box.rows = Math.min(lines.length, 20);
   // Laying out a great many lines would stall the page.
   const rest = `# and ${integer(lines.length - 1 - LONGEST)} more lines, which Copy includes`;
