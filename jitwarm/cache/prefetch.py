@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.np.ufunc import parallel
 
+from jitwarm.cache import first_calls
 from jitwarm.cache.attempt import Attempt
 from jitwarm.cache.plan import Held, Lookup, entries_under_key, look_up, prefetched
 from jitwarm.core import faults, notes
@@ -43,10 +44,10 @@ def _topic(key: str) -> str:
     return f"unstorable {key}"
 
 
-def fetch(request: Request, found: Lookup) -> str:
+def fetch(request: Request, found: Lookup, *, prepares: bool = True) -> str:
     """Keep a plan's entries in memory, out of reach of pruning, and return the text of the return type.
 
-    The call itself checks them again, links them and installs them.
+    The call itself checks them again, links them and installs them. `prepares` makes now the imports that it would.
     """
     assert found.plan is not None and found.step is not None
     _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
@@ -56,6 +57,8 @@ def fetch(request: Request, found: Lookup) -> str:
     prefetched.signatures.setdefault(request.owner, {})[request.args] = None
     if found.step.entry.has_code:
         request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
+    if prepares:
+        first_calls.prepare(found.plan)
     return str(found.step.entry.meta["returns"])
 
 

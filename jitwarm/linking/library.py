@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import marshal
 import zlib
 from typing import Any
@@ -12,6 +13,7 @@ from numba.core import config
 from numba.core.base import OverloadSelector
 from numba.core.codegen import CodeLibrary as BaseLibrary
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import builtin_registry
 from numba.core.registry import cpu_target
 from numba.core.runtime import _nrt_python, rtsys
@@ -19,6 +21,7 @@ from numba.np.ufunc import parallel
 
 from jitwarm.core.entry import compress
 from jitwarm.core.errors import Unloadable, Unstorable
+from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.protocols import CodeLibrary
 from jitwarm.core.state import Part, process
@@ -27,6 +30,7 @@ from jitwarm.numba_api import compiler_state
 
 _LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_raw_", "numba_xgesv"  # as numba/_lapack.c names them
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
+_HASH_SECRET = "_numba_hashsecret_"  # as numba/cpython/hashing.py names them
 
 
 class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -131,7 +135,10 @@ def load(blobs: dict[str, bytes]) -> Any:
     name, defined, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     codegen = cpu_target.target_context.codegen()
     if blobs["symbols"] not in linked.code:
-        _define_externals(needed, threads)
+        if threads:
+            parallel._launch_threads()
+        _import_providers(needed)
+        _require(needed)
         codegen._engine._ee.add_object_file(llvm.ObjectFileRef.from_data(zlib.decompress(blobs["object"])))
         linked.code.add(blobs["symbols"])
     codegen._engine.finalize_object()
@@ -143,14 +150,28 @@ def load(blobs: dict[str, bytes]) -> Any:
     return library
 
 
-def _define_externals(needed: list[str], threads: bool) -> None:
-    _link_runtime()
-    if threads:
-        parallel._launch_threads()
+def prepare(blobs: dict[str, bytes]) -> None:
+    """Import what `load` would for this code. It links nothing and starts no threads."""
+    _, _, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
+    # Only a load binds the references, and only the thread pool has the symbols that parallel code lacks.
+    names = [name for name in needed if not name.startswith((references.PREFIX, references.RECURSION))]
+    with global_compiler_lock, tolerate(Unloadable):  # the call will say so, unless the program has mended it by then
+        _import_providers(names)
+        if not threads:
+            _require(names)
+
+
+def _import_providers(needed: list[str]) -> None:
+    if any(name.startswith(_HASH_SECRET) for name in needed):
+        importlib.import_module("numba.cpython.hashing")
     if any(name.startswith(_LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports():
         raise Unloadable("it calls BLAS or LAPACK, and SciPy does not import")
+
+
+def _require(needed: list[str]) -> None:
+    _link_runtime()
     if _missing(needed):
-        cpu_target.target_context.refresh()  # some of Numba's modules add symbols as they are imported
+        cpu_target.target_context.refresh()  # it loads the `numba_extensions` entry points, which may add symbols
         if missing := _missing(needed):
             raise Unloadable(f"it calls {missing[0]}, which this process has not loaded")
 

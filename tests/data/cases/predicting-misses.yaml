@@ -100,3 +100,28 @@ first-dict-write-after-warm:
   - shell: python main.py warm
     prints: 0.5 few imports
     warm: true
+another-programs-function-is-no-change:
+  slow: true
+  files:
+    main.py: &reads |
+      import sys
+      N = len(sys.argv[0])
+      @njit
+      def f(x): return x + N
+      f(1)
+    other.py: *reads
+    elsewhere/main.py: |
+      @njit
+      def f(x): return x * 7
+      f(1)
+  steps:
+  - {}
+  - shell: jitwarm run -v other.py && jitwarm run -v elsewhere/main.py
+    says:
+    - __main__:f compiled
+    never_says:
+    - its code changed
+    - global N
+  - shell: sed -i.old 's/x + N/x - N/' other.py && jitwarm run -v other.py
+    says:
+    - its code changed

@@ -1,0 +1,37 @@
+"""The imports that a signature's first call would make, so that warming can make them and the call only links.
+
+Each is made only for a signature that needs it. The thread pool is left to the call, as the program may yet fork.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+from jitwarm.cache.plan import Plan
+from jitwarm.linking import library
+from jitwarm.numba_api import replaced
+
+# By a part of a type's name: what Numba imports to find the type of such an argument, or to return such a value.
+_FOR_ARGUMENTS = {
+    "array(": "numpy.ma",
+    "FunctionType": "numba.experimental.function_type",
+    **dict.fromkeys(("DictType", "ListType", "bytes(", "bytearray(", "memoryview("), "numba.core.typing.bufproto"),
+}
+_FOR_RESULTS = {"DictType": "numba.typed.typeddict", "ListType": "numba.typed.typedlist"}
+
+
+def prepare(plan: Plan) -> None:
+    *_, called = steps = list(plan.steps.values())
+    request, imported = called.request, len(sys.modules)
+    # The signature of a ufunc has the types of elements, and its callers pass arrays.
+    arguments = "array(" if request.kind == "vectorize" else " ".join(map(str, request.args))
+    for modules, types in ((_FOR_ARGUMENTS, arguments), (_FOR_RESULTS, called.entry.meta["returns"])):
+        for part, module in modules.items():
+            if module not in sys.modules and part in types:
+                importlib.import_module(module)
+    for step in steps:
+        if step.request.target == "cpu" and step.held is None and "symbols" in step.entry.blobs:
+            library.prepare(step.entry.blobs)
+    if len(sys.modules) != imported:
+        replaced.functions()  # the first key after any import searches Numba's modules anew
