@@ -155,7 +155,7 @@ def prepare(blobs: dict[str, bytes]) -> None:
     _, _, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     # Only a load binds the references, and only the thread pool has the symbols that parallel code lacks.
     names = [name for name in needed if not name.startswith((references.PREFIX, references.RECURSION))]
-    with global_compiler_lock, tolerate(Unloadable):  # the call will say so, unless the program has mended it by then
+    with tolerate(Unloadable):  # the call will say so, unless the program has mended it by then
         _import_providers(names)
         if not threads:
             _require(names)
@@ -171,7 +171,8 @@ def _import_providers(needed: list[str]) -> None:
 def _require(needed: list[str]) -> None:
     _link_runtime()
     if _missing(needed):
-        cpu_target.target_context.refresh()  # it loads the `numba_extensions` entry points, which may add symbols
+        with global_compiler_lock:
+            cpu_target.target_context.refresh()  # it loads the `numba_extensions` entry points, which may add symbols
         if missing := _missing(needed):
             raise Unloadable(f"it calls {missing[0]}, which this process has not loaded")
 

@@ -30,7 +30,7 @@ _STALE_STORE = {"code-changed", "callee-changed", "callee-missing", "entry-lost"
 _OTHER_BUILDER = {"settings-changed", "other-machine"}
 _OTHER_STATE = {"value-changed", "extension-changed", "compile-order"}
 _HAS_DATA = "its entry would show text that is not in the source"
-_NEEDS_CAPTURE = "no name and plain values make it again in a new process"
+_NEEDS_CAPTURE = "a new process cannot find it by name, or it closes over data that a log does not show"
 _DOES_WORK = "importing its module would do the program's work"
 
 
@@ -52,7 +52,7 @@ def note_entry(event: Event, request: Request, planned: PlannedCompiles | None) 
     """
     file = _absolute_file(planned)
     event.manifest_lines, event.manifest_paths, event.no_entry = "", [], _NEEDS_CAPTURE
-    with faults.tolerate(JitwarmError, ValueError, SyntaxError, OSError):
+    try:
         if (privacy := Privacy(request, for_a_message=True)).hides_request():
             event.no_entry = _HAS_DATA
             return False
@@ -71,6 +71,8 @@ def note_entry(event: Event, request: Request, planned: PlannedCompiles | None) 
                 event.manifest_lines, event.no_entry = lines, ""
                 event.manifest_paths = sorted(render.relative(each, home) for each in own)
                 return not unknown
+    except (JitwarmError, ValueError, SyntaxError, OSError) as error:
+        faults.expected(error)
     return False
 
 

@@ -72,7 +72,9 @@ def _locate(
         if logged := entry.script:
             namesakes = [each for each in known_scripts if os.path.basename(each) == os.path.basename(logged)]
             places = [*_places(logged, roots), *(namesakes if len(namesakes) == 1 else ())]
-            if not (script := next((each for each in places if program.exists([each])), None)):
+            if not (
+                script := next((each for each in places if program.exists([each]) and not os.path.isdir(each)), None)
+            ):
                 cause = f"its script {os.path.basename(logged)} is not here; run this command in the script's folder"
                 problems.append(Uncovered(event.function, event.signature, cause))
                 continue

@@ -139,13 +139,16 @@ def test_a_log_of_the_first_release_merges(project):
 
 
 def test_bad_usage_and_a_file_that_is_no_log_write_nothing(project):
-    project.write({"app.py": "", "empty": ""})
+    entry = "  - {function: '__main__:f', script: ../gone.py, signatures: [(int64)]}"
+    miss = {"version": 1, "function": "__main__:f", "outcome": "refused", "entry": entry}
+    project.write({"app.py": "", "empty": "", "log": json.dumps(miss)})
     for words, status, said in [
         (["--from-log"], 2, "--from-log needs a value"),
         (["--from-log", "empty", "--replace"], 2, "cannot go with --replace"),
         (["--from-log", "empty", "-m", "app"], 2, "runs no program"),
         (["--from-log", "empty", "app.py"], 1, "app.py:1: this is not a jitwarm log"),
         (["--from-log", "empty"], 0, "no miss is logged"),
+        (["--from-log", "log"], 0, "its script gone.py is not here"),
     ]:
         assert said in project.jitwarm("record", "-o", "m.yaml", *words, status=status).stderr
     assert not (project.folder / "m.yaml").exists()
