@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import difflib
 import os
+import shlex
 import signal
 import subprocess
 import sys
 from typing import NoReturn
 
 from jitwarm.cli import command_line
-from jitwarm.core import settings
+from jitwarm.core import kinds, settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
 from jitwarm.manifest.model import Manifest
+from jitwarm.predict import text
+from jitwarm.predict.findings import findings_for
 from jitwarm.recording import from_log, recorder, workload
 from jitwarm.recording.choosing import Options
+from jitwarm.store.disk import Store
 
 USAGE = """\
 Usage: jitwarm record -o MANIFEST [OPTIONS] SCRIPT|-m MODULE [ARGS]...
@@ -30,6 +34,7 @@ Options:
   --workload         List the command itself, for `jitwarm warm` to run, and not the functions that it compiled.
   --from-log LOG...  Run no program. Merge the misses of these logs, and list those that cannot be merged.
   --only PATTERN     Record only functions such as "geo", "geo.*" or "geo.distance:pairwise". May be repeated.
+  --vary KIND        Let each signature stand for its neighbours: readonly, layout, precision or integers. Repeatable.
   --prune            Drop the entries that no longer resolve, such as those of a deleted function.
   --replace          Drop all that the manifest held.
   --require-all      Exit 1 if anything that compiled could not be recorded.
@@ -39,7 +44,7 @@ Options:
   -v, --verbose      Print each compile too.
   -h, --help         Show this message and exit."""
 
-_VALUED = {"--output", "--only", "--store", "--from-log"}
+_VALUED = {"--output", "--only", "--store", "--from-log", "--vary"}
 _FLAGS = {"--workload", "--replace", "--prune", "--require-all", "--check", "--quiet", "--verbose"}
 
 
@@ -48,12 +53,16 @@ def record(arguments: list[str]) -> NoReturn:
     if "--output" not in options:
         command_line.fail(f"give the manifest to write, with -o\n{USAGE.splitlines()[0]}")
     path = options["--output"][-1]
-    how = Options(options.get("--only", []), "--replace" in options, "--prune" in options)
-    if (logs := options.get("--from-log")) and (others := options.keys() & {"--workload", "--replace", "--prune"}):
+    how = Options(options.get("--only", []), "--replace" in options, "--prune" in options, _kinds(options))
+    if (logs := options.get("--from-log")) and (
+        others := options.keys() & {"--workload", "--replace", "--prune", "--vary"}
+    ):
         command_line.fail(f"--from-log cannot go with {min(others)}")
     if "--workload" in options:
         if how.only or command[0] == "-":
             command_line.fail(f"--workload cannot go with {'--only' if how.only else 'a program on standard input'}")
+        if how.vary:
+            command_line.fail("--vary is for listed signatures; in a workload, call the code through jitwarm.cover")
         how = how._replace(workload=workload.for_command(command))
     recording = recorder.Recording(os.path.abspath(path))
     with recorder.spooling(path, replace=how.replace, for_workload=bool(how.workload)) as spool:
@@ -77,6 +86,7 @@ def record(arguments: list[str]) -> NoReturn:
         lines.append("\n".join([f"{path} is out of date", *difference, *map(shortened, recording.captures)]))
     elif "--quiet" not in options:
         lines.append(_summary_of_logs(recording, path) if logs else _summary(recording, path, how))
+        lines += [] if status or logs or "--check" in options else [_prediction(path)]
     status = status or int(is_out_of_date or ("--require-all" in options and bool(recording.problems)))
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
@@ -85,6 +95,20 @@ def record(arguments: list[str]) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status)
+
+
+def _kinds(options: dict[str, list[str]]) -> list[str]:
+    try:
+        return kinds.checked(kind for value in options.get("--vary", ()) for kind in value.split(","))
+    except ValueError as error:
+        command_line.fail(f"--{error}")
+
+
+def _prediction(path: str) -> str:
+    found = findings_for(
+        load(path), [Store(place)] if (place := settings.locate(None)) else [], settings.patterns("IGNORE")
+    )
+    return text.summary(found) + f"; see `jitwarm predict {shlex.quote(path)}`" * any(found)
 
 
 def _with_each_log_named(arguments: list[str]) -> list[str]:

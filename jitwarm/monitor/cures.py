@@ -31,18 +31,26 @@ _OTHER_BUILDER = {"settings-changed", "other-machine"}
 _OTHER_STATE = {"value-changed", "extension-changed", "compile-order"}
 _HAS_DATA = "its entry would show text that is not in the source"
 _NEEDS_CAPTURE = "a new process cannot find it by name, or it closes over data that a log does not show"
+_OTHER_VALUES = "it reads other values than its capture holds"
 _DOES_WORK = "importing its module would do the program's work"
 
 
 def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None) -> None:
     """Give the event its advice, with the lines of a manifest entry if those alone would end the miss."""
     file = planned.file if planned else ""
-    if note_entry(event, request, planned):
+    ignoring = f"ignore the pattern {shlex.quote(glob.escape(event.function))}"
+    if planned and planned.has_capture_of(request) and any(each.name == "value-changed" for each in event.reasons):
+        event.no_entry = _OTHER_VALUES
+        event.advice = (
+            f"its capture holds other values, so {_record_advice(file)} if these are here to stay. "
+            f"A value that differs in each run has to be an argument; or {ignoring}"
+        )
+    elif note_entry(event, request, planned):
         place = file or ("the manifest" if planned else "a manifest for `jitwarm.warm` or `--manifest`")
         event.advice = f"add to {place}:\n{event.manifest_lines}"
     else:
         recording = f"{_record_advice(file)}{'' if planned else ' and use that manifest'}"
-        event.advice = f"{recording}, or ignore the pattern {shlex.quote(glob.escape(event.function))}"
+        event.advice = f"{recording}, or {ignoring}"
 
 
 def note_entry(event: Event, request: Request, planned: PlannedCompiles | None) -> bool:

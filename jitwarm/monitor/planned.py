@@ -100,6 +100,10 @@ class PlannedCompiles:
                 return entry, text
         return None
 
+    def has_capture_of(self, request: Request) -> bool:
+        """Whether a capture is listed for this name and signature, whatever values it holds."""
+        return any(each.entry.capture for each in self._listed.get((request.label, request.signature), ()))
+
     def _entries_named(self, function: str) -> list[int]:
         return self._by_name.get(function.replace(":", "."), [])
 
@@ -194,10 +198,10 @@ class PlannedCompiles:
 
     def _plans_copy(self, request: Request, is_stored: bool) -> bool:
         """Whether this is an unpickled copy of a listed function. Its module may never be imported in this process."""
-        from jitwarm.monitor import planned_copies
-
         if request.kind == "block" or origins.home(request.function) is not None:
             return False
+        from jitwarm.monitor import planned_copies
+
         numbers = self._entries_named(request.label)
         if thread.unpickling_eager:  # the original compiled as it was defined
             return bool(numbers) or request.label.partition(":")[0] in self.modules

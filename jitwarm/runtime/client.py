@@ -76,7 +76,7 @@ class WarmClient:
         self.planned, self.manifest = planned, planned.manifest
         self.compiles, self._jobs, self._executor = compiles, jobs, executor
         # Set while the program imports, when what extension code reads may not yet be as it will be at the call.
-        self.captures_by_key = False
+        self.is_importing = False
         self._choices: dict[Item, Choices] = {}
         self._compiled_at_import: set[tuple[str, str]] = set()
         if compiles and not stores.readable():
@@ -248,7 +248,7 @@ class WarmClient:
         for request in requests:
             if (result := request.existing()) is not None:
                 returned = loading.returned(request, result)
-            elif entry.capture and self.captures_by_key and prefetch.fetch_by_key(request, reader):
+            elif entry.capture and self.is_importing and prefetch.fetch_by_key(request, reader):
                 continue
             else:
                 started = time.perf_counter()
@@ -260,7 +260,7 @@ class WarmClient:
                     if missing is None and (storable or not request.optional):
                         missing = _Missing(lack_of(found.reasons, found.unstorable), storable, keys)
                     continue
-                returned = prefetch.fetch(request, found)
+                returned = prefetch.fetch(request, found, prepares=not self.is_importing)
                 self.planned.add_callees(request, found)
                 self._choices.setdefault(item, {}).update(prefetch.choices_of_plan(found))
                 if found.step.held is None:

@@ -54,7 +54,7 @@ def follow(
     session.watch_for_misses(planned, strict=strict, compiles=compiles)
     key_lists.fetch(manifest)
     client = WarmClient(planned, compiles=compiles, jobs=jobs)
-    client.captures_by_key = True
+    client.is_importing = True
     # No import marks the moment when a script's functions or generated code are defined. Their first call loads them.
     waiting = {
         number: needs for number, needs in enumerate(planned.needs) if needs and planned.scripts.isdisjoint(needs)

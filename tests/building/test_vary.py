@@ -47,12 +47,10 @@ APP = """
 @pytest.mark.slow
 def test_neighbours_of_every_kind_of_function(project):
     project.write({"k.py": KERNELS, "app.py": APP})
-    project.jitwarm("record", "-o", "m.yaml", "app.py")
+    project.jitwarm("record", "--vary", "readonly", "-o", "m.yaml", "app.py")
     manifest = project.read("m.yaml").replace("function: k:third\n", "function: k:third\n    vary: precision\n")
     assert "capture:" in manifest
-    project.write(
-        {"m.yaml": f"{manifest}  - {{function: 'k:closed', signatures: ['(float64[::1],)']}}\nvary: [readonly]\n"}
-    )
+    project.write({"m.yaml": f"{manifest}  - {{function: 'k:closed', signatures: ['(float64[::1],)']}}\n"})
     shutil.rmtree(project.store)
     built = json.loads(project.jitwarm("warm", "--json", "m.yaml").stdout)
     assert (built["failed"], built["skipped"]) == ([], [])

@@ -42,7 +42,7 @@ PROGRAM = """
         jitwarm.warm(lib.manifest([call]), strict=True, compile=False)
         warmed = set(sys.modules)
         assert call[2]()
-        by_call = [name for name in sys.modules.keys() - warmed if not name.startswith("jitwarm.")]
+        by_call = list(sys.modules.keys() - warmed)
         found[call[0]] = sorted(watched & warmed - before), by_call
     assert not parallel._is_initialized
     print(json.dumps(found))

@@ -793,3 +793,16 @@ helper-that-saves-at-exit-is-named:
   steps:
   - shell: jitwarm record --require-all -o m.yaml main.py
     says: [metrics saves something at exit]
+random-table-is-not-told-to-add-what-is-listed:
+  files:
+    k.py: |
+      import numpy as np
+      ZOBRIST = np.random.default_rng().integers(0, 2**62, 8)
+      @njit
+      def f(i): return ZOBRIST[i] ^ ZOBRIST[i]
+    main.py: |
+      import k; print(k.f(1))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml && jitwarm check --stored m.yaml && cat m.yaml && (jitwarm run --manifest m.yaml --strict --no-compile main.py 2>&1 | tail -8)
+    says: ["1 function with data in its key", has to be an argument]
+    never_says: [Add to m.yaml]
