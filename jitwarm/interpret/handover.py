@@ -5,20 +5,13 @@ from __future__ import annotations
 import logging
 import threading
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
-from jitwarm.build.workers.calls import call_each
-from jitwarm.build.workers.pool import Pool
-from jitwarm.build.workers.protocol import Crashed, config_for
-from jitwarm.build.workers.resources import default_jobs
-from jitwarm.core import faults, patterns, settings
+from jitwarm.core import patterns, settings
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.reasons import Reason, printable
 from jitwarm.core.state import Part, process
-from jitwarm.manifest.model import Manifest
-from jitwarm.manifest.resolve.find import Finder
+from jitwarm.interpret.workers import Job, wait_for, workers
 from jitwarm.monitor.strictness import compiles_on_purpose
 from jitwarm.numba_api import hooks
 from jitwarm.store.chain import stores
@@ -37,7 +30,7 @@ class _Missed:
     """One signature that the program has missed."""
 
     def __init__(self) -> None:
-        self.jobs: dict[str, Future[str]] = {}  # by key; each gives what went wrong
+        self.jobs: dict[str, Job] = {}  # by key
         self.event: Event | None = None  # of an earlier call that ran as Python
         self.obstacle = ""  # why a call that is waiting could not run as Python
         self.looked_up: object = None  # what `progress` gave just before the last look-up
@@ -57,19 +50,12 @@ class Handover(Subscriber, Part):
     def after_fork(self) -> None:
         self._lock = threading.RLock()
         self._missed: weakref.WeakKeyDictionary[object, dict[Types, _Missed]] = weakref.WeakKeyDictionary()
-        self._jobs: dict[str, Future[str]] = {}  # by key, which closures from one factory may share
-        self._pools: list[Pool] = []
-        self._threads: ThreadPoolExecutor | None = None  # Python waits for them at exit, so no compile is lost
+        self._jobs: dict[str, Job] = {}  # by key, which closures from one factory may share
         self._warned: set[tuple[str, str]] = set()
 
     def stop(self) -> None:
-        with self._lock:
-            threads, pools = self._threads, list(self._pools)
-            self.after_fork()
-        for pool in pools:
-            pool.close()
-        if threads is not None:
-            threads.shutdown()
+        self.after_fork()
+        workers.stop()
 
     def applies_to(self, request: Request) -> bool:
         """False where the call is to compile as usual."""
@@ -104,12 +90,10 @@ class Handover(Subscriber, Part):
             return
         missed = self._record(request)
         missed.obstacle = obstacle
-        if not (cause := self._start(request, missed, found)):
-            while wait([missed.jobs[found.key]], 0.2).not_done:
-                pass  # in slices, as Ctrl-C may be delivered to some other thread
+        while not (cause := self._start(request, missed, found)):
+            wait_for([missed.jobs[found.key]])
             if (found := _missing(request)) is None:
                 return
-            cause = self._start(request, missed, found) or "what it reads has changed since the worker began"
         self._give_up(request, missed, cause)
 
     def admit(self, event: Event, request: Request) -> None:
@@ -138,35 +122,11 @@ class Handover(Subscriber, Part):
             parcel = pack(request, found)
             with self._lock:
                 if found.key not in self._jobs:
-                    self._jobs[found.key] = self._submit(parcel.build, bool(missed.obstacle))
+                    self._jobs[found.key] = workers.submit(parcel, is_awaited=bool(missed.obstacle))
         elif found.key in missed.jobs and (job := missed.jobs[found.key]).done() and _missing(request) is not None:
             return job.result() or "; ".join(found.reasons) or "the worker's code does not fit this process"
         missed.jobs[found.key] = self._jobs[found.key]
         return ""
-
-    def _submit(self, build: Callable[[Finder], str], is_awaited: bool) -> Future[str]:
-        """A job that a call is waiting for does not queue behind those for calls that have been answered."""
-        pool, pools = Pool(config_for(Manifest(), stores.main, stores.scratch), forks=False), self._pools
-
-        def run() -> str:
-            try:
-                # There is no answer if `disable` stopped the worker.
-                return "".join(each.cause if isinstance(each, Crashed) else each for each in call_each(pool, [build]))
-            except OSError as error:
-                faults.expected(error)
-                return f"no worker could be started: {error}"
-            finally:
-                pools.remove(pool)
-
-        pools.append(pool)
-        self._threads = self._threads or ThreadPoolExecutor(default_jobs(), "jitwarm-miss")
-        try:
-            return (ThreadPoolExecutor(1, "jitwarm-miss") if is_awaited else self._threads).submit(run)
-        except RuntimeError as error:  # Python is shutting down
-            faults.expected(error)
-            failed: Future[str] = Future()
-            failed.set_result(str(error))
-            return failed
 
     def _give_up(self, request: Request, missed: _Missed, cause: str) -> None:
         if not cause or (name := (request.label, request.signature)) in self._warned:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import io
-import os
 import pickle
-import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from numba.core import errors
@@ -21,18 +18,21 @@ from jitwarm.core.errors import JitwarmError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Flags, Request
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import capture, capturing, copying, listing, naming
+from jitwarm.manifest.resolve import builders, capture, capturing, copying, find, listing, naming
 from jitwarm.manifest.resolve.find import Finder, main_script
 from jitwarm.numba_api import flags
+from jitwarm.signature import syntax
+from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.targets.cpu import jit
 from jitwarm.targets.cpu.jit_request import JitRequest, installed
 
 
 class _Way(NamedTuple):
-    """A way for the worker to get at the function: an entry, with the content of its capture if it has one."""
+    """A way for the worker to get at the function: an entry, and the pickled copy that it stands for, if any."""
 
     entry: Entry
-    capture: bytes = b""
+    imports: Collection[str]  # the modules that it names
+    copy: bytes = b""
 
 
 class _Callee(NamedTuple):
@@ -46,6 +46,7 @@ class _Callee(NamedTuple):
 class Parcel(NamedTuple):
     package: str  # of the compiler
     key: str
+    imports: tuple[str, ...]  # if the first way imports modules of the program's: the compiler, and then those
     ways: tuple[_Way, ...]
     problem: str  # why there is no other way
     callees: tuple[_Callee, ...]
@@ -56,20 +57,17 @@ class Parcel(NamedTuple):
         finder.import_module(self.package)  # its hooks must be in place before a copy imports the back end
         shared.routine_fastmath.update(self.routine_fastmath)
         cause = self.problem
-        with tempfile.TemporaryDirectory(prefix="jitwarm-") as folder:
-            for number, (entry, content) in enumerate(self.ways):
-                if content:
-                    with io.open(path := os.path.join(folder, f"{number}.capture"), "wb") as file:
-                        file.write(content)
-                    entry = replace(entry, capture=path)
-                try:
-                    request = listing.requests(finder, entry, entry.signatures[0].text)[0]
-                    if (found := look_up(request)).key == self.key:
-                        return self._compile(request, found)
-                    cause = cause or "a worker's copy of it would compile to other code"
-                except (Exception, SystemExit) as error:
-                    faults.expected(error)
-                    cause = cause or short_cause(error)
+        for entry, _, copy in self.ways:
+            try:
+                if copy:
+                    _add_copy(finder, entry, copy)
+                request = listing.requests(finder, entry, entry.signatures[0].text)[0]
+                if (found := look_up(request)).key == self.key:
+                    return self._compile(request, found)
+                cause = cause or "a worker's copy of it would compile to other code"
+            except (Exception, SystemExit) as error:
+                faults.expected(error)
+                cause = cause or short_cause(error)
         return cause
 
     def _compile(self, request: Request, found: Lookup) -> str:
@@ -87,12 +85,21 @@ class Parcel(NamedTuple):
         return f"it cannot be stored: {provenance.unstored}" if provenance and provenance.unstored else ""
 
 
+def _add_copy(finder: Finder, entry: Entry, copy: bytes) -> None:
+    """As if it had been read from the entry's capture. A worker that is killed would leave such a file behind."""
+    builders.compile_without_imports()
+    unpickler = capture._Unpickler(io.BytesIO(copy))
+    unpickler.resolve = finder.resolver(entry)
+    finder._captures[str(entry.capture)] = unpickler.load()
+
+
 def pack(request: Request, found: Lookup) -> Parcel:
     """Copies the globals that the function reads, as they are at this moment."""
     problems: list[str] = []
     named: list[_Way] = []
     copies: list[_Way] = []
-    for ways, more in ((named, map(_Way, naming.by_name(request))), (copies, _copies(request))):
+    by_name = (_Way(entry, find.modules(entry)) for entry in naming.by_name(request))
+    for ways, more in ((named, by_name), (copies, _copies(request))):
         try:
             ways += more
         except JitwarmError as error:
@@ -102,8 +109,14 @@ def pack(request: Request, found: Lookup) -> Parcel:
     is_library = request.is_numbas_own or origins.is_installed(home)
     ways = [*named, *copies] if is_library else [*reversed(copies), *named]
     problem = problems[-1] if problems else "" if ways else "it has no name, and cannot be copied"
-    callees = tuple(_callees(request, found))
-    return Parcel(request.package, found.key, tuple(ways), problem, callees, dict(shared.routine_fastmath))
+    own = [name for way in ways[:1] for name in sorted(way.imports) if _is_the_programs_module(name)]
+    imports, callees = (request.package, *own) if own else (), tuple(_callees(request, found))
+    return Parcel(request.package, found.key, imports, tuple(ways), problem, callees, dict(shared.routine_fastmath))
+
+
+def _is_the_programs_module(name: str) -> bool:
+    is_foreign = origins.is_toolchain_module(name) or origins.is_installed(origins.namespace_of(name))
+    return name not in MAIN_MODULES and not is_foreign
 
 
 def _copies(request: Request) -> Iterator[_Way]:
@@ -114,8 +127,10 @@ def _copies(request: Request) -> Iterator[_Way]:
             text, objects = capturing.signature_of(request, depth)
             copy = copying.copy(request.owner, objects, None, deep=depth)
             worthwhile |= copy.deeper
-            entry = Entry(request.label, (Signature(text),), script=main_script())
-            yield _Way(entry, capture.encode(copy.data, capture.Head(modules={}, script=[])))
+            entry = Entry(request.label, (Signature(text),), capture=depth.name, script=main_script())
+            yield _Way(
+                entry, {name.partition(":")[0] for name in (*copy.names, *syntax.refs(text))} - {"captured"}, copy.data
+            )
 
 
 def _callees(request: Request, found: Lookup) -> Iterator[_Callee]:

@@ -1,7 +1,11 @@
 """`on_miss="interpret"`. The oracles are plain Numba's output, and Numba's own pass events."""
 
+import os
+import signal
 import textwrap
+import time
 
+import psutil
 import pytest
 from gpus import Driver
 
@@ -73,37 +77,42 @@ def test_a_miss_runs_as_python_and_is_later_loaded(project):
 
 def test_what_cannot_run_as_python_is_known_beforehand(project):
     project.write({"lib.py": LIBRARY}).script("""
-        import ctypes, jitwarm, lib, math
+        import ctypes, jitwarm, lib, math, pytest
         from jitwarm.targets.cpu.jit_request import JitRequest
-        from jitwarm.interpret.python_check import PythonCheck
-        def obstacle(function, *args):
-            f = function if hasattr(function, "py_func") else njit(function)
-            return PythonCheck(JitRequest(f, tuple(map(numba.typeof, args))), f).obstacle
+        from jitwarm.interpret.translation import Obstacle, Translation
         x, records = np.ones(2), np.zeros(1, [("size_of", "f8")])
         pointer, smooth = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 1), numba.stencil(lambda a: a[0])
-        typed = numba.types.ListType(numba.int64)
-        for culprit, *call in [
+        forever, inlined = njit(lambda n: n and forever(n - 1)), njit(inline="always")(lambda: 1)
+        TOKEN = "sk-secret"
+        def adds_in_place(a): a[1:] += a[:-1]
+        for culprit, function, *args in [
             ("same", lib.counts_first, x),
             ("same", lambda f: f(1), lib.through_intrinsic),
-            ("lib.stub", lambda: lib.stub(1)),
+            ("lib:stub", lambda: lib.stub(1)),
             ("first", lambda a: a.first(), x),
-            ("lib.Tally", lambda: lib.Tally()),
-            ("numba.typed.List", lambda: numba.typed.List()),
-            ("typed", lambda: typed),
-            ("numba.float32", lambda: np.ones(1, numba.float32)),
-            ("pointer", lambda: pointer()),
-            ("smooth", lambda a: smooth(a), x),
+            ("Tally", lambda: lib.Tally()),
+            ("List", lambda: numba.typed.List()),
+            ("CFunctionType", lambda: pointer()),
+            ("StencilFunc", lambda a: smooth(a), x),
             ("size_of", lambda a: a.size_of, records),
             ("part of Numba", numba.typed.typedlist._length, 1),
-            ("undefined", lambda: undefined),
+            ("cannot be inferred", lambda: undefined),
+            ("recursive", forever, 1),
+            ("inline", lambda: inlined()),
+            ("parallel", njit(parallel=True)(lambda: 1)),
+            ("locals", njit(locals={"a": numba.int8})(lambda a: a), 1),
+            ("random", lambda: np.random.random()),
+            ("print", lambda: print(TOKEN, (TOKEN,))),
+            ("gamma", lambda: math.gamma(0.0)),
+            ("norm", lambda a: np.linalg.norm(a), x),
+            ("iadd", adds_in_place, x),
+            (r"add.array.bool", lambda a: (a > 0) + (a > 0), x),
+            ("list", lambda: [1, 2.5]),
         ]:
-            assert culprit in obstacle(*call), (culprit, obstacle(*call))
-        for call in [
-            (lib.outer, np.ones((1, 1)), (1,)),
-            (lambda f, a: f(a) + math.pi + np.linalg.norm(a) + len(range(3)), lib.inner, x),
-            (lambda a, text: (a["size_of"], numba.literally(text), numba.get_num_threads()), records, "a"),
-        ]:
-            assert obstacle(*call) == ""
+            f = function if hasattr(function, "py_func") else njit(function)
+            with pytest.raises(Obstacle, match=culprit) as caught:
+                Translation(JitRequest(f, tuple(map(numba.typeof, args))))
+            assert TOKEN not in str(caught.value)
         assert probe.passes.count == 0
     """)
 
@@ -118,18 +127,25 @@ def test_waiting_failing_and_the_other_modes(project):
     (event,) = seen.events
     assert (event.outcome, event.miss, event.reasons[-1].name) == ("load", True, "not-interpretable")
 
+    def ticks(): pass
+    @numba.extending.overload(ticks)
+    def _():
+        now = time.time()
+        return lambda: now
     @njit
     def fails(x): raise ValueError("its own")
     with pytest.raises(ValueError, match="its own"): fails(1)
-    untypable = njit(lambda x: x.bit_length() + len(str.__doc__) * 0)
-    assert untypable(4) == 3
-    with pytest.raises(jitwarm.UnplannedCompileError), jitwarm.strict(): untypable(4)
+    with pytest.raises(jitwarm.UnplannedCompileError), jitwarm.strict(): fails(1.0)
     settle(fails, 1)
     with jitwarm.watch() as seen, pytest.raises(ValueError, match="its own"): fails(1)
     assert [event.outcome for event in seen.events] == ["load"] and probe.passes.count == 0
+    with pytest.raises(numba.TypingError): njit(lambda x: x.bit_length())(4)
+    assert probe.passes.count == 0
+    unstorable = njit(lambda x: x + ticks())
+    assert unstorable(1) > 0 and probe.passes.count > 0
     with jitwarm.allow(): assert probe.compiles(njit(lambda: 1))
     """)  # fmt: skip
-    assert done.stderr.count("[worker-compile]") == 1 and "TypingError" in done.stderr
+    assert done.stderr.count("[worker-compile]") == 1 and "so it compiles here" in done.stderr
 
 
 @pytest.mark.slow
@@ -173,6 +189,56 @@ def test_the_worker_builds_what_fits_this_process(project):
     """
     )
     assert "worker-compile" not in project.python("-c", textwrap.dedent(program)).stderr
+
+
+@pytest.mark.slow
+def test_a_callee_runs_its_machine_code_if_that_is_ready_or_stored(project):
+    project.write({"lib.py": LIBRARY}).script("import jitwarm, lib; jitwarm.enable(); lib.through_intrinsic(1.5)")
+    project.script("""
+        import jitwarm, lib
+        jitwarm.enable()
+        narrow, ready = njit("int8(int8)")(lambda x: x), njit(lambda x, k=2, *rest: lib.stub(x) * k)
+        njit(lambda x: ready(x))(1.5)
+        jitwarm.enable(on_miss="interpret")
+        before, f = probe.passes.count, njit(lambda x: (lib.through_intrinsic(x), narrow(300), ready(x)))
+        with jitwarm.watch() as seen: assert f(1.5) == (1.5, 44, 5.0)
+        assert [event.outcome for event in seen.events] == ["load", "interpreted"] and probe.passes.count == before
+        jitwarm.disable()
+    """)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")
+@pytest.mark.parametrize("ending", ["time.sleep(600)", "threading._register_atexit(print, 'exit')"])
+def test_ctrl_c_drops_the_queue_and_leaves_nothing_behind(project, tmp_path, ending):
+    """While the program runs, and while it waits at its exit. The module keeps any worker from finishing."""
+    project.write({"lib.py": """
+        import collections, os, time
+        if "JITWARM_WORKER" in os.environ: open("working", "w").close(), time.sleep(600)
+        Pair = collections.namedtuple("Pair", "a b")
+        f = njit(lambda x: Pair(x, x))
+    """, "app.py": f"""
+        import jitwarm, lib, os, threading, time
+        jitwarm.enable(store=False, on_miss="interpret")
+        for code in "bBhHiIlLfd": lib.f(np.dtype(code).type(1))
+        while not os.path.exists("working"): time.sleep(0.05)
+        print("ready")
+        {ending}
+    """})  # fmt: skip
+    (temporary := tmp_path / "temporary").mkdir()
+    with project.start("-u", "app.py", env={"TMPDIR": temporary}) as program:
+        try:
+            assert program.stdout.readline() == "ready\n"
+            assert "sleep" in ending or program.stdout.readline() == "exit\n"
+            workers = psutil.Process(program.pid).children(recursive=True)
+            assert workers and list(temporary.iterdir())
+            time.sleep(0.5)
+            program.send_signal(signal.SIGINT)
+            said = program.communicate(timeout=120)[1]
+        finally:
+            program.kill()
+    assert "worker-compile" not in said and not any(each.is_running() for each in workers)
+    assert list(temporary.iterdir()) == []
 
 
 @pytest.mark.slow
