@@ -27,7 +27,7 @@ def divide(function: Run, raises: bool, left: Any, right: Any) -> Any:
 def integer_power(raises: bool, base: Any, exponent: Any) -> Any:
     if isinstance(exponent, np.signedinteger) and exponent == np.iinfo(exponent.dtype).min:
         raise OverflowError
-    exponent, result = int(exponent), type(base)(1)
+    exponent, result = int(exponent), base**0
     if exponent < 0 and isinstance(base, np.integer) and abs(int(base)) != 1:
         if raises and not base:
             raise ZeroDivisionError("0 cannot be raised to a negative power")

@@ -133,7 +133,10 @@ def _elementwise(function: Any, args: Sequence[Any]) -> Operation | None:
         return None
     result = _signature(function, args).return_type
     common = numbas_typing().unify_types(*elements) if element(result) == types.boolean else element(result)
-    if types.int64 in elements and common == (types.int64 if function is operator.pow else types.float32):
+    if function is operator.pow:
+        is_small = isinstance(args[1], types.IntegerLiteral) and args[1].literal_value in range(100)
+        return Operation(result, partial(arithmetic.integer_power, False)) if is_small else None
+    if types.int64 in elements and common == types.float32:
         return None
     casts = [each.copy(dtype=common, layout="A") if isinstance(each, types.Array) else common for each in args]
     return Operation(result, function, casts)

@@ -128,9 +128,8 @@ def _copies(request: Request) -> Iterator[_Way]:
             copy = copying.copy(request.owner, objects, None, deep=depth)
             worthwhile |= copy.deeper
             entry = Entry(request.label, (Signature(text),), capture=depth.name, script=main_script())
-            yield _Way(
-                entry, {name.partition(":")[0] for name in (*copy.names, *syntax.refs(text))} - {"captured"}, copy.data
-            )
+            modules = {name.partition(":")[0] for name in (*copy.names, *syntax.refs(text))} - {"captured"}
+            yield _Way(entry, modules, copy.data)
 
 
 def _callees(request: Request, found: Lookup) -> Iterator[_Callee]:

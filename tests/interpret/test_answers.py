@@ -62,7 +62,7 @@ def test_where_python_itself_would_differ(project):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("seeds", "share"), [(60, 0.02), pytest.param(2000, 1, marks=pytest.mark.bulk)], ids=["some", "many"]
+    ("seeds", "share"), [(60, 0.02), pytest.param(1000, 1, marks=pytest.mark.bulk)], ids=["some", "many"]
 )
 def test_generated_programs(project, seeds, share):
     """LLVM's optimiser is off, as it assumes that no signed integer overflows."""

@@ -54,7 +54,7 @@ WHOLE = [
     *(f"({{0}} {sign} {right})" for sign in "+ - * / ** & | ^ < == !=".split() for right in ("{1}", "2", "0.5")),
     *(f"np.{name}({{0}})" for name in "abs sqrt exp log tanh isnan sum min max any all zeros_like ones_like".split()),
     *(f"{{0}}.{name}()" for name in "sum min max any all copy".split()),
-    *("(-{0})", "(~{0})", "({0} + {1} - {0})", "{0}.astype(np.float32)", "np.empty_like({0}, bool).dtype"),
+    *("(-{0})", "(~{0})", "({0} + {1} - {0})", "{0}.astype(np.float32)", "np.empty_like({0}, np.int8).dtype"),
     *("np.full({0}.shape, {1}[1])", "np.zeros((2, len({0})), {1}.dtype).T", "np.ones(2, dtype=numba.int8)"),
     *("np.empty({0}.size).shape", "np.arange(1, len({0}), 2)", "{0}[::-2]", "{0}[np.arange(2)]", "{0}[{0} > 0]"),
 ]
