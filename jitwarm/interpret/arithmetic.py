@@ -1,6 +1,6 @@
 """The arithmetic in which neither Python nor NumPy agrees with `numba.cpython.numbers` and `mathimpl`.
 
-Operands have been cast to the type of the result. `raises` is false under `error_model="numpy"`.
+Operands other than an exponent have the type of the result. `raises` is false under `error_model="numpy"`.
 """
 
 from __future__ import annotations

@@ -34,7 +34,7 @@ class _Inferer(typeinfer.TypeInferer):  # type: ignore[misc]
 class Inference:
     """The typing context of one function. `code` is that function in Numba's IR, with `typemap` for its variables."""
 
-    def __init__(self, function: FunctionType, args: Sequence[Any], callee: Callee, *, raises: bool) -> None:
+    def __init__(self, function: FunctionType, args: Sequence[Any], callee: Callee, *, raises: bool | None) -> None:
         self._callee, self._raises = callee, raises
         code = compiler.run_frontend(function)
         analysis.rewrite_semantic_constants(code, args)

@@ -31,13 +31,8 @@ _RING, _BITWISE = _named(operator, "add sub mul"), _named(operator, "and_ or_ xo
 _COMPARISONS, _DIVISIONS = _named(operator, "lt le gt ge eq ne"), _named(operator, "truediv floordiv mod")
 _MATH = _named(math, "exp expm1 log log1p log2 log10 sqrt pow sin cos tan sinh cosh tanh asin acos atan atan2 asinh")
 _MATH |= _named(math, "acosh atanh erf erfc fabs copysign degrees radians")
-_AS_IN_PYTHON = {
-    abs,
-    bool,
-    float,
-    *_named(operator, "neg pos invert not_ truth"),
-    *_named(math, "isnan isinf isfinite"),
-}
+_AS_IN_PYTHON = {abs, bool, float} | _named(operator, "pow lshift rshift neg pos invert not_ truth")
+_AS_IN_PYTHON |= _named(math, "isnan isinf isfinite")
 _ROUNDINGS = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc, round: np.rint}
 _UFUNCS = _named(np, "abs sqrt exp expm1 log log1p log2 log10 sin cos tan tanh arctan2 hypot isnan isinf isfinite")
 _CONSTRUCTORS = _named(np, "empty zeros ones full empty_like zeros_like ones_like") | _named(np.ndarray, "astype copy")
@@ -68,8 +63,11 @@ def _are(args: Sequence[Any], kinds: Any) -> bool:
     return all(isinstance(each, kinds) for each in args)
 
 
-def find(function: Any, args: Sequence[Any], keywords: dict[str, Any], *, raises: bool) -> Operation | None:
-    """`function` is a Python function, or the Numba type of a class. `raises` is about division by zero."""
+def find(function: Any, args: Sequence[Any], keywords: dict[str, Any], *, raises: bool | None) -> Operation | None:
+    """`function` is a Python function, or the Numba type of a class.
+
+    `raises` says whether a division by zero does, and is None if that is not known.
+    """
     if isinstance(function, types.Type):
         return _of_class(function, args, keywords)
     if type(function).__module__ not in ("builtins", "numpy"):  # an object of another kind may not be hashable
@@ -94,7 +92,7 @@ def find(function: Any, args: Sequence[Any], keywords: dict[str, Any], *, raises
     return _elementwise(function, args)
 
 
-def _of_scalars(function: Any, args: Sequence[Any], raises: bool) -> Operation | None:
+def _of_scalars(function: Any, args: Sequence[Any], raises: bool | None) -> Operation | None:
     run: Run
     if not _are(args, _REAL) and function not in (*_RING, operator.eq, operator.ne):
         return None
@@ -103,20 +101,23 @@ def _of_scalars(function: Any, args: Sequence[Any], raises: bool) -> Operation |
         return Operation(result, function, [result] * len(args))
     if function is int and len(args) == 1:
         return Operation(types.unliteral(args[0]) if isinstance(args[0], types.Integer) else types.intp, _same)
-    if function in _DIVISIONS:
+    if function in _DIVISIONS and raises is not None:
         run = partial(arithmetic.divide, function, raises)
     elif function in _MATH:
         run = partial(arithmetic.like_c, function)
     elif function in _ROUNDINGS and len(args) == 1:
         run = _ROUNDINGS[function] if isinstance(args[0], types.Float) else _same
-    elif function in (*_RING, *_BITWISE, *_COMPARISONS, *_AS_IN_PYTHON, operator.pow, operator.lshift, operator.rshift):
+    elif function in (*_RING, *_BITWISE, *_COMPARISONS, *_AS_IN_PYTHON):
         run = function
     else:
         return None
     signature = _signature(function, args)
     result, operands = signature.return_type, signature.args
     if function in (operator.pow, math.pow) and isinstance(operands[1], types.Integer):
-        return Operation(result, partial(arithmetic.integer_power, raises), (result, operands[1]))
+        run = partial(arithmetic.integer_power, bool(raises))
+        is_known = raises is not None or isinstance(result, types.Float)
+        return Operation(result, run, (result, operands[1])) if is_known else None
+    # Most operations widen their operands first. A comparison does not, nor `-` and `~` of an integer.
     is_narrow = function in _COMPARISONS or (len(args) == 1 and function not in _MATH and types.boolean not in operands)
     return Operation(result, run, operands if is_narrow else [result] * len(args))
 

@@ -30,7 +30,7 @@ from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.jit_request import JitRequest
 from jitwarm.targets.cpu.ufunc import LoopRequest
 
-_OPTIONS_THAT_WAIT = "parallel", "forceobj", "locals"
+_OPTIONS_THAT_WAIT = "forceobj", "locals"
 
 
 class Translation:
@@ -66,7 +66,8 @@ class Translation:
         if self._callers and options.get("inline", "never") != "never":  # its types then depend on its caller's code
             raise Obstacle(f"{label} has the option inline")
         if key not in self._done:
-            raises = dict(own_flags)["error_model"] == "python"
+            # With `parallel`, only the loops that Numba runs on its threads take NumPy's error model.
+            raises = dict(own_flags)["error_model"] == "python" and (None if options.get("parallel") else True)
             with swapped(self, "_callers", [*self._callers, function]):
                 inference = Inference(function, args, partial(self._callee, own_flags), raises=raises)
                 self._done[key] = Operation(inference.result, _Writer(inference, args).function(label))

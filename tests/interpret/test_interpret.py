@@ -99,7 +99,7 @@ def test_what_cannot_run_as_python_is_known_beforehand(project):
             ("cannot be inferred", lambda: undefined),
             ("recursive", forever, 1),
             ("inline", lambda: inlined()),
-            ("parallel", njit(parallel=True)(lambda: 1)),
+            ("truediv", njit(parallel=True)(lambda x: 1 / x), 0.0),
             ("locals", njit(locals={"a": numba.int8})(lambda a: a), 1),
             ("random", lambda: np.random.random()),
             ("print", lambda: print(TOKEN, (TOKEN,))),
