@@ -24,7 +24,7 @@ class _Frozen(Part):
 _frozen = process.add(_Frozen())
 
 
-def command(module: str) -> list[str] | None:
+def command(module: str = "jitwarm.build.workers.main") -> list[str] | None:
     """Calls `main` of `module`. Append a JSON list of that function's arguments, with the child's `sys.path` last.
 
     None if there is no Python to start. An application that was frozen without the hook would run all over again.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import pickle
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from jitwarm.core.errors import JitwarmError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Flags, Request
 from jitwarm.manifest.model import Entry, Signature
-from jitwarm.manifest.resolve import builders, capture, capturing, copying, find, listing, naming
+from jitwarm.manifest.resolve import capturing, copying, find, listing, naming
 from jitwarm.manifest.resolve.find import Finder, main_script
 from jitwarm.numba_api import flags
 from jitwarm.signature import syntax
@@ -60,7 +59,7 @@ class Parcel(NamedTuple):
         for entry, _, copy in self.ways:
             try:
                 if copy:
-                    _add_copy(finder, entry, copy)
+                    finder.add_copy(entry, copy)
                 request = listing.requests(finder, entry, entry.signatures[0].text)[0]
                 if (found := look_up(request)).key == self.key:
                     return self._compile(request, found)
@@ -83,14 +82,6 @@ class Parcel(NamedTuple):
             return "" if isinstance(error.__context__, errors.ForceLiteralArg) else short_cause(error)
         provenance = result and notes.provenance_of(request, result)
         return f"it cannot be stored: {provenance.unstored}" if provenance and provenance.unstored else ""
-
-
-def _add_copy(finder: Finder, entry: Entry, copy: bytes) -> None:
-    """As if it had been read from the entry's capture. A worker that is killed would leave such a file behind."""
-    builders.compile_without_imports()
-    unpickler = capture._Unpickler(io.BytesIO(copy))
-    unpickler.resolve = finder.resolver(entry)
-    finder._captures[str(entry.capture)] = unpickler.load()
 
 
 def pack(request: Request, found: Lookup) -> Parcel:

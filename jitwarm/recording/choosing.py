@@ -7,9 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from jitwarm.build.workers.calls import call_each
 from jitwarm.build.workers.pool import Pool
-from jitwarm.build.workers.protocol import Crashed, config_for
+from jitwarm.build.workers.protocol import Call, Crashed, Returned, config_for
 from jitwarm.core.errors import ManifestError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.settings import locate
@@ -107,10 +106,10 @@ def _run(steps: dict[Hashable, _Step], manifest: Manifest) -> tuple[dict[Hashabl
     store = stores.main.path if stores.main else locate(None)
     while True:
         left = {name: step for name, step in steps.items() if name not in crashes}
-        pool = Pool(config_for(manifest, None)._replace(store=store, sources=0), forks=False)
-        results = dict(
-            zip(left, call_each(pool, (functools.partial(trials.run, *each) for each in left.values())), strict=True)
-        )
+        with Pool(config_for(manifest, None)._replace(store=store, sources=0), forks=False) as pool:
+            replies = pool.run([Call(functools.partial(trials.run, *each)) for each in left.values()])
+        values = (each.value if isinstance(each, Returned) else each for each in replies)
+        results = dict(zip(left, values, strict=True))
         name, first = next(((n, each) for n, each in results.items() if isinstance(each, Crashed | Script)), ("", None))
         if isinstance(first, Script):
             manifest = replace(manifest, scripts=manifest.scripts | {first.module: first.file})

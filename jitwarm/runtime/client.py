@@ -154,7 +154,7 @@ class WarmClient:
 
     def _build_storable(self, missing: dict[Item, _Missing]) -> Ledger | None:
         """Have workers compile the missing items, other than those that no store could keep."""
-        from jitwarm.build.workers import interpreter
+        from jitwarm.core import interpreter
 
         if not interpreter.command() or not any(each.storable for each in missing.values()):
             return None

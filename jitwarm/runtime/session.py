@@ -259,7 +259,7 @@ def warm(
     from jitwarm.build import key_lists
     from jitwarm.build.items import items_of
     from jitwarm.build.results import WarmReport
-    from jitwarm.build.workers import interpreter
+    from jitwarm.core import interpreter
     from jitwarm.manifest.loader import load
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.runtime.client import WarmClient

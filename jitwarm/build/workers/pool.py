@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 
-from jitwarm.build.workers import interpreter
 from jitwarm.build.workers.protocol import (
     BlockedQuery,
     Crashed,
@@ -27,6 +26,7 @@ from jitwarm.build.workers.protocol import (
     WorkerEvent,
 )
 from jitwarm.build.workers.worker import Worker
+from jitwarm.core import interpreter
 from jitwarm.store.chain import stores
 
 OnMessage = Callable[[Step, Reply | WorkerEvent], None]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jitwarm.build.causes import short_cause
-from jitwarm.build.timings import Name, Timings
+from jitwarm.build.timings import Timings
 from jitwarm.build.workers.making import ItemMaker
 from jitwarm.build.workers.protocol import (
     Call,
@@ -31,7 +31,7 @@ from jitwarm.build.workers.protocol import (
 )
 from jitwarm.build.workers.reporting import Reporter
 from jitwarm.core import compiling, events, faults
-from jitwarm.core.patches import Patches
+from jitwarm.core.patches import Patches, swapped
 from jitwarm.manifest.model import Workload
 from jitwarm.manifest.resolve import find
 from jitwarm.manifest.resolve.at_import import SeenAtImport
@@ -49,6 +49,16 @@ def _log_to_stderr_only(logger: logging.Logger, record: logging.LogRecord) -> No
     """The program's log files and services must not hear a worker's imports. Its stderr may explain a crash."""
     if logging.lastResort and record.levelno >= logging.lastResort.level:
         logging.lastResort.handle(record)
+
+
+def _attempt(action: Callable[[], object]) -> Done:
+    try:
+        action()
+    except (Exception, SystemExit) as error:
+        faults.expected(error)
+        if not isinstance(error, SystemExit) or error.code:
+            return Done(short_cause(error))
+    return Done()
 
 
 class StepRunner:
@@ -98,8 +108,8 @@ class StepRunner:
                 return self._run_users_code(lambda: self._maker.find(entry))
             case StartGuessing(timings):
                 return self._start_guessing(timings)
-            case Guess(name):
-                return self._guess(name)
+            case Guess(name) if guesser := self._guesser:
+                return _attempt(lambda: guesser.guess(name))
             case RunWorkload(number):
                 return self._run_workload(self._config.manifest.workloads[number])
             case MakeReady():
@@ -114,16 +124,8 @@ class StepRunner:
         return is_waiting and bool(self._ask(MissQuery(request.label, request.signature)))
 
     def _run_users_code(self, action: Callable[[], object]) -> Done:
-        self._reporter.in_users_code = True
-        try:
-            action()
-        except (Exception, SystemExit) as error:
-            faults.expected(error)
-            if not isinstance(error, SystemExit) or error.code:
-                return Done(short_cause(error))
-        finally:
-            self._reporter.in_users_code = False
-        return Done()
+        with swapped(self._reporter, "in_users_code", True):
+            return _attempt(action)
 
     def _import(self, name: str) -> Done:
         done = self._run_users_code(lambda: self._finder.import_module(name))
@@ -136,15 +138,6 @@ class StepRunner:
         from jitwarm.build.workers.guessing import Guesser
 
         self._guesser = Guesser(timings, self._finder, self._config.manifest, self._give_up)
-        return Done()
-
-    def _guess(self, name: Name) -> Done:
-        assert self._guesser is not None
-        try:
-            self._guesser.guess(name)
-        except (Exception, SystemExit) as error:
-            faults.expected(error)
-            return Done(short_cause(error))
         return Done()
 
     def _run_workload(self, workload: Workload) -> Done:

@@ -131,6 +131,10 @@ def load(path: str, file_of: FileOf, resolve: Resolve) -> tuple[object, list[obj
         raise ResolveError(f"the capture {path} is damaged; {_CURE}")
     if cause := _staleness(head, file_of):
         raise ResolveError(f"stale: {cause}; {_CURE}")
+    return unpickle(data, resolve)
+
+
+def unpickle(data: bytes, resolve: Resolve) -> tuple[object, list[object]]:
     unpickler = _Unpickler(io.BytesIO(data))
     unpickler.resolve = resolve
     thing, objects = unpickler.load()

@@ -124,6 +124,13 @@ class Finder:
             return found
         return rebuild.from_function(found, entry, resolve)
 
+    def add_copy(self, entry: Entry, copy: bytes) -> None:
+        """For a worker: take this pickle for the entry's capture, which then needs no file."""
+        from jitwarm.manifest.resolve import builders, capture
+
+        builders.compile_without_imports()
+        self._captures[str(entry.capture)] = capture.unpickle(copy, self.resolver(entry))
+
     def _capture(self, entry: Entry) -> tuple[Any, list[Any]]:
         path = entry.capture or ""
         if path not in self._captures:
