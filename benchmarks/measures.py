@@ -158,13 +158,18 @@ def start(bench: Bench) -> Iterator[Row]:
         bench.python("-m", "venv", "--without-pip", name)
         site = next((bench.folder / name).glob("lib/*/site-packages"))
         shutil.copytree(ROOT / "jitwarm", site / "jitwarm")
-    shutil.copy(ROOT / "jitwarm.pth", site)
+    for name in ("jitwarm.pth", "_jitwarm_start.py"):
+        shutil.copy(ROOT / name, site)
     runs = [("without", "pass"), ("with", "pass"), ("with", "import jitwarm")]
     commands = [functools.partial(bench.python, "-c", code, executable=f"{name}/bin/python") for name, code in runs]
     commands[-1]()
     bare, off, imported = map(seconds, bench.in_turns(*commands, times=60))
     yield Row("import jitwarm", bare, imported, "at most", 1.5)
     yield Row("a Python start with jitwarm off", bare, off, "at most", 1.05)
+    bench.write("with/jitwarm.on", "jitwarm on 1\n")
+    commands[1]()
+    bare, on = map(seconds, bench.in_turns(*commands[:2], times=60))
+    yield Row("a Python start after jitwarm on", bare, on, "at most", 1.15)
 
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {

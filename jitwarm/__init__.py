@@ -79,3 +79,7 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+if "_jitwarm_start" in sys.modules:  # what the environment asks for comes before anything that the program does here
+    sys.modules["_jitwarm_start"].stop_waiting()

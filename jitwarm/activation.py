@@ -1,13 +1,14 @@
-"""Turn jitwarm on from its environment variables. That imports none of the program's modules.
+"""Turn jitwarm on from its environment variables, or after `jitwarm on`. That imports none of the program's modules.
 
-The first of these to run does it: jitwarm.pth as Python starts, `import jitwarm.auto`, PyInstaller's hook, or Numba's
-first compile. The last runs in every Numba program, so this module imports little until a variable is set.
+The first of these to run does it: `_jitwarm_start`, `import jitwarm.auto`, PyInstaller's hook, or Numba's first
+compile. The last runs in every Numba program, so this module imports little until jitwarm is wanted.
 """
 
 from __future__ import annotations
 
 import sys
 
+import _jitwarm_start as start
 from jitwarm.core import lazy_imports, settings
 from jitwarm.core.state import Part, process
 
@@ -20,11 +21,11 @@ state = process.add(_Activation())
 
 
 def from_environment() -> None:
-    """Called by jitwarm.pth. A later site folder may hold PyYAML or Numba, so wait until `site` has added them all."""
+    """Called by `_jitwarm_start`. A later site folder may hold PyYAML or Numba, so wait for `site` to end."""
     import site
 
     lazy_imports.exempt_jitwarm()  # Python reads PYTHON_LAZY_IMPORTS only after `site` has run
-    if not getattr(site.__spec__, "_initializing", False):  # the program itself called `site.addsitedir`
+    if not getattr(site.__spec__, "_initializing", False):  # the program is running
         _activate_or_report()
         return
     customize = site.execsitecustomize
@@ -118,15 +119,20 @@ def activate() -> None:
         compiles = not settings.flag("NO_COMPILE")
         follow(list(map(shortened, manifests)), strict=on_miss == "raise", compiles=compiles)
         session.obey(on_miss)
-    elif settings.flag("ENABLE") or settings.text("ON_MISS"):
+    elif is_enabled() or settings.text("ON_MISS"):
         session.turn_on(None, None)
         session.obey("raise" if settings.flag("NO_COMPILE") else on_miss)
+
+
+def is_enabled() -> bool:
+    """JITWARM_ENABLE wins over `jitwarm on`, either way."""
+    return settings.flag("ENABLE") if settings.text("ENABLE") else not settings.is_worker() and bool(start.switch())
 
 
 def _is_wanted() -> bool:
     if settings.text("WORKLOAD"):  # a worker has set it, for the processes that its workload starts
         return "jitwarm.build.workers.main" not in sys.modules
-    return bool(settings.flag("ENABLE") or settings.text("ON_MISS") or settings.manifests() or settings.spools())
+    return bool(is_enabled() or settings.text("ON_MISS") or settings.manifests() or settings.spools())
 
 
 def _activate_or_report() -> None:

@@ -80,3 +80,11 @@ def show(error: BaseException) -> None:
     while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith("jitwarm."):
         traceback = traceback.tb_next
     sys.excepthook(type(error), error.with_traceback(traceback), traceback)
+
+
+def mention_other_environment() -> None:
+    """After a module was not found, as it may be in the environment that the user has activated."""
+    from jitwarm.cli.diagnosis import other_environment
+
+    if problem := other_environment():
+        print(printable(f"jitwarm: {problem.text}; {problem.cure}"), file=sys.stderr)

@@ -14,7 +14,8 @@ from jitwarm.cli import command_line
 from jitwarm.core import urls
 from jitwarm.core.errors import JitwarmError
 
-_NAMES = ("record", "warm", "run", "check", "predict", "store", "report", "inspect")
+_MODULES = {"on": "switch", "off": "switch", "check": "warm"}  # where that is not the command's own name
+_NAMES = ("on", "off", "status", "record", "warm", "run", "check", "predict", "store", "report", "inspect")
 # These two hand the rest of their command line to a program, so they read it themselves.
 _OWN_PARSER = {
     "run": "Run a program that loads its compiled code from the store.",
@@ -31,7 +32,7 @@ class _Commands(click.Group):
             return click.Command(cmd_name, help=_OWN_PARSER[cmd_name])
         if cmd_name not in _NAMES:
             return None
-        module = importlib.import_module(f"{__package__}.{'warm' if cmd_name == 'check' else cmd_name}")
+        module = importlib.import_module(f"{__package__}.{_MODULES.get(cmd_name, cmd_name)}")
         command: click.Command = getattr(module, cmd_name)
         return command
 
@@ -48,13 +49,23 @@ class _Commands(click.Group):
 def commands() -> None:
     """Predict, precompile, log and refuse Numba compiles.
 
-    A manifest is a YAML file that lists the functions that your program calls, with the argument types of each. The
-    store is a folder of compiled code, by default in your user's cache. Three commands keep a program from compiling:
+    Compiled code is kept in the store, a folder that is by default in your user's cache. A manifest is a YAML file that
+    lists the functions that your program calls, with the argument types of each.
 
     \b
-      jitwarm record -o manifest.yaml app.py                 # write down what it compiles
-      jitwarm warm manifest.yaml                             # compile that into the store
-      jitwarm run --manifest manifest.yaml --strict app.py   # load it, and raise at any other compile
+    1. To stop waiting for the same compiles, in every program of this environment:
+      jitwarm on
+
+    \b
+    2. For a service, where a miss compiles and is reported:
+      jitwarm record -o manifest.yaml app.py        # write down what it compiles
+      jitwarm predict manifest.yaml                 # see what could still compile
+      jitwarm warm manifest.yaml                    # compile it into the store
+      jitwarm run --manifest manifest.yaml app.py
+
+    \b
+    3. For CI, and once you are sure, raise at any compile:
+      jitwarm run --manifest manifest.yaml --strict --no-compile app.py
     """
 
 

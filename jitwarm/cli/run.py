@@ -72,6 +72,8 @@ def run(arguments: list[str]) -> None:
         raise
     except BaseException as error:
         command_line.show(error)
+        if isinstance(error, ImportError):
+            command_line.mention_other_environment()
         sys.exit(1)
     if os.getpid() == owner and not getattr(ending, "code", None):
         _check_ending(guard)

@@ -42,7 +42,7 @@ def info(path: str | None, as_json: bool) -> None:
         as_json,
         f"store    {found.path}{'' if found.writable else ' (read-only)'}",
         f"entries  {found.entries:,}",
-        f"size     {_size(found.size)} of {_size(found.limit)}",
+        f"size     {size_text(found.size)} of {size_text(found.limit)}",
     )
 
 
@@ -61,7 +61,7 @@ def list_(path: str | None, as_json: bool, verbose: bool) -> None:
         seconds = f"{meta['seconds']:.2f} s" if isinstance(meta.get("seconds"), int | float) else ""
         name = f"{meta.get('function', '')} {meta.get('signature', '')}"
         key = f"  {entry.key}/{entry.variant}" if verbose else ""
-        lines.append(_row(used, _size(entry.size), seconds, str(meta.get("machine", "")), name + key))
+        lines.append(_row(used, size_text(entry.size), seconds, str(meta.get("machine", "")), name + key))
     hidden = len(found) - len(shown)
     lines.append(_entries(len(found)) + (f", {hidden:,} of them Numba's own helpers (-v shows them)" if hidden else ""))
     _print([entry._asdict() for entry in found], as_json, *lines)
@@ -228,7 +228,7 @@ def _print(data: Any, as_json: bool, *lines: str, quiet: bool = False) -> None:
 
 
 def _print_swept(swept: Swept, as_json: bool, quiet: bool) -> None:
-    summary = f"removed {_entries(swept.removed)} and freed {_size(swept.freed)}; {_size(swept.size)} left"
+    summary = f"removed {_entries(swept.removed)} and freed {size_text(swept.freed)}; {size_text(swept.size)} left"
     _print(swept._asdict(), as_json, *swept.failures, *([] if quiet else [summary]))
     if swept.failures:
         raise click.exceptions.Exit(1)
@@ -242,7 +242,7 @@ def _entries(count: int) -> str:
     return f"{count:,} {'entry' if count == 1 else 'entries'}"
 
 
-def _size(size: int) -> str:
+def size_text(size: int) -> str:
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"

@@ -16,6 +16,7 @@ from jitwarm.build.matrix import deploy
 from jitwarm.build.parsed_manifests import ParsedManifests
 from jitwarm.build.results import Result, WarmReport
 from jitwarm.build.workers.protocol import Mode
+from jitwarm.cli.command_line import mention_other_environment
 from jitwarm.cli.progress import display
 from jitwarm.cli.store import describe_push
 from jitwarm.core import settings, urls
@@ -216,6 +217,8 @@ def _print(report: WarmReport, mode: str, store: str | None, manifest: Manifest,
         click.echo(f"warning: {result}", err=True)
     for result in report.failed:
         click.echo(f"failed: {result}", err=True)
+    if any("cannot import" in result.reason for result in report.failed):
+        mention_other_environment()
     if quiet:
         return
     by_name = {each.function for each in manifest.entries if each.made_at_run_time} & {

@@ -17,6 +17,7 @@ from jitwarm.core.on_miss import OnMiss, chosen
 from jitwarm.core.settings import StoreChoice, locate
 from jitwarm.core.state import Part, process
 from jitwarm.monitor import hub
+from jitwarm.monitor.counting import Counting
 from jitwarm.numba_api import hooks
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
@@ -119,7 +120,7 @@ def turn_on(store: StoreChoice, of_manifest: str | None, *, sources: Sources = (
         stores.scope = None
         if not state.on:
             state.on = True
-            listen(Subscriber())
+            listen(Counting())
             _hold_hooks("store")
 
 

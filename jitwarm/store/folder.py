@@ -43,6 +43,7 @@ class Folder:
         self.entries = os.path.join(root, "entries")
         self.hints = os.path.join(root, "hints")
         self.partials = os.path.join(root, "partial")
+        self.counts = os.path.join(root, "counts")
         self.lock = os.path.join(root, "jitwarm.lock")
         self.usage = os.path.join(root, "jitwarm.usage")
 
