@@ -10,6 +10,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
+    from typing import Any
 
 _COMPILERS = "numba", "llvmlite", "numba_cuda_mlir"
 # These act on the program's own imports, which may come before Numba's.
@@ -76,13 +77,36 @@ def _activate() -> None:
 
 
 class _BeforeACompiler:
-    """A finder that finds nothing itself."""
+    """A finder runs under Python's global import lock, where an import could deadlock. So its loader does the work."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name not in _COMPILERS:
+        if name not in _COMPILERS or (spec := _usual_spec(name)) is None:
             return None
+        spec.loader = spec.loader and _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+def _usual_spec(name: str) -> "ModuleSpec | None":
+    finders = (each for each in sys.meta_path if each is not _BeforeACompiler and hasattr(each, "find_spec"))
+    return next(filter(None, (each.find_spec(name, None) for each in finders)), None)
+
+
+class _Loader:
+    """Stands in for a compiler's loader until the module starts to run."""
+
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: "ModuleSpec") -> object:
         stop_waiting()
-        # The import that is under way has the old list, without the finders that jitwarm has just added.
-        specs = (finder.find_spec(name, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
-        return next(filter(None, specs), None)
+        if found := _usual_spec(spec.name):  # again, as jitwarm has just added the finders that hook the compiler
+            self._loader = found.loader
+        return self._loader.create_module(spec)
+
+    def exec_module(self, module: "Any") -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)

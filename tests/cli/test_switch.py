@@ -74,6 +74,25 @@ def test_a_program_without_numba_imports_one_module(project, environment, variab
     assert set(after) - set(before) <= {"_jitwarm_start"} <= set(after)
 
 
+def test_it_starts_outside_the_import_lock_and_leaves_numba_its_own_loader(project, environment):
+    (environment / "jitwarm.on").touch()
+    project.write(
+        {
+            "main.py": """
+        import _imp, importlib.util, sys
+        assert importlib.util.find_spec("numba") and "jitwarm" not in sys.modules
+        held = []
+        sys.addaudithook(lambda _, args: args[:1] == ("jitwarm.activation",) and held.append(_imp.lock_held()))
+        import numba
+        loaders = {type(each).__name__ for each in (numba.__loader__, numba.__spec__.loader)}
+        print(held, *loaders, "jitwarm.cache" in sys.modules)
+    """
+        },
+        prelude="",
+    )
+    assert project.python("main.py").stdout == "[False] SourceFileLoader True\n"
+
+
 @pytest.mark.slow
 def test_a_user_who_cannot_write_to_the_environment(project, environment):
     (environment / "jitwarm.on").symlink_to("/nowhere/at/all")  # root could write to a read-only folder
