@@ -11,7 +11,7 @@ import sys
 from typing import NoReturn
 
 from jitwarm.cli import command_line
-from jitwarm.core import kinds, settings
+from jitwarm.core import faults, kinds, settings
 from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import printable
@@ -101,6 +101,7 @@ def _kinds(options: dict[str, list[str]]) -> list[str]:
     try:
         return kinds.checked(kind for value in options.get("--vary", ()) for kind in value.split(","))
     except ValueError as error:
+        faults.expected(error)
         command_line.fail(f"--{error}")
 
 

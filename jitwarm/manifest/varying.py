@@ -14,9 +14,10 @@ from jitwarm.signature.neighbours import Variation
 def variations(entry: Entry, text: str, kinds: Collection[str] | None = None) -> list[Variation]:
     """Of one listed signature. `kinds` are the entry's own by default."""
     kinds = entry.vary if kinds is None else kinds
-    if not (kinds and text) or entry.made_at_run_time or entry.fails:
+    if not (kinds and text) or entry.made_at_run_time:
         return []
-    has_explicit_signatures = entry.capture and syntax.tree(text).return_type  # so the program compiles no other
+    # A capture declares a return type if the function had explicit signatures. That of any gufunc is `none`.
+    has_explicit_signatures = entry.capture and syntax.tree(text).return_type and not neighbours.returns_none(text)
     return [] if has_explicit_signatures else list(neighbours.variations(text, kinds))
 
 

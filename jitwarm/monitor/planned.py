@@ -144,7 +144,7 @@ class PlannedCompiles:
 
         return any(
             is_among(request, entry, text, self.finder, None, is_stored=is_stored)
-            and (other.owner is request.owner or _same(other, request, with_globals=entry.capture is not None))
+            and _same(other, request, with_globals=entry.capture is not None)
             for other, entry, text in varied
         )
 

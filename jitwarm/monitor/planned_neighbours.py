@@ -8,6 +8,7 @@ from jitwarm.manifest import varying
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import listing
 from jitwarm.manifest.resolve.find import Finder
+from jitwarm.signature.spell import describe_type
 
 
 def is_among(request: Request, entry: Entry, text: str, finder: Finder, thing: object, *, is_stored: bool) -> bool:
@@ -16,16 +17,22 @@ def is_among(request: Request, entry: Entry, text: str, finder: Finder, thing: o
     Only the build knows which arguments Numba let it change together. So stored code may change any number of them.
     """
 
-    def forms(signature: str) -> list[Request]:
+    def forms(signature: str) -> list[tuple[str, ...]]:
         with tolerate(Exception):  # such as a neighbour that the function's explicit signatures rule out
-            return [each for each in listing.requests(finder, entry, signature, thing) if each.label == request.label]
+            found = listing.requests(finder, entry, signature, thing)
+            return [_texts(each) for each in found if (each.label, len(each.args)) == (request.label, len(given))]
         return []
 
+    given = _texts(request)
     for variation in varying.variations(entry, text):
-        both = [each.args for signature in (text, variation.text(variation.changed)) for each in forms(signature)]
-        both = [args for args in both if len(args) == len(request.args)]
-        if both and all(any(args[n] == given for args in both) for n, given in enumerate(request.args)):
-            exact = (each.args for positions in variation.groups() for each in forms(variation.text(positions)))
-            if is_stored or request.args in exact:
+        both = [*forms(text), *forms(variation.text(variation.changed))]
+        if both and all(any(form[n] == each for form in both) for n, each in enumerate(given)):
+            exact = (form for positions in variation.groups() for form in forms(variation.text(positions)))
+            if is_stored or given in exact:
                 return True
     return False
+
+
+def _texts(request: Request) -> tuple[str, ...]:
+    """Not the types themselves: a capture's copy of a function or a class never equals the program's own."""
+    return tuple(map(describe_type, request.args))

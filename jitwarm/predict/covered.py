@@ -53,7 +53,7 @@ class Coverage:
                 yield self._covered(entry, each.signature, [], None)
 
     def _covered(self, entry: Entry, text: str, data: list[str], built: float | None) -> Covered:
-        meta = self._stored(entry.function, text)
+        meta = self._stored(entry.function, text.removeprefix("none"))  # as a captured gufunc declares
         seconds = meta.get("seconds", self._seconds.get((entry.function, text), built))
         held = meta.get("data", ()) if entry.made_at_run_time else ()  # another closure may have the same name
         return Covered(entry, text, seconds, meta.get("kind", ""), list(dict.fromkeys([*data, *held])))

@@ -54,9 +54,9 @@ class Variation(NamedTuple):
         return list(filter(None, dict.fromkeys([*((each,) for each in self.changed), arrays, tuple(self.changed)])))
 
     def text(self, positions: Collection[int]) -> str:
-        """The signature with the change at these positions. It declares no return type."""
+        """The signature with the change at these positions. Of a return type, only `none` is sure to hold."""
         args = [self.changed[n] if n in positions else each for n, each in enumerate(tree(self.signature).args)]
-        return _parenthesised(_speller(self.signature), args)
+        return "none" * returns_none(self.signature) + _parenthesised(_speller(self.signature), args)
 
 
 def variations(signature: str, kinds: Collection[str]) -> Iterator[Variation]:
@@ -64,6 +64,10 @@ def variations(signature: str, kinds: Collection[str]) -> Iterator[Variation]:
     for change in (each for each in _CHANGES if each.kind in kinds):
         if changed := {n: new for n, old in enumerate(args) if (new := _changed(old, change)) != old}:
             yield Variation(signature, change, changed)
+
+
+def returns_none(signature: str) -> bool:
+    return tree(signature).return_type in (TypeNode("name", ("none",)), TypeNode("name", ("void",)))
 
 
 def identity(signature: str) -> str:

@@ -63,6 +63,6 @@ def test_arrays_change_together_also_without_the_scalars():
 
 def test_the_shorthand_keeps_standing_for_two_layouts():
     assert texts("void(float64[:, :], omitted)", KINDS[:2]) == [
-        "(readonly float64[:, :], omitted)",
-        "(float64[::1, :], omitted)",
+        "none(readonly float64[:, :], omitted)",
+        "none(float64[::1, :], omitted)",
     ]

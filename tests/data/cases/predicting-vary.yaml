@@ -79,3 +79,49 @@ predict-names-data-in-a-key:
   - shell: jitwarm predict m.yaml
     says:
     - weights
+neighbours-of-a-captured-lazy-gufunc:
+  slow: true
+  files:
+    main.py: |
+      import sys, numba, numpy as np
+      def make(k):
+          @numba.guvectorize("(n)->(n)")
+          def g(x, out):
+              for i in range(len(x)): out[i] = x[i] * k
+          return g
+      x = np.ones(2, sys.argv[1]); out = np.empty_like(x)
+      make(2)(x, out); print(out)
+  steps:
+  - shell: jitwarm record --vary precision -o m.yaml main.py float64 >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && jitwarm predict --check m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py float32
+    prints: "[2. 2.]"
+neighbours-of-a-call-that-passes-a-captured-function:
+  slow: true
+  files:
+    k.py: |
+      from numba import njit
+      @njit
+      def apply(f, x): return f(x)
+    main.py: |
+      import sys, k, numpy as np
+      from numba import njit
+      def make(n):
+          @njit
+          def f(v): return v[0] * n
+          return f
+      print(k.apply(make(2), np.ones(2, sys.argv[1])))
+  steps:
+  - shell: jitwarm record --vary precision -o m.yaml main.py float64 >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && jitwarm predict --check m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py float32
+    prints: "2.0"
+neighbours-of-a-compile-that-is-meant-to-fail:
+  slow: true
+  files:
+    main.py: |
+      import sys, json, numba, numpy as np
+      @numba.njit
+      def fmt(x): return json.dumps(float(x[0]))
+      x = np.ones(2, sys.argv[1])
+      try: print(fmt(x))
+      except numba.TypingError: print(fmt.py_func(x))
+  steps:
+  - shell: jitwarm record --vary precision -o m.yaml main.py float64 >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && jitwarm predict --check m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py float32
+    prints: "1.0"
