@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 KINDS = "readonly", "layout", "precision", "integers"
+INTEGERS = "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"
 
 _PAIRS = ("float32", "float64"), ("complex64", "complex128"), ("int32", "int64"), ("uint32", "uint64")
 _OTHER_DTYPE = {
     "precision": {one: other for pair in _PAIRS for one, other in (pair, pair[::-1])},
-    "integers": {"float32": "int64", "float64": "int64", "int32": "float64", "int64": "float64"},
+    "integers": {"float32": "int64", "float64": "int64"} | dict.fromkeys(INTEGERS, "float64"),
 }
 
 

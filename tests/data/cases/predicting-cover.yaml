@@ -1,0 +1,30 @@
+# `cover` reaches the functions that a library generates for other inputs.
+cover-reaches-through-a-library:
+  slow: true
+  files:
+    lib.py: |
+      import functools
+      @functools.cache
+      def kernel(dtype):
+          kind = dtype.type
+          return njit(lambda a, low: (a[a > low] * kind(2)).sum())
+      def doubled(table, bounds):
+          total = kernel(table["v"].dtype)(table["v"], bounds[0])
+          table["v"] = None
+          return float(total)
+    train.py: |
+      import jitwarm, lib
+      table = {"v": np.ones(4)}
+      jitwarm.cover(lib.doubled, table, bounds=(0.0, 1.0))
+      print(table["v"].tolist())
+    main.py: |
+      import lib
+      a = np.ones(4)
+      print([lib.doubled({"v": v}, b) for v, b in [(a.astype("f4"), (0.0, 1.0)), (a[::2], (0.0, 1.0)), (a, (0, 1))]])
+  steps:
+  - shell: jitwarm record -o m.yaml train.py
+    prints: '[1.0, 1.0, 1.0, 1.0]'
+  - shell: rm -r "$JITWARM_STORE" && jitwarm warm m.yaml
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '[8.0, 4.0, 8.0]'
+    warm: true
