@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from jitwarm.core.errors import UnplannedCompileError as UnplannedCompileError
     from jitwarm.core.errors import UnsupportedNumbaError as UnsupportedNumbaError
     from jitwarm.core.errors import WarmError as WarmError
+    from jitwarm.covering.calling import cover as cover
+    from jitwarm.covering.results import CoverReport as CoverReport
     from jitwarm.monitor.scopes import allow as allow
     from jitwarm.monitor.scopes import strict as strict
     from jitwarm.monitor.statistics import stats as stats
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from jitwarm.runtime.session import warm as warm
 
 _HOMES = {
+    "CoverReport": "covering.results",
     "JitwarmError": "core.errors",
     "ManifestError": "core.errors",
     "Prediction": "resolver",
@@ -42,6 +45,7 @@ _HOMES = {
     "WarmError": "core.errors",
     "WarmReport": "build.results",
     "allow": "monitor.scopes",
+    "cover": "covering.calling",
     "disable": "runtime.session",
     "enable": "runtime.session",
     "explain": "resolver",
