@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,28 +53,49 @@ def array_piece(name: str, array: NDArray[Any]) -> Piece:
 
 
 def number_piece(name: str, number: Any) -> Piece:
-    """A number becomes one of Python's where there is one of the wanted dtype, since callers write those."""
-    own = PYTHON_NUMBERS.get(type(number)) or number.dtype.name
-    changes = {}
-    for form_name, form in FORMS.items():
-        if (dtype := form.dtypes.get(own)) and (other := _number_as(dtype, number)) is not None:
-            changes[form_name] = Change(dtype, functools.partial(copy.copy, other))
+    plain = number.item() if isinstance(number, np.number) else number
+    changes: dict[str, Change] = {}
+    for dtype, forms in _dtypes_for_number(PYTHON_NUMBERS.get(type(number)) or number.dtype.name).items():
+        if (other := _number_as(dtype, plain)) is not None:
+            changes |= dict.fromkeys(forms, Change(dtype, functools.partial(copy.copy, other)))
     return Piece(name, lambda: number, changes, is_number=True)
 
 
+@functools.cache
+def _dtypes_for_number(own: str) -> dict[str, list[str]]:
+    """Each with the forms that lead to it."""
+    found: dict[str, list[str]] = {}
+    for name, form in FORMS.items():
+        if form.applies_to_numbers and own in form.dtypes:
+            found.setdefault(form.dtypes[own], []).append(name)
+    return found
+
+
 def _number_as(dtype: str, number: Any) -> Any:
-    if isinstance(number, int) and not -(2**63) <= number < 2**63:
+    """None if it does not fit. It is one of Python's numbers where that has the dtype, since callers write those."""
+    lowest, highest = _range_of(dtype)
+    if isinstance(number, int) and number.bit_length() > 64:
         return None
-    value = np.asarray(number)
-    if not (np.isfinite(value) or np.dtype(dtype).kind in "fc") or not _fits(value, np.dtype(dtype)):
+    if "int" in dtype:
+        if not lowest <= number <= highest:
+            return None
+        number = round(number) or (number > 0) - (number < 0)  # as in `_whole_array`, only zero becomes zero
+    elif highest < abs(number) < math.inf:
         return None
-    value = (_whole(value) if np.dtype(dtype).kind == "i" and value.dtype.kind == "f" else value).astype(dtype)
-    return value.item() if dtype in PYTHON_NUMBERS.values() else value[()]
+    value = np.dtype(dtype).type(number)
+    return value.item() if dtype in PYTHON_NUMBERS.values() else value
+
+
+@functools.cache
+def _range_of(dtype: str) -> tuple[float, float]:
+    if "int" in dtype:
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
 
 
 def _type_in(form: Form, array: NDArray[Any]) -> ArrayType:
     dtype, layout, writable = type_of(array)
-    if (other := form.dtypes.get(dtype.name)) and _fits(np.asarray(array), np.dtype(other)):
+    if (other := form.dtypes.get(dtype.name)) and _fits(np.asarray(array), other):
         dtype = np.dtype(other)
     if form.layout and array.size > 1:
         is_a_line = array.size in array.shape  # which is in both orders at once
@@ -92,24 +114,18 @@ def _difference(own: ArrayType, wanted: ArrayType, dimensions: int) -> str:
     return " ".join(words)
 
 
-def _fits(values: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+def _fits(values: NDArray[Any], dtype: str) -> bool:
     """Numbers that wrapped around could send compiled code out of bounds, and no real call would have them."""
     finite = values[np.isfinite(values)]
-    if not finite.size:
-        return True
-    if dtype.kind in "iu":
-        return bool(np.iinfo(dtype).min <= int(finite.min()) and int(finite.max()) <= np.iinfo(dtype).max)
-    return float(np.abs(finite).max()) <= float(np.finfo(dtype).max)
-
-
-def _whole(values: NDArray[Any]) -> NDArray[Any]:
-    """Only zero becomes zero: a step or a tolerance of zero could make a loop endless."""
-    return np.asarray(np.copysign(np.maximum(np.rint(np.abs(values)), values != 0), values))
+    finite = np.abs(finite) if finite.dtype.kind == "c" else finite
+    lowest, highest = _range_of(dtype)
+    return bool(lowest <= finite.min(initial=0).item() and finite.max(initial=0).item() <= highest)
 
 
 def _whole_array(values: NDArray[Any]) -> NDArray[Any]:
-    """Fractions are spread over 1 to 10, as they would otherwise all be 1, and constant data takes short cuts."""
+    """Round, but only zero becomes zero: a step or a tolerance of zero could make a loop endless."""
     values = np.where(np.isfinite(values), values, 0)
     largest = np.abs(values).max(initial=0)
-    are_fractions = largest < 1.5 and bool((values != np.rint(values)).any())
-    return _whole(values / largest * 10 if are_fractions else values)
+    if largest < 1.5 and (values != np.rint(values)).any():
+        values = values / largest * 10  # or they would all be 1, and functions take short cuts for constant data
+    return np.asarray(np.copysign(np.maximum(np.rint(np.abs(values)), values != 0), values))

@@ -20,6 +20,7 @@ class Form(NamedTuple):
     dtypes: Mapping[str, str] = {}
     layout: Layout | None = None
     writable: bool | None = None
+    applies_to_numbers: bool = True
 
 
 def _converting(kind: str, *dtypes: str) -> Form:
@@ -44,4 +45,7 @@ FORMS = {
     "64-bit": _converting("precision", "float32", "complex64", "int32", "uint32"),
     "integers": _converting("integers", "float32", "float64"),
     "floats": _converting("integers", *kinds.INTEGERS),
+    # Two kinds at once, which is ordinary for a column from a file or a database, and is not for a single number.
+    "32-bit integers": Form(dict.fromkeys(("float32", "float64"), "int32"), applies_to_numbers=False),
+    "32-bit floats": Form(dict.fromkeys(kinds.INTEGERS, "float32"), applies_to_numbers=False),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from jitwarm.covering import arrays, objects
 from jitwarm.covering.forms import FORMS
 from jitwarm.covering.parts import Change, Piece
+
+LARGEST_DENSE = 10**6
+"""The most elements of a matrix that is also passed as a NumPy array."""
 
 # The formats that hold plain arrays, and the attributes with their indices. SciPy 1.13 gave COO `coords`.
 _INDICES = {"csr": ("indices", "indptr"), "csc": ("indices", "indptr"), "coo": ("coords", "row", "col")}
@@ -26,6 +30,8 @@ def sparse_piece(name: str, matrix: Any) -> Piece:
         for form, other in _FORMAT_OF_FORM.items()
         if other != matrix.format and (matrix.ndim == 2 or (matrix.ndim == 1 and other != "csc"))
     }
+    if math.prod(matrix.shape) <= LARGEST_DENSE:
+        changes["dense"] = Change("dense", lambda: copy().toarray())
     plain = copy if matrix.format in _INDICES else functools.partial(_in_format, copy, "coo")
     sample = plain()
 

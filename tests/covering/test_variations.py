@@ -38,7 +38,7 @@ GRID = np.arange(12.0).reshape(4, 3)
 def test_an_array_takes_each_form_with_the_same_values():
     calls = received(GRID)
     others = read_only(GRID), GRID.T, GRID[::2, ::2], read_only(GRID).T, read_only(GRID)[::2, ::2]
-    expected = [GRID, *others, *(GRID.astype(dtype) for dtype in ("f4", "i8"))]
+    expected = [GRID, *others, *(GRID.astype(dtype) for dtype in ("f4", "i8", "i4"))]
     assert sorted(map(typed, calls.values())) == sorted(map(typed, expected))
     assert all(np.array_equal(each, GRID) and not np.shares_memory(each, GRID) for each in calls.values())
 
@@ -197,6 +197,7 @@ def test_a_user_adds_variations_for_a_type():
         received(Image(GRID))
 
 
+@pytest.mark.slow
 def test_a_frame_varies_by_each_column_and_as_a_whole():
     pd = pytest.importorskip("pandas")
     sample = pd.DataFrame({"x": [1.0, 2, 3], "y": [4.0, 5, 6], "n": [1, 2, 3]}, index=[7, 7, 9])
@@ -223,6 +224,7 @@ def test_a_frame_varies_by_each_column_and_as_a_whole():
         pd.testing.assert_series_equal(each, series, check_dtype=False)
 
 
+@pytest.mark.slow
 def test_a_frame_gives_the_arrays_that_frames_from_other_sources_give():
     pd = pytest.importorskip("pandas")
 
@@ -236,6 +238,7 @@ def test_a_frame_gives_the_arrays_that_frames_from_other_sources_give():
     assert set(map(arrays_of, frames)) <= set(map(arrays_of, received(frames[0]).values()))
 
 
+@pytest.mark.slow
 def test_xarray_objects_vary_by_their_data_and_their_coordinates():
     xr = pytest.importorskip("xarray")
     field = xr.DataArray(GRID, dims=("y", "x"), coords={"x": ("x", [1.0, 2, 3], {"unit": "m"})}, attrs={"a": 1})
@@ -253,6 +256,7 @@ def test_a_sparse_matrix_varies_by_format_values_and_indices(kind):
     sparse = pytest.importorskip("scipy.sparse")
     sample = getattr(sparse, kind)(GRID)
     calls = received(sample)
+    assert typed(calls.pop("a: dense")) == typed(sample.toarray())
     assert all(np.array_equal(each.toarray(), GRID) and each is not sample for each in calls.values())
     assert {each.format for each in calls.values()} == {"csr", "csc", "coo", sample.format}
     assert type(calls["a: float32"]) is type(sample) and calls["a: float32"].dtype == "f4"
