@@ -1,6 +1,6 @@
 """The share of ordinary requests that a strict run serves, after a plain recording and after `jitwarm.cover`.
 
-    python benchmarks/coverage_share.py [--folder DIR] [--only plain|cover] [LIBRARY ...]
+    python benchmarks/coverage_share.py [--folder DIR] [--only plain|cover] [--workload] [LIBRARY ...]
 
 Each file in coverage_requests/ has the TRAINING calls and the REQUESTS of one library, which must be installed.
 This file is not named coverage.py, as Numba would then import it in the place of the package of that name.
@@ -54,15 +54,15 @@ def cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(bench: Bench, library: str, way: str, expected: dict[str, float]) -> None:
+def measure(bench: Bench, library: str, way: str, expected: dict[str, float], options: list[str]) -> None:
     """The strict run gets a store that only `warm` has filled."""
     bench.write("train.py", TRAIN.format(call=CALLS[way]))
-    manifest = f"{way}.yaml"
-    calls = bench.jitwarm("record", "--replace", "-o", manifest, "train.py", store="recording").output.split()
+    manifest, store = "manifest.yaml", way + "".join(options)
+    calls = bench.jitwarm("record", *options, "--replace", "-o", manifest, "train.py", store="recording").output.split()
     started = cpu_seconds()
-    bench.jitwarm("warm", manifest, "-j", 1, store=way)
+    bench.jitwarm("warm", manifest, "-j", 1, store=store)
     seconds = cpu_seconds() - started
-    strict = bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", "serve.py", store=way)
+    strict = bench.jitwarm("run", "--manifest", manifest, "--strict", "--no-compile", "serve.py", store=store)
     answers = json.loads(strict.output)
     refused = {name: answer for name, answer in answers.items() if isinstance(answer, str)}
     for name in answers.keys() - refused.keys():
@@ -89,6 +89,7 @@ def main() -> None:
     parser.add_argument("libraries", nargs="*", metavar="LIBRARY", help=f"of {', '.join(LIBRARIES)}; by default all")
     parser.add_argument("--folder", type=Path, help="keep the stores here; the times of a later run are then of loads")
     parser.add_argument("--only", choices=CALLS)
+    parser.add_argument("--workload", action="store_true", help="record the command, and not recipes")
     options = parser.parse_args()
     if unknown := set(options.libraries) - set(LIBRARIES):
         parser.error(f"there are no requests for {', '.join(sorted(unknown))}")
@@ -100,7 +101,7 @@ def main() -> None:
             bench.write("serve.py", SERVE)
             expected = plain_numbas_answers(bench)
             for way in [options.only] if options.only else CALLS:
-                measure(bench, library, way, expected)
+                measure(bench, library, way, expected, ["--workload"] * options.workload)
 
 
 if __name__ == "__main__":
