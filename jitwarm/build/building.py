@@ -290,7 +290,7 @@ class Build:
         cause = reply.error if isinstance(reply, Done) else reply.cause if isinstance(reply, Crashed) else ""
         if not cause and isinstance(step, RunWorkload) and self._config.mode == "compile":
             config, events = self._config, self._workload_events.get(step, [])
-            seen = (workloads.Seen(each.function, each.signature, each.listing, each.key) for each in events)
+            seen = (workloads.Seen(e.function, e.signature, e.listing, e.key, e.callees) for e in events)
             path = [*config.manifest.paths, *config.sys_path]
             workloads.remember(config.stores(), config.manifest.workloads[step.number], path, seen)
         return self.ledger.note_failure(self._listed[step], cause) if cause and step in self._listed else None

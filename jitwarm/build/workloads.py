@@ -24,6 +24,7 @@ class Seen(NamedTuple):
     signature: str
     listing: Sequence[str] | None  # the function and the signature as a manifest would list them, if one could
     key: str
+    callees: Sequence[Sequence[str]] = ()  # named likewise. In another order of calls, Python may ask for one first.
 
 
 def _topics(workload: Workload, search_path: list[str]) -> list[str]:

@@ -98,6 +98,11 @@ class Event:
         if self.caller.is_library:
             self.reasons[:] = [Reason(each, each.name, each.parameter) for each in self.reasons]
 
+    def callee_names(self) -> tuple[tuple[str, str], ...]:
+        """The function and the signature of each callee that it compiled or loaded, other than Numba's own."""
+        callees = (each for child in self.children for each in child.walk() if each.is_answered and not each.helper)
+        return tuple((each.function, each.signature) for each in callees)
+
     def all_assumed(self) -> list[str]:
         """With those of the children."""
         return list(dict.fromkeys(name for event in self.walk() for name in event.assumed))

@@ -82,7 +82,7 @@ class Listener(Subscriber):
             # A trial runs with ordinary imports, so an entry that was compiled with lazy ones would not serve it.
             stored = provenance.identity if provenance.entry and not lazy_imports.are_all_lazy() else None
             seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._call_tree(event))
-        self._spool.add(seen)
+        self._spool.add(seen if self._wants_recipes else seen._replace(callees=event.callee_names()))
 
     def _call_tree(self, event: Event) -> CallTree | None:
         try:

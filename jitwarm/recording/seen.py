@@ -58,3 +58,4 @@ class Seen(NamedTuple):
     paths: tuple[str, ...] = ()  # the folders that its modules were imported from
     capture_paths: tuple[str, ...] = ()  # those that only `captured` needs
     tree: CallTree | None = None
+    callees: tuple[tuple[str, str], ...] = ()  # for a workload: the function and the signature of each

@@ -45,7 +45,8 @@ def remember(workload: Workload, manifest: str, spool: Spool) -> None:
     """So that the store which this run has filled serves a strict program at once."""
     compiles = (each for each in spool.read() if isinstance(each, Seen))
     seen = [
-        workloads.Seen(each.function, each.signature, None, each.stored[0] if each.stored else "") for each in compiles
+        workloads.Seen(each.function, each.signature, None, each.stored[0] if each.stored else "", each.callees)
+        for each in compiles
     ]
     folder = render.relative(workload.folder, loader.folder_of(manifest))
     if path := settings.locate(None):

@@ -301,7 +301,9 @@ class WarmClient:
         is_due = stores.sources and not from_sources
         self.planned.ask_again = functools.partial(self.plan_workloads, from_sources=True) if is_due else None
         known = {named: recall(asked, named, path) for named in self.manifest.workloads}
-        self.planned.add_names((each.function, each.signature) for seen in known.values() for each in seen or ())
+        compiles = [each for seen in known.values() for each in seen or ()]
+        self.planned.add_names((each.function, each.signature) for each in compiles)
+        self.planned.add_names((function, signature) for each in compiles for function, signature in each.callees)
         return known
 
     def run_workloads(self, *, again: bool, fetch: bool = True, has_run: bool = False) -> list[Result]:

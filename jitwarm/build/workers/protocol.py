@@ -186,6 +186,7 @@ class WorkerEvent(NamedTuple):
     used_entries: list[Pair]  # those that the worker has loaded or written since its last event
     is_result: bool  # an import or a workload caused it, so the report lists it by itself
     listing: tuple[str, str] | None  # its function and signature as a manifest would list them, if one could
+    callees: tuple[tuple[str, str], ...]  # the function and the signature of each, if it `is_result`
 
 
 class SourceQuery(NamedTuple):

@@ -58,6 +58,7 @@ class Reporter(Subscriber):
                 used_entries=used,
                 is_result=is_result,
                 listing=_listing(request) if is_result and self.lists and not event.raises else None,
+                callees=event.callee_names() if is_result else (),
             )
         )
 

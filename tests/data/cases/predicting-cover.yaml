@@ -28,3 +28,24 @@ cover-reaches-through-a-library:
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: '[8.0, 4.0, 8.0]'
     warm: true
+a-workload-plans-a-callee-that-python-calls-first:
+  slow: true
+  files:
+    k.py: |
+      @njit
+      def inner(x): return x + 1
+      @njit
+      def outer(x): return inner(x) * 2
+    train.py: |
+      import k
+      k.outer(1), k.inner(1)
+    main.py: |
+      import k
+      print(k.inner(1))
+  steps:
+  - shell: jitwarm record --workload -o m.yaml train.py && jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '2'
+  - shell: rm -r "$JITWARM_STORE" && jitwarm warm m.yaml
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '2'
+    warm: true
