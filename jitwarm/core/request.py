@@ -40,7 +40,9 @@ class Reference:
     Plain Numba writes the address of a function or an array into code without keeping that alive, and so does this.
     """
 
-    WEAK_KINDS = frozenset({"identity", "overload", "callback", "array data", "function pointer", "wrapper address"})
+    WEAK_KINDS = frozenset(
+        {"identity", "passed on", "overload", "callback", "array data", "function pointer", "wrapper address"}
+    )
 
     def __init__(self, kind: str, subject: Any, args: Types = ()) -> None:
         self.kind, self.args = kind, args  # `linking.references.bind` has the kinds

@@ -104,7 +104,7 @@ def unique_number() -> int:
 
 def conflicts(bound: Reference, wanted: Reference) -> bool:
     """Whether two meanings of one name differ, as when a factory makes a class twice."""
-    if wanted.kind in ("overload", "threads", "unread") or bound.kind == "unread":
+    if wanted.kind in ("overload", "threads", "unread", "passed on") or bound.kind == "unread":
         return False
     if wanted.kind == "block":
         return bound.subject.function is not wanted.subject.function
@@ -136,6 +136,7 @@ def _thread_function(name: str) -> int:
 _ADDRESS_OF: dict[str, Callable[[Any], int]] = {
     "identity": id,
     "unread": id,  # an inner function, whose address nothing looks at
+    "passed on": id,  # likewise in this code, but other code may have the same name and look at it
     "threads": _thread_function,
     "box": lambda class_type: id(boxing._specialize_box(class_type.instance_type)),
     "callback": lambda cfunc: cfunc.address,

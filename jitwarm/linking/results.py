@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from numba.core import compiler, types
-from numba.core.dispatcher import LiftedLoop
+from numba.core.dispatcher import Dispatcher, LiftedLoop
 from numba.core.environment import lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import _reload_parfors
@@ -22,7 +22,7 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Packer, Reference, Request
 from jitwarm.fingerprint import live_reads, volatile
-from jitwarm.linking import environments, library, loops
+from jitwarm.linking import environments, library, loops, unread
 from jitwarm.linking.pickling import Live
 from jitwarm.linking.references import is_inner
 from jitwarm.numba_api import compat
@@ -52,7 +52,7 @@ def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, b
     symbols = library.Symbols(result.library)
     # Optimisation drops many a function that was only passed along.
     packer.references = {
-        name: _portable(reference, packer)
+        name: _portable(_by_its_use(result, name, reference), packer)
         for name, reference in packer.references.items()
         if reference.kind in _UNSEEN_KINDS or name in symbols.needed
     }
@@ -78,6 +78,16 @@ def parts_of(function: FunctionType, result: CompileResult, symbols: library.Sym
         bool(result.reload_init),
         _bare(result.target_context.get_generator_desc(returned)) if own_generator else None,
     )
+
+
+def _by_its_use(result: CompileResult, name: str, reference: Reference) -> Reference:
+    """Code that only passes a jitted function along can serve an identical one, as from a factory's second call."""
+    subject = reference.subject
+    if reference.kind not in ("identity", "passed on"):
+        return reference
+    is_jitted = isinstance(subject, Dispatcher) and not is_inner(subject)
+    is_ignored = is_jitted and unread.is_only_passed_on(result.library._final_module, name)
+    return Reference("passed on" if is_ignored else "identity", subject)
 
 
 def _portable(reference: Reference, packer: Packer) -> Reference:

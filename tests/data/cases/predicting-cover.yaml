@@ -49,3 +49,28 @@ a-workload-plans-a-callee-that-python-calls-first:
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: '2'
     warm: true
+a-factorys-second-function-loads-if-it-only-passes-a-function-on:
+  slow: true
+  files:
+    lib.py: |
+      import functools
+      @njit
+      def repeat(step, n):
+          if n < 2: return step(n)
+          return repeat(step, n - 1) + repeat(step, n - 2)
+      @functools.cache
+      def make(schema):
+          step = njit(lambda x: x + 1)
+          start = njit(lambda n: repeat(step, n))
+          return njit(lambda x: x * start(int(x))), njit(lambda: step), step
+    main.py: |
+      import lib
+      print(lib.make("a")[0](3), lib.make("b")[0](3.0))
+    same.py: |
+      import lib
+      print([give() is step for _, give, step in map(lib.make, "ab")])
+  steps:
+  - cycle: true
+    prints: 15 15.0
+  - {script: same.py, prints: '[True, True]'}
+  - {script: same.py, prints: '[True, True]', warm: true}
