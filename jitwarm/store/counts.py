@@ -31,12 +31,12 @@ class Counts(NamedTuple):
 
 def add(store: Folder, name: str, seconds_saved: float = 0.0) -> None:
     """A store that cannot be written to counts nothing."""
+    if not store.writable():
+        return
     today = int(time.time() // _DAY)
     path = os.path.join(store.counts, f"{today}.counts")
     with tolerate(OSError):
         if not os.path.exists(path):
-            if not store.writable():
-                return
             folder.make_folder(store.counts)
             with tolerate(FileExistsError):
                 os.close(folder.create(path))
