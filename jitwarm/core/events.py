@@ -65,6 +65,7 @@ class Event:
         self.saved = 0.0  # what a load would have cost as a compile
         self.miss = False
         self.unwarmed = False  # a manifest plans it, yet it was not in the store
+        self.is_twin = False  # an identical function with other objects had the first entry, so it has a further one
         self.unstored = ""  # why the store could not keep it
         self.assumed: list[str] = []  # the names whose state was taken on the author's word, and not read
         self.caller: Caller = parent.caller if parent else _caller(request)

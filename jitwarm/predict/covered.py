@@ -30,6 +30,7 @@ class Coverage:
         self._seconds = {(each.function, each.signature): each.seconds for each in self.timings.compiles.values()}
         self.unrun: list[Workload] = []  # of which the stores know nothing
         self.callees = {each.function for each in self.timings.compiles.values() if each.flags is not None}
+        self.planned_callees: set[str] = set()  # a workload plans its callees for calls from Python too
         self._followed: set[Pair] = set()
         self.signatures = [*self._listed(), *self._run_by_workloads()]
 
@@ -48,6 +49,7 @@ class Coverage:
             seen = workloads.recall(self._stores, workload, list(self._manifest.paths))
             self.unrun += [workload] * (seen is None)
             for each in seen or ():
+                self.planned_callees.update(function for function, _ in each.callees)
                 signatures, (file, line) = (Signature(each.signature),), (workload.file, workload.line)
                 entry = Entry(each.function, signatures, file=file, line=line, made_at_run_time=True)
                 yield self._covered(entry, each.signature, [], None)

@@ -109,6 +109,7 @@ def _held_data(covered: list[Covered]) -> list[HeldData]:
 def _uncovered(manifest: Manifest, project: Project, coverage: Coverage, file: str) -> Iterator[Uncovered]:
     entries = [each.entry for each in coverage.signatures]
     entries += [Entry(line.partition(" ")[0]) for lines in manifest.at_import.values() for line in lines]
+    entries += (Entry(name, made_at_run_time=True) for name in coverage.planned_callees)
     names = {(_plain(each.function), each.script and os.path.realpath(each.script)) for each in entries}
     reached = {jitted.scope for entry in entries if (jitted := _named_by(entry, project))}
     modules = [*(each.name for each in manifest.imports), *(name for each in entries for name in find.modules(each))]

@@ -78,6 +78,7 @@ class Listener(Subscriber):
             self._spool.add(Seen(*(seen or self._describe(event, request))[:2], wants_literals=True))
             return
         seen = (seen or self._describe(event, request))._replace(fails=bool(event.raises), unstored=event.unstored)
+        seen = seen._replace(twin=next((each.function for each in event.walk() if each.is_twin), ""))
         if provenance := event.provenance:
             # A trial runs with ordinary imports, so an entry that was compiled with lazy ones would not serve it.
             stored = provenance.identity if provenance.entry and not lazy_imports.are_all_lazy() else None

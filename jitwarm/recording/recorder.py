@@ -29,6 +29,11 @@ from jitwarm.recording.seen import Remark, Script, Seen
 from jitwarm.recording.spool import Spool
 from jitwarm.recording.trials import Choice
 
+_TWIN = (
+    "listed, but it may still compile; {} is made more than once, each time with objects of its own, "
+    "and a recipe builds the code for only one of them; use `record --workload`"
+)
+
 
 @dataclass
 class Recording:
@@ -212,7 +217,7 @@ def _coverage(recording: Recording, compiles: list[Seen], choices: list[Choice],
 def _with_last_resort(seen: Seen, choice: Choice) -> Choice:
     """What no entry can make again is listed by its name alone, if the store can hold it."""
     if not choice.problem:
-        return choice
+        return choice._replace(problem=_TWIN.format(seen.twin)) if seen.twin and choice.entry else choice
     if seen.unstored:
         return choice._replace(problem="listed, but it may still compile; " * bool(choice.entry) + choice.problem)
     way_out = "it is listed as made_at_run_time, which `jitwarm warm` builds only after `record --workload`"
@@ -234,7 +239,7 @@ def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recordin
         closures = repr([entry.closure for entry in seen.named if entry.closure])
         key = seen.function, seen.signature, seen.importing, seen.program, repr((seen.stored, seen.fails)), closures
         first = unique.get(key, seen)
-        unique[key] = first._replace(after=tuple(sorted({*seen.after, *first.after})))
+        unique[key] = first._replace(twin=first.twin or seen.twin, after=tuple(sorted({*seen.after, *first.after})))
     return [unique[key] for key in sorted(unique)]
 
 

@@ -45,6 +45,7 @@ class Seen(NamedTuple):
     signature: str  # or a digest, if it holds text from the environment
     fails: bool = False
     wants_literals: bool = False  # it is only the first half of a call, which goes on with a literal's signature
+    twin: str = ""  # it, or this callee, needed an entry of its own beside an identical function's
     unstored: str = ""  # why no store can keep it
     importing: str = ""  # the module that was being imported, if importing it might be enough to warm this
     program: str = ""  # the digest of its `fingerprints.Program`

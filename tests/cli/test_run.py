@@ -150,10 +150,10 @@ def test_importing_the_package_imports_nothing_else():
 
 
 def test_the_public_names():
-    functions = "allow disable enable explain record stats strict warm watch will_compile"
+    functions = "allow cover disable enable explain record stats strict warm watch will_compile"
     errors = (
         "JitwarmError ManifestError SignatureError StoreError UnplannedCompileError UnsupportedNumbaError WarmError"
     )
-    assert sorted(jitwarm.__all__) == sorted(f"{functions} {errors} Prediction WarmReport".split())
+    assert sorted(jitwarm.__all__) == sorted(f"{functions} {errors} CoverReport Prediction WarmReport".split())
     assert all(issubclass(getattr(jitwarm, name), jitwarm.JitwarmError) for name in errors.split())
     assert all(getattr(jitwarm, name).__doc__ for name in jitwarm.__all__)

@@ -806,3 +806,17 @@ random-table-is-not-told-to-add-what-is-listed:
   - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm -j1 m.yaml && jitwarm check --stored m.yaml && cat m.yaml && (jitwarm run --manifest m.yaml --strict --no-compile main.py 2>&1 | tail -8)
     says: ["1 function with data in its key", has to be an argument]
     never_says: [Add to m.yaml]
+twins-with-objects-of-their-own-need-a-workload:
+  files:
+    main.py: |
+      def make():
+          step = njit(lambda x: x + 1)
+          return njit(lambda: step), step
+      print([give() is step for give, step in (make(), make())])
+  steps:
+  - shell: jitwarm record --require-all -o recipes.yaml main.py
+    status: 1
+    says: [is made more than once, record --workload]
+  - shell: jitwarm record --workload -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm m.yaml
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '[True, True]'
