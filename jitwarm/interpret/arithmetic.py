@@ -52,3 +52,14 @@ def sum_in_order(array: Any) -> Any:
     """NumPy's own sum is pairwise."""
     zero = array[:0].sum()
     return zero + np.cumsum(array.ravel("F" if array.flags.f_contiguous else "C"))[-1] if array.size else zero
+
+
+def first_extreme(function: Run, array: Any) -> Any:
+    """Of 0.0 and -0.0, Numba's `min` and `max` keep the first."""
+    found, items = function(array), array.ravel("K")
+    return items[items == 0][0] if found == 0 else found
+
+
+def by_mask(function: Run, array: Any, mask: Any, *value: object) -> Any:
+    """Numba does not ask that a mask be as long as its array."""
+    return function(array, np.flatnonzero(mask), *value)

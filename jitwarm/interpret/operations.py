@@ -155,7 +155,8 @@ def _of_items(function: Any, args: Sequence[Any]) -> Operation | None:
     if not _are(value, (*SCALARS, types.Array)):
         return None
     casts = [whole.dtype if isinstance(each, SCALARS) else each for each in value]
-    return Operation(_signature(function, args).return_type, function, [whole, index, *casts] if value else ())
+    run = partial(arithmetic.by_mask, function) if is_fancy and index.dtype == types.boolean else function
+    return Operation(_signature(function, args).return_type, run, [whole, index, *casts] if value else ())
 
 
 def _of_numpy(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Operation | None:
@@ -163,6 +164,8 @@ def _of_numpy(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> O
     if function in _REDUCTIONS and not (isinstance(args[0], types.Array) and isinstance(args[0].dtype, _REAL)):
         return None
     result = numba.typeof(function(*map(_sample, args), **{name: _sample(each) for name, each in keywords.items()}))
+    if function.__name__ in ("min", "max", "amin", "amax"):
+        return Operation(result, partial(arithmetic.first_extreme, function))
     return Operation(result, arithmetic.sum_in_order if function.__name__ == "sum" else function)
 
 

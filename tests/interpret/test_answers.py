@@ -23,6 +23,7 @@ CALLS = """
     show(lambda x: (0 if x < 0 else 1.5, max(x, 0.5), min(True, 3), x and 2.5, math.floor(x / 2)), -1)
     show(lambda a: (a.sum(), np.sum(a.T), a[0, 0] * 0.1), np.full((300, 300), 0.1, np.float32)[:, ::2].copy())
     show(lambda a: (a.T * 2 + a.T, a[:, ::2].T - 1, a[1], a[:, 0], a.shape, a.ndim, a.size, TABLE, PAIR.b, PAIR[0]), m)
+    show(lambda a, mask: (a.min(), a.max(), a[mask]), np.array([0.0, -0.0, 0.0, -0.0]), flags)
     def loops(a, scale=None, start=0, *rest):
         total = start
         for i in prange(len(a)):
