@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jitwarm.core import redaction
+from jitwarm.core import origins, redaction
 from jitwarm.core.errors import JitwarmError
 from jitwarm.core.reasons import Reason
 
@@ -31,7 +31,8 @@ class Lack(NamedTuple):
 
 def short_cause(error: BaseException) -> str:
     """An error in a line or two. Numba's own text runs to pages."""
-    text = without_secrets(_COLOUR.sub("", str(error)).strip())
+    is_numbas = origins.claimed_module(type(error)).startswith("numba")
+    text = without_secrets(_COLOUR.sub("", str(error)).strip(), quotes_too=is_numbas)
     if isinstance(error, JitwarmError):
         return text
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
@@ -40,11 +41,11 @@ def short_cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {cause}{place}" if cause else type(error).__name__
 
 
-def without_secrets(message: str) -> str:
+def without_secrets(message: str, *, quotes_too: bool = False) -> str:
     """For the program's own words, which a build prints and keeps in the store."""
     from jitwarm.manifest.resolve.variables import Environment
 
-    return Environment().hidden_in(redaction.of_message(message))
+    return Environment().hidden_in(redaction.of_message(message, quotes_too=quotes_too))
 
 
 def lack_of(reasons: Iterable[Reason], unstorable: str) -> Lack:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from jitwarm.build.items import Choices, Item, is_neighbour
+from jitwarm.core.redaction import name_digest
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.disk import Store
 
@@ -39,7 +40,7 @@ def remember_duration(hints: Store, manifest: Manifest, item: Item, seconds: flo
 
 
 def _topic(manifest: Manifest, item: Item) -> str:
-    return f"seconds of {manifest.entries[item[0]].function}{item[1]}"
+    return f"seconds of {manifest.entries[item[0]].function}{name_digest(item[1])}"
 
 
 def in_conflict(choices: dict[Item, Choices]) -> list[Item]:

@@ -6,6 +6,7 @@ from jitwarm.core import faults, settings
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import StoreError
 from jitwarm.manifest.yaml.document import ParserEvent
+from jitwarm.store.codec import STAYS_HERE
 from jitwarm.store.disk import Store
 
 _FORMAT = 1  # of the events
@@ -27,7 +28,7 @@ class ParsedManifests:
         return next(iter(self._store.recall(_topic(text))), None) if self._store else None
 
     def remember(self, text: str, events: list[ParserEvent]) -> None:
-        if "://" not in text:  # a URL may hold a password, and a store may be shared
+        if "://" not in text and "command" not in text:  # these may hold a password, and a store may be shared
             self._new[_topic(text)] = events
 
     def save(self, store: Store | None) -> None:
@@ -38,4 +39,4 @@ class ParsedManifests:
 
 
 def _topic(text: str) -> str:
-    return f"parsed manifest {digest(_FORMAT, text)}"
+    return f"{STAYS_HERE}parsed manifest {digest(_FORMAT, text)}"

@@ -11,6 +11,7 @@ from jitwarm.core.digests import digest
 from jitwarm.core.faults import tolerate
 
 _QUOTED = r"""(?P<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_QUOTED_IN_A_SENTENCE = r"(?<!\w)(?<!class )(?P<quoted>'(?=\w)[^'\n]*')(?!\w)"
 # Numba itself prints these without quotes.
 _LITERAL = r"""(?<=Literal\[str\]\()(?:(?!['"]).*?)(?=\)(?:[\s,)\]>]|$))"""
 _FIELD = r"(?:(?<=Record\()|(?<=\],))(?:(?:(?!Record\().){1,200}?)(?=\[type=)|(?<=;title=)(?:[^\]'\"]+)"
@@ -22,9 +23,9 @@ def of_type(text: str) -> str:
     return _replaced(text, _is_source)
 
 
-def of_message(text: str) -> str:
-    """The same for the types that one of Numba's errors names. Other quotes in a sentence are left alone."""
-    return _replaced(text, _is_source, quoted=False)
+def of_message(text: str, *, quotes_too: bool = False) -> str:
+    """The same for the types that a message names. `quotes_too` is for Numba's errors, which quote fields and keys."""
+    return _replaced(text, _is_source, _QUOTED_IN_A_SENTENCE if quotes_too else "")
 
 
 def comparable(text: str) -> str:
@@ -39,7 +40,7 @@ def name_digest(text: str) -> str:
 
 def texts_in(text: str) -> list[str]:
     """The values of a type's literals, and the names of its fields."""
-    return list(map(_value, _pattern(True).finditer(text)))
+    return list(map(_value, _pattern(_QUOTED).finditer(text)))
 
 
 def _value(found: re.Match[str]) -> str:
@@ -49,7 +50,7 @@ def _value(found: re.Match[str]) -> str:
     return found[0]
 
 
-def _replaced(text: str, may_stay: Callable[[str], bool], *, quoted: bool = True) -> str:
+def _replaced(text: str, may_stay: Callable[[str], bool], quoted: str = _QUOTED) -> str:
     def replacement(found: re.Match[str]) -> str:
         if re.fullmatch(_DIGEST, part := _value(found)) or may_stay(part):
             return found[0]
@@ -59,8 +60,8 @@ def _replaced(text: str, may_stay: Callable[[str], bool], *, quoted: bool = True
     return _pattern(quoted).sub(replacement, text) if has_text else text
 
 
-def _pattern(quoted: bool) -> re.Pattern[str]:
-    return re.compile("|".join([*[_QUOTED] * quoted, _LITERAL, _FIELD]), re.DOTALL)
+def _pattern(quoted: str) -> re.Pattern[str]:
+    return re.compile("|".join(filter(None, (quoted, _LITERAL, _FIELD))), re.DOTALL)
 
 
 @functools.cache  # so the first answer stands, although the project may import more modules later

@@ -21,6 +21,9 @@ _SIGNATURE_SIZE = 32
 # What decoding raises for bytes that have the right checksum but the wrong structure.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
+STAYS_HERE = "local "
+"""A hint whose topic starts with this goes into no bundle and no remote."""
+
 
 class Hint(NamedTuple):
     """A few recent JSON values on one topic, newest first. No answer depends on a hint."""

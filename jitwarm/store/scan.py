@@ -35,7 +35,11 @@ def scan(folder: Folder, files: Iterable[File] | None = None, secret: bytes = b"
 def records(store: Store, pairs: Iterable[Pair] | None = None) -> Iterator[Record]:
     """The undamaged entries and hints: all of them, or `pairs`, what those need and the hints that mention them."""
     if pairs is None:
-        yield from (record for _, record in scan(store.folder) if not isinstance(record, Exception))
+        for _, record in scan(store.folder):
+            if isinstance(record, StoreEntry) or (
+                isinstance(record, Hint) and not record.topic.startswith(codec.STAYS_HERE)
+            ):
+                yield record
         return
     chosen = store.with_needs(pairs)
     keys = {key for key, _ in chosen}

@@ -85,6 +85,9 @@ LIBRARY = """
         def __init__(self, table): self.table = table
     @njit
     def rejected(x): return x + READ
+    @njit
+    def no_such_field(): return np.zeros(1, ONE_FIELD)[0][READ]
+    ONE_FIELD = np.dtype([("a", "f8")])
     def needs(text):
         @njit
         def f(x): return x + len(text)
@@ -115,6 +118,7 @@ MANIFEST = """
     functions:
       - {function: "lib:fields", signatures: ["(float64,)"]}
       - {function: "lib:rejected", signatures: ["(int64,)"]}
+      - {function: "lib:no_such_field", signatures: ["()"]}
     workloads:
       - command: app.py
 """
@@ -202,4 +206,5 @@ def test_the_search_finds_what_is_there(outputs):
     for place in ("store/entries", "remote/packs", "all.bundle"):
         assert any(place in each for each in holders(outputs[1], "computedQ"))
     assert {"log.jsonl", "report.html"} <= set(holders(outputs[0], "in the source"))
-    assert holders(outputs[0], "global CONFIG changed") and holders(outputs[0], "cannot log in with ${TOKEN}")
+    assert holders(outputs[0], "global CONFIG changed") and holders(outputs[0], "Field '#")
+    assert holders(outputs[0], "cannot log in with ${TOKEN}")

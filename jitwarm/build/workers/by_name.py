@@ -20,7 +20,7 @@ _WAY_OUT = "only running the program builds it, so list that with `jitwarm recor
 def look_for(function: str, signature: str, other_keys: frozenset[str]) -> ItemReply:
     topic = history_topic(function, signature)
     pairs = dict.fromkeys((key, variant) for store in stores.readable() for key, variant in store.recall(topic))
-    judged = {pair: _objection(*pair) for pair in pairs if pair[0] not in other_keys}
+    judged = {pair: _objection(*pair) for pair in pairs if pair[0] not in other_keys or _asks_for_literals(*pair)}
     if usable := [pair for pair, objection in judged.items() if not objection]:
         target = next(filter(None, (_entry(*pair) for pair in usable))).meta["target"]
         return ItemReply(target=target, used_entries=usable)
@@ -31,6 +31,11 @@ def look_for(function: str, signature: str, other_keys: frozenset[str]) -> ItemR
 def _entry(key: str, variant: str) -> StoreEntry | None:
     stores.fetch([key])
     return next(filter(None, (store.read(key, variant) for store in stores.readable())), None)
+
+
+def _asks_for_literals(key: str, variant: str) -> bool:
+    """Every call with a literal starts with this same entry, whether a recipe lists that call or a name does."""
+    return (entry := _entry(key, variant)) is not None and "literals" in entry.meta
 
 
 def _objection(key: str, variant: str) -> str:

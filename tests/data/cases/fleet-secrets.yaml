@@ -13,3 +13,23 @@ secret-not-shown-at-a-miss:
     never_says:
     - sk-OLD
     - sk-NEW
+a-manifests-text-stays-out-of-bundles:
+  files:
+    m.yaml: |
+      functions: [{function: "k:make.<locals>.f", closure: {word: fromafile}, signatures: ["()"]}]
+    k.py: |
+      def make(word):
+          def f(): return 1 if word is None else 2
+  steps:
+  - shell: jitwarm run --manifest m.yaml -c pass && grep -rl fromafile "$JITWARM_STORE" && jitwarm store export b && ! grep fromafile b
+a-literal-from-the-source-and-one-from-a-variable:
+  files:
+    k.py: |
+      @njit
+      def f(t): return len(numba.literally(t))
+    main.py: |
+      import k, os; print(k.f("abc"), k.f(os.environ["TOKEN"]))
+  steps:
+  - env: {TOKEN: sk-123456}
+    shell: jitwarm record -o m.yaml main.py && jitwarm check --stored m.yaml
+    never_says: [sk-123456]
