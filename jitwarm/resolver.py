@@ -59,7 +59,7 @@ class Prediction:
 
 
 def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
-    """Whether `f(*args, **kwargs)` would run the compiler on `f` now. Compiles, loads and runs nothing."""
+    """Whether `f(*args, **kwargs)` would run the compiler on `f` now. Neither compiles, loads nor calls it."""
     try:
         if (quick_tests[id(f)](*args, **kwargs) if kwargs else quick_tests[id(f)](*args)) and f.overloads:
             return False
@@ -69,7 +69,7 @@ def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
 
 
 def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
-    """What `f(*args, **kwargs)` would do now, and why. Compiles, loads and runs nothing."""
+    """What `f(*args, **kwargs)` would do now, and why. Neither compiles, loads nor calls it."""
     from jitwarm.signature.spell import describe
 
     verdict, function = _verdict(f, args, kwargs)
