@@ -108,38 +108,55 @@ def _held_data(covered: list[Covered]) -> list[HeldData]:
 
 def _uncovered(manifest: Manifest, project: Project, coverage: Coverage, file: str) -> Iterator[Uncovered]:
     entries = [each.entry for each in coverage.signatures]
-    entries += [Entry(line.partition(" ")[0]) for lines in manifest.at_import.values() for line in lines]
-    entries += (Entry(name, made_at_run_time=True) for name in coverage.planned_callees)
-    names = {(_plain(each.function), each.script and os.path.realpath(each.script)) for each in entries}
-    reached = {jitted.scope for entry in entries if (jitted := _named_by(entry, project))}
+    at_import = [line.partition(" ")[0] for lines in manifest.at_import.values() for line in lines]
+    entries += (Entry(name, made_at_run_time=True) for name in (*at_import, *coverage.planned_callees))
+    named = {entry: jitted for entry in entries if not entry.factory and (jitted := _named_by(entry, project))}
+    variables = {jitted.variable for entry, jitted in named.items() if _is_plain(entry)}
+    reached = {jitted.scope for jitted in named.values()}
+    made = {jitted.scope for entry in entries if entry.factory and (jitted := _named_by(entry, project))}
+    labels = {
+        (_dotted(each.function), each.script and os.path.realpath(each.script))
+        for each in entries
+        if each not in named or not _is_plain(each)
+    }
     modules = [*(each.name for each in manifest.imports), *(name for each in entries for name in find.modules(each))]
     imported = with_packages(modules) - manifest.scripts.keys()
 
-    def is_covered(scope: Scope, uses: Uses) -> bool:
+    def is_covered(scope: Scope, variable: str, uses: Uses) -> bool:
+        """Of several that are made from one definition, an entry that gives only its label may mean any."""
         own, qualnames = project.files[scope.file], [scope.qualname, f"{scope.qualname}.__init__"]
         spellings = [*((name, None) for name in (*own, "__main__")), ("__main__", scope.file)]
-        is_named = any((f"{module}.{each}", script) in names for module, script in spellings for each in qualnames)
+        has_label = any((f"{module}.{each}", script) in labels for module, script in spellings for each in qualnames)
+        is_named = variable in variables if variable else scope in reached
         compiles_at_import = uses.jitter.has_signatures and "<locals>" not in scope.qualname
-        return is_named or scope in reached or (compiles_at_import and not imported.isdisjoint(own))
+        return has_label or is_named or scope in made or (compiles_at_import and not imported.isdisjoint(own))
 
-    for scope, uses in project.functions.items():  # the source does not show where a function that is handed on goes
+    for (scope, _), uses in project.functions.items():  # the source does not show where a function is handed on to
         uses.by_jitted_code |= any(
             f"{each}:{scope.qualname}" in coverage.callees for each in (scope.module, "__main__")
         )
-    found = [pair for pair in project.functions.items() if pair[1].by_python and not is_covered(*pair)]
-    for scope, uses in sorted(found, key=lambda each: (-len(each[1].calls), -len(each[1].by_python))):
-        name, place = f"{scope.module}:{scope.qualname}", f"{shortened(scope.file)}:{getattr(scope.node, 'lineno', 1)}"
-        yield Uncovered(name, place, uses.by_python, _cure(scope, uses, coverage, file))
+    found = [(*key, uses) for key, uses in project.functions.items() if uses.by_python and not is_covered(*key, uses)]
+    with_variables = {scope for scope, variable, _ in found if variable}
+    for scope, variable, uses in sorted(found, key=lambda each: (-len(each[2].calls), -len(each[2].by_python))):
+        if variable or uses.calls or scope not in with_variables:  # or it is only the `return` of their factory
+            place = f"{shortened(scope.file)}:{getattr(scope.node, 'lineno', 1)}"
+            name = variable or f"{scope.module}:{scope.qualname}"
+            yield Uncovered(name, place, uses.by_python, _cure(scope, uses, coverage, file))
 
 
-def _plain(function: str) -> str:
+def _is_plain(entry: Entry) -> bool:
+    """Whether it means just what its name is bound to."""
+    return not (entry.capture or entry.made_at_run_time or entry.closure) and entry.options is None
+
+
+def _dotted(function: str) -> str:
     return re.sub(r"#\d+", "", function).replace(":", ".")
 
 
 def _named_by(entry: Entry, project: Project) -> Jitted | None:
     """An entry may have any name that leads to the function."""
     script = project.files.get(os.path.realpath(entry.script), ()) if entry.script else ()
-    value = project.evaluator.named(_plain(entry.function.replace("__main__", next(iter(script), "__main__"), 1)))
+    value = project.evaluator.named(_dotted(entry.function.replace("__main__", next(iter(script), "__main__"), 1)))
     value = project.evaluator.result_of(value) if entry.factory and isinstance(value, Scope) else value
     return value if isinstance(value, Jitted) else None
 
@@ -162,7 +179,7 @@ def _cure(scope: Scope, uses: Uses, coverage: Coverage, file: str) -> str:
 
 def _is_defined_by(entry: Entry, scope: Scope) -> bool:
     module = "__main__" if entry.script and os.path.realpath(entry.script) == scope.file else scope.module
-    return _plain(entry.function) == f"{module}.{scope.qualname}"
+    return _dotted(entry.function) == f"{module}.{scope.qualname}"
 
 
 # Neighbours

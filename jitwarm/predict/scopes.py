@@ -39,6 +39,14 @@ class Scope:
         arguments = self.node.args if isinstance(self.node, FUNCTIONS) else None
         return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs] if arguments else []
 
+    @property
+    def defaults(self) -> list[tuple[ast.arg, ast.expr]]:
+        if not isinstance(self.node, FUNCTIONS):
+            return []
+        given = self.node.args
+        values = [*given.defaults, *given.kw_defaults]
+        return [(each, value) for each, value in zip(self.parameters[::-1], values[::-1], strict=False) if value]
+
     def holder_of(self, name: str) -> Scope:
         """The scope that binds `name` for this one's code, or else the module's."""
         scope = self
@@ -119,6 +127,8 @@ def _define(node: ast.AST, outer: Scope) -> None:
     outer.bind(name, scope)
     for each in scope.parameters:
         scope.bindings[each.arg] = [Assigned(each.annotation, outer, is_annotation=True)] if each.annotation else []
+    for each, default in scope.defaults:
+        scope.bind(each.arg, Assigned(default, outer))
     scope.returned += [node.body] if isinstance(node, ast.Lambda) else []
     for child in body_of(node):
         _read(child, scope)

@@ -38,7 +38,7 @@ class Project:
 
     def __init__(self, files: dict[str, list[str]]) -> None:
         self.files = files
-        self.functions: dict[Scope, Uses] = {}
+        self.functions: dict[tuple[Scope, str], Uses] = {}  # by the `scope` and the `variable` of a `Jitted`
         self.unreadable: list[str] = []  # each file with the cause
         self.evaluator = Evaluator(self._module)
         self._by_module = {name: file for file, names in reversed(files.items()) for name in names}
@@ -61,7 +61,7 @@ class Project:
                     self.unreadable.append(f"{shortened(file)}: an expression is nested too deeply")
         compiled = {function.scope for function, *_ in self._found if not function.jitter.runs_python}
         for function, scope, how, place in self._found:
-            uses = self.functions.setdefault(function.scope, Uses(function.jitter))
+            uses = self.functions.setdefault((function.scope, function.variable), Uses(function.jitter))
             if how == "compiled" or (how != "object mode" and _is_within(scope, compiled)):
                 uses.by_jitted_code = True
             elif how != "defined" or function.jitter.has_signatures:
@@ -110,8 +110,9 @@ class Project:
             return
         is_read = isinstance(node, ast.Call | ast.Name | ast.Attribute) and not _is_written(node)
         if is_read and isinstance(value := self.evaluator.of(node, scope), Jitted):
-            is_getter = value.scope.parent and value.scope.parent.is_class and value.jitter.kind == "jitclass"
-            self._note(value, scope, node, context, "called" if is_getter else role)
+            self._note(value, scope, node, context, role)
+        if isinstance(method := self.evaluator.operator_in(node, scope), Jitted):
+            self._note(method, scope, node, context, "called")
         if isinstance(node, ast.With) and any("objmode" in ast.unparse(each.context_expr) for each in node.items):
             context = "object mode"
         for child in ast.iter_child_nodes(node):
@@ -121,8 +122,8 @@ class Project:
         match parent:
             case ast.Call(func) if child is func:
                 return "called"
-            case ast.Call(func) if isinstance(self.evaluator.of(func, scope), Jitted):
-                return "compiled"  # an argument of a jitted function
+            case ast.Call(func) if any(isinstance(self.evaluator.of(each, scope), Jitted) for each in (func, parent)):
+                return "compiled"  # an argument of a jitted function, or of a factory of those
             case ast.Subscript() if isinstance(self.evaluator.of(parent, scope), Jitted):
                 return "called"
             case ast.Attribute() | ast.Expr() | ast.arg() | ast.Assign([ast.Name()]) | ast.AnnAssign(ast.Name()):
@@ -135,6 +136,8 @@ class Project:
         decorators = (getattr(each, "func", each) for each in getattr(inner.node, "decorator_list", ()))
         names = (self.evaluator.of(each, scope) for each in decorators)
         extends = any(isinstance(name, str) and _EXTENDING.fullmatch(name) for name in names)
+        for _, default in inner.defaults:
+            self._visit(default, inner, context)
         self._visit_body(inner, is_compiled=extends or context == "compiled")
 
     def _note(self, function: Jitted, scope: Scope, node: ast.AST, context: str, role: str) -> None:

@@ -5,12 +5,22 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from jitwarm.predict.scopes import Assigned, Imported, Scope
 
 _JITTERS = re.compile(r"numba\w*\.(?:\w+\.)*(n?jit|cfunc|(?:gu)?vectorize|stencil|jitclass)")
+# The methods whose names differ from those of Python's syntax nodes.
+_OPERATORS = {
+    "Mult": "mul",
+    "MatMult": "matmul",
+    "Div": "truediv",
+    "USub": "neg",
+    "NotEq": "ne",
+    "LtE": "le",
+    "GtE": "ge",
+}
 _CALLING_METHODS = {"reduce", "accumulate", "reduceat", "outer", "at", "forall"}
 
 
@@ -26,6 +36,7 @@ class Jitter(NamedTuple):
 class Jitted:
     scope: Scope  # of the function, the jitclass or the method
     jitter: Jitter
+    variable: str = ""  # the global that a call has made it for, as in `fast = njit(slow)`; written as "module:fast"
 
 
 class Instance(NamedTuple):
@@ -60,6 +71,20 @@ class Evaluator:
             value = self._attribute(value, part)
         return value
 
+    def operator_in(self, node: ast.AST, scope: Scope) -> Value:
+        """The method of a jitclass that an expression such as `len(tree)` or `tree[0]` calls."""
+        match node:
+            case ast.Subscript(owner, _, context):
+                method = "setitem" if isinstance(context, ast.Store) else "getitem"
+            case ast.Call(ast.Name("len" | "abs" | "bool" | "int" | "float" | "hash" | "str" as method), [owner]):
+                pass
+            case ast.BinOp(owner, operator) | ast.UnaryOp(operator, owner) | ast.Compare(owner, [operator]):
+                method = _OPERATORS.get(type(operator).__name__, type(operator).__name__.lower())
+            case _:
+                return None
+        value = self.of(owner, scope)
+        return self._attribute(value, f"__{method}__") if isinstance(value, Instance) else None
+
     def defined_by(self, scope: Scope) -> Value:
         """What the name of a function or a class is bound to, after its decorators."""
 
@@ -69,13 +94,9 @@ class Evaluator:
                 if isinstance(jitter := self.of(decorator, scope.parent), Jitter):
                     return Jitted(scope, jitter)
             result = self.result_of(scope)
-            return (
-                result.jitter
-                if isinstance(result, JittedParameter)
-                else result
-                if isinstance(result, Jitter)
-                else scope
-            )
+            if isinstance(result, JittedParameter):
+                return result.jitter
+            return result if isinstance(result, Jitter) else scope
 
         return self._once(scope, decorated)
 
@@ -108,6 +129,8 @@ class Evaluator:
         def value(binding: Imported | Assigned | Scope) -> Value:
             if isinstance(binding, Assigned):
                 found = self.of(binding.value, binding.scope)
+                if isinstance(found, Jitted) and isinstance(binding.value, ast.Call) and scope.parent is None:
+                    return replace(found, variable=found.variable or f"{scope.module}:{name}")
                 return _instance(found) if binding.is_annotation else found
             return self.named(binding.name) if isinstance(binding, Imported) else self.defined_by(binding)
 
@@ -126,7 +149,9 @@ class Evaluator:
                 return self._bound(owner, name)
             case Instance(Jitted(cls, jitter)):
                 methods = (each for each in cls.bindings.get(name, ()) if isinstance(each, Scope))
-                return next((Jitted(each, jitter) for each in methods), None)
+                return next((Jitted(each, jitter) for each in methods if not _is_property(each)), None)
+            case Jitted(function) if name == "py_func":
+                return function
             case Jitted() if name in _CALLING_METHODS:
                 return owner
         return None
@@ -153,6 +178,12 @@ class Evaluator:
         forces_objects = any(each.arg == "forceobj" and ast.unparse(each.value) != "False" for each in call.keywords)
         has_signatures = callee.has_signatures or (is_given and callee.kind not in ("jitclass", "stencil"))
         return Jitter(callee.kind, has_signatures, callee.runs_python or forces_objects)
+
+
+def _is_property(method: Scope) -> bool:
+    """Numba compiles its getter along with the constructor."""
+    decorators = map(ast.unparse, getattr(method.node, "decorator_list", ()))
+    return any(each == "property" or each.endswith(".setter") for each in decorators)
 
 
 def _instance(value: Value) -> Value:

@@ -38,6 +38,9 @@ PROJECT = {
         def nobody_uses(x): return x
         def slow(x): return only_jitted_code_calls(x)
         quick = nb.jit(nopython=True)(slow)
+        threaded = njit(parallel=True)(quick.py_func)
+        def rolling(op): return njit(lambda x: op(x))
+        lowest = rolling(only_jitted_code_calls)
         @nb.vectorize
         def total(a, b): return a + b
         @cuda.jit
@@ -67,12 +70,16 @@ PROJECT = {
             def __init__(self): self.grow()
             def grow(self): pass
             def query(self): pass
+            def __len__(self): return 1
+            @property
+            def depth(self): return 1
         class Model:
             def __init__(self): self.tree = Tree()  # uses geo._kernels:Tree
             @staticmethod
             @njit
             def score(x): return x
             def run(self):
+                len(self.tree), self.tree.depth  # uses geo._kernels:Tree.__len__
                 self.tree.query()  # uses geo._kernels:Tree.query
                 return self.score(1)  # uses geo._kernels:Model.score
     """,
@@ -90,13 +97,17 @@ PROJECT = {
             area(x)
             geo.metres(x)  # uses geo._kernels:distance
             surface(x)  # uses geo._kernels:area
-            k.quick(x)  # uses geo._kernels:slow
+            k.quick(x)  # uses geo._kernels:quick
+            k.threaded(x)  # uses geo._kernels:threaded
+            k.lowest(x)  # uses geo._kernels:lowest
             k.total.reduce(x)  # uses geo._kernels:total
             k.fill[1, 32](x)  # uses geo._kernels:fill
             k.integrate(k.step, x)  # uses geo._kernels:integrate
             k.nobody_uses.py_func(x), k.listed(x)
             triple = k.make(3)
             return triple(x)  # uses geo._kernels:make.<locals>.scaled
+        def summarise(x, statistic=geo.area):  # uses geo._kernels:area
+            return statistic(x)  # uses geo._kernels:area
         ROUTES = {"area": geo.area}  # uses geo._kernels:area
     """,
     "tests/test_geo.py": "import geo; geo._kernels.nobody_uses(1)",
@@ -126,7 +137,8 @@ def test_every_use_from_python_and_no_other(geo):
     ("lines", "function"),
     [
         ("functions: [{function: geo.metres}]", "geo._kernels:distance"),
-        ("functions: [{function: 'geo._kernels:quick'}]", "geo._kernels:slow"),
+        ("functions: [{function: 'geo._kernels:quick'}]", "geo._kernels:quick"),
+        ("functions: [{function: 'geo._kernels:lowest'}]", "geo._kernels:lowest"),
         ("functions: [{factory: 'geo._kernels:make', args: [3]}]", "geo._kernels:make.<locals>.scaled"),
         ("functions: [{function: '__main__:area', script: geo/_kernels.py}]", "geo._kernels:area"),
         (
