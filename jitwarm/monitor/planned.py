@@ -98,7 +98,14 @@ class PlannedCompiles:
         for other, entry, text in [each for each in listed if each.request.owner is request.owner] or listed:
             if _same(other, request, with_globals=entry.capture is not None):
                 return entry, text
+        # A function that is an argument may be called by a variable that holds it, which its captured copy lacks.
+        for other, entry, text in self._all_listed(request.label) if "ref(" in request.signature else ():
+            if entry.capture and other.signature != request.signature and _is_same_call(other, request):
+                return entry, text
         return None
+
+    def _all_listed(self, function: str) -> list[Listed]:
+        return [each for (label, _), group in self._listed.copy().items() if label == function for each in group]
 
     def has_capture_of(self, request: Request) -> bool:
         """Whether a capture is listed for this name and signature, whatever values it holds."""
@@ -111,8 +118,7 @@ class PlannedCompiles:
         """How `request` differs from the nearest signature that is listed for a function of its name."""
         from jitwarm.signature import difference
 
-        groups = [group for (label, _), group in self._listed.copy().items() if label == request.label]
-        listed = [each.request.args for group in groups for each in group]
+        listed = [each.request.args for each in self._all_listed(request.label)]
         nearest = difference.nearest(request.args, listed)
         return [] if nearest is None else difference.differences(request.parameters, request.args, nearest)
 
@@ -137,8 +143,7 @@ class PlannedCompiles:
         return bool(self.ask_again and self.ask_again() and self.plans(request))
 
     def _plans_neighbour(self, request: Request, is_stored: bool) -> bool:
-        groups = [group for (label, _), group in self._listed.copy().items() if label == request.label]
-        if not (varied := [each for group in groups for each in group if each.entry.vary]):
+        if not (varied := [each for each in self._all_listed(request.label) if each.entry.vary]):
             return False
         from jitwarm.monitor.planned_neighbours import is_among
 
@@ -219,6 +224,12 @@ class PlannedCompiles:
 
         for request in list(self._callees_unknown.values()):
             self.add_callees(request, look_up(request))
+
+
+def _is_same_call(listed: Request, request: Request) -> bool:
+    from jitwarm.manifest.resolve.fingerprints import program_of
+
+    return program_of(listed).digest == program_of(request).digest
 
 
 def _same(listed: Request, request: Request, *, with_globals: bool) -> bool:

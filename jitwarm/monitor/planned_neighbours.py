@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numba.core import types
+
 from jitwarm.core.faults import tolerate
 from jitwarm.core.request import Request
 from jitwarm.manifest import varying
@@ -20,7 +22,8 @@ def is_among(request: Request, entry: Entry, text: str, finder: Finder, thing: o
     def forms(signature: str) -> list[tuple[str, ...]]:
         with tolerate(Exception):  # such as a neighbour that the function's explicit signatures rule out
             found = listing.requests(finder, entry, signature, thing)
-            return [_texts(each) for each in found if (each.label, len(each.args)) == (request.label, len(given))]
+            texts = (_texts(each) for each in found if each.label == request.label)
+            return [each for each in texts if len(each) == len(given)]
         return []
 
     given = _texts(request)
@@ -35,4 +38,7 @@ def is_among(request: Request, entry: Entry, text: str, finder: Finder, thing: o
 
 def _texts(request: Request) -> tuple[str, ...]:
     """Not the types themselves: a capture's copy of a function or a class never equals the program's own."""
-    return tuple(map(describe_type, request.args))
+    args = request.shown_args
+    if args and isinstance(args[-1], types.BaseAnonymousTuple):  # it may be *args, whose items are varied one by one
+        args = *args[:-1], *args[-1]
+    return tuple("a function" if isinstance(each, types.Dispatcher) else describe_type(each) for each in args)

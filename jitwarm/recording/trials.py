@@ -53,7 +53,7 @@ class _Trials(Part, Subscriber):
         self.by_import: dict[tuple[str, str], tuple[Request, Program]] = {}  # by module and program digest
         # A function with explicit signatures compiles as it is defined. After that it no longer looks as it did then.
         self.as_compiled: dict[tuple[object, ...], Program] = {}
-        self.tried: dict[Entry, tuple[Request | None, Program]] = {}
+        self.tried: dict[Entry, list[tuple[Request, Program]]] = {}
         self.captures: dict[str, dict[str | None, Entry]] = {}  # those known to load, by function and then by path
         self.stopped: Script | None = None  # a module that was about to do the program's work here
 
@@ -170,7 +170,7 @@ def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
     known = list(_known_captures(seen))
     for entry in [*seen.named, *known, *seen.captured] if names_first else [*known, *seen.named, *seen.captured]:
         try:
-            request, program = _try(finder, entry)
+            request, program = _try(finder, entry, seen.program)
             if request is None or not (cause := _difference(seen, request, program)):
                 return _chosen(entry, request, seen)
             same_key = same_key or (entry if program.digest == seen.program and entry not in known else None)
@@ -196,14 +196,20 @@ def _known_captures(seen: Seen) -> Iterator[Entry]:
             yield replace(entry, signatures=signatures, after=(), fails=False)
 
 
-def _try(finder: Finder, entry: Entry) -> tuple[Request | None, Program]:
-    """An entry for a finished NumPy ufunc has no request."""
+def _try(finder: Finder, entry: Entry, wanted: str) -> tuple[Request | None, Program]:
+    """Of the entry's requests, the one with the `wanted` digest or else the first. A finished NumPy ufunc has none."""
+
+    def program(request: Request) -> Program:
+        return _trials.as_compiled.get((request.owner, request.args)) or program_of(request)
+
     key = replace(entry, function=repr(entry.identity))  # entries that hold 1 and 1.0 compare equal
     if key not in _trials.tried:
-        request = next(iter(listing.requests(finder, entry, entry.signatures[0].text)), None)
-        program = request and (_trials.as_compiled.get((request.owner, request.args)) or program_of(request))
-        _trials.tried[key] = request, program or Program("", {})
-    return _trials.tried[key]
+        found = listing.requests(finder, entry, entry.signatures[0].text)
+        _trials.tried[key] = [
+            (each, program(each)) for each in found if each.label == found[0].label and not each.optional
+        ]
+    tried = _trials.tried[key]
+    return next((each for each in tried if each[1].digest == wanted), tried[0] if tried else (None, Program("", {})))
 
 
 def _chosen(entry: Entry, request: Request | None, seen: Seen) -> Choice:

@@ -125,3 +125,46 @@ neighbours-of-a-compile-that-is-meant-to-fail:
   steps:
   - shell: jitwarm record --vary precision -o m.yaml main.py float64 >&2 && rm -r "$JITWARM_STORE" && jitwarm warm -j 1 m.yaml >&2 && jitwarm predict --check m.yaml >&2 && jitwarm run --manifest m.yaml --strict --no-compile main.py float32
     prints: "1.0"
+neighbour-of-one-argument-of-a-jitclass-method:
+  slow: true
+  files:
+    k.py: |
+      from numba import float64
+      from numba.experimental import jitclass
+      @jitclass([("s", float64)])
+      class A:
+          def __init__(self): self.s = 1.0
+          def add(self, x, w): return x[0] * w
+    main.py: |
+      import sys, k
+      print(k.A().add(np.ones(2), 2 if sys.argv[1:] else 2.0))
+  steps:
+  - shell: jitwarm record --vary integers -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm m.yaml -j 1
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py b
+    prints: '2.0'
+    warm: true
+predict-names-a-factorys-second-product-and-not-its-callee:
+  slow: true
+  files:
+    k.py: |
+      def rolling(op):
+          @njit
+          def roll(x): return op(x[0], x[1])
+          return roll
+      @njit
+      def lo(a, b): return min(a, b)
+      @njit
+      def hi(a, b): return max(a, b)
+      rolling_min = rolling(lo)
+      rolling_max = rolling(hi)
+    main.py: |
+      import sys, k
+      print(k.rolling_max(np.ones(2)) if sys.argv[1:] else k.rolling_min(np.ones(2)))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py
+  - shell: jitwarm predict --check m.yaml
+    status: 1
+    says:
+    - main.py
+    never_says:
+    - k:hi

@@ -820,3 +820,38 @@ twins-with-objects-of-their-own-need-a-workload:
   - shell: jitwarm record --workload -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm m.yaml
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: '[True, True]'
+a-captured-function-that-a-script-variable-holds:
+  files:
+    main.py: |
+      @njit
+      def apply(f, x): return f(x)
+      def make(c):
+          @njit
+          def g(x): return x * c
+          return g
+      for c in (2.0, 3.0):
+          f = make(c)
+          print(apply(f, 2.0))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm m.yaml -j 1
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: "4.0\n6.0"
+    warm: true
+a-static-method-that-is-called-on-an-instance:
+  files:
+    k.py: |
+      from numba import float64
+      from numba.experimental import jitclass
+      @jitclass([("s", float64)])
+      class A:
+          def __init__(self): self.s = 1.0
+          @staticmethod
+          def sq(x): return x * x
+    main.py: |
+      import k
+      print(k.A().sq(2.0))
+  steps:
+  - shell: jitwarm record -o m.yaml main.py && rm -r "$JITWARM_STORE" && jitwarm warm m.yaml -j 1
+  - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
+    prints: '4.0'
+    warm: true
