@@ -30,7 +30,7 @@ from jitwarm.numba_api import compiler_state
 
 _LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_raw_", "numba_xgesv"  # as numba/_lapack.c names them
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
-_HASH_SECRET = "_numba_hashsecret_"  # as numba/cpython/hashing.py names them
+_HASH_SECRET = "numba_hashsecret"  # a part of the symbols that numba/cpython/hashing.py adds
 
 
 class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -162,7 +162,7 @@ def prepare(blobs: dict[str, bytes]) -> None:
 
 
 def _import_providers(needed: list[str]) -> None:
-    if any(name.startswith(_HASH_SECRET) for name in needed):
+    if any(_HASH_SECRET in name for name in needed):
         importlib.import_module("numba.cpython.hashing")
     if any(name.startswith(_LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports():
         raise Unloadable("it calls BLAS or LAPACK, and SciPy does not import")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.request import Request
+from jitwarm.numba_api import hooks
 from jitwarm.store import counts
 from jitwarm.store.chain import stores
 
 
 class Counting(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
-        if stores.main is None or not event.is_answered:
+        if stores.main is None or not (event.is_answered and hooks.store_is_on()):
             return
         if event.source == "store":
             counts.add(stores.main.folder, counts.HIT, max(event.saved - event.seconds, 0))

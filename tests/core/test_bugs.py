@@ -145,7 +145,7 @@ def test_behind_the_handler_for_an_item_of_a_warm_up(project):
 
 def test_in_the_thread_that_reads_a_source(project):
     pytest.importorskip("fsspec")
-    plant(project.write(FILES), "store/remote/files.py", "_open")
+    plant(project.write(FILES), "store/remote/client.py", "_read")
     project.env["JITWARM_SOURCES"] = (project.root / "source").as_uri()
     assert "[source-failed]" in check(project, "-c", "import jitwarm, lib; jitwarm.enable(); lib.f(1)")
 

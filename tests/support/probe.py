@@ -1,9 +1,12 @@
 """Counts Numba's compiler passes in this process, independently of jitwarm. Import it first."""
 
 import atexit
+import gc
 import os
 
 from numba.core import event
+
+gc.freeze()  # going through Numba's own objects again and again would take a tenth of each program's time
 
 
 class _Passes(event.Listener):
