@@ -159,3 +159,18 @@ def test_ignoring_and_a_file_that_cannot_be_parsed(geo):
     geo.write({"old.py": "import numba\nprint 1"}, prelude="")
     assert {name for name, _ in reported("geo._kernels")} == {"geo.eager:at_import"}
     assert findings_for(load("m.yaml"), []).doubts[0].startswith("cannot read old.py: Missing parentheses")
+
+
+def test_captures_with_one_label_are_counted(project, monkeypatch):
+    source = """
+        from numba import njit
+        steps = [njit(lambda x: x + i) for i in range(2)]
+        double = njit(lambda x: 2 * x)
+        double(1)
+    """
+    first = "functions:\n  - {function: 'k:<listcomp>.<lambda>', capture: a.capture}\n"
+    monkeypatch.chdir(project.write({"k.py": source, "m.yaml": first}, prelude="").folder)
+    assert reported() == {("k:<lambda>", "k.py:2"), ("k:double", "k.py:4")}
+    assert findings_for(load("m.yaml"), []).functions[0].cure.startswith("Entries cover only 1 of these 2")
+    project.write({"m.yaml": first + "  - {function: 'k:<lambda>', capture: b.capture}"})
+    assert reported() == set()
