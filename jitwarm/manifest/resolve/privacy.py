@@ -6,6 +6,7 @@ not come from the environment.
 
 from __future__ import annotations
 
+import collections
 import enum
 import functools
 import gc
@@ -31,7 +32,9 @@ from jitwarm.signature.spell import exact_text
 
 Text = str | bytes
 
-_BY_NAME = type, ModuleType, FunctionType, enum.Enum, np.dtype, np.ufunc, logging.Logger
+_FIELD_GETTER = type(vars(collections.namedtuple("Pair", "a b"))["a"])  # it holds only a docstring of Python's
+_CODE = type, ModuleType, FunctionType, classmethod, staticmethod, property, _FIELD_GETTER
+_BY_NAME = *_CODE, enum.Enum, np.dtype, np.ufunc, logging.Logger
 _PRINTABLE = re.compile(rb"[ -~]{6,4096}")  # an array of such bytes is text
 _FROM_THE_ENVIRONMENT = "holds text from the environment"
 _NOT_NEEDED = "holds text that is not in the source, and that its code does not use"

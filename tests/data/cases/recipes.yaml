@@ -855,3 +855,15 @@ a-static-method-that-is-called-on-an-instance:
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: '4.0'
     warm: true
+named-tuple-defined-in-a-function:
+  files:
+    main.py: |
+      from collections import namedtuple
+      @njit
+      def f(t): return t.a
+      def main():
+          L = namedtuple("L", ["a", "b"])
+          print(f(L(1, 2.)))
+      main()
+  steps:
+  - {cycle: true, prints: "1"}
