@@ -25,14 +25,14 @@ def for_command(command: Sequence[str]) -> Workload:
     start = 2 if command[0] == "-m" else 1
     named = command[:start] if command[0] in program.NO_FILE else [os.path.relpath(command[0]).replace(os.sep, "/")]
     environment = Environment()
-    arguments, variables = environment.named_in(list(map(_movable, command[start:])))
+    arguments, variables = environment.named_in(command[start:])
     for argument in arguments:
         if name := environment.url_with_password(argument.rpartition("=")[2]):
             raise JitwarmError(
                 f"an argument holds the password in ${name}, which would be written to the manifest; "
                 "put the password in a variable of its own as well, and the manifest will name that variable"
             )
-    words = *named, *arguments
+    words = *named, *map(_movable, arguments)
     return Workload(shlex.join(words), command=words, folder=os.getcwd(), variables=tuple(variables))
 
 
