@@ -2,6 +2,8 @@
 
 Most programs never import Numba. So the store is turned on only when a compiler, or jitwarm, is imported.
 This file lies outside the package so that it can tell when that is.
+
+PYTEST_DONT_REWRITE: pytest would warn that this file was imported before its plugins.
 """
 
 import os

@@ -39,7 +39,7 @@ def test_an_install_does_the_main_job(tmp_path, form):
     where = "import sys, numba; print(sys.modules['jitwarm'].__file__)"
     assert run(programs / "python", "-c", where, **options).startswith(str(site))
     assert (site / "jitwarm.start").read_text() == "_jitwarm_start:main\n"
+    assert (site / "jitwarm" / "py.typed").exists() and (site / "jitwarm" / "report" / "assets" / "page.html").exists()
     run(programs / "jitwarm", "on", **options)
     run(programs / "pip", "uninstall", "-y", "jitwarm", **options)
     assert subprocess.run([programs / "python", "-c", "import numba"], capture_output=True, **options).stderr == b""
-    assert (site / "jitwarm" / "py.typed").exists() and (site / "jitwarm" / "report" / "assets" / "page.html").exists()
