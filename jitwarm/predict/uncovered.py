@@ -58,6 +58,8 @@ class _Listed:
             elif jitted and not (entry.capture or entry.made_at_run_time or entry.closure or entry.options is not None):
                 self._named |= {(jitted.scope, jitted.variable), (jitted.scope, "")}
             else:
+                if jitted:  # as when it is only an argument that is captured
+                    self._named.add((jitted.scope, ""))
                 script = entry.script and os.path.realpath(entry.script)
                 self._by_label.setdefault((_dotted(entry.function), script), []).append(entry)
 
