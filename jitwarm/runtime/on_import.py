@@ -9,6 +9,7 @@ from collections.abc import Callable
 from jitwarm.build import key_lists
 from jitwarm.build.parsed_manifests import ParsedManifests
 from jitwarm.build.results import Result, WarmReport
+from jitwarm.core.compiling import open_requests
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.importing import ImportWatch, modules_being_imported
 from jitwarm.core.request import Request
@@ -63,6 +64,8 @@ def follow(
     session.listen(at_import := _CompiledAtImport())
 
     def warm_what_is_imported() -> None:
+        if open_requests():  # they would inherit this compile's flags, so leave them to a later import or their call
+            return
         unfinished = set(modules_being_imported())
         with lock:
             due = [n for n, needs in waiting.items() if all(m in sys.modules and m not in unfinished for m in needs)]

@@ -253,6 +253,7 @@ SENT = {
         def eager_ufunc(x): return x + 2
         @numba.guvectorize("(n)->()")
         def first(x, out): out[0] = x[0]
+        def call(ufunc, x): return ufunc(x)
         def through(gufunc, x):
             gufunc(np.full(2, x), out := np.zeros(()))
             return out
@@ -269,7 +270,9 @@ SENT = {
 
         CALLS = [
             (geo.area, 2.0), (in_script, 2.0), (kinds.make(3), 2.0), (kinds.over_eager, 2.0), (kinds.default, 2.0),
-            (kinds.apply, geo.edge, 2.0), (kinds.lazy_ufunc, 2.0), (kinds.eager_ufunc, 2.0),
+            (kinds.apply, geo.edge, 2.0),
+            # A plain function comes first, or Numba would import `kinds` under the flags of the ufunc's compile.
+            (kinds.call, kinds.lazy_ufunc, 2.0), (kinds.call, kinds.eager_ufunc, 2.0),
             (kinds.through, kinds.first, 2.0),
         ]
 

@@ -867,3 +867,29 @@ named-tuple-defined-in-a-function:
       main()
   steps:
   - {cycle: true, prints: "1"}
+
+module-imported-during-a-compile-is-not-warmed-with-its-flags:
+  files:
+    late.py: |
+      @njit
+      def ratio(x, y): return x / y
+    m.yaml: |
+      version: 1
+      functions:
+        - {function: "late:ratio", signatures: ["(float64, float64)"]}
+    main.py: |
+      from numba.extending import overload
+      def one(): pass
+      @overload(one)
+      def _():
+          import late
+          return lambda: 1
+      njit(error_model="numpy")(lambda: one())()
+      import late
+      try:
+          print(late.ratio(1.0, 0.0))
+      except ZeroDivisionError:
+          print("raised")
+  steps:
+  - shell: jitwarm warm -j 1 m.yaml
+  - {shell: "jitwarm run --manifest m.yaml --strict --no-compile --ignore '__main__:*' main.py", prints: raised}
