@@ -17,13 +17,18 @@ from jitwarm.signature.difference import DISTANCE
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 SOURCE = "\n".join(path.read_text() for path in sorted((ROOT / "jitwarm").rglob("*.py")))
 
 
 def blocks(page, *languages):
     found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     return [(language, text) for language, text in found if language in languages]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", ["tutorial.md", "why.md", "api.md", "interpret.md", "metrics.md"])
@@ -52,8 +57,10 @@ def test_the_examples_run_in_the_quickstart_folder(project, page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_manifests_load(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
     for _, text in blocks(page, "yaml"):
         if "functions" in (data := yaml.safe_load(text)):
             assert loader.load({key: value for key, value in data.items() if key not in ("include", "paths")}).entries

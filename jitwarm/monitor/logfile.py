@@ -1,4 +1,4 @@
-"""The JSON Lines log that `--log` and JITWARM_LOG ask for. docs/report.md gives the format."""
+"""The JSON Lines log that `--log` and JITWARM_LOG ask for. docs/formats.md gives the format."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ class Passes:
 
 @dataclass(slots=True, eq=False)
 class LoggedEvent:
-    """One event of a log. docs/report.md explains the fields."""
+    """One event of a log. docs/formats.md explains the fields."""
 
     function: str
     signature: str

@@ -1,6 +1,6 @@
 """Bundles: entries and hints in one file, to carry between stores.
 
-Users keep bundles, so every release must open every earlier version. docs/store-upkeep.md describes the format.
+Users keep bundles, so every release must open every earlier version. docs/formats.md describes the format.
 """
 
 from __future__ import annotations

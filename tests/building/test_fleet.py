@@ -140,7 +140,7 @@ def test_two_ranks_start_cold_and_share_one_pool(project):
         module.write(
             "print(MPI.COMM_WORLD.size, 'JITWARM_WORKER' in os.environ, file=open('imports', 'a'), flush=True)"
         )
-    howto.follow(project, "mpi.md", shell=ISOLATED_SHELL)
+    howto.follow(project, "clusters.md", "## MPI", shell=ISOLATED_SHELL)
     assert sorted(project.read("imports").splitlines()) == ["1 True", "2 False", "2 False"]
 
 

@@ -1,1 +1,1 @@
-"""A store behind an fsspec URL. docs/sources.md describes its files."""
+"""A store behind an fsspec URL. docs/formats.md describes its files."""
