@@ -7,7 +7,7 @@ PYTEST_DONT_REWRITE: pytest would warn where the environment has turned jitwarm 
 
 import sys
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # spares every start the import of `typing`
 if TYPE_CHECKING:
