@@ -32,8 +32,8 @@ from jitwarm.linking.references import is_inner
 from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.store.chain import stores
 
-# An entry whose code one function has taken gets a copy for each further function like it, up to this many.
 _STORE_OFF = "the store was off"
+# An entry whose code one function has taken gets a copy for each further function like it, up to this many.
 _MOST_COPIES = 16
 
 
