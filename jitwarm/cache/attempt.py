@@ -11,12 +11,12 @@ import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType, TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import errors
 from numba.core.compiler_lock import global_compiler_lock
 
-from jitwarm.cache import admission, helpers, loading, warning_log
+from jitwarm.cache import admission, helpers, loading
 from jitwarm.cache.plan import Lookup, Plan, PlannedLoad, Saved, look_up
 from jitwarm.core import compiling, events, faults, lazy_imports, origins, settings
 from jitwarm.core.compiling import OpenRequest, shared, taking_notes, thread
@@ -26,15 +26,14 @@ from jitwarm.core.errors import JitwarmError, Unloadable, Unstorable
 from jitwarm.core.events import Event
 from jitwarm.core.graph import Graph
 from jitwarm.core.notes import Provenance
-from jitwarm.core.protocols import Cache
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request
-from jitwarm.fingerprint import dependencies
-from jitwarm.fingerprint.import_mode import AllImportsLazy
-from jitwarm.linking import failures
 from jitwarm.numba_api import hooks
 from jitwarm.signature.spell import describe_type
 from jitwarm.store.chain import stores
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import Cache
 
 # Frames for jitwarm's own work at the deepest point of a compile.
 _STACK_ALLOWANCE = 100
@@ -83,13 +82,8 @@ class Attempt(OpenRequest):
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
             with self._exit:
-                if self._compiling and isinstance(error, errors.ForceLiteralArg):
-                    self._save(None, {"literals": sorted(error.requested_args)})
-                elif self._compiling and isinstance(error, Exception) and failures.is_verdict(error):
-                    self.event.raises = type(error).__name__
-                    may_pass_later = failures.may_be_a_warning(self.notes) or lazy_imports.are_all_lazy()
-                    if not self._is_part_of_a_compile and not may_pass_later:
-                        self._save(None, {"error": self.event.raises}, error)
+                if self._compiling and isinstance(error, Exception):
+                    self._save_failure(error)
         finally:
             self._tell_caller(error)
             self._announce(error)
@@ -141,6 +135,7 @@ class Attempt(OpenRequest):
         """In place of `fetch`, for a copy that only serves to be looked at. Nothing is refused, logged or stored."""
         self._begin()
         self._quiet = True
+        hooks.prepare_for_notes()
         self._exit.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")  # the load has given them
         self._exit.enter_context(taking_notes(self.notes if hooks.store_is_on() else None))
@@ -199,8 +194,7 @@ class Attempt(OpenRequest):
         except Exception as error:
             self.event.unstored = faults.contain(error, self.request.label)
             return
-        said = own.entry.blobs.get("callees' warnings")
-        with warning_log.as_given_by_caller(own.packer.loads(said) if said else []):
+        with loading.callees_warnings(plan):
             for callee, step in callees:
                 if step.request.existing() is None:
                     # Numba installs the callee in its own way, which opens an attempt that finds the result here.
@@ -233,7 +227,12 @@ class Attempt(OpenRequest):
         if self.event.parent is not None and not self.event.helper:
             self.event.reasons.insert(0, Reason(f"needed by {self.event.parent.function}", "callee"))
         self._compiling = True
+        hooks.prepare_for_notes()
         if self._served and hooks.store_is_on():
+            from jitwarm.cache import warning_log
+            from jitwarm.fingerprint import dependencies
+            from jitwarm.fingerprint.import_mode import AllImportsLazy
+
             self._exit.enter_context(taking_notes(self.notes))
             self._exit.enter_context(warning_log.listening())
             if lazy_imports.are_all_lazy():
@@ -264,6 +263,17 @@ class Attempt(OpenRequest):
         except Exception as fault:
             provenance.unstored = faults.contain(fault, self.request.label)
         self.event.unstored, self.event.assumed = provenance.unstored, sorted(self.notes.assumed)
+
+    def _save_failure(self, error: Exception) -> None:
+        from jitwarm.linking import failures
+
+        if isinstance(error, errors.ForceLiteralArg):
+            self._save(None, {"literals": sorted(error.requested_args)})
+        elif failures.is_verdict(error):
+            self.event.raises = type(error).__name__
+            may_pass_later = failures.may_be_a_warning(self.notes) or lazy_imports.are_all_lazy()
+            if not self._is_part_of_a_compile and not may_pass_later:
+                self._save(None, {"error": self.event.raises}, error)
 
     def _name_helper(self, provenance: Provenance, graph: Graph) -> None:
         if self._helper:

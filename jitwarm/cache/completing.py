@@ -14,13 +14,12 @@ from jitwarm.core import origins, settings
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node, UntrackedInput
-from jitwarm.core.notes import Dependency, Notes, Provenance, Use
+from jitwarm.core.notes import ByIdentity, Dependency, Notes, Provenance, Use
 from jitwarm.core.request import Request
 from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.answers import OverloadCall
 from jitwarm.fingerprint.bytecode import Chain
 from jitwarm.fingerprint.dependencies import (
-    ByIdentity,
     Globals,
     Lines,
     ModuleAttribute,

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from numba.np.ufunc.parallel import _launch_threads
 
-from jitwarm.cache import helpers, warning_log
+from jitwarm.cache import helpers
 from jitwarm.cache.plan import Plan, PlannedLoad, prefetched
 from jitwarm.core import notes
 from jitwarm.core.compiling import shared
 from jitwarm.core.notes import Notes, Provenance, RoutineFastmath
 from jitwarm.core.request import Request
-from jitwarm.linking import references
+from jitwarm.linking import bindings
 from jitwarm.numba_api import flags
 from jitwarm.signature.spell import describe_type
 from jitwarm.store.chain import stores
@@ -26,7 +27,7 @@ def link(plan: Plan) -> dict[Hashable, Any]:
         for name, reference in step.references.items():
             if reference.kind == "overload":
                 owner, args = reference.subject, reference.args
-                references.complete(name, results.get((id(owner), args)) or owner.overloads[args])
+                bindings.complete(name, results.get((id(owner), args)) or owner.overloads[args])
     return results
 
 
@@ -37,8 +38,19 @@ def _result(step: PlannedLoad) -> Any:
         _launch_threads()
     with flags.inheriting(step.request.flags):  # making a jitclass's box compiles its getters
         for name, reference in step.references.items():
-            references.bind(name, reference)
+            bindings.bind(name, reference)
     return step.request.load(step.entry.blobs, step.packer) if step.entry.has_code else None
+
+
+def callees_warnings(plan: Plan) -> AbstractContextManager[None]:
+    """For the block in which the callees are installed. Their warnings get the places that the caller gave them."""
+    *callees, own = plan.steps.values()
+    if not any("warnings" in step.entry.blobs for step in callees):
+        return nullcontext()
+    from jitwarm.cache import warning_log
+
+    said = own.entry.blobs.get("callees' warnings")
+    return warning_log.as_given_by_caller(own.packer.loads(said) if said else [])
 
 
 def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
@@ -47,6 +59,8 @@ def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
     taken.references.update(step.references)
     taken.dependencies.update(step.dependencies)
     if "warnings" in entry.blobs:
+        from jitwarm.cache import warning_log
+
         taken.warnings = warning_log.restored(step.packer.loads(entry.blobs["warnings"]))
         warning_log.reissue([] if step.held else taken.warnings)
     taken.helpers = helpers.loaded(entry.meta["helpers"], step.packer.graph.toolchain)

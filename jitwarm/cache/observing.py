@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import re
-import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -24,7 +23,7 @@ from jitwarm.core.notes import Notes, RoutineFastmath
 from jitwarm.core.patches import Original, Patches
 from jitwarm.fingerprint import answers, extensions
 from jitwarm.fingerprint.bytecode import reads
-from jitwarm.fingerprint.dependencies import Globals, ModuleAttribute, NumbaState, first_readings, note
+from jitwarm.fingerprint.dependencies import Globals, ModuleAttribute, NumbaState, note
 from jitwarm.fingerprint.keys import ADDRESS, Reader
 from jitwarm.linking.pickling import plain_pickle
 from jitwarm.numba_api import flags
@@ -36,12 +35,10 @@ def hook(patches: Patches) -> None:
     patches.wrap(types.BaseFunction, "get_call_type", _call_type)
     hook_questions(patches, TypingContext, BaseContext)
     patches.wrap(templates._OverloadFunctionTemplate, "_get_impl", answers.note)
-    patches.wrap(BaseContext, "insert_func_defn", _inserted)
     patches.wrap(TypingContext, "resolve_module_constants", _module_attribute)
     patches.wrap(sigutils, "_parse_signature_string", _type_by_name)
     patches.wrap(BaseContext, "compile_subroutine", _subroutine)
     patches.wrap(CPUCodeLibrary, "add_linking_library", _link)
-    patches.wrap(parallel, "_launch_threads", _threads)
     if "_toplevel_target_context" in vars(cpu_target):
         for key, result in cpu_target.target_context.cached_internal_func.items():
             if _depends_on_fastmath(result):
@@ -55,14 +52,6 @@ def hook_questions(patches: Patches, typing_context: type, target_context: type)
     patches.wrap(typing_context, "resolve_setattr", _attribute)
     patches.wrap(typing_context, "resolve_value_type", _value_type)
     patches.wrap(target_context, "get_function", _lowering)
-
-
-def _inserted(original: Original, context: Any, lowerings: Any) -> None:
-    """A program can put a lowering into the context past every registry."""
-    original(context, lowerings := list(lowerings))
-    caller = sys._getframe(2)  # past the patch
-    if lowerings and not origins.is_toolchain_module(caller.f_globals.get("__name__")):
-        extensions.index.unregistered.functions += lowerings
 
 
 def _module_attribute(original: Original, context: Any, module_type: Any, name: str) -> Any:
@@ -134,13 +123,6 @@ def _lowering(original: Original, self: Any, fn: Any, sig: Any, **kwargs: Any) -
     return original(self, fn, sig, **kwargs)
 
 
-def _threads(original: Original) -> None:
-    """Not every compile with `parallel=True` starts the thread pool, and a load must do just as the compile did."""
-    if (taken := thread.notes) is not None:
-        taken.threads = True
-    original()
-
-
 def _link(original: Original, self: Any, library: Any) -> Any:
     """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
     provenance = getattr(library, "jitwarm_provenance", None)
@@ -198,10 +180,10 @@ def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> Functi
     """If loaded code was the first to need it, plain Numba would have compiled it with the globals of that moment."""
     note(dependency := Globals.of(routine, routine=name))
     now = notes.dependencies[dependency]
-    if not name or first_readings.nodes.setdefault(dependency, now).digest == now.digest:
+    if not name or shared.first_readings.setdefault(dependency, now).digest == now.digest:
         return routine
     notes.unstorable = f"what {now.label} reads has changed since it was first needed; set that first"
-    namespace = routine.__globals__ | first_readings.routine_globals.get(name, {})
+    namespace = routine.__globals__ | shared.routine_globals.get(name, {})
     return FunctionType(routine.__code__, namespace, routine.__name__, routine.__defaults__, routine.__closure__)
 
 

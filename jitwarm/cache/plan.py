@@ -7,17 +7,15 @@ lists what its compile used, in order, and is right only if this process would e
 from __future__ import annotations
 
 import itertools
-import json
 import marshal
 import weakref
-import zlib
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from jitwarm.cache import helpers, vouching
 from jitwarm.core import faults, notes
 from jitwarm.core.compiling import shared
-from jitwarm.core.entry import Pair, StoreEntry, history_topic
+from jitwarm.core.entry import Pair, StoreEntry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.notes import Dependency, Notes, RoutineFastmath
@@ -25,10 +23,8 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Reference, Request, Types
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import keys
-from jitwarm.fingerprint.dependencies import first_readings
 from jitwarm.fingerprint.extension_match import with_extensions
-from jitwarm.fingerprint.ingredients import Ingredients, changes, ingredients, is_of_another_script
-from jitwarm.linking import references
+from jitwarm.linking import bindings
 from jitwarm.linking.pickling import EntryPacker, with_defaults
 from jitwarm.numba_api import compiler_state, hooks
 from jitwarm.store.chain import stores
@@ -110,7 +106,11 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
             except Miss as miss:
                 if stores.fetch([graph.digest]):  # a source may have a variant that the local store lacks
                     return look_up(request, reader, busy)
-                return Lookup(graph, reasons=() if request.is_numbas_own else tuple(plan.explain(request, miss)))
+                if request.is_numbas_own:
+                    return Lookup(graph)
+                from jitwarm.cache.history import changes_since_last_stored
+
+                return Lookup(graph, reasons=miss.reasons or changes_since_last_stored(request, plan.reader))
     except Unstorable as error:
         return Lookup(graph, unstorable=str(error))
     except Exception as error:
@@ -227,15 +227,15 @@ class Plan:
         for expected, stored in (*marshal.loads(entry.blobs["dependencies"]), (entry.meta["graph"], ())):
             graph = with_extensions(self.reader, graph, known, entry.meta["declined"])
             if graph.digest != expected:  # this round's places would mean other objects
-                raise Miss(*_changes(request, entry, graph.nodes) or [_OTHER_EXTENSIONS])
+                raise _changed(request, entry, graph.nodes)
             packer, nodes = EntryPacker(graph, request), []
             for pickled, digest in stored:
                 dependency = packer.loads(pickled)
                 nodes.append(node := found.setdefault(dependency, self.reader.reading(dependency)))
                 if node.digest != digest:
                     dependency.differs(self.reader, digest)
-                    raise Miss(*_changes(request, entry, [node]) or [_OTHER_EXTENSIONS])
-                if first_readings.nodes.get(dependency, node).digest != digest:
+                    raise _changed(request, entry, [node])
+                if shared.first_readings.get(dependency, node).digest != digest:
                     raise Miss(Reason(f"what {node.label} reads has changed since an earlier compile", "value-changed"))
             graph = graph.extended(nodes) if nodes else graph
         return graph, found
@@ -246,9 +246,9 @@ class Plan:
 
     def _conflicts(self, named: dict[str, Reference]) -> bool:
         """Whether a name in the code already stands for another object, in this process or in this plan."""
-        tables = [references.bindings.by_name, *(step.references for step in self.steps.values())] if named else []
+        tables = [bindings.bound.by_name, *(step.references for step in self.steps.values())] if named else []
         return any(
-            references.conflicts(table[name], named[name]) for table in tables for name in named.keys() & table.keys()
+            bindings.conflicts(table[name], named[name]) for table in tables for name in named.keys() & table.keys()
         )
 
     def _use(self, use: tuple[Any, ...]) -> Request | RoutineFastmath:
@@ -287,25 +287,6 @@ class Plan:
         except Miss as miss:
             absent = Reason(f"callee {request.label} is not in the store", "callee-missing")
             raise Miss(*miss.reasons or [absent]) from None
-
-    def explain(self, request: Request, miss: Miss) -> list[Reason]:
-        """Why the store's earlier entries for this signature do not serve."""
-        if miss.reasons:
-            return list(miss.reasons)
-        graph = self.reader.graph_of(request)
-        topic = history_topic(request.label, request.signature)
-        entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(topic)]
-        found, present = [], ingredients(graph.nodes) if entries else {}
-        for entry in filter(None, entries):
-            if is_of_another_script(_ingredients_of(entry), present):
-                continue
-            is_code = "dependencies" in entry.blobs
-            now = with_extensions(self.reader, graph, Notes.of_entry(entry), []) if is_code else graph
-            if reasons := _changes(request, entry, now.nodes):
-                found.append(reasons)
-        if not found and None in entries:
-            return [Reason("its entry in the store was damaged or evicted", "entry-lost")]
-        return min(found, key=len, default=[])
 
 
 def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[tuple[StoreEntry, Held | None]]:
@@ -351,13 +332,10 @@ def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Pr
     return adopt(request, result, identity)
 
 
-def _changes(request: Request, entry: StoreEntry, nodes: list[Node]) -> list[Reason]:
-    return changes(request.label, then, ingredients(nodes)) if (then := _ingredients_of(entry)) else []
+def _changed(request: Request, entry: StoreEntry, nodes: list[Node]) -> Miss:
+    from jitwarm.cache.history import changes_since
 
-
-def _ingredients_of(entry: StoreEntry) -> Ingredients:
-    found: Ingredients = json.loads(zlib.decompress(entry.blobs["ingredients"])) if "ingredients" in entry.blobs else {}
-    return found
+    return Miss(*changes_since(entry, request, nodes) or [_OTHER_EXTENSIONS])
 
 
 def _same_objects(then: Graph, now: Graph) -> bool:

@@ -35,13 +35,13 @@ class Recipe(NamedTuple):
 
 
 class Hooks:
-    """Patches to a compiler, in two layers. Each is in place only while something needs it."""
+    """Patches to a compiler. Each layer of them is in place only while something needs it."""
 
     def hook_events(self, patches: Patches) -> None:
         """Route compiles through an `Attempt`."""
 
     def hook_store(self, patches: Patches) -> None:
-        """Note what compiles depend on."""
+        """Prepare for loads, and note a compile's callees."""
 
 
 class Backend(Hooks, ABC):

@@ -10,7 +10,7 @@ from typing import Any
 
 from jitwarm.core.events import Event
 from jitwarm.core.graph import Graph, Node
-from jitwarm.core.notes import Notes, Provenance, RoutineFastmath, Use
+from jitwarm.core.notes import Dependency, Notes, Provenance, RoutineFastmath, Use
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 
@@ -47,6 +47,9 @@ class _Shared(Part):
     def __init__(self) -> None:
         # By internal routine: the `fastmath` that it has here, and the top-level function that gave it that.
         self.routine_fastmath: dict[str, tuple[tuple[str, ...], str]] = {}
+        # Numba keeps much of what it makes from a function, whatever becomes of the function's globals afterwards.
+        self.first_readings: dict[Dependency, Node] = {}
+        self.routine_globals: dict[str, dict[str, Any]] = {}  # of the routines that only loaded code has used so far
         # Set during a background warm-up. It waits for the worker that has a request, and says whether there was one.
         self.wait_for_worker: Callable[[Request], bool] | None = None
 

@@ -69,7 +69,6 @@ class Event:
         self.unstored = ""  # why the store could not keep it
         self.assumed: list[str] = []  # the names whose state was taken on the author's word, and not read
         self.caller: Caller = parent.caller if parent else _caller(request)
-        self.call_site = self.caller.site
         self.reasons: list[Reason] = []
         self.passes: list[tuple[str, float, float]] = []  # name, start and duration
         self.children: list[Event] = []
@@ -78,6 +77,10 @@ class Event:
         self.no_entry = ""  # for a miss with no such entry: why not
         self.advice = ""  # for a miss: what to do about it, as the end of a sentence
         self.details: dict[str, object] = {}  # for an integration's own marks
+
+    @property
+    def call_site(self) -> str:
+        return self.caller.site
 
     @property
     def compiled(self) -> bool:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from jitwarm.core.digests import digest
 
+SETTINGS = "settings"
+"""The label of the nodes that describe Python, Numba and LLVM, and no object of the program's."""
+
 
 class UntrackedInput(NamedTuple):
     """Something that could shape machine code, and that no load could check."""

@@ -6,6 +6,7 @@ import marshal
 import weakref
 import zlib
 from collections.abc import Hashable, Iterator
+from types import CodeType
 from typing import Any, NamedTuple
 
 from jitwarm.core.entry import Pair, StoreEntry
@@ -74,6 +75,27 @@ class Dependency:
 
     def loaded(self, node: Node) -> None:
         """The entry has been installed with this reading. Leave behind what Numba would remember of a compile."""
+
+
+class ByIdentity:
+    """An object of the program's in a dependency. Its own `__eq__` and `__hash__` must not run."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByIdentity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+class Namespace(ByIdentity):
+    """A function's globals."""
+
+    def __init__(self, names: dict[str, Any], code: CodeType | None = None) -> None:
+        super().__init__(names)
+        self.code = code  # that reads them. In a captured copy, each function has globals of its own
 
 
 class CompilerWarning(NamedTuple):

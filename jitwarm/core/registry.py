@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from jitwarm.core import lazy_imports
 from jitwarm.core.backend import Backend, Hooks
 from jitwarm.core.origins import label
+from jitwarm.core.patches import Patches
 from jitwarm.core.state import Part, process
 
 
@@ -21,12 +22,14 @@ class Package(NamedTuple):
 
     last_defined: str  # a name that is defined last in its module, and so shows that the import is complete
     modules: tuple[str, ...]  # of `jitwarm.targets`, each with a `BACKEND`
+    noting: tuple[str, ...] = ()  # of `jitwarm`, each with a `hook` that only a compile or a replay needs
 
 
 # Where two modules hook the same method, the later one's hook runs first.
 _CPU = ("jit", "jitclass", "ufunc", "cfunc", "stencil", "pipelines", "refusals")
+_NOTING = ("cache.observing", "linking.references", "linking.blocks", "replay.noting", "cache.warning_log")
 PACKAGES = {
-    "numba": Package("njit", tuple(f"cpu.{name}" for name in _CPU)),
+    "numba": Package("njit", tuple(f"cpu.{name}" for name in _CPU), _NOTING),
     "numba.cuda": Package("compile_ptx", ("gpu.cuda",)),
     "numba_cuda_mlir.cuda": Package("shared_array", ("gpu.mlir",)),
     "numba_dpex": Package("__version__", ("gpu.dpex",)),
@@ -57,6 +60,14 @@ def hooks_of(package: str) -> list[Hooks]:
     if lazy_imports.are_all_lazy():
         lazy_imports.exempt_jitwarm()
     return [importlib.import_module(f"jitwarm.targets.{name}").BACKEND for name in PACKAGES[package].modules]
+
+
+def installers(package: str, layer: str) -> list[Callable[[Patches], None]]:
+    """The functions that make the patches of one layer, in order."""
+    found = hooks_of(package)
+    if layer == "notes":
+        return [importlib.import_module(f"jitwarm.{name}").hook for name in PACKAGES[package].noting]
+    return [each.hook_events if layer == "events" else each.hook_store for each in found]
 
 
 def backends_of(package: str) -> list[Backend]:

@@ -45,7 +45,7 @@ class Reference:
     )
 
     def __init__(self, kind: str, subject: Any, args: Types = ()) -> None:
-        self.kind, self.args = kind, args  # `linking.references.bind` has the kinds
+        self.kind, self.args = kind, args  # `linking.bindings.bind` has the kinds
         weak = kind in self.WEAK_KINDS and type(subject).__weakrefoffset__
         self._subject: Callable[[], Any] = weakref.ref(subject) if weak else lambda: subject
 

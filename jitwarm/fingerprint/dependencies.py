@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,57 +22,23 @@ from numba.core import config, types
 from numba.core.typing.typeof import Purpose, typeof
 
 from jitwarm.core import faults, origins
-from jitwarm.core.compiling import thread
+from jitwarm.core.compiling import shared, thread
 from jitwarm.core.digests import digest
-from jitwarm.core.graph import Node
-from jitwarm.core.notes import Dependency
-from jitwarm.core.state import Part, process
+from jitwarm.core.graph import SETTINGS, Node
+from jitwarm.core.notes import ByIdentity, Dependency, Namespace
 from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import Chain, reads
 from jitwarm.fingerprint.extensions import Registration
-from jitwarm.fingerprint.ingredients import SETTINGS
 from jitwarm.fingerprint.keys import ADDRESS, Reader
 from jitwarm.fingerprint.walk import ABSENT, global_value
 from jitwarm.numba_api import compiler_state
 from jitwarm.signature.names import importable_name
 
 
-class _FirstReadings(Part):
-    """Numba keeps much of what it makes from a function, whatever becomes of the function's globals afterwards."""
-
-    def __init__(self) -> None:
-        self.nodes: dict[Dependency, Node] = {}
-        self.routine_globals: dict[str, dict[str, Any]] = {}  # of the routines that only loaded code has used so far
-
-
-first_readings = process.add(_FirstReadings())
-
-
 def note(dependency: Dependency) -> None:
     """Add it, with its present value, to the notes of the compile in progress."""
     if thread.notes is not None and dependency not in thread.notes.dependencies:
         thread.notes.dependencies[dependency] = Reader().reading(dependency)
-
-
-class ByIdentity:
-    """An object of the program's in a dependency. Its own `__eq__` and `__hash__` must not run."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ByIdentity) and other.value is self.value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-
-class Namespace(ByIdentity):
-    """A function's globals."""
-
-    def __init__(self, names: dict[str, Any], code: CodeType | None = None) -> None:
-        super().__init__(names)
-        self.code = code  # that reads them. In a captured copy, each function has globals of its own
 
 
 @dataclass(frozen=True)
@@ -97,11 +63,11 @@ class Globals(Dependency):
         reader.globals(node, self.namespace.value, self.chains, self.names)
 
     def loaded(self, node: Node) -> None:
-        first_readings.nodes.setdefault(self, node)
-        if self.routine and self.routine not in first_readings.routine_globals:
+        shared.first_readings.setdefault(self, node)
+        if self.routine and self.routine not in shared.routine_globals:
             names = {chain[0] for chain in self.chains}
             values = {name: _frozen(global_value(self.namespace.value, name), self.names) for name in names}
-            first_readings.routine_globals[self.routine] = values
+            shared.routine_globals[self.routine] = values
 
 
 def _frozen(value: Any, names: frozenset[str]) -> Any:

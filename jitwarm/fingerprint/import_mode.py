@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from jitwarm.core import lazy_imports
-from jitwarm.core.graph import Node
+from jitwarm.core.graph import SETTINGS, Node
 from jitwarm.core.notes import Dependency
-from jitwarm.fingerprint.ingredients import SETTINGS
 from jitwarm.fingerprint.keys import Reader
 
 

@@ -8,12 +8,11 @@ from collections.abc import Iterable
 
 from jitwarm.core import origins
 from jitwarm.core.digests import digest
-from jitwarm.core.graph import Node
+from jitwarm.core.graph import SETTINGS, Node
 from jitwarm.core.reasons import Reason
 
 Ingredients = dict[str, dict[str, str]]  # by function or class, then by fact
 
-SETTINGS = "settings"
 # These two are in no key. They tell a function from another program's function of the same name.
 _SCRIPT, _FOLDER = "its script", "its folder"
 _LONGEST_SHOWN = 60

@@ -7,7 +7,7 @@ import re
 import weakref
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import codegen, compiler, compiler_machinery, entrypoints, funcdesc, types
 from numba.core.extending import _Intrinsic
@@ -18,17 +18,18 @@ from numba.experimental.jitclass.base import JitClassType
 from jitwarm.core import addresses, origins, registry
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
-from jitwarm.core.graph import Graph, Node
+from jitwarm.core.graph import SETTINGS, Graph, Node
 from jitwarm.core.notes import Dependency
-from jitwarm.core.protocols import CompileResult, Dispatcher
 from jitwarm.core.request import Request
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import extensions, instances
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.extensions import Registration
-from jitwarm.fingerprint.ingredients import SETTINGS
 from jitwarm.fingerprint.walk import Walker
 from jitwarm.numba_api import replaced
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import CompileResult, Dispatcher
 
 ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 """Where the name of a type holds the `id` of an object."""

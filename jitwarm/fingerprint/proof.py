@@ -12,10 +12,11 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from jitwarm.core import origins
+from jitwarm.core.compiling import shared
 from jitwarm.core.graph import Graph, Node, UntrackedInput
 from jitwarm.core.notes import Dependency
 from jitwarm.fingerprint.bytecode import reads
-from jitwarm.fingerprint.dependencies import CachedCall, Globals, Import, ModuleAttribute, first_readings
+from jitwarm.fingerprint.dependencies import CachedCall, Globals, Import, ModuleAttribute
 from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.values import CachedFunction
@@ -110,7 +111,7 @@ class Proof:
 
     def _first_reading(self, dependency: Dependency) -> Node:
         node = self.dependencies[dependency] = self._reader.reading(dependency)
-        if (first := first_readings.nodes.setdefault(dependency, node)).digest != node.digest:
+        if (first := shared.first_readings.setdefault(dependency, node)).digest != node.digest:
             name = next((name for name in node.facts if node.facts[name] != first.facts.get(name)), "a value")
             self._refuse(node.label, f"{name}, which {node.label} reads, has changed since an earlier compile")
         return node

@@ -14,7 +14,7 @@ from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.patches import Original, Patches
 from jitwarm.core.request import Reference, Types
-from jitwarm.linking import library, references, results
+from jitwarm.linking import dumping, library, references, results
 
 
 class Block:
@@ -44,7 +44,7 @@ def _load_dispatcher(original: Original, utilities: Any, function_type: Any, arg
     symbols = library.Symbols(result.library)
     try:
         blobs = library.dump(result.library, symbols, for_callers=False)
-        block = Block(dispatcher.py_func, blobs, results.parts_of(dispatcher.py_func, result, symbols))
+        block = Block(dispatcher.py_func, blobs, dumping.parts_of(dispatcher.py_func, result, symbols))
     except Unstorable as error:
         thread.notes.unstorable = str(error)
         return original(utilities, function_type, argument_types)

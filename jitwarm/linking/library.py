@@ -6,7 +6,7 @@ import functools
 import importlib
 import marshal
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 from numba.core import config
@@ -23,10 +23,12 @@ from jitwarm.core.entry import compress
 from jitwarm.core.errors import Unloadable, Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Original, Patches
-from jitwarm.core.protocols import CodeLibrary
 from jitwarm.core.state import Part, process
-from jitwarm.linking import environments, references
+from jitwarm.linking import bindings, environments
 from jitwarm.numba_api import compiler_state
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import CodeLibrary
 
 _LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_raw_", "numba_xgesv"  # as numba/_lapack.c names them
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
@@ -79,7 +81,7 @@ class Symbols:
         for value in (*module.functions, *module.global_variables):
             if (name := value.name).startswith(("llvm.", ".const.")):  # most are, and each call into LLVM is slow
                 continue
-            if name.startswith("numba.dynamic.globals") and not name.startswith(references.PREFIX):
+            if name.startswith("numba.dynamic.globals") and not name.startswith(bindings.PREFIX):
                 self.holds_address = True
             elif value.is_declaration:
                 self.needed.append(name)
@@ -91,7 +93,7 @@ class Symbols:
 
 def _is_state(name: str, variable: Any) -> bool:
     """A variable that lasts from one call to the next, other than those that Numba and jitwarm fill as they link."""
-    filled = environments.PREFIX, references.PREFIX, references.RECURSION
+    filled = environments.PREFIX, bindings.PREFIX, bindings.RECURSION
     return not name.startswith(filled) and " constant " not in str(variable)
 
 
@@ -146,7 +148,7 @@ def load(blobs: dict[str, bytes]) -> Any:
     codegen._rtlinker._defined.update(defined)
     codegen._rtlinker.resolve(codegen._engine)
     library = StoredLibrary(codegen, name, blobs)
-    library._dynamic_globals = [symbol for symbol in (*defined, *needed) if symbol.startswith(references.PREFIX)]
+    library._dynamic_globals = [symbol for symbol in (*defined, *needed) if symbol.startswith(bindings.PREFIX)]
     return library
 
 
@@ -154,7 +156,7 @@ def prepare(blobs: dict[str, bytes]) -> None:
     """Import what `load` would for this code. It links nothing and starts no threads."""
     _, _, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     # Only a load binds the references, and only the thread pool has the symbols that parallel code lacks.
-    names = [name for name in needed if not name.startswith((references.PREFIX, references.RECURSION))]
+    names = [name for name in needed if not name.startswith((bindings.PREFIX, bindings.RECURSION))]
     with tolerate(Unloadable):  # the call will say so, unless the program has mended it by then
         _import_providers(names)
         if not threads:

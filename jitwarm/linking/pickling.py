@@ -24,14 +24,13 @@ from numba.core.types.abstract import _type_reconstructor
 from jitwarm.core import addresses, faults, origins, redaction, registry
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
+from jitwarm.core.notes import ByIdentity, Namespace
 from jitwarm.core.request import Reference, Request, Types
 from jitwarm.fingerprint.bytecode import nested_code, reads
-from jitwarm.fingerprint.dependencies import ByIdentity, Namespace
 from jitwarm.fingerprint.extensions import Registration, numbas_overload
 from jitwarm.fingerprint.keys import ADDRESS
 from jitwarm.fingerprint.values import CachedFunction
 from jitwarm.fingerprint.walk import cell_contents, global_value
-from jitwarm.linking.places import Late
 from jitwarm.signature.names import import_object, importable_name
 
 Reduction = tuple[Any, ...]
@@ -68,6 +67,8 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
         return super().reducer_override(thing)
 
     def _type(self, numba_type: Any) -> Reduction | None:
+        from jitwarm.linking.places import Late
+
         holds_address = ADDRESS.search(_STRING_LITERAL.sub("", numba_type.name))
         if not holds_address and not isinstance(numba_type, types.Tuple):
             return None

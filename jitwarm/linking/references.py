@@ -11,35 +11,32 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
-from numba.core import bytecode, callconv, codegen, generators, pythonapi, serialize, types
+from numba.core import bytecode, callconv, generators, pythonapi, serialize, types
 from numba.core.base import BaseContext
 from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.typing.typeof import typeof
 from numba.experimental.jitclass import boxing
-from numba.np.ufunc import parallel
 
 from jitwarm.core import addresses, notes, origins
 from jitwarm.core.compiling import nodes_in_sight, open_requests, thread
-from jitwarm.core.errors import Unloadable, Unstorable
+from jitwarm.core.errors import Unstorable
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.request import Reference, Request
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.dependencies import Importable, note
 from jitwarm.linking import pickling, places
+from jitwarm.linking.bindings import ADDRESS_OF, PREFIX, RECURSION, bind, bound, bound_object
 
-# Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
-PREFIX = "numba.dynamic.globals.jitwarm."
-RECURSION = codegen.RuntimeLinker.PREFIX
 _MARKER = PREFIX + "pickle"
 _THREAD_FUNCTIONS = (
     "get_num_threads",
@@ -52,11 +49,9 @@ _FARTHEST_OBJECT = 4  # steps from a variable
 _UID = re.compile(r"B\d+v(\d+)")
 
 
-class _Bindings(Part):
+class _Naming(Part):
     def __init__(self) -> None:
-        self.by_name: dict[str, Reference] = {}
         self.names: dict[tuple[str, int], str] = {}  # by a reference's kind and the id of its subject
-        self.cells: dict[str, ctypes.c_void_p] = {}  # through which recursive calls find their targets
         self.constant: object = None  # the value that is being lowered
         self.numbering_apart = False
 
@@ -65,7 +60,7 @@ class _Bindings(Part):
             _number_apart()
 
 
-bindings = process.add(_Bindings())
+naming = process.add(_Naming())
 
 
 def hook(patches: Patches) -> None:
@@ -87,86 +82,26 @@ def hook(patches: Patches) -> None:
 
 def _number_apart() -> None:
     """Symbols hold a counter that starts at 1 in every process. Start it at a random place, so no two share a name."""
-    bindings.numbering_apart = True
+    naming.numbering_apart = True
     bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(8), "big") | 1 << 63)
 
 
 def _stop_numbering_apart() -> None:
-    bindings.numbering_apart = False  # the counter runs on: going back could repeat a name
+    naming.numbering_apart = False  # the counter runs on: going back could repeat a name
 
 
 def unique_number() -> int:
     return int(next(bytecode.FunctionIdentity._unique_ids))
 
 
-# Binding
-
-
-def conflicts(bound: Reference, wanted: Reference) -> bool:
-    """Whether two meanings of one name differ, as when a factory makes a class twice."""
-    if wanted.kind in ("overload", "threads", "unread", "passed on") or bound.kind == "unread":
-        return False
-    if wanted.kind == "block":
-        return bound.subject.function is not wanted.subject.function
-    return bound.subject is not wanted.subject
-
-
-def bind(name: str, reference: Reference) -> None:
-    """Give a name its meaning, before the code that holds it is linked."""
-    if name in bindings.by_name:
-        return
-    if reference.kind == "overload":
-        engine = cpu_target.target_context.codegen()._engine
-        if not engine.is_symbol_defined(name):
-            bindings.cells[name] = ctypes.c_void_p()
-            llvm.add_symbol(name, ctypes.addressof(bindings.cells[name]))
-            engine._defined_symbols.add(name)
-    elif reference.kind != "object":  # only pickles hold those, and they call `bound_object`
-        if not (address := _ADDRESS_OF[reference.kind](reference.subject)):
-            raise Unloadable("a C function that it calls has a null address here")  # LLVM would end the process
-        llvm.add_symbol(name, address)
-    bindings.by_name[name] = reference
-
-
-def _thread_function(name: str) -> int:
-    parallel._launch_threads()
-    return int(llvm.address_of_symbol(name))
-
-
-_ADDRESS_OF: dict[str, Callable[[Any], int]] = {
-    "identity": id,
-    "unread": id,  # an inner function, whose address nothing looks at
-    "passed on": id,  # likewise in this code, but other code may have the same name and look at it
-    "threads": _thread_function,
-    "box": lambda class_type: id(boxing._specialize_box(class_type.instance_type)),
-    "callback": lambda cfunc: cfunc.address,
-    "array data": lambda array: array.ctypes.data,
-    "function pointer": lambda function: typeof(function).get_pointer(function),
-    "wrapper address": lambda wrapper: wrapper.__wrapper_address__(),
-    "address": lambda address: address.value,
-    "block": lambda block: id(block.entry_point()),
-}
-
-
-def complete(name: str, result: Any) -> None:
-    """Point a recursive call at its target, once that is loaded too."""
-    if name in bindings.cells and not bindings.cells[name].value:
-        bindings.cells[name].value = result.library.get_pointer_to_function(result.fndesc.mangled_name)
-
-
 def _name(reference: Reference) -> str:
     key = reference.kind, id(reference.subject)
-    if key not in bindings.names or bindings.by_name[bindings.names[key]].subject is not reference.subject:
-        bindings.names[key] = f"{PREFIX}{unique_number():x}"
-        bind(bindings.names[key], reference)
+    if key not in naming.names or bound.by_name[naming.names[key]].subject is not reference.subject:
+        naming.names[key] = f"{PREFIX}{unique_number():x}"
+        bind(naming.names[key], reference)
     assert thread.notes is not None
-    thread.notes.references[bindings.names[key]] = reference
-    return bindings.names[key]
-
-
-def bound_object(name: str) -> Any:
-    """Called by pickles in machine code."""
-    return bindings.by_name[name].subject
+    thread.notes.references[naming.names[key]] = reference
+    return naming.names[key]
 
 
 # Addresses
@@ -187,7 +122,7 @@ def _constant(original: Original, context: Any, builder: Any, numba_type: Any, v
         return original(context, builder, numba_type, value)
     if type(value) is int and isinstance(numba_type, types.Integer) and (address := addresses.of_code(value)):
         return builder.ptrtoint(symbol(builder, Reference("address", address)), context.get_value_type(numba_type))
-    with swapped(bindings, "constant", value):
+    with swapped(naming, "constant", value):
         return original(context, builder, numba_type, value)
 
 
@@ -212,9 +147,9 @@ def _reference_at(address: int, info: str) -> Reference | None:
     for name in _THREAD_FUNCTIONS:
         if llvm.address_of_symbol(name) == address:
             return Reference("threads", name)
-    if (constant := bindings.constant) is not None:
+    if (constant := naming.constant) is not None:
         kind = "identity" if id(constant) == address else _kind_of_address(constant)
-        if _ADDRESS_OF[kind](constant) == address:
+        if ADDRESS_OF[kind](constant) == address:
             return Reference(kind, constant)
     for subject in (node.subject for node in nodes_in_sight()):
         if issubclass(type(subject), CFunc | Dispatcher) and id(subject) == address:

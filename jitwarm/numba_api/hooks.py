@@ -17,10 +17,16 @@ from jitwarm.numba_api import compat, inventory, llvm_options
 from jitwarm.numba_api.inventory import Layer
 from jitwarm.store.chain import stores
 
+_NEEDED_FOR: dict[Layer, tuple[Layer, ...]] = {
+    "events": ("events",),
+    "store": ("events", "store"),
+    "notes": ("events", "store", "notes"),
+}
+
 
 class _Hooked(Part):
     def __init__(self) -> None:
-        self.users: dict[Layer, int] = {"events": 0, "store": 0}
+        self.users: dict[Layer, int] = {"events": 0, "store": 0, "notes": 0}
         self.installed: dict[tuple[Layer, str], Patches] = {}  # by layer and package
         self.unsupported: dict[tuple[Layer, str], str] = {}  # why a layer does not work for a package
         self.faulty: set[str] = set()  # the GPU packages in whose hooks a fault arose
@@ -49,12 +55,22 @@ def acquire(layer: Layer) -> None:
 def release(layer: Layer) -> None:
     with process.lock:
         hooked.users[layer] -= 1
+        if not hooked.users["store"]:
+            hooked.users["notes"] = 0
         unneeded = [name for name in reversed(hooked.installed) if not hooked.users[name[0]]]
         for name in unneeded:
             hooked.installed.pop(name).restore()
         if hooked.watch is not None and not any(hooked.users.values()):
             hooked.watch.stop()
             hooked.watch = None
+
+
+def prepare_for_notes() -> None:
+    """Call this before anything is compiled or replayed. The hooks that it adds stay as long as the store's."""
+    if hooked.users["store"] and ("notes", "numba") not in hooked.installed:
+        with process.lock:
+            hooked.users["notes"] = min(hooked.users["store"], 1)
+        _install()
 
 
 def once_the_store_works(action: Callable[[], None]) -> None:
@@ -83,6 +99,7 @@ def require_events() -> None:
 def store_works(package: str = "numba") -> bool:
     return (
         ("store", package) in hooked.installed
+        and ("notes", "numba") not in hooked.unsupported
         and package not in hooked.faulty
         and not (faults.seen.hook_fault or faults.seen.unhooked_calls)
     )
@@ -116,7 +133,7 @@ def _install() -> None:
         if "numba" not in sys.modules:
             importlib.import_module("numba")  # an attempt needs it, even for a compiler that does not
         for layer, users in hooked.users.items():
-            needed = {(each, owner) for each in ("events", layer) for owner in ("numba", package)}
+            needed = {(each, owner) for each in _NEEDED_FOR[layer] for owner in ("numba", package)}
             if users and (layer, package) not in hooked.installed and needed.isdisjoint(hooked.unsupported):
                 _install_layer(layer, package)
     while hooked.waiting and store_works():
@@ -135,11 +152,11 @@ def _install_layer(layer: Layer, package: str) -> None:
         with process.collector_paused():
             if package == "numba":
                 inventory.check(inventory.NUMBA, layer)
-            found = registry.hooks_of(package)
+            installers = registry.installers(package, layer)
         with process.lock:
             if hooked.users[layer] and (layer, package) not in hooked.installed:
-                for hooks in found:
-                    (hooks.hook_events if layer == "events" else hooks.hook_store)(patches)
+                for install in installers:
+                    install(patches)
                 hooked.installed[layer, package] = patches
     except Exception as error:
         patches.restore()

@@ -10,8 +10,11 @@ import sys
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-Layer = Literal["events", "store"]
-"""The hooks of "events" make compiles visible, for strict mode and logs. Those of "store" note what they depend on."""
+Layer = Literal["events", "store", "notes"]
+"""The hooks of "events" make compiles visible, for strict mode and logs. Those of "store" are needed to load.
+
+Those of "notes" write down what a compile depends on. They go in before the first compile, so a warm process has none.
+"""
 
 
 class Item(NamedTuple):
@@ -80,6 +83,16 @@ _STORE_PATCHES = (
     Item(_PARALLEL, "build_ufunc_wrapper build_gufunc_wrapper", "The same for the thread pool."),
     Item(_PARALLEL, "_launch_threads", "Note that a compile starts the thread pool, so that a load does too."),
     Item(_BOXING, "_specialize_box", "Keep a jitclass's getters out of the notes of whoever returns it first."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_get_module_for_linking", "Spare callers the environments they do not use."),
+    Item(f"{_CODEGEN}:JITCodeLibrary", "_optimize_final_module", "Give the others their usual linkage back."),
+    Item("numba.core.runtime.nrt:rtsys.__class__", "_init_guard", "Finish the set-up that a load leaves out."),
+    Item(_TARGET, "insert_func_defn", "See a lowering that goes past the registries."),
+    Item("numba.stencils.stencil:StencilFunc", "_stencil_wrapper", "Tell an inferred neighborhood from a given one."),
+    Item("numba.core.compiler:CompilerBase", "_compile_core", "Notice `pycc`, and note state that few compiles read."),
+    Item("numba.core.base:OverloadSelector", "find", "Register Numba's own lowerings, which a load leaves out."),
+)
+
+_NOTE_PATCHES = (
     Item("numba.core.types.functions:BaseFunction", "get_call_type", "Note the calls that were typed."),
     Item(_TYPING, "_resolve_builtin_function_type", "The same for operators."),
     Item(_TYPING, "find_matching_getattr_template resolve_setattr", "Note the attributes that were typed."),
@@ -87,8 +100,6 @@ _STORE_PATCHES = (
     Item(_TARGET, "get_function", "Note the lowerings that were looked up."),
     Item(_TARGET, "compile_subroutine", "Note the `fastmath` that an internal routine got from its first caller."),
     Item(f"{_CODEGEN}:CPUCodeLibrary", "add_linking_library", "Note callees that show only as they are linked."),
-    Item(f"{_CODEGEN}:JITCodeLibrary", "_get_module_for_linking", "Spare callers the environments they do not use."),
-    Item(f"{_CODEGEN}:JITCodeLibrary", "_optimize_final_module", "Give the others their usual linkage back."),
     Item(_TARGET, "add_dynamic_addr", "Write a name into the code in place of an address."),
     Item(_TARGET, "call_unresolved", "Note the target of a recursive call."),
     Item(_PYTHON_API, "serialize_object serialize_uncached", "Write a name in place of a pickled class or function."),
@@ -96,7 +107,6 @@ _STORE_PATCHES = (
     Item("numba.core.callconv:CPUCallConv", "build_excinfo_struct", "Keep the place of a `raise` right after a move."),
     Item("numba.core.generators:GeneratorDescriptor", "from_generator_fndesc", "Make a generator's symbols unique."),
     Item("numba.core.generators:LowerYield", "__init__", "Save a generator's variables in a fixed order."),
-    Item("numba.core.runtime.nrt:rtsys.__class__", "_init_guard", "Finish the set-up that a load leaves out."),
     Item(_TYPING, "resolve_module_constants", "Note the attributes of modules that type inference reads."),
     Item("numba.core.sigutils", "_parse_signature_string", "Note the types that `objmode` names in a string."),
     Item(f"{_TEMPLATES}:_OverloadFunctionTemplate", "_get_impl", "Note what an `@overload` answers."),
@@ -113,13 +123,11 @@ _STORE_PATCHES = (
     Item("numba.core.callconv:CPUCallConv", "_get_try_state", "The same."),
     Item("numba.core.pythonapi:EnvironmentManager", "add_const", "Note the constants that it adds."),
     Item(f"{_CODEGEN}:CPUCodeLibrary", "add_llvm_module", "Note the IR that it adds as a module."),
-    Item(_TARGET, "insert_func_defn", "See a lowering that goes past the registries."),
-    Item("numba.stencils.stencil:StencilFunc", "_stencil_wrapper", "Tell an inferred neighborhood from a given one."),
-    Item("numba.core.compiler:CompilerBase", "_compile_core", "Notice `pycc`, and note state that few compiles read."),
     Item(_TARGET, "get_constant_generic make_constant_array", "Know whose address is being written into the code."),
     Item("numba.core.types", "maybe_literal", "Keep a function's address from being folded into the code."),
     Item("numba.core.pythonapi:ObjModeUtils", "load_dispatcher", "Call an `objmode` block by a name."),
-    Item("numba.core.base:OverloadSelector", "find", "Note an extension's lowering, and load Numba's own late."),
+    Item("numba.core.base:OverloadSelector", "find", "Note an extension's lowering."),
+    Item(_DISPATCHER, "get_compile_result", "Notice an inner function that becomes a first-class value."),
 )
 
 # These are made only while `on_miss` is "interpret".
@@ -223,5 +231,7 @@ _MODULES = {
 # fmt: on
 
 NUMBA = Inventory(
-    {"events": _EVENT_PATCHES, "store": _STORE_PATCHES}, {"events": _EVENT_NAMES, "store": _STORE_NAMES}, _MODULES
+    {"events": _EVENT_PATCHES, "store": _STORE_PATCHES, "notes": _NOTE_PATCHES},
+    {"events": _EVENT_NAMES, "store": _STORE_NAMES},
+    _MODULES,
 )

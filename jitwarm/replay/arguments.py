@@ -12,7 +12,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import templates
 
 from jitwarm.core import origins
-from jitwarm.fingerprint.dependencies import ByIdentity
+from jitwarm.core.notes import ByIdentity
 from jitwarm.replay import runs
 from jitwarm.replay.transcript import Form, Transcript
 

@@ -35,7 +35,8 @@ from jitwarm.core.notes import Notes, Use
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.fingerprint import instances, live_reads
 from jitwarm.fingerprint.keys import Reader
-from jitwarm.linking import environments, references
+from jitwarm.linking import bindings, environments
+from jitwarm.numba_api import hooks
 from jitwarm.replay.transcript import Transcript
 
 memos_of_replies: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -53,6 +54,7 @@ class _NoLowering(JitwarmError, NotImplementedError):
 class Run:
     def __init__(self, replies: Sequence[Any] | None = None) -> None:
         """With `replies` it is a replay."""
+        hooks.prepare_for_notes()
         self.notes = Notes()
         self.notes.extension_run = self
         self.is_replay, self.replies = replies is not None, list(replies or ())
@@ -156,7 +158,7 @@ class Run:
 
     def _meaning(self, node: Node, questions: list[Any], symbol: str) -> str | None:
         """A callee's symbol counts as its key, and an address as the object that is there."""
-        if reference := references.bindings.by_name.get(symbol):
+        if reference := bindings.bound.by_name.get(symbol):
             node.opaque.append(subject := reference.subject)
             return subject if type(subject) is str else node.refer(subject, False, reference.kind)
         for use in self.notes.uses.values() if "_ZN" in symbol else ():

@@ -18,7 +18,7 @@ from jitwarm.core.errors import StoreError
 from jitwarm.core.faults import tolerate
 from jitwarm.core.reasons import printable
 from jitwarm.core.state import Part, process
-from jitwarm.store import codec, locks, usage
+from jitwarm.store import codec
 from jitwarm.store.codec import DamageError, Hint
 from jitwarm.store.folder import Folder
 from jitwarm.store.trust import UntrustedError
@@ -110,6 +110,8 @@ class Store:
     def lock(self, key: str) -> AbstractContextManager[bool]:
         """Keep other processes from compiling `key`. Yields True if another held it, and so may have stored it."""
         if self.writable:
+            from jitwarm.store import locks
+
             return locks.hold(self.folder.lock, key, self._lock_timeout)
         return nullcontext(False)
 
@@ -177,6 +179,8 @@ class Store:
                 os.utime(path)
 
     def _publish(self, path: str, data: bytes) -> None:
+        from jitwarm.store import usage
+
         estimate = usage.add(self.folder, len(data))
         self.folder.publish(path, data)
         if self.evicts and (estimate is None or estimate > max(self.limit, self._evict_above)):

@@ -9,7 +9,8 @@ import numba
 
 from jitwarm.build.workers.protocol import ItemReply
 from jitwarm.core.entry import StoreEntry, history_topic
-from jitwarm.fingerprint.ingredients import SETTINGS, changes
+from jitwarm.core.graph import SETTINGS
+from jitwarm.fingerprint.ingredients import changes
 from jitwarm.numba_api import compiler_state
 from jitwarm.store.chain import stores
 from jitwarm.targets.cpu.jit_request import JitRequest

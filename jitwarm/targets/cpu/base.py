@@ -5,23 +5,26 @@ from __future__ import annotations
 import functools
 import weakref
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core.backend import Backend
-from jitwarm.core.protocols import CompileResult
 from jitwarm.core.request import Flags, Packer, Request, Types
 from jitwarm.linking import results
 from jitwarm.numba_api import flags
 from jitwarm.targets.base import NumbaRequest
-from jitwarm.targets.cpu import listings
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import CompileResult
 
 
 class CpuRequest(NumbaRequest):
     def dump(self, result: CompileResult, packer: Packer) -> dict[str, bytes]:
-        return results.dump(self, result, packer)
+        from jitwarm.linking import dumping
+
+        return dumping.dump(self, result, packer)
 
     def load(self, blobs: dict[str, bytes], packer: Packer) -> object:
         # A result must not keep its callable alive.
@@ -41,6 +44,8 @@ class CpuRequest(NumbaRequest):
 
     def compile_copy(self) -> Any:
         """A result that is installed nowhere. A loaded one gets its inferred types and its metadata from this."""
+        from jitwarm.targets.cpu import listings
+
         copy = numba.jit(**listings.jit_options(self))(self.function)
         return copy._compiler._compile_core(self.args, self.return_type)
 
@@ -51,4 +56,6 @@ def _recompile(kind: type[CpuRequest], owner: weakref.ref[Any], args: Types, ret
 
 class CpuBackend(Backend):
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
+        from jitwarm.targets.cpu import listings
+
         return listings.of(request, show, debug)

@@ -6,7 +6,7 @@ import inspect
 import weakref
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 from numba.core import compiler, errors, sigutils, types
@@ -21,11 +21,9 @@ from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.compiling import shared, taking_notes, thread
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
-from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
 from jitwarm.fingerprint import extensions, keys
-from jitwarm.fingerprint.dependencies import FirstSignature, FunctionTypeSignatures, note
 from jitwarm.numba_api import flags, unpickling
 from jitwarm.store.chain import stores
 from jitwarm.targets.base import AMBIGUOUS, NO_MATCH, rejected
@@ -39,7 +37,9 @@ from jitwarm.targets.cpu.jit_request import (
     offers,
     options_of,
 )
-from jitwarm.targets.cpu.predictor import Predictor, type_of
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import CompileResult
 
 
 def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
@@ -105,6 +105,8 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     _note_use(dispatcher, args)
     takes_a_function = any(isinstance(arg, types.Dispatcher | types.FunctionType) for arg in args)
     if takes_a_function and dispatcher._can_compile and not origins.is_toolchain(dispatcher.py_func):
+        from jitwarm.fingerprint.dependencies import FunctionTypeSignatures, note
+
         note(FunctionTypeSignatures(types.Dispatcher(dispatcher)))
     return found
 
@@ -147,6 +149,8 @@ def _recompile(original: Original, dispatcher: Dispatcher) -> None:
 
 
 def _precise(original: Original, function_type: Any) -> Any:
+    from jitwarm.fingerprint.dependencies import FirstSignature, note
+
     # A variable that may hold either of two lazy functions gets the type of the first signature that they have.
     for dispatcher in function_type.dispatchers:
         drop_offers(dispatcher)
@@ -187,9 +191,13 @@ class Jit(CpuBackend):
         patches.on_restore(drop_all_offers)
 
     def quick_test(self, thing: Any) -> Callable[..., Any]:
+        from jitwarm.targets.cpu.predictor import Predictor
+
         return Predictor(thing, list(installed(thing)))
 
     def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+        from jitwarm.targets.cpu.predictor import Predictor, type_of
+
         predictor = Predictor(thing, list(installed(thing)))
         try:
             found = predictor(*args, **kwargs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import cpu_options
 from numba.core.registry import cpu_target
@@ -17,12 +17,14 @@ from jitwarm.core import origins, registry
 from jitwarm.core.compiling import taking_notes
 from jitwarm.core.errors import Unloadable
 from jitwarm.core.faults import tolerate
-from jitwarm.core.protocols import Signature
 from jitwarm.core.request import Flags, Packer, Types
 from jitwarm.core.state import Part, process
 from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.base import CpuRequest
 from jitwarm.targets.cpu.class_members import member_of_class
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import Signature
 
 
 class _Offers(Part):

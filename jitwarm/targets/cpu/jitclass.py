@@ -24,7 +24,6 @@ from jitwarm.core.state import Part, process
 from jitwarm.targets.base import rejected
 from jitwarm.targets.cpu import jit
 from jitwarm.targets.cpu.base import CpuBackend
-from jitwarm.targets.cpu.containers import helpers_for
 from jitwarm.targets.cpu.jit_request import JitRequest
 
 
@@ -114,6 +113,7 @@ class Classes(CpuBackend):
 
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
+        from jitwarm.targets.cpu.containers import helpers_for
 
         found: list[Request] = []
         listed = [declared.args for declared in expand(text, None, also_contiguous=True, resolve=resolve)]

@@ -7,9 +7,10 @@ import sys
 from typing import Any
 
 from numba.core import compiler, event, sigutils
+from numba.core.base import BaseContext
 from numba.core.dispatcher import LiftedLoop
+from numba.np.ufunc import parallel
 
-from jitwarm.cache import observing, warning_log
 from jitwarm.cache.attempt import Attempt
 from jitwarm.core import origins
 from jitwarm.core.backend import Resolve, Verdict
@@ -19,10 +20,9 @@ from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
-from jitwarm.fingerprint.dependencies import NumbaState, WithoutSciPy, note
-from jitwarm.linking import blocks, environments, library, loops, references
+from jitwarm.fingerprint import extensions
+from jitwarm.linking import environments, library
 from jitwarm.numba_api import lazy_modules
-from jitwarm.replay import noting
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.pass_times import time_passes
 
@@ -64,12 +64,29 @@ def _run_pipeline(original: Original, pipeline: Any) -> Any:
     if pipeline.state.targetctx.aot_mode:
         with swapped(thread, "in_pycc", True), taking_notes(None):
             return original(pipeline)
+    from jitwarm.fingerprint.dependencies import NumbaState, WithoutSciPy, note
+
     if pipeline.state.flags.auto_parallel.enabled:
         for name in ("sequential_parfor_lowering", "swap_functions_map"):
             note(NumbaState("numba.parfors.parfor", name))
     if not getattr(sys.modules.get("numba.np.arraymath"), "_HAVE_BLAS", True):
         note(WithoutSciPy())
     return original(pipeline)
+
+
+def _inserted(original: Original, context: Any, lowerings: Any) -> None:
+    """A program can put a lowering into the context past every registry."""
+    original(context, lowerings := list(lowerings))
+    caller = sys._getframe(2)  # past the patch
+    if lowerings and not origins.is_toolchain_module(caller.f_globals.get("__name__")):
+        extensions.index.unregistered.functions += lowerings
+
+
+def _threads(original: Original) -> None:
+    """Not every compile with `parallel=True` starts the thread pool, and a load must do just as the compile did."""
+    if (taken := thread.notes) is not None:
+        taken.threads = True
+    original()
 
 
 class LiftedLoopRequest(CpuRequest):
@@ -124,6 +141,8 @@ class Pipelines(CpuBackend):
         return [LiftedLoopRequest(thing, args) for args in list(thing.overloads)]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        from jitwarm.linking import loops
+
         loop = node.subject
         node.label = origins.label(loop.py_func)
         reader.function(
@@ -140,7 +159,9 @@ class Pipelines(CpuBackend):
 
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(compiler.CompilerBase, "_compile_core", _run_pipeline)
-        for module in (lazy_modules, library, environments, observing, references, blocks, noting, warning_log):
+        patches.wrap(BaseContext, "insert_func_defn", _inserted)
+        patches.wrap(parallel, "_launch_threads", _threads)
+        for module in (lazy_modules, library, environments):
             module.hook(patches)
 
 

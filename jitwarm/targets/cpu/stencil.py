@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 from numba.core import types
@@ -17,13 +17,14 @@ from jitwarm.core.backend import Recipe, Resolve, Verdict
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Patches
-from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Packer, Request, Types
 from jitwarm.core.state import Part, process
-from jitwarm.linking import loops
 from jitwarm.numba_api import hooks
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
+
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import CompileResult
 
 
 class _Stencils(Part):
@@ -156,6 +157,8 @@ class Stencils(CpuBackend):
         return [StencilRequest(thing, args) for args in _stencils.results.get(thing, ())]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
+        from jitwarm.linking import loops
+
         stencil = node.subject
         function = stencil.kernel_ir.func_id.func
         node.label = origins.label(function)
