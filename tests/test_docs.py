@@ -71,7 +71,8 @@ def test_every_reason_and_warning_is_explained():
     names = {call.args[1].value for call in calls if len(call.args) > 1 and isinstance(call.args[1], ast.Constant)}
     names |= {*DISTANCE, *re.findall(r' \[([a-z]+-[a-z-]+)\]"', SOURCE), *re.findall(r'_warn_once\(\s*"(.*?)"', SOURCE)}
     assert len(names) > 40
-    assert names == set(re.findall(r"^\| `([a-z-]+)`", (DOCS / "messages.md").read_text(), re.MULTILINE))
+    explained = re.findall(r"^- (`.*?`): ", (DOCS / "messages.md").read_text(), re.MULTILINE)
+    assert names == set(re.findall(r"`([a-z-]+)`", " ".join(explained)))
 
 
 def test_every_name_option_and_page_is_listed():
