@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import dis
 import functools
-import itertools
-import operator
 import sys
-from collections.abc import Iterator, Mapping
-from types import FunctionType
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, compress, repeat
+from operator import attrgetter, is_, not_
+from types import FunctionType, ModuleType
 from typing import Any
 
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
-from jitwarm.core import origins
+from jitwarm.core import faults, origins
 from jitwarm.core.state import Part, process
 
 _PACKAGES = "numba.", "llvmlite."
@@ -27,66 +26,115 @@ _CODE_IN = {
     functools.partial: "func",
     _Intrinsic: "_defn",
 }
+_Table = Mapping[Any, Any]
 
 
 class _Scan(Part):
     def __init__(self) -> None:
-        self.modules = 0  # how many the process had
-        self.tables: dict[str, Mapping[Any, Any]] = {}  # the attributes of each module and class
-        self.views: list[Any] = []  # of their values
-        self.values: list[Any] = []  # all of them, as they were
-        self.found: dict[str, Any] = {}
+        self.module_count = 0  # of the whole process
+        self.modules: dict[str, ModuleType] = {}  # the compiler's
+        self.views: list[Iterable[object]] = []  # of the attributes of each module and class
+        self.values: list[object] = []  # all of those, as they were
+        self.foreign: set[int] = set()  # the ids of those that come from other packages
+        self.found: dict[str, object] = {}
 
 
 _scan = process.add(_Scan())
 
 
-def functions() -> dict[str, Any]:
-    """By full name. A module that is not imported yet has none, so a load need not import it."""
-    if _scan.modules != len(sys.modules):
-        _scan.modules, _scan.tables = len(sys.modules), dict(_tables())
-        _scan.views = [table.values() for table in _scan.tables.values()]
-    values = list(itertools.chain.from_iterable(_scan.views))
-    if len(values) != len(_scan.values) or any(map(operator.is_not, values, _scan.values)):
-        known = set(map(id, _scan.values)).difference(map(id, _scan.found.values()))
-        foreign = {id(value) for value in values if id(value) not in known and _is_foreign(value)}
-        items = ((owner, item) for owner, table in _scan.tables.items() if foreign for item in list(table.items()))
-        places = [(owner, name, value) for owner, (name, value) in items if id(value) in foreign]
-        found = {f"{owner}.{name}": value for owner, name, value in places if name not in _imported_by(owner)}
-        _scan.values, _scan.found = values, dict(sorted(found.items(), key=lambda item: item[0]))
+def functions() -> dict[str, object]:
+    """By full name. A module that is not imported yet has none, so a load need not import it.
+
+    Every key asks, and there are over 15,000 attributes to look at. So the loops over them are left to `itertools`.
+    """
+    count = len(sys.modules)
+    modules = _scan.modules if count == _scan.module_count else _compilers_modules()
+    if modules != _scan.modules or _has_changed():
+        tables = dict(_tables(modules))
+        views: list[Iterable[object]] = [table.values() for table in tables.values()]
+        values = list(chain.from_iterable(views))
+        cleared = set(map(id, _scan.values)) - _scan.foreign
+        new = list(compress(values, map(not_, map(cleared.__contains__, map(id, values))))) if cleared else values
+        foreign = set(map(id, _foreign_among(new)))
+        _scan.found = _by_name(tables, foreign)
+        _scan.modules, _scan.views, _scan.values, _scan.foreign = modules, views, values, foreign
+    _scan.module_count = count
     return _scan.found
 
 
-def _tables() -> Iterator[tuple[str, Mapping[Any, Any]]]:
-    for name, module in list(sys.modules.items()):
-        if name.startswith(_PACKAGES) and not name.startswith(_NO_PART_OF_A_COMPILE) and module is not None:
-            yield name, (attributes := origins.namespace(module))
-            for cls in [each for each in list(attributes.values()) if issubclass(type(each), type)]:
-                if vars(cls).get("__module__") == name:
-                    yield f"{name}.{cls.__name__}", vars(cls)
+def _has_changed() -> bool:
+    """Lists compare by identity first. Only a value that has been replaced is asked, and a function equals no other."""
+    try:
+        return list(chain.from_iterable(_scan.views)) != _scan.values
+    except Exception as error:  # such as from an array
+        faults.expected(error)
+        return True
+
+
+def _compilers_modules() -> dict[str, ModuleType]:
+    named = (each for each in list(sys.modules.items()) if each[0].startswith(_PACKAGES))
+    return {name: module for name, module in named if module is not None and not name.startswith(_NO_PART_OF_A_COMPILE)}
+
+
+def _tables(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Table]]:
+    for name, module in modules.items():
+        yield name, (attributes := origins.namespace(module))
+        values = list(attributes.values())
+        for cls in compress(values, map(issubclass, map(type, values), repeat(type))):
+            if (members := vars(cls)).get("__module__") == name:
+                yield f"{name}.{cls.__name__}", members
     # The code for each loop of NumPy's ufuncs, which Numba makes at its first compile.
     for ufunc, loops in (getattr(sys.modules.get("numba.np.ufunc_db"), "_ufunc_db", None) or {}).items():
         yield f"the loops of {getattr(ufunc, '__name__', ufunc)}", loops
 
 
-@functools.cache
-def _imported_by(owner: str) -> set[str]:
-    """The names that a module takes from other packages, such as colorama. Those never were Numba's functions."""
-    loader = getattr(sys.modules.get(owner), "__loader__", None)
-    code = loader.get_code(owner) if loader and hasattr(loader, "get_code") else None
-    names, source = set(), ""
-    for before, step in itertools.pairwise(dis.get_instructions(code) if code else ()):
-        source = step.argval if step.opname == "IMPORT_NAME" else source
-        if before.opname == "IMPORT_FROM" and not f"{source}.".startswith(_PACKAGES) and source in sys.modules:
-            names.add(step.argval)
-    return names
+def _foreign_among(values: list[Any]) -> Iterator[object]:
+    kinds = list(map(type, values))
+    plain = list(compress(values, map(is_, kinds, repeat(FunctionType))))
+    holders = {kind for kind in set(kinds) if kind in _CODE_IN or issubclass(kind, type | Dispatcher)}
+    others = list(compress(values, map(holders.__contains__, kinds)))
+    homes = [*map(dict.get, map(attrgetter("__globals__"), plain), repeat("__name__")), *map(_module_of, others)]
+    return compress(plain + others, map(set(filter(_is_foreign_module, set(homes))).__contains__, homes))
 
 
-def _is_foreign(value: Any) -> bool:
-    kind = type(value)
-    if kind is FunctionType or issubclass(kind, type):  # generated code has no module, or claims that of its maker
-        module = value.__globals__.get("__name__") if kind is FunctionType else origins.claimed_module(value)
-        return module in sys.modules and not origins.is_toolchain_module(module)
+def _is_foreign_module(name: object) -> bool:
+    return name in sys.modules and not origins.is_toolchain_module(name)
+
+
+def _module_of(value: Any) -> object:
+    """Generated code has none, or claims that of its maker."""
+    if (kind := type(value)) is FunctionType:
+        return value.__globals__.get("__name__")
+    if issubclass(kind, type):
+        return origins.claimed_module(value)
     if kind in _CODE_IN or issubclass(kind, Dispatcher):
-        return _is_foreign(getattr(value, _CODE_IN.get(kind, "py_func")))
-    return False
+        return _module_of(getattr(value, _CODE_IN.get(kind, "py_func")))
+    return None
+
+
+def _by_name(tables: dict[str, _Table], ids: set[int]) -> dict[str, object]:
+    found = {
+        f"{owner}.{name}": value
+        for owner, table in tables.items()
+        if ids and not ids.isdisjoint(map(id, table.values()))
+        for name, value in list(table.items())
+        if id(value) in ids and not _is_imported_by(owner, name, value)
+    }
+    return dict(sorted(found.items(), key=lambda item: item[0]))
+
+
+def _is_imported_by(owner: str, name: str, value: object) -> bool:
+    """Whether a module itself takes this from another package, such as colorama. It never was a function of Numba's."""
+    names, from_lists = _names_in(owner)
+    package = str(_module_of(value)).partition(".")[0]
+    has_package = any(each.partition(".")[0] == package for each in names)
+    return has_package and name in names and getattr(value, "__name__", None) in from_lists
+
+
+@functools.cache
+def _names_in(module: str) -> tuple[set[str], set[object]]:
+    """All the names in a module's own statements, and those that follow the `import` of a `from`."""
+    loader = getattr(sys.modules.get(module), "__loader__", None)
+    if not (code := loader.get_code(module) if loader and hasattr(loader, "get_code") else None):
+        return set(), set()
+    return set(code.co_names), {name for each in code.co_consts if type(each) is tuple for name in each}
