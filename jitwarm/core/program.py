@@ -37,12 +37,12 @@ def prepare(command: Sequence[str]) -> None:
         sys.path[:0] = [] if first in NO_FILE or is_script else [folder]
     else:
         sys.path[0] = folder
-    main = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    main, usual = ModuleType("__main__"), vars(sys.modules["__main__"]).keys()  # which depend on Python's version
+    vars(main).update({"__builtins__": builtins} | {name: {} for name in usual & {"__annotations__"}})
     if is_script:
         path = os.path.abspath(first)
         loader = SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader
-        vars(main).update(__file__=path, __cached__=None, __loader__=loader("__main__", path))
+        vars(main).update(dict.fromkeys(usual & {"__cached__"}), __file__=path, __loader__=loader("__main__", path))
     if sys.modules.get("__mp_main__") is sys.modules["__main__"]:  # multiprocessing's other name for it
         sys.modules["__mp_main__"] = main
     sys.modules["__jitwarm_main__"], sys.modules["__main__"] = sys.modules["__main__"], main

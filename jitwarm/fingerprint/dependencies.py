@@ -302,7 +302,8 @@ class WithoutSciPy(Dependency):
     """SciPy did not import, so Numba has used loops of its own in the place of BLAS."""
 
     def read(self, reader: Reader, node: Node) -> None:
-        node.label, node.facts["SciPy"] = SETTINGS, "imports" if compiler_state.scipy_imports() else "does not import"
+        node.label = SETTINGS
+        node.facts["SciPy's BLAS"] = "imports" if compiler_state.scipy_imports() else "does not import"
 
 
 @dataclass(frozen=True)

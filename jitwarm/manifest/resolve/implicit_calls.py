@@ -35,6 +35,7 @@ def refused(is_allowed: Callable[[CodeType], bool]) -> Iterator[None]:
             return on_return
         # Dataclasses and named tuples get their methods from `exec`.
         is_plain = not code.co_flags & inspect.CO_OPTIMIZED or code.co_filename == "<string>"
+        is_plain |= code.co_name == "__annotate__"  # from Python 3.14 on, annotations are evaluated apart
         if is_plain or origins.is_toolchain_module(name) or is_allowed(code):
             return None
         raise ImplicitCall(f"{origins.module_name(name)}:{getattr(code, 'co_qualname', code.co_name)}")
