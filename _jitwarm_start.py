@@ -1,7 +1,7 @@
 """What runs as Python starts, through jitwarm.pth or jitwarm.start. It imports nothing that `site` has not.
 
-Most programs never import Numba. So the store is turned on only when a compiler, or jitwarm, is imported.
-This file lies outside the package so that it can tell when that is.
+Most programs never import Numba. So jitwarm is turned on only when a compiler is imported, or jitwarm itself, or a
+module that a manifest may name. This file lies outside the package so that it can tell when that is.
 
 PYTEST_DONT_REWRITE: pytest would warn that this file was imported before its plugins.
 """
@@ -11,14 +11,17 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.abc import Loader
     from importlib.machinery import ModuleSpec
-    from typing import Any
+    from types import ModuleType
 
 _COMPILERS = "numba", "llvmlite", "numba_cuda_mlir"
 # These act on the program's own imports, which may come before Numba's.
-_AT_ONCE = "JITWARM_MANIFEST", "JITWARM_RECORD", "JITWARM_WORKLOAD"
-_PATHS = "JITWARM_STORE", "JITWARM_LOG", "JITWARM_SOURCES"
-_LATER = "JITWARM_ENABLE", "JITWARM_ON_MISS", "JITWARM_STRICT"
+_AT_ONCE = "JITWARM_RECORD", "JITWARM_WORKLOAD"
+_LATER = "JITWARM_ENABLE", "JITWARM_MANIFEST", "JITWARM_ON_MISS", "JITWARM_STRICT"
+_PATHS = {"JITWARM_STORE": "", "JITWARM_LOG": "", "JITWARM_MANIFEST": os.pathsep, "JITWARM_SOURCES": ","}  # separators
+_LONGEST_SCANNED = 2**20  # bytes of a manifest
 
 
 # `jitwarm on` leaves one of these two files. jitwarm.pth names them too. Without jitwarm, nothing reads them.
@@ -55,22 +58,50 @@ def main() -> None:
     has_variable = any(map(os.environ.get, _LATER))
     if not (has_variable or any(map(os.environ.get, _AT_ONCE)) or switch()):
         return
-    # A relative path has to be made absolute before the program can change its folder, or start a child in another.
-    paths = (part for name in _PATHS for part in os.environ.get(name, "").split(",") if part not in ("", "off"))
-    is_relative = not all(os.path.isabs(each) or "://" in each for each in paths)
     has_lazy_imports = "PYTHON_LAZY_IMPORTS" in os.environ or "lazy_imports" in sys._xoptions
     is_late = any(map(sys.modules.get, ("jitwarm", *_COMPILERS)))  # as when a program calls `site.addsitedir`
-    if any(map(os.environ.get, _AT_ONCE)) or is_relative or has_lazy_imports or is_late:
+    if any(map(os.environ.get, _AT_ONCE)) or has_lazy_imports or is_late or not (_pin_paths() and _scan_manifests()):
         _activate()
-    elif _BeforeACompiler not in sys.meta_path:  # a .pth file may be run twice
-        sys.meta_path.insert(0, _BeforeACompiler)
+    elif _Waiting not in sys.meta_path:  # a .pth file may be run twice
+        sys.meta_path.insert(0, _Waiting)
+
+
+def _pin_paths() -> bool:
+    """Make them absolute before the program can change its folder. False for a list, which jitwarm has to split."""
+    for name, separator in _PATHS.items():
+        value = os.environ.get(name, "")
+        parts = value.split(separator) if separator else [value]
+        if any(not (each.strip().lower() in ("", "off") or os.path.isabs(each) or "://" in each) for each in parts):
+            if len(parts) > 1 or value != value.strip():
+                return False
+            os.environ[name] = os.path.abspath(os.path.expanduser(value))
+    return True
+
+
+def _scan_manifests() -> bool:
+    """Wait for any word in them as for a compiler. False if only a manifest's full reading can tell what to do."""
+    folders = []
+    for path in filter(None, os.environ.get("JITWARM_MANIFEST", "").split(os.pathsep)):
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)) or os.path.getsize(path) > _LONGEST_SCANNED:
+            return False
+        with open(path, "rb") as file:
+            text = file.read()
+        only_words = bytes(code if chr(code).isidentifier() or chr(code).isdigit() else 32 for code in range(256))
+        words = set(text.translate(only_words).decode("latin-1").split())
+        folders.append(os.path.realpath(os.path.dirname(path)))
+        is_plain = text.isascii() and b"\0" not in text and b"\\" not in text and words.isdisjoint(("include", "paths"))
+        if not is_plain or os.path.isfile(os.path.join(folders[-1], "__init__.py")):
+            return False
+        _Waiting.names |= words - sys.stdlib_module_names
+    sys.path += [folder for folder in folders if folder not in sys.path]  # where a manifest's modules are by default
+    return True
 
 
 def stop_waiting() -> None:
     """Turn jitwarm on now, if that has been put off."""
-    if _BeforeACompiler in sys.meta_path:
+    if _Waiting in sys.meta_path:
         # Not in place: an import may be walking the list.
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not _BeforeACompiler]
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not _Waiting]
         _activate()
 
 
@@ -78,37 +109,47 @@ def _activate() -> None:
     __import__("jitwarm.activation", fromlist=["_"]).from_environment()  # a statement could be a lazy import
 
 
-class _BeforeACompiler:
+class _Waiting:
     """A finder runs under Python's global import lock, where an import could deadlock. So its loader does the work."""
 
+    names = frozenset(_COMPILERS)  # of the packages that it waits for
+
     @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name not in _COMPILERS or (spec := _usual_spec(name)) is None:
+    def find_spec(name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
+        if name.partition(".")[0] not in _Waiting.names or (spec := _usual_spec(name, path)) is None:
             return None
-        spec.loader = spec.loader and _Loader(spec.loader)  # type: ignore[assignment]
+        if spec.loader is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec.loader, path)  # type: ignore[assignment]
         return spec
 
 
-def _usual_spec(name: str) -> "ModuleSpec | None":
-    finders = (each for each in sys.meta_path if each is not _BeforeACompiler and hasattr(each, "find_spec"))
-    return next(filter(None, (each.find_spec(name, None) for each in finders)), None)
+def _usual_spec(name: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
+    finders = (each for each in sys.meta_path if each is not _Waiting and hasattr(each, "find_spec"))
+    return next(filter(None, (each.find_spec(name, path) for each in finders)), None)
 
 
 class _Loader:
-    """Stands in for a compiler's loader until the module starts to run."""
+    """Stands in for a module's loader until the module starts to run."""
 
-    def __init__(self, loader: "Any") -> None:
-        self._loader = loader
+    def __init__(self, loader: "Loader", path: "Sequence[str] | None") -> None:
+        self._loader, self._path = loader, path
+        self._has_run = False
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._loader, name)
 
-    def create_module(self, spec: "ModuleSpec") -> object:
+    def create_module(self, spec: "ModuleSpec") -> "ModuleType | None":
+        before = sys.modules.get(spec.name)
         stop_waiting()
-        if found := _usual_spec(spec.name):  # again, as jitwarm has just added the finders that hook the compiler
-            self._loader = found.loader
+        if (module := sys.modules.get(spec.name)) is not before:  # jitwarm has needed it too, as it may PyYAML
+            self._has_run = True
+            return module
+        if found := _usual_spec(spec.name, self._path):  # again, as jitwarm has just added finders of its own
+            self._loader = found.loader or self._loader
         return self._loader.create_module(spec)
 
-    def exec_module(self, module: "Any") -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
+    def exec_module(self, module: "ModuleType") -> None:
+        if module.__spec__ is not None:
+            module.__loader__ = module.__spec__.loader = self._loader
+        if not self._has_run:
+            self._loader.exec_module(module)

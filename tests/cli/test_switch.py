@@ -65,13 +65,34 @@ def test_on_serves_every_program_until_off(project, environment):
     assert project.jitwarm("status").stdout.startswith("off      run `jitwarm on`")
 
 
-@pytest.mark.parametrize("variables", [{}, {"JITWARM_ENABLE": 1, "JITWARM_STRICT": 1}])
+@pytest.mark.parametrize(
+    "variables",
+    [{}, {"JITWARM_ENABLE": 1, "JITWARM_STRICT": 1}, {"JITWARM_MANIFEST": "m.yaml", "JITWARM_STORE": "s"}],
+)
 def test_a_program_without_numba_imports_one_module(project, environment, variables):
+    project.write({"m.yaml": "functions: [{function: 'lib:f', signatures: [int64]}]"})
     before = project.python("-c", "import sys; print(*sys.modules)").stdout.split()
     if not variables:
         (environment / "jitwarm.on").touch()
     after = project.python("-c", "import sys; print(*sys.modules)", env=variables).stdout.split()
     assert set(after) - set(before) <= {"_jitwarm_start"} <= set(after)
+
+
+@pytest.mark.parametrize("first", ["import yaml", "pass"])
+def test_a_manifest_is_read_when_a_module_that_it_names_is_imported(project, environment, first):
+    manifest = "# not the only m.yaml\nfunctions: [{function: 'space.lib:f', signatures: [int64]}]"
+    project.write({"sub/m.yaml": manifest, "sub/space/lib.py": "f = njit(lambda x: x + 1)"})
+    program = f"""
+        import os, sys
+        assert "jitwarm" not in sys.modules
+        os.chdir("/")
+        {first}
+        import space.lib, yaml
+        print(len(space.lib.f.signatures), yaml.Loader is yaml.loader.Loader, type(yaml.__spec__.loader).__name__)
+    """
+    variables = {"JITWARM_MANIFEST": "sub/m.yaml", "JITWARM_STORE": "here"}
+    done = project.write({"main.py": program}, prelude="").python("main.py", env=variables)
+    assert done.stdout == "1 True SourceFileLoader\n" and (project.folder / "here" / "entries").exists()
 
 
 def test_it_starts_outside_the_import_lock_and_leaves_numba_its_own_loader(project, environment):
