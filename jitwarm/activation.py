@@ -114,10 +114,10 @@ def activate() -> None:
 
         session.listen(Listener(Spool(folder)))
     if manifests := settings.manifests():
-        from jitwarm.runtime.on_import import follow
+        from jitwarm.runtime import on_import, outlines
 
-        compiles = not settings.flag("NO_COMPILE")
-        follow(list(map(shortened, manifests)), strict=on_miss == "raise", compiles=compiles)
+        outline = outlines.recall(manifests) or outlines.read(list(map(shortened, manifests)))
+        on_import.Follower(outline, strict=on_miss == "raise", compiles=not settings.flag("NO_COMPILE")).start()
         session.obey(on_miss)
     elif is_enabled() or settings.text("ON_MISS"):
         session.turn_on(None, None)

@@ -127,7 +127,7 @@ def _outcome(verdict: Verdict) -> _Outcome:
         stored = Reason(f"the store has its {found.step.entry.meta['error']}", "failed-before")
         return _Outcome("error", request, [stored])
     if found.step is not None:
-        return _Outcome("ready" if is_warmed(request) else "load", request, reasons, found.assumed)
+        return _Outcome("ready" if is_warmed(request, found) else "load", request, reasons, found.assumed)
     reasons += found.reasons
     if found.unstorable:
         reasons.append(Reason(f"it cannot be stored: {found.unstorable}", "unstorable"))

@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
-from jitwarm.manifest.model import Manifest
-from jitwarm.manifest.resolve import listing
+from typing import TYPE_CHECKING
+
+from jitwarm.core import registry
+from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.manifest.resolve import find, listing
+from jitwarm.manifest.resolve.nested import LOCALS
+
+if TYPE_CHECKING:
+    from jitwarm.cache.readiness import Inspector
+    from jitwarm.core.request import Request
+    from jitwarm.store.ready import Ready
 
 Item = tuple[int, str]
 """An entry's position in the manifest, and the text of one of its signatures or of a neighbour."""
@@ -22,3 +31,19 @@ def items_of(manifest: Manifest) -> list[Item]:
     return [
         (number, text) for number, entry in enumerate(manifest.entries) for text in dict.fromkeys(listing.texts(entry))
     ]
+
+
+def describe(inspector: Inspector | None, entry: Entry, thing: object, requests: list[Request]) -> Ready | None:
+    """What a later start has to check, to know that these requests of `entry`, whose callable is `thing`, are ready."""
+    if inspector is None:
+        return None
+    modules = find.modules(entry)
+    names = [f"{module}:" for module in modules]
+    is_rebuilt = bool(entry.capture or LOCALS in entry.function or entry.options is not None or entry.closure)
+    if modules and not entry.capture and LOCALS not in entry.function:
+        names.append(f"{modules[0]}:{entry.function.removeprefix(modules[0])[1:]}")
+    is_eager = not requests or bool((backend := registry.backend_for(thing)) and backend.own_requests(thing))
+    if entry.factory or entry.after or (is_eager and is_rebuilt):
+        return inspector.describe(requests, None, is_copy=False)
+    # Explicit signatures are loaded by the import that defines them.
+    return inspector.describe([] if is_eager else requests, names, is_copy=bool(entry.capture))

@@ -10,23 +10,15 @@ import os
 import sys
 
 from jitwarm.build.items import items_of
-from jitwarm.build.parsed_manifests import ParsedManifests
 from jitwarm.core.digests import digest
-from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve import find
-from jitwarm.manifest.yaml import document
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
 
 
 def remember(store: Store, manifest: Manifest) -> None:
     """Call this after the builds. Each has protected the entries that it used."""
-    parsed = ParsedManifests(store.path)  # a program may get the store read-only, and could not add this itself
-    for path in manifest.files:
-        with tolerate(document.Unreadable):  # it has been edited or removed during the build
-            document.from_text(document.read_text(path), lambda line, message: None, parsed)
-    parsed.save(store)
     if _has_unforeseeable_keys(manifest):
         entries = filter(None, (store.peek(*pair) for pair in store.protected()))
         # A load needs none of Numba's helpers, other than a ufunc's loop and those that its entry names.
@@ -36,8 +28,7 @@ def remember(store: Store, manifest: Manifest) -> None:
 
 def fetch(manifest: Manifest) -> None:
     """Only into an empty store. One that has entries may have them all, and then a start must make no request."""
-    is_empty = bool(stores.sources) and not any(os.path.isdir(store.folder.entries) for store in stores.local())
-    if is_empty and _has_unforeseeable_keys(manifest):
+    if stores.has_only_sources() and _has_unforeseeable_keys(manifest):
         for keys in stores.readable()[-1].recall(_topic(manifest))[:1]:
             stores.fetch(keys)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from jitwarm.build.causes import Lack
-from jitwarm.build.items import Choices, Item
+from jitwarm.build.items import Choices, Item, items_of
 from jitwarm.build.results import Result, result_for
 from jitwarm.build.workers.protocol import ItemReply, WorkerConfig, WorkerEvent
 from jitwarm.core.entry import Pair
 from jitwarm.manifest.model import Named
+from jitwarm.store.ready import Ready, together
 
 
 class Ledger:
@@ -77,6 +78,15 @@ class Ledger:
 
     def rejected(self) -> list[Item]:
         return [item for item, reply in list(self.replies.items()) if reply.is_rejected]
+
+    def ready(self) -> dict[int, Ready]:
+        """By their positions, the manifest's entries all of whose signatures are now in the store."""
+        parts: dict[int, list[Ready | None]] = {}
+        for item in items_of(self.config.manifest):
+            reply = self.replies.get(item, ItemReply("failed"))
+            is_stored = reply.outcome in ("loaded", "compiled") and not reply.unstored
+            parts.setdefault(item[0], []).append(reply.ready if is_stored else None)
+        return {number: whole for number, each in parts.items() if (whole := together(each))}
 
     def results(self) -> list[Result]:
         return [*self.others(), *map(self.result, self.answered())]

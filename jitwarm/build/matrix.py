@@ -21,6 +21,7 @@ from jitwarm.manifest import varying
 from jitwarm.manifest.model import Manifest
 from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
+from jitwarm.store.ready import Ready
 from jitwarm.targets.gpu import architectures, gpus
 
 
@@ -58,8 +59,8 @@ def deploy(
     target: str | None = None,
     jobs: int | None = None,
     limit: float | None = None,
-) -> None:
-    """Fills `report` as it goes, so that it holds what was done also after Ctrl-C."""
+) -> dict[int, Ready]:
+    """Fills `report` as it goes, so that it holds what was done also after Ctrl-C. Returns what `Ledger.ready` does."""
     cpus = _cpus(manifest, cpus)
     archs = [] if target == "cpu" else _architectures(manifest, archs)
     _check_store(store, mode)
@@ -74,7 +75,7 @@ def deploy(
         further = [_for_gpu(config, items, arch) for arch in archs[1:] if mode != "resolve"]
         first = run.side_by_side([_BuildTarget(config, items), *further])
         if mode == "resolve":
-            return
+            return {}
         ready = [item for item in items if item in first.replies and first.result(item).outcome != "failed"]
         on_cpu = [
             item for item in ready if first.replies[item].target == "cpu" and first.result(item).outcome != "skipped"
@@ -84,6 +85,7 @@ def deploy(
         on_gpu = [item for item in ready if first.replies[item].target == "cuda"]
         if on_gpu and not archs and target != "cpu" and (present := list(map(architectures.name, gpus.kinds()[1:]))):
             run.side_by_side([_for_gpu(config, on_gpu, arch)._replace(declared=False) for arch in present])
+        return first.ready()
     finally:
         report.seconds = time.perf_counter() - started
 

@@ -15,10 +15,11 @@ from jitwarm.store.chain import stores
 
 def admit(event: Event, request: Request, found: Lookup, source: Source, *, is_final: bool = False) -> None:
     """With no `source` it is a compile, or runs as Python. `is_final` says that no attempt will announce a refusal."""
+    event.key = found.key
     event.source, event.unstored = source, found.unstorable or event.unstored
     if event.outcome != "interpreted":
         event.outcome = "load" if source else "compile"
-    explains = event.parent is None and not (source == "store" and is_warmed(request))
+    explains = event.parent is None and not (source == "store" and is_warmed(request, found))
     event.reasons[:] = dict.fromkeys([*(request.reasons() if explains else ()), *event.reasons, *found.reasons])
     if event.parent is None:
         events.admit(event, request, announcing=is_final)

@@ -20,7 +20,7 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.notes import Dependency, Notes, RoutineFastmath
 from jitwarm.core.reasons import Reason
-from jitwarm.core.request import Reference, Request, Types
+from jitwarm.core.request import Machine, Reference, Request, Types
 from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.extension_match import with_extensions
@@ -52,17 +52,25 @@ class _Prefetched(Part):
         self.signatures: weakref.WeakKeyDictionary[Any, dict[Types, None]] = weakref.WeakKeyDictionary()  # by callable
         self.entries: dict[str, dict[str, StoreEntry]] = {}  # by key and variant
         self.held: dict[str, list[Held]] = {}  # by key
+        self.keys: set[str] = set()  # of what a start has found ready without looking at its callable
 
     def reset(self) -> None:
-        for table in (self.signatures, self.entries, self.held):
+        for table in (self.signatures, self.entries, self.held, self.keys):
             table.clear()
+
+    def keep(self, entries: list[StoreEntry]) -> None:
+        """In memory, and so out of reach of pruning."""
+        for entry in entries:
+            self.entries.setdefault(entry.key, {})[entry.variant] = entry
+        if stores.main is not None:
+            stores.main.protect((entry.key, entry.variant) for entry in entries)
 
 
 prefetched = process.add(_Prefetched())
 
 
-def is_warmed(request: Request) -> bool:
-    return request.args in prefetched.signatures.get(request.owner, ())
+def is_warmed(request: Request, found: Lookup) -> bool:
+    return found.key in prefetched.keys or request.args in prefetched.signatures.get(request.owner, ())
 
 
 class Lookup(NamedTuple):
@@ -117,17 +125,17 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
         return Lookup(graph, unstorable=faults.contain(error, request.label))
 
 
-def entries_under_key(request: Request, reader: keys.Reader) -> list[StoreEntry]:
-    """The best entry under the request's key, and all that it needs. Nothing if one is missing.
+def entries_under_key(key: str, machine: Machine) -> list[StoreEntry]:
+    """The best entry under a key, and all that it needs. Nothing if one is missing.
 
     This costs far less than a plan, as it does not read the dependencies again.
     """
-    found = [entry for entry, _ in itertools.islice(_candidates(request, reader.graph_of(request).digest, []), 1)]
+    found = [entry for entry, _ in itertools.islice(_candidates(key, machine, []), 1)]
     known: set[Pair] = set()
     for entry in found:
-        for key, variant in set(entry.needs) - known:
-            known.add((key, variant))
-            if (needed := next((each for each in _variants(key) if each.variant == variant), None)) is None:
+        for pair in set(entry.needs) - known:
+            known.add(pair)
+            if (needed := next((each for each in _variants(pair[0]) if each.variant == pair[1]), None)) is None:
                 return []
             found.append(needed)
     return found
@@ -180,7 +188,7 @@ class Plan:
 
     def _add_best(self, request: Request, graph: Graph, state: str | None) -> PlannedLoad:
         reasons: list[Reason] = []
-        for entry, kept in _candidates(request, graph.digest, reasons):
+        for entry, kept in _candidates(graph.digest, request.machine(), reasons):
             if state not in (None, entry.meta["state"]):
                 continue
             steps, routines = len(self.steps), len(self.routines)
@@ -289,9 +297,9 @@ class Plan:
             raise Miss(*miss.reasons or [absent]) from None
 
 
-def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[tuple[StoreEntry, Held | None]]:
+def _candidates(key: str, machine: Machine, reasons: list[Reason]) -> Iterator[tuple[StoreEntry, Held | None]]:
     """The entries for a key that this machine can run, best first."""
-    machine, known, ranked = request.machine(), {}, []
+    known, ranked = {}, []
     for kept in prefetched.held.get(key, ()):
         if kept.saved.entry.meta["machine_identity"] == machine.identity:
             yield kept.saved.entry, kept
@@ -302,7 +310,7 @@ def _candidates(request: Request, key: str, reasons: list[Reason]) -> Iterator[t
         elif rank is not None:
             ranked.append((rank, entry.variant))
         else:
-            unit = "CPU" if request.target == "cpu" else "device"
+            unit = "CPU" if entry.meta["target"] == "cpu" else "device"
             text = f"built for another {unit}: {entry.meta['machine']}, and this is {machine.name}"
             reasons.append(Reason(text, "other-machine"))
     for _, variant in sorted(ranked):

@@ -16,7 +16,6 @@ from jitwarm.cache.attempt import Attempt
 from jitwarm.cache.plan import Held, Lookup, entries_under_key, look_up, prefetched
 from jitwarm.core import faults, notes
 from jitwarm.core.compiling import OpenRequest, shared, thread
-from jitwarm.core.entry import StoreEntry
 from jitwarm.core.errors import SignatureError, Skipped, Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.registry import backend_for, backends
@@ -53,7 +52,7 @@ def fetch(request: Request, found: Lookup, *, prepares: bool = True) -> str:
     _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
     if "error" in found.step.entry.meta and not (request.may_fail or request.optional):
         raise found.step.packer.loads(found.step.entry.blobs["error"])
-    _keep([step.entry for step in found.plan.steps.values() if step.held is None])
+    prefetched.keep([step.entry for step in found.plan.steps.values() if step.held is None])
     prefetched.signatures.setdefault(request.owner, {})[request.args] = None
     if found.step.entry.has_code:
         request.offer(found.step.entry.blobs, found.step.packer, found.step.held and found.step.held.result)
@@ -65,17 +64,10 @@ def fetch(request: Request, found: Lookup, *, prepares: bool = True) -> str:
 def fetch_by_key(request: Request, reader: keys.Reader | None) -> bool:
     """Like `fetch`, for a copy whose key alone is checked now. False if that finds nothing."""
     with faults.tolerate(Unstorable):
-        if reader and not request.unstorable and (entries := entries_under_key(request, reader)):
-            _keep(entries)
-            return True
+        if reader and not request.unstorable:
+            prefetched.keep(entries := entries_under_key(reader.graph_of(request).digest, request.machine()))
+            return bool(entries)
     return False
-
-
-def _keep(entries: list[StoreEntry]) -> None:
-    for entry in entries:
-        prefetched.entries.setdefault(entry.key, {})[entry.variant] = entry
-    if stores.main is not None:
-        stores.main.protect((entry.key, entry.variant) for entry in entries)
 
 
 def _refuse_if_literals_are_wanted(request: Request, wants_literals: bool) -> None:

@@ -7,7 +7,6 @@ import sys
 
 import click
 
-from jitwarm.build.parsed_manifests import ParsedManifests
 from jitwarm.core import settings
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
@@ -33,7 +32,7 @@ def predict(
     manifests: tuple[str, ...], check: bool, ignored: tuple[str, ...], store: str | None, as_json: bool, verbose: bool
 ) -> None:
     """Say what could still compile, without running the program."""
-    manifest = load(manifests, ParsedManifests(store))
+    manifest = load(manifests)
     stores = [Store(path)] if (path := settings.locate(store, manifest.store)) else []
     findings = findings_for(manifest, stores, [*settings.patterns("IGNORE"), *ignored])
     if as_json:

@@ -13,7 +13,6 @@ import click
 
 from jitwarm.build import key_lists
 from jitwarm.build.matrix import deploy
-from jitwarm.build.parsed_manifests import ParsedManifests
 from jitwarm.build.results import Result, WarmReport
 from jitwarm.build.workers.protocol import Mode
 from jitwarm.cli.command_line import mention_other_environment
@@ -24,7 +23,8 @@ from jitwarm.core.errors import ManifestError, StoreError
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
 from jitwarm.manifest.model import Manifest
-from jitwarm.store import last_build, scan
+from jitwarm.runtime import outlines
+from jitwarm.store import last_build, ready, scan
 from jitwarm.store.chain import stores
 from jitwarm.store.codec import Hint
 from jitwarm.store.cpus import LEVELS
@@ -133,11 +133,12 @@ def _warm_or_check(
 ) -> None:
     report = WarmReport()
     try:
-        manifest = _load(manifests, installed, store, report)
+        outline = _load(manifests, installed, report)
     except ManifestError as error:
         if as_json:
             click.echo(json.dumps(report.as_json() | {"ok": False, "faults": [f._asdict() for f in error.faults]}))
         raise
+    manifest = outline.manifest()
     path = settings.locate(store, manifest.store)
     stores.use_sources(settings.sources(sources, manifest.sources))
     if push is not None:
@@ -148,8 +149,11 @@ def _warm_or_check(
     summary: dict[str, object] = {"store": path}
     try:
         with display(silent=quiet or as_json, verbose=verbose, success=_WORD_FOR_SUCCESS[mode]) as progress:
-            deploy(manifest, local, mode, report, progress, **options)
+            entries = deploy(manifest, local, mode, report, progress, **options)
         if mode == "compile" and local is not None:
+            # A program may get the store read-only, and could then not add these itself.
+            outline.keep(local)
+            ready.remember(local, outline.identity, entries)
             key_lists.remember(local, manifest)
             causes = _remember_causes(local, report)
         if push is not None and local is not None:
@@ -182,21 +186,21 @@ def _remember_causes(store: Store, report: WarmReport) -> list[Hint]:
     return list(filter(None, (last_build.remember(store, *name, cause) for name, cause in causes.items())))
 
 
-def _load(paths: tuple[str, ...], installed: bool, store: str | None, report: WarmReport) -> Manifest:
+def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> outlines.Outline:
     """An installed package's bad manifest is a failure in `report`, since the user cannot mend it."""
     if url := next(filter(urls.is_url, paths), None):
         raise click.UsageError(f"a manifest is a file, not a URL such as {urls.shown(url)}")
     if not installed:
         if not paths:
             raise click.UsageError("name a MANIFEST, or give --installed")
-        return load(paths, ParsedManifests(store))
+        return outlines.read(paths)
     from jitwarm.manifest.installed import GROUP, load_all
 
     shipped, faults = load_all()
     report.results.extend(Result("", "", "failed", reason=str(fault)) for fault in faults)
     if not shipped and not faults:
         click.echo(f"jitwarm: no installed package has a {GROUP} entry point", err=True)
-    return load([*paths, *shipped])
+    return outlines.of(load([*paths, *shipped]))
 
 
 def _open(path: str, *, create: bool) -> Store:

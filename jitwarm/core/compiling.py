@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from jitwarm.core import origins
 from jitwarm.core.events import Event
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.notes import Dependency, Notes, Provenance, RoutineFastmath, Use
@@ -52,9 +53,11 @@ class _Shared(Part):
         self.routine_globals: dict[str, dict[str, Any]] = {}  # of the routines that only loaded code has used so far
         # Set during a background warm-up. It waits for the worker that has a request, and says whether there was one.
         self.wait_for_worker: Callable[[Request], bool] | None = None
+        # Set after a start that has made no keys. It warms the function with this label, or with None all of them.
+        self.warm_now: Callable[[str | None], None] | None = None
 
     def reset(self) -> None:
-        self.wait_for_worker = None
+        self.wait_for_worker = self.warm_now = None
 
 
 thread = process.add(_Thread())
@@ -64,6 +67,12 @@ shared = process.add(_Shared())
 def open_requests() -> list[OpenRequest]:
     """This thread's, innermost first."""
     return thread.open[::-1]
+
+
+def finish_warming(function: object = None) -> None:
+    """Call this before showing or comparing a function's signatures, or with None those of all functions."""
+    if shared.warm_now is not None and len(thread.open) <= 1 and thread.notes is None:  # no compile is under way
+        shared.warm_now(None if function is None else origins.label(function))
 
 
 def top_level_label() -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 import threading
 
@@ -76,6 +77,11 @@ class _Loader:
         if module.__spec__:
             module.__spec__.loader = self._loader
         self._watch.execute(self._loader, module)
+
+
+def is_importing(modules: set[str], scripts: set[str]) -> bool:
+    """Whether this thread is importing one of `modules`. A script that it runs meanwhile is no part of that import."""
+    return not modules.isdisjoint(itertools.takewhile(lambda name: name not in scripts, modules_being_imported()))
 
 
 def modules_being_imported() -> list[str]:

@@ -105,18 +105,21 @@ class Reader(Walker):
         return self.sealed(call)
 
     def toolchain_of(self, request: Request) -> tuple[Node, Node]:
-        if request.target not in self._toolchain:
-            facts, settings = request.settings(), remembered.settings.get(request.target)
+        return self.toolchain(request.target, request.settings)
+
+    def toolchain(self, target: str, present_settings: Callable[[], dict[str, str]]) -> tuple[Node, Node]:
+        if target not in self._toolchain:
+            facts, settings = present_settings(), remembered.settings.get(target)
             if settings is None or settings.facts != facts:
                 settings = Node(None, False)
                 settings.label, settings.facts = SETTINGS, facts
-                remembered.settings[request.target] = self.sealed(settings)
+                remembered.settings[target] = self.sealed(settings)
             patches = Node(None, True)
             patches.label, patches.needs_proof = SETTINGS, True
             for name, value in replaced.functions().items():
                 self.fact(patches, f"the program's own {name}", value, True)
-            self._toolchain[request.target] = settings, self.sealed(patches)
-        return self._toolchain[request.target]
+            self._toolchain[target] = settings, self.sealed(patches)
+        return self._toolchain[target]
 
     def reading(self, dependency: Dependency) -> Node:
         """Its present value. The entries of one plan share many dependencies."""

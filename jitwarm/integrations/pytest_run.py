@@ -25,7 +25,7 @@ from jitwarm.recording import recorder
 from jitwarm.recording.choosing import Options
 from jitwarm.recording.listener import listening
 from jitwarm.recording.spool import Spool
-from jitwarm.runtime import on_import, session
+from jitwarm.runtime import on_import, outlines, session
 from jitwarm.store.chain import stores
 
 
@@ -114,8 +114,8 @@ class Run(Subscriber):
         if settings.manifests:
             # All xdist workers warm at once, and the store's locks share the work out among them.
             jobs = 1 if "PYTEST_XDIST_WORKER" in os.environ else None
-            store = settings.store or None
-            manifests.append(on_import.follow(manifest, strict=False, store=store, jobs=jobs, on_report=self._warmed))
+            manifests.append(on_import.Follower(outlines.of(manifest), strict=False, jobs=jobs, on_report=self._warmed))
+            manifests[0].start(settings.store or None)
         if settings.strict:
             guard = self._verdicts.strict = Guard(manifests, raises=True, ignore=settings.ignored)
             guard.start()

@@ -45,11 +45,11 @@ _PATTERN = re.compile(r"[^\s,]+")
 _ARCH = re.compile(r"sm_[0-9]{2,3}[af]?")
 
 
-def load(source: Source, parsed: document.Parsed | None = None) -> Manifest:
+def load(source: Source) -> Manifest:
     """Read a path, a mapping, a `Manifest` or a list of these. Raises `ManifestError` with every fault found."""
     if isinstance(source, Manifest):
         return source
-    loader = _Loader(parsed)
+    loader = _Loader()
     several = isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping)
     for single in source if several else [source]:  # type: ignore[union-attr]
         loader.add(single)
@@ -69,8 +69,7 @@ def folder_of(path: str) -> str:
 
 
 class _Loader:
-    def __init__(self, parsed: document.Parsed | None = None) -> None:
-        self.parsed = parsed
+    def __init__(self) -> None:
         self.faults = FaultList()
         self.parts: list[Manifest] = []
         self.entries: list[Entry | entries.UnexpandedEntry] = []
@@ -106,7 +105,7 @@ class _Loader:
         self.read.add(os.path.realpath(path))
         fields = Fields(path, folder_of(path), self.faults)
         try:
-            root = document.from_text(document.read_text(path) if text is None else text, fields.report, self.parsed)
+            root = document.from_text(document.read_text(path) if text is None else text, fields.report)
         except Unreadable as error:
             fields.report(error.line, error.message + ("" if os.path.exists(path) or text else _similar_file(path)))
             return
@@ -114,7 +113,10 @@ class _Loader:
             fields.report(1, "the manifest is empty; it starts with 'version: 1'")
             return
         defaults = Manifest(
-            files=(os.path.join(fields.folder, os.path.basename(path)),), paths=(fields.folder,), vary=vary
+            files=(os.path.join(fields.folder, os.path.basename(path)),),
+            opened=(os.path.abspath(path),),
+            paths=(fields.folder,),
+            vary=vary,
         )
         self._document(fields, root, defaults, (*includers, path))
 
@@ -176,6 +178,7 @@ class _Loader:
         modules = [name.partition(":")[0] for name in (*listed, *(each.name for each in (*imports, *workloads)))]
         return Manifest(
             files=tuple(dict.fromkeys(file for part in parts for file in part.files)),
+            opened=tuple(file for part in parts for file in part.opened),
             paths=tuple(dict.fromkeys(path for part in parts for path in _search_path(part, modules))),
             imports=imports,
             at_import={

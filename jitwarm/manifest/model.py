@@ -91,6 +91,7 @@ class Manifest:
     """Every path here is absolute, except the `file` of an item, which is as the user wrote it."""
 
     files: tuple[str, ...] = ()
+    opened: tuple[str, ...] = field(default=(), compare=False)  # the same, by way of any symbolic links that led there
     paths: tuple[str, ...] = ()
     imports: tuple[Named, ...] = ()
     store: str | None = None

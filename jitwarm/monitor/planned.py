@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +10,7 @@ from jitwarm.core import faults, origins
 from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
-from jitwarm.core.importing import modules_being_imported
+from jitwarm.core.importing import is_importing, modules_being_imported
 from jitwarm.core.paths import shortened
 from jitwarm.core.reasons import Reason
 from jitwarm.core.redaction import name_digest
@@ -56,6 +55,12 @@ class PlannedCompiles:
         self._by_name = manifest.positions_by_name()
         unmade = (entry for entry in manifest.entries if entry.made_at_run_time)
         self.add_names((entry.function, each.text) for entry in unmade for each in entry.signatures)
+
+    def plainly_plans(self, key: str) -> bool:
+        return False  # it knows no keys
+
+    def whole(self) -> PlannedCompiles:
+        return self
 
     def add_names(self, names: Iterable[Name]) -> None:
         """Plan whatever has one of these names and signatures."""
@@ -126,8 +131,7 @@ class PlannedCompiles:
         name = request.label, request.signature
         if self._by_name_alone and tuple(map(name_digest, name)) in self._by_name_alone:
             return True
-        importing = itertools.takewhile(lambda module: module not in self.scripts, modules_being_imported())
-        if not self.modules.isdisjoint(importing):
+        if is_importing(self.modules, self.scripts):
             return True
         if self.listing_of(request) is not None or self._is_being_defined(request):
             return True

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from jitwarm.core import events, registry
+from jitwarm.core.compiling import finish_warming
 from jitwarm.core.events import Event, Options
 from jitwarm.core.origins import label
 from jitwarm.core.reasons import Reason, assumption, printable
@@ -126,6 +127,7 @@ def note_warmed(request: Request, seconds: float, assumed: Iterable[str] = ()) -
 
 def stats(f: object = None) -> Stats | FunctionStats:
     """For `f`, or for every function that jitwarm has seen: its options, its signatures, and store hits and misses."""
+    finish_warming()
     if f is not None:
         return _of_function(f)
     names: Counter[str] = Counter()

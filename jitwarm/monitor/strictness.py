@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextvars
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from jitwarm.core import events, patterns, settings
 from jitwarm.core.errors import JitwarmError, UnplannedCompileError, UnsupportedNumbaError
@@ -24,10 +24,19 @@ since_allow: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.Cont
 _warming = contextvars.ContextVar("jitwarm_warming", default=False)
 
 
+class Planner(Protocol):
+    """A manifest, which a start may not have read yet."""
+
+    def plainly_plans(self, key: str) -> bool:
+        """True if a load of this key is planned, and that can be told without the entries."""
+
+    def whole(self) -> PlannedCompiles: ...
+
+
 class Guard(Subscriber):
     """Marks as a miss what none of `manifests` plans, and with `raises` refuses it. It applies to every thread."""
 
-    def __init__(self, manifests: list[PlannedCompiles], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
+    def __init__(self, manifests: Sequence[Planner], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
         self.manifests = manifests
         self.raises = raises
         self.compiles = True  # whether a planned signature may compile
@@ -56,8 +65,11 @@ class Guard(Subscriber):
             return
         if not self.manifests and (loads or not raises):
             return
+        if loads and any(each.plainly_plans(event.key) for each in self.manifests):
+            return
         # Without a manifest of its own this refuses every compile, and the process's manifests only shape the advice.
-        manifests = self.manifests or [each for guard in _guards() for each in guard.manifests]
+        planners = self.manifests or [each for guard in _guards() for each in guard.manifests]
+        manifests = [each.whole() for each in planners]
         planner = next((each for each in manifests if _warming.get() or each.plans(request, is_stored=loads)), None)
         if planner is not None and loads:
             return

@@ -73,6 +73,7 @@ _EVENT_PATCHES = (
 _STORE_PATCHES = (
     Item(_DISPATCHER, "get_overload get_compile_result", "Note which signature of a callee a caller got."),
     Item(_DISPATCHER, "disable_compile recompile", "Hide prefetched signatures that the program never called."),
+    Item(_DISPATCHER, "signatures nopython_signatures", "Show the listed signatures, which a start may have put off."),
     Item("numba.core.types.function_type:UndefinedFunctionType", "get_precise", "The same, for a choice of functions."),
     Item(_DISPATCHER, "enable_caching", "Let `cache=True` pass where Numba has no folder to cache in."),
     Item(_CFUNC, "enable_caching", "The same for a `@cfunc`."),

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.build.causes import Lack, lack_of, short_cause
-from jitwarm.build.items import Choices, Item
+from jitwarm.build.items import Choices, Item, describe
 from jitwarm.build.results import Outcome, Result, result_for
 from jitwarm.core import events, faults
 from jitwarm.core.digests import digest
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from jitwarm.build.workloads import Seen
     from jitwarm.core.request import Request
     from jitwarm.fingerprint.keys import Reader
+    from jitwarm.store.ready import Ready
 
 logger = logging.getLogger("jitwarm")
 
@@ -151,6 +152,23 @@ class WarmClient:
             if build and results[item].outcome == "loaded" and (built := build.result(item)).outcome == "compiled":
                 results[item] = built
         return [results[item] for item in items]
+
+    def fetch(self, items: list[Item]) -> None:
+        """Bring into memory what the stores have of these. It compiles nothing, and reports nothing."""
+        with warming():
+            self._fetch_all(items)
+
+    def describe(self, numbers: Iterable[int]) -> dict[int, Ready]:
+        """For a later start, those of the manifest's entries that can be described. They have just been warmed."""
+        from jitwarm.cache import readiness
+
+        inspector, found = readiness.inspector(), {}
+        for number in numbers:
+            entry = self.manifest.entries[number]
+            requests = [each for text in listing.texts(entry) for each in self._requests((number, text))]
+            if ready := describe(inspector, entry, self.planned.finder.find(entry), requests):
+                found[number] = ready
+        return found
 
     def _build_storable(self, missing: dict[Item, _Missing]) -> Ledger | None:
         """Have workers compile the missing items, other than those that no store could keep."""

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitwarm.core import patterns, settings
@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 
     from jitwarm.build.results import Result, WarmReport
     from jitwarm.manifest.loader import Source
-    from jitwarm.monitor.planned import PlannedCompiles
-    from jitwarm.monitor.strictness import Guard
+    from jitwarm.monitor.strictness import Guard, Planner
     from jitwarm.numba_api.inventory import Layer
     from jitwarm.store.source import Source as StoreSource
 
@@ -189,7 +188,7 @@ def _checked_sources(sources: Sources) -> list[str]:
     return [os.fspath(each) for each in found]
 
 
-def assume_stable(patterns: tuple[str, ...]) -> None:
+def assume_stable(patterns: Sequence[str]) -> None:
     """Add a manifest's patterns to the variable that keys are made with, until `disable`."""
     if patterns:
         before = settings.text("ASSUME_STABLE")
@@ -197,7 +196,7 @@ def assume_stable(patterns: tuple[str, ...]) -> None:
         settings.add_patterns("ASSUME_STABLE", patterns)
 
 
-def watch_for_misses(planned: PlannedCompiles | None, *, strict: bool, compiles: bool) -> None:
+def watch_for_misses(planned: Planner | None, *, strict: bool, compiles: bool) -> None:
     """Log or refuse the compiles that no manifest plans. Manifests add up, and strict mode stays once it is on."""
     from jitwarm.monitor.strictness import Guard
 

@@ -61,6 +61,10 @@ class Stores(Part):
     def sources(self) -> Sequence[Source]:
         return self._fetcher.sources if self._fetcher else ()
 
+    def has_only_sources(self) -> bool:
+        """Whether there are sources, and the local store has no entries yet."""
+        return bool(self.sources) and not any(os.path.isdir(store.folder.entries) for store in self.local())
+
     def use_sources(self, wanted: Iterable[str | Source]) -> None:
         """Replace the sources. Text is a URL or an absolute path. A source that is in use already stays open."""
         present = {source.location: source for source in self.sources}

@@ -133,8 +133,8 @@ class Store:
                     pending += entry.needs
         return found
 
-    def remember(self, topic: str, value: Any) -> None:
-        """Add JSON data to the hint for `topic`, which keeps the newest few values. A failure to write is ignored."""
+    def remember(self, topic: str, value: object, *, keep: int = _HINT_VALUES) -> None:
+        """Add JSON data to the hint for `topic`, which keeps the newest values. A failure to write is ignored."""
         try:
             old = self.recall(topic)
             # Compared as text, where a tuple equals its list, NaN equals itself and 1 differs from True.
@@ -142,7 +142,7 @@ class Store:
             texts = [json.dumps(other, sort_keys=True) for other in old]
             if texts[:1] != [text] and self.writable:
                 values = [value, *(other for other, its in zip(old, texts, strict=True) if its != text)]
-                data = codec.encode_hint(Hint(topic, values[:_HINT_VALUES]), settings.signing_key())
+                data = codec.encode_hint(Hint(topic, values[:keep]), settings.signing_key())
                 self._publish(self.folder.hint(codec.hint_name(topic)), data)
         except (OSError, ValueError, TypeError) as error:
             faults.expected(error)

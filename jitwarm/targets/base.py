@@ -6,6 +6,7 @@ import functools
 
 from jitwarm.cache.plan import prefetched
 from jitwarm.core.backend import Verdict
+from jitwarm.core.compiling import finish_warming
 from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Machine, Request, Types
 from jitwarm.numba_api import compiler_state, cpus
@@ -27,6 +28,7 @@ class NumbaRequest(Request):
         return describe(self.shown_args)
 
     def nearest(self) -> Types | None:
+        finish_warming(self.function)
         others = [args for args in (*self.ready(), *prefetched.signatures.get(self.owner, ())) if args != self.args]
         if not others:
             return None

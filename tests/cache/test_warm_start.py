@@ -1,4 +1,4 @@
-"""What a warm start leaves undone: parsing the manifest, linking what is never called, and callees' environments."""
+"""What a warm start leaves undone: linking what is never called, and callees' environments."""
 
 import zlib
 
@@ -32,15 +32,3 @@ def test_a_listed_signature_is_linked_only_when_it_is_used(project):
     store = Store(project.store)
     entries = [store.peek(file.name, file.variant) for file in store.folder.files() if file.kind == "entry"]
     assert [zlib.decompress(each.blobs["symbols"]).count(b"NumbaEnv") for each in entries] == [1] * 8
-
-
-def test_the_store_keeps_a_parsed_manifest_until_it_is_edited(project):
-    program = "import sys; print('yaml' in sys.modules)"
-    project.write({"m.yaml": "assume_stable: ['a']\n", "secret.yaml": "# https://me:secret@host\nversion: 1\n"})
-
-    def parses(manifest):
-        return project.jitwarm("run", "--manifest", manifest, "-c", program).stdout == "True\n"
-
-    assert [parses("m.yaml"), parses("m.yaml"), parses("secret.yaml"), parses("secret.yaml")] == [1, 0, 1, 1]
-    project.write({"m.yaml": "assume_stable: ['a']\nfunctons: []\n"})
-    assert "m.yaml:2" in project.jitwarm("run", "--manifest", "m.yaml", "-c", program, status=2).stderr

@@ -37,6 +37,8 @@ def test_it_lists_the_patches_that_are_made_and_they_are_taken_back(project):
         state = lambda: {place: vars(place[0]).get(place[1]) for each in listed.values() for place in each}
         before = state()
         jitwarm.enable()
+        assert ("notes", "numba") not in hooks.hooked.installed
+        njit(lambda: 1)()
         for layer in listed:
             made = set(hooks.hooked.installed[layer, "numba"].replaced)
             assert made == listed[layer], made ^ listed[layer]

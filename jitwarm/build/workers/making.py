@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jitwarm.build.causes import Lack, lack_of, short_cause
-from jitwarm.build.items import Item, is_neighbour
+from jitwarm.build.items import Item, describe, is_neighbour
 from jitwarm.build.workers.protocol import (
     BlockedQuery,
     Deferred,
@@ -140,15 +140,17 @@ class ItemMaker(Subscriber):
         return reply
 
     def _make_ready(self, item: Item, reply: ItemReply) -> None:
-        from jitwarm.cache import loading, prefetch
+        from jitwarm.cache import loading, prefetch, readiness
 
         entry, text = self._entries[item[0]], item[1]
-        requests = listing.requests(self._finder, entry, text, self.find(item[0]))
+        requests = listing.requests(self._finder, entry, text, thing := self.find(item[0]))
         reply.target = requests[0].target if requests else "cpu"
         if self._config.target not in (None, reply.target):
             reply.outcome, reply.reason = "skipped", f"its target is {reply.target}"
             reply.is_rejected = self._is_on_a_neighbour
             return
+        if self._config.mode == "compile" and self._config.cpu is None and not self._is_on_a_neighbour:
+            reply.ready = describe(readiness.inspector(), entry, thing, requests)
         self._refuses_compiles = self._only_loads or self._config.mode == "stored"
         for request in requests:
             if self._config.mode == "resolve":

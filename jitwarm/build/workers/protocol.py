@@ -22,6 +22,7 @@ from jitwarm.manifest.model import Manifest
 from jitwarm.manifest.resolve.find import Finder
 from jitwarm.store.chain import stores
 from jitwarm.store.disk import Store
+from jitwarm.store.ready import Ready
 
 Mode = Literal["compile", "stored", "resolve"]
 """What to do with each signature: compile it into the store, only check that it loads, or only find its function."""
@@ -143,6 +144,7 @@ class ItemReply:
     keys: list[str] = field(default_factory=list)  # of all that the step compiled, loaded or tried to
     used_entries: list[Pair] = field(default_factory=list)  # found by name, and so reported in no event
     choices: Choices = field(default_factory=dict)
+    ready: Ready | None = None  # for a later start, if it was made ready
     write_error: str = ""  # why the store's folder did not take it
     crashed: bool = False
     is_rejected: bool = False  # it is a neighbour that cannot be compiled, which no report shows

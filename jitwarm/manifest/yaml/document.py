@@ -13,7 +13,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from jitwarm.core import faults
 from jitwarm.manifest import limits
@@ -24,7 +24,8 @@ Position = tuple[int, int]
 Report = Callable[[int, str], None]
 
 ParserEvent = tuple[Any, ...]
-"""The arguments of `_Composer.take`, all plain data."""
+"""The arguments of `_Composer.take`."""
+
 NOWHERE = (-1, 0)
 LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
@@ -145,22 +146,11 @@ def read_text(path: str) -> str:
     return raw.decode(json.detect_encoding(raw), _WINDOWS_1252).lstrip("\ufeff").rstrip("\x1a")
 
 
-class Parsed(Protocol):
-    """Keeps what YAML made of earlier texts."""
-
-    def recall(self, text: str) -> list[ParserEvent] | None: ...
-    def remember(self, text: str, events: list[ParserEvent]) -> None: ...
-
-
-def from_text(text: str, report: Report, parsed: Parsed | None = None) -> Node | None:
+def from_text(text: str, report: Report) -> Node | None:
     """The document in `text`, or None if there is none."""
-    composer, events = _Composer(report), []
-    known = parsed.recall(text) if parsed else None
-    for event in known or _parser_events(text):
+    composer = _Composer(report)
+    for event in _parser_events(text):
         composer.take(*event)
-        events.append(event)
-    if parsed and not known:
-        parsed.remember(text, events)
     return composer.root
 
 

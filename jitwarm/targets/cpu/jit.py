@@ -18,7 +18,7 @@ from jitwarm.cache.attempt import Attempt
 from jitwarm.cache.plan import look_up
 from jitwarm.core import faults, notes, origins
 from jitwarm.core.backend import Recipe, Resolve, Verdict
-from jitwarm.core.compiling import shared, taking_notes, thread
+from jitwarm.core.compiling import finish_warming, shared, taking_notes, thread
 from jitwarm.core.graph import Fingerprinter, Node
 from jitwarm.core.patches import Original, Patches, swapped
 from jitwarm.core.reasons import Reason
@@ -129,6 +129,15 @@ def _for_pycc(original: Original, dispatcher: Dispatcher, signature: Any, result
         return original(dispatcher, signature)
 
 
+def _with_listed_signatures(plain: property) -> property:
+    def get(dispatcher: Dispatcher) -> object:
+        if not thread.open:
+            finish_warming(dispatcher._compiler.py_func)
+        return plain.__get__(dispatcher)
+
+    return property(get, doc=plain.__doc__)
+
+
 def _settle(dispatcher: Dispatcher) -> None:
     for args in offers(dispatcher):
         dispatcher.compile(args)
@@ -139,6 +148,7 @@ def _disable_compile(original: Original, dispatcher: Dispatcher, *args: Any, **k
     if installed(dispatcher):
         drop_offers(dispatcher)
     else:
+        finish_warming(dispatcher._compiler.py_func)
         _settle(dispatcher)
     original(dispatcher, *args, **kwargs)
 
@@ -188,6 +198,8 @@ class Jit(CpuBackend):
         patches.wrap(Dispatcher, "recompile", _recompile)
         patches.wrap(types.UndefinedFunctionType, "get_precise", _precise)
         patches.wrap(Dispatcher, "enable_caching", enable_caching)
+        for name in ("signatures", "nopython_signatures"):
+            patches.set(Dispatcher, name, _with_listed_signatures(getattr(Dispatcher, name)))
         patches.on_restore(drop_all_offers)
 
     def quick_test(self, thing: Any) -> Callable[..., Any]:

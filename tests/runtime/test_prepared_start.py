@@ -1,0 +1,126 @@
+"""A start whose manifest and store are ready reads no manifest and makes no key, and still finds a lack at once."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+
+import pytest
+
+from jitwarm.manifest import model
+from jitwarm.runtime import outlines
+
+FILES = {
+    "tuning.py": "import os; OFFSET = int(os.environ.get('OFFSET', 0))",
+    "lib.py": """
+        import os, tuning
+        GAIN = int(os.environ.get("GAIN", 2))
+        @njit(fastmath="FAST" in os.environ)
+        def scale(x): return GAIN * x + tuning.OFFSET
+        @njit
+        def twice(x): return scale(scale(x))
+        @njit
+        def up(x): return x + 1
+        @njit
+        def down(x): return x - 1
+        step = down if "DOWN" in os.environ else up
+    """,
+    "m.yaml": """
+        functions:
+        - {function: "lib:twice", signatures: [int64, float64]}
+        - {function: "lib:step", signatures: [int64]}
+    """,
+    "app.py": """
+        import os, sys
+        keyed = []
+        sys.setprofile(lambda frame, event, _: event == "call" and frame.f_code.co_name == "graph_of"
+            and keyed.append(frame.f_locals["request"].label))
+        import lib
+        sys.setprofile(None)
+        print("started", *sorted(set(keyed)), flush=True)
+        exec(os.environ.get("THEN", ""))
+    """,
+}
+START = "run", "--manifest", "m.yaml", "--strict", "--no-compile", "app.py"
+
+
+@pytest.fixture(scope="module")
+def warmed(module_project):
+    module_project.write(FILES).jitwarm("warm", "m.yaml", "-j", 1)
+    module_project.store.chmod(0o555)  # so that all which a start finds is from `warm`
+    return module_project
+
+
+def test_it_imports_just_these_modules(warmed):
+    then = "print(lib.twice(1), *sorted(name for name in sys.modules if name.startswith(('jitwarm', 'numpy.ma.'))))"
+    done = warmed.jitwarm(*START, env={"THEN": then, "JITWARM_DEBUG": None})
+    pinned = Path(__file__).with_name("prepared-start-modules.txt").read_text().split()
+    assert done.stdout.split() == ["started", "4", *pinned] and done.passes == 0
+
+
+@pytest.mark.parametrize(
+    ("variable", "lacking"),
+    [("GAIN", "twice"), ("OFFSET", "twice"), ("FAST", "twice"), ("DOWN", "step"), ("NUMBA_BOUNDSCHECK", "twice")],
+)
+def test_whatever_changes_a_key_still_fails_the_start(warmed, variable, lacking):
+    done = warmed.jitwarm(*START, env={variable: 1}, status=1)
+    assert done.stdout == "" and f"lib:{lacking} int64" in done.stderr
+
+
+def test_the_program_sees_what_it_would_after_a_full_start(warmed):
+    then = """
+import jitwarm
+print(jitwarm.explain(lib.step, 1).outcome, len(lib.twice.signatures), jitwarm.stats().hits)
+lib.twice(np.float32(1))
+"""
+    done = warmed.jitwarm(*START, env={"THEN": then}, status=1)
+    assert done.stdout == "started\nready 2 3\n" and "float32" in done.stderr and "add to m.yaml" in done.stderr
+
+
+def test_a_call_makes_its_own_key(warmed):
+    done = warmed.jitwarm("run", "--manifest", "m.yaml", "app.py", env={"THEN": "lib.GAIN = 3; print(lib.twice(1))"})
+    assert done.stdout == "started\n9\n" and done.passes
+
+
+def test_a_start_prepares_the_next_and_notices_edits_and_losses(project):
+    def keyed(*options, **env):
+        return project.jitwarm("run", "--manifest", "m.yaml", *options, "app.py", env=env).stdout.split()[1:]
+
+    project.write(FILES | {"m.yaml": "store: own\ninclude: [part.yaml]\n", "part.yaml": FILES["m.yaml"]})
+    project.env["JITWARM_STORE"] = None
+    everything = ["lib:scale", "lib:twice", "lib:up"]
+    assert (keyed(), keyed("--strict", THEN="assert 'jitwarm.manifest' not in sys.modules")) == (everything, [])
+    project.write({"tuning.py": "OFFSET = 1"})
+    assert (keyed(), keyed()) == (everything[:2], [])
+    shutil.rmtree(project.folder / "own" / "entries")
+    assert keyed() == everything
+    assert keyed("--strict", "--no-compile", THEN="import shutil; shutil.rmtree('own/entries'); lib.twice(1.0)") == []
+    project.write({"part.yaml": "functons: []\n"})
+    assert "part.yaml:1" in project.jitwarm(*START, status=2).stderr
+
+
+def test_what_extension_code_has_answered_is_asked_again_at_the_start(project):
+    library = """
+        import os
+        def gain(): pass
+        @numba.extending.overload(gain)
+        def _():
+            value = int(os.environ.get("GAIN", 2))
+            return lambda: value
+        @njit
+        def twice(x): return gain() * x
+    """
+    project.write(FILES | {"lib.py": library, "m.yaml": "functions: [{function: 'lib:twice', signatures: [int64]}]"})
+    project.jitwarm("warm", "m.yaml", "-j", 1)
+    assert project.jitwarm(*START, env={"GAIN": 3}, status=1).stdout == ""
+
+
+def test_a_password_is_not_kept(project):
+    project.write({"m.yaml": "sources: ['file://me:secret@/nowhere']", "n.yaml": "version: 1"})
+    for manifest, parses in [("m.yaml", True), ("m.yaml", True), ("n.yaml", True), ("n.yaml", False)]:
+        done = project.jitwarm("run", "--manifest", manifest, "-c", "import sys; print('yaml' in sys.modules)")
+        assert done.stdout == f"{parses}\n"
+
+
+def test_the_format_moves_with_the_classes_that_are_pickled():
+    classes = model.Manifest, model.Entry, model.Signature, model.Named, model.Workload
+    assert (outlines.FORMAT, [len(dataclasses.fields(each)) for each in classes]) == (1, [15, 15, 2, 3, 7])
