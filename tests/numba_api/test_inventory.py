@@ -1,5 +1,6 @@
 """The inventory is complete, and the loss of any name in it costs no more than the store and one warning."""
 
+import ast
 import json
 import random
 import sys
@@ -22,6 +23,15 @@ def test_it_lists_what_the_source_uses_and_nothing_else():
     text = "\n".join(path.read_text() for path in source.CPU_FILES)
     assert [name for name in listed if name not in text] == []
     assert [module for module, _ in source.imported_from_numba() if not module.startswith(tuple(NUMBA.modules))] == []
+
+
+def test_the_classes_that_annotations_name_exist(project):
+    """Numba has no type stubs, so mypy would accept any name."""
+    blocks = (node for path in source.CPU_FILES for node in ast.parse(path.read_text()).body)
+    lines = {ast.unparse(line) for node in filter(source.is_for_type_checking, blocks) for line in node.body}
+    imports = sorted(line for line in lines if line.startswith(("from numba.", "from numba ", "from llvmlite")))
+    assert imports
+    project.script("\n".join(imports))
 
 
 def test_it_lists_the_patches_that_are_made_and_they_are_taken_back(project):

@@ -13,9 +13,24 @@ CPU_FILES = [path for path in FILES if "gpu" not in path.relative_to(ROOT).parts
 PRIVATE = re.compile(r"_[A-Za-z]\w*")
 
 
+def is_for_type_checking(node):
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+
+
+def nodes_that_run(path):
+    """A file's nodes, other than annotations and the imports for those."""
+    nodes = [ast.parse(path.read_text())]
+    for node in nodes:
+        annotations = getattr(node, "annotation", None), getattr(node, "returns", None)
+        nodes += [
+            each for each in ast.iter_child_nodes(node) if not (is_for_type_checking(each) or each in annotations)
+        ]
+    return nodes
+
+
 def mentions(path):
     """Each node that names an attribute or an import, with that name."""
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in nodes_that_run(path):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
             yield node, node.attr
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -26,7 +41,7 @@ def mentions(path):
 
 def defined_in(path):
     """The private names that a file gives to its own methods and attributes."""
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in nodes_that_run(path):
         if isinstance(node, ast.FunctionDef):
             yield node.name
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self":
@@ -58,7 +73,7 @@ def private_names():
 
 def imported_from_numba():
     """Each internal module with the names that the source takes from it."""
-    nodes = (node for path in CPU_FILES for node in ast.walk(ast.parse(path.read_text())))
+    nodes = (node for path in CPU_FILES for node in nodes_that_run(path))
     imports = (node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("numba."))
     public = "numba.experimental", "numba.extending", "numba.typed"
     return {(node.module, alias.name) for node in imports if node.module not in public for alias in node.names}
