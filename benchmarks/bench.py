@@ -53,8 +53,15 @@ class Bench:
         (self.folder / name).write_text(text)
         return self.folder / name
 
-    def python(self, *arguments: object, store: str = "store", executable: str = sys.executable) -> Sample:
+    def python(
+        self,
+        *arguments: object,
+        store: str = "store",
+        executable: str = sys.executable,
+        variables: dict[str, str] | None = None,
+    ) -> Sample:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("JITWARM_")}
+        environment |= variables or {}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         environment |= {"JITWARM_STORE": str(self.folder / store), "NUMBA_CACHE_DIR": str(self.folder / "numba-cache")}
         environment["PYTENSOR_FLAGS"] = f"base_compiledir={self.folder / 'pytensor'}"

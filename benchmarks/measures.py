@@ -9,6 +9,7 @@ import itertools
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import building
 import extensions
@@ -144,12 +145,17 @@ def cold(bench: Bench) -> Iterator[Row]:
     def with_helpers() -> Sample:
         return bench.jitwarm("run", SPARSE, store=shutil.copytree(helpers.path, bench.folder / fresh()).name)
 
-    plain, empty, helped = bench.in_turns(
-        lambda: bench.python(SPARSE), lambda: bench.jitwarm("run", SPARSE, store=fresh()), with_helpers
-    )
+    def on_empty_store(script: Path) -> Sample:
+        return bench.jitwarm("run", script, store=fresh())
+
+    plain, empty, helped = bench.in_turns(lambda: bench.python(SPARSE), lambda: on_empty_store(SPARSE), with_helpers)
     check_equal(plain, empty, helped)
     yield Row("sparse with Numba's helpers stored", seconds(plain), seconds(helped), "faster", 1.5)
-    yield Row("sparse on an empty store", seconds(plain), seconds(empty), "at most", 1.1)
+    yield Row("sparse on an empty store", seconds(plain), seconds(empty), "at most", 1.05)
+    small = bench.write("small.py", "import numba\nprint(numba.njit(lambda x: x + 1)(1))\n")
+    for name, script in (("numbagg", SPARSE.with_name(WORKLOADS["numbagg"][0])), ("one small function", small)):
+        runs = functools.partial(bench.python, script), functools.partial(on_empty_store, script)
+        yield Row(f"{name} on an empty store", *map(seconds, bench.in_turns(*runs, times=2)), "at most", 1.05)
 
 
 def start(bench: Bench) -> Iterator[Row]:
@@ -170,6 +176,11 @@ def start(bench: Bench) -> Iterator[Row]:
     commands[1]()
     bare, on = map(seconds, bench.in_turns(*commands[:2], times=60))
     yield Row("a Python start after jitwarm on", bare, on, "at most", 1.15)
+    (bench.folder / "with" / "jitwarm.on").unlink()
+    shutil.copy(ROOT / "signatures" / "sparse.yaml", bench.folder)
+    with_manifest = functools.partial(commands[1], variables={"JITWARM_MANIFEST": "sparse.yaml"})
+    bare, named = map(seconds, bench.in_turns(commands[0], with_manifest, times=60))
+    yield Row("a Python start with JITWARM_MANIFEST", bare, named, "at most", 1.15)
 
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
