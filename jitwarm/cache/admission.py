@@ -14,7 +14,7 @@ from jitwarm.store.chain import stores
 
 
 def admit(event: Event, request: Request, found: Lookup, source: Source, *, is_final: bool = False) -> None:
-    """With no `source` it is a compile, or runs as Python. `is_final` says that no attempt will announce a refusal."""
+    """An empty `source` means a compile, or a run as Python. With `is_final`, a refusal is announced from here."""
     event.key = found.key
     event.source, event.unstored = source, found.unstorable or event.unstored
     if event.outcome != "interpreted":
@@ -26,7 +26,7 @@ def admit(event: Event, request: Request, found: Lookup, source: Source, *, is_f
 
 
 def source_of(request: Request, found: Lookup) -> Source:
-    """Where a call would get the code from. Numba's own cache has a say only where the store is off."""
+    """Where a call would get the code from. Numba's own cache is asked only if the store is off."""
     if found.plan is not None:
         return "store"
     replaced = replaces_numbas_cache(request) and stores.serves(request.label)
@@ -47,7 +47,7 @@ def would_wait() -> bool:
 
 
 def refuse_now(request: Request) -> None:
-    """Raise what the attempt would raise once it had the lock. If nothing is raised, the attempt asks again."""
+    """Raise, without waiting for the compiler's lock, the refusal that the attempt would raise after getting it."""
     if request.existing() is None:
         found = look_up(request) if stores.serves(request.label) else Lookup()
         source = "store" if shared.wait_for_worker else source_of(request, found)  # a warm-up may be about to store it

@@ -42,8 +42,8 @@ _STACK_ALLOWANCE = 100
 class Attempt(OpenRequest):
     """A context in which one signature is made ready: call `fetch`, and if that gives None, compile and call `keep`.
 
-    It also has the methods of Numba's cache, which a callable asks at just those two moments. So most back ends only
-    put it in the place of `numbas_cache` for the length of the compile.
+    An attempt also has the methods of Numba's cache, which a callable calls at just those two moments. So most back
+    ends only put the attempt in the place of `numbas_cache` for the length of the compile.
     """
 
     event: Event
@@ -56,14 +56,14 @@ class Attempt(OpenRequest):
         self.saved: Saved | None = None  # of a compile
         self.step: PlannedLoad | None = None  # of a load
         self._callers: list[OpenRequest] = []
-        self._linked_callees: dict[Hashable, tuple[PlannedLoad, Any]] = {}
+        self._linked_callees: dict[Hashable, tuple[PlannedLoad, object]] = {}
         self._exit = ExitStack()
         self._compiling = self._quiet = self._admitted = self._locked = self._unloadable = False
         self._to_verify: StoreEntry | None = None
         self._wait_for_worker = shared.wait_for_worker
-        self._is_part_of_a_compile = thread.notes is not None  # whose own entry then covers a failure
-        self._helper = ""  # its name in `helpers`, if it is one
-        self._served = True  # False where only libraries have turned the store on, and this is no function of theirs
+        self._is_part_of_a_compile = thread.notes is not None  # then the enclosing compile's entry covers a failure
+        self._helper = ""  # the name in `helpers`, if the function is one of Numba's helpers
+        self._served = True  # False if only libraries have turned the store on, and this function is not theirs
 
     def __enter__(self) -> Attempt:
         if admission.would_wait():
@@ -98,7 +98,7 @@ class Attempt(OpenRequest):
 
     # The steps
 
-    def fetch(self, *cache_arguments: Any) -> Any:
+    def fetch(self, *cache_arguments: object) -> Any:
         """The result from a store or from Numba's cache. None means that the compile may go ahead."""
         try:
             self._begin()
@@ -110,7 +110,7 @@ class Attempt(OpenRequest):
                     continue
                 self._admit(found)
                 if found.plan is not None:
-                    self._load(found.plan)  # if it cannot be linked, the next turn compiles
+                    self._load(found.plan)  # if the plan cannot be linked, the next pass of the loop compiles
                 elif self.result is None and not self._another_process_has_stored_it():
                     self._start_compile()
         except (JitwarmError, errors.ForceLiteralArg, Warning):
@@ -126,18 +126,18 @@ class Attempt(OpenRequest):
             return origins.label(self.request.function)
         return "a compile"
 
-    def keep(self, result: Any) -> None:
+    def keep(self, result: object) -> None:
         """The compile has succeeded."""
         self.result = result
         self._save(result, {})
 
     def compile_quietly(self) -> None:
-        """In place of `fetch`, for a copy that only serves to be looked at. Nothing is refused, logged or stored."""
+        """In place of `fetch`, for a copy that is only inspected. Nothing is refused, logged or stored."""
         self._begin()
         self._quiet = True
         hooks.prepare_for_notes()
         self._exit.enter_context(warnings.catch_warnings())
-        warnings.simplefilter("ignore")  # the load has given them
+        warnings.simplefilter("ignore")  # the load has already issued them
         self._exit.enter_context(taking_notes(self.notes if hooks.store_is_on() else None))
 
     def _begin(self) -> None:
@@ -150,8 +150,8 @@ class Attempt(OpenRequest):
             self._exit.enter_context(helpers.as_first_needed(self._helper))
             self.warning_filters = warnings.filters
 
-    def _look_up(self, cache_arguments: tuple[Any, ...]) -> Lookup:
-        """Ask the store, or where that is off, Numba's own cache."""
+    def _look_up(self, cache_arguments: tuple[object, ...]) -> Lookup:
+        """Ask the store, or Numba's own cache if the store is off."""
         found = Lookup(self.graph)
         if self._served and not self._unloadable:
             found = look_up(self.request, busy=frozenset(each.request.slot for each in self._callers))
@@ -161,7 +161,7 @@ class Attempt(OpenRequest):
         return found
 
     def _admit(self, found: Lookup) -> None:
-        """Once, unless what was admitted as a load has to be compiled."""
+        """Ask the subscribers once, and again only if a request that was admitted as a load has to be compiled."""
         if not self._admitted or (self.event.outcome == "load" and self._to_verify is None):
             source: events.Source = "store" if found.plan else "" if self.result is None else "numba-cache"
             self._admitted = True
@@ -173,7 +173,7 @@ class Attempt(OpenRequest):
         return bool(wait and self.graph and not self._admitted and self.event.parent is None and wait(self.request))
 
     def _another_process_has_stored_it(self) -> bool:
-        """Take the key's lock, which keeps other processes from compiling the same. One may have been at it."""
+        """Take the key's lock, so that no two processes compile the same code. True if the key then has any entry."""
         if self._locked or self._unloadable or self.graph is None or (store := stores.writable()) is None:
             return False
         self._locked = True
@@ -182,7 +182,7 @@ class Attempt(OpenRequest):
 
     def _load(self, plan: Plan) -> None:
         *callees, (slot, own) = plan.steps.items()
-        self._unloadable = True  # until it is installed
+        self._unloadable = True  # until the entry is installed
         if settings.flag("VERIFY") and own.entry.blobs.get("bitcode"):
             self._to_verify = own.entry
             return
@@ -202,11 +202,11 @@ class Attempt(OpenRequest):
                     step.request.run()
         self._install(own, results[slot])
 
-    def _linked_by_caller(self) -> tuple[PlannedLoad, Any] | None:
+    def _linked_by_caller(self) -> tuple[PlannedLoad, object] | None:
         callers = (each for each in self._callers if isinstance(each, Attempt))
         return next(filter(None, (each._linked_callees.pop(self.request.slot, None) for each in callers)), None)
 
-    def _install(self, step: PlannedLoad, result: Any) -> Any:
+    def _install(self, step: PlannedLoad, result: object) -> object:
         self.provenance = loading.provenance(step, compiling.top_level_label())
         self._name_helper(self.provenance, step.packer.graph)
         self.event.outcome, self.event.source = "load", "memory" if step.held else "store"
@@ -281,7 +281,7 @@ class Attempt(OpenRequest):
             helpers.made(self._helper, provenance.notes, graph.toolchain)
 
     def _unfinished_callees(self) -> list[str]:
-        """The keys of the callers that this function calls in turn, as in mutual recursion."""
+        """The keys of the callers that this function calls back, as in mutual recursion."""
         called = {(id(each.subject), each.args) for each in self.notes.references.values() if each.kind == "overload"}
         return sorted(each.graph.digest if each.graph else "" for each in self._callers if each.request.slot in called)
 
@@ -313,10 +313,10 @@ class Attempt(OpenRequest):
 
     # Standing in for Numba's cache
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
+    def load_overload(self, signature: object, target_context: object) -> Any:
         return self.fetch(signature, target_context)
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(self, signature: object, result: object) -> None:
         self.keep(result)
         if self.numbas_cache is not None and not self._replaces_numbas_cache():
             self.numbas_cache.save_overload(signature, result)
@@ -330,7 +330,7 @@ class Attempt(OpenRequest):
 
 @contextmanager
 def _more_stack(frames: int) -> Iterator[None]:
-    """Numba compiles callees recursively, and jitwarm's frames must not shorten the chain that it can follow."""
+    """Raise the recursion limit, so that jitwarm's frames do not shorten the call chains that Numba can compile."""
     raised = sys.getrecursionlimit() + frames
     try:
         sys.setrecursionlimit(raised)
@@ -341,7 +341,7 @@ def _more_stack(frames: int) -> Iterator[None]:
 
 
 def _drop_inferred_return_type(request: Request) -> None:
-    """Unpickling declares the return type that the original inferred. Drop it, so that both get the same key."""
+    """Unpickling declares the return type that the original inferred. Drop that type, so both get the same key."""
     declared = request.return_type
     if declared is not None and look_up(request).step is None:
         request.return_type = None

@@ -1,7 +1,7 @@
 """Complete a key's graph with what the compile turned out to use: the extensions that could answer, and dependencies.
 
-A dependency names objects by their places in the graph, and reading it brings in more. So they are added in rounds,
-which an entry keeps and a load goes through again.
+A dependency names objects by their positions in the graph, and reading a dependency adds more objects. So dependencies
+are added in rounds. An entry keeps the rounds, and a load goes through them again.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ _NAMES_OF_LINES = frozenset({"firstlineno", "co_firstlineno", "line", "lineno"})
 
 
 class Completion:
-    """For a compile that has just ended. `Plan._check_dependencies` does the same for a load."""
+    """Completes the graph of a compile that has just ended. `Plan._check_dependencies` does the same for a load."""
 
     def __init__(self, reader: Reader, request: Request, graph: Graph, notes: Notes) -> None:
         self.graph = graph
@@ -47,7 +47,8 @@ class Completion:
         self._reader, self._request, self._notes = reader, request, notes
         self._proof = Proof(reader)
         self.untracked = self._proof.untracked
-        self._rounds: list[tuple[str, list[tuple[bytes, str]]]] = []  # the graph's digest, and each pickle with its own
+        # For each round: the digest of the graph before it, and each dependency's pickle and digest.
+        self._rounds: list[tuple[str, list[tuple[bytes, str]]]] = []
         self._pending: dict[Dependency, Node] = {}
         self._proposed: dict[Dependency, Node] = {}
         self._uses: list[Use] = []
@@ -93,7 +94,7 @@ class Completion:
         self.untracked[UntrackedInput(culprit.label, text)] = None
 
     def _add_round(self, *, by_name: bool = False) -> bool:
-        """Add the dependencies whose objects another process can find. `by_name` lets it import modules for that."""
+        """Add the dependencies whose objects another process can find, with `by_name` even by importing modules."""
         for dependency, node in self._proof.dependencies.items():
             self._propose_as_now(dependency, node)
         packer, stored, nodes = EntryPacker(self.graph, self._request, namespaces_by_name=by_name), [], {}
@@ -102,7 +103,7 @@ class Completion:
             try:
                 pickled = packer.dumps(dependency)
             except Unstorable:
-                continue  # a later round may bring in what it names
+                continue  # a later round may add the objects that the dependency names
             del self._pending[dependency]
             if not isinstance(dependency, Replayed) or self._can_replay(dependency, node):
                 stored.append((pickled, node.digest))
@@ -119,7 +120,7 @@ class Completion:
     # Callees
 
     def _follow_uses(self, *, look_through: bool) -> bool:
-        """A callee in the graph has an entry of its own. The dependencies of any other count as this compile's."""
+        """A callee in the graph has its own entry. The dependencies of any other callee count as this compile's."""
         waiting, self._uses, known = self._uses, [], len(self._followed)
         for use in waiting:
             owner, provenance = use.owner(), use.provenance
@@ -128,7 +129,7 @@ class Completion:
                 continue
             if owner is not None and id(owner) in self.graph.position:
                 for dependency, node in provenance.notes.dependencies.items():
-                    if node.children:  # only so that this entry can name what they brought in
+                    if node.children:  # only so that this entry can name the objects that the dependency reaches
                         self._propose_as_now(dependency, node)
             elif own or look_through:
                 if not own:
@@ -144,7 +145,7 @@ class Completion:
         return self._follow_uses(look_through=True)
 
     def _note_globals_of_helper(self, provenance: Provenance) -> None:
-        """Extension code has jitted a function, or found one, out of the walk's sight."""
+        """Depend on the globals of a jitted function that extension code made or found, and the walk did not reach."""
         if provenance.has_own_globals or (request := provenance.request()) is None:
             return
         if not provenance.identity or self._reader.graph_of(request).digest != provenance.identity[0]:
@@ -161,7 +162,7 @@ class Completion:
         elif run.state and run.state.change:
             self._refuse(node, f"{call.label} changes {run.state.change}, so a load must not run it again")
         else:
-            is_warming = settings.is_worker() or thread.journal is not None  # a call of the program's runs it only once
+            is_warming = settings.is_worker() or thread.journal is not None  # only warming may run the code twice
             if run.state and is_warming and not run.unreliable:
                 run.unreliable = "" if call.replay(self._reader).digest == node.digest else "its replay differs"
             if not run.unreliable:
@@ -176,7 +177,7 @@ class Completion:
                 self._refuse(node, f"{node.label} cannot be checked at a load: {why}")
 
     def _replace_stranded(self) -> bool:
-        """A load could not make these calls again, as it could not make their arguments."""
+        """Replace the calls of extension code that a load could not repeat, as it could not rebuild their arguments."""
         stranded = {each: node for each, node in self._pending.items() if isinstance(each, OverloadCall | Replayed)}
         for call, node in stranded.items():
             del self._pending[call]
@@ -184,7 +185,7 @@ class Completion:
             origin = call.registration if isinstance(call, OverloadCall) else call.origin
             answered = node.answer.value if is_overload else node.answer.result
             if isinstance(origin, Registration) and id(origin) not in self.graph.position and answered is None:
-                continue  # it turns down such calls, which each load checks
+                continue  # the extension declines such calls, and each load checks that it still does
             if not is_overload:
                 self._prove_instead(node, "another process could not make its arguments")
             elif not origin.is_numbas_own:
@@ -220,7 +221,7 @@ class Completion:
 
 
 def _present_part(module: ModuleType, chain: Chain) -> Chain:
-    """Of the attributes that code names, those that a lazy module holds by now. Type inference has noted the others."""
+    """The start of `chain` that a lazy module has already loaded. Type inference has noted the other attributes."""
     value: object = module
     for number, name in enumerate(chain):
         if not issubclass(type(value), ModuleType) or name not in origins.namespace(value):

@@ -1,6 +1,6 @@
-"""The imports that a signature's first call would make, so that warming can make them and the call only links.
+"""Do during warming the imports that a signature's first call would trigger, so that the call only links.
 
-Each is made only for a signature that needs it. The thread pool is left to the call, as the program may yet fork.
+A module is imported only if a signature needs it. The call starts the thread pool, as the program may yet fork.
 """
 
 from __future__ import annotations

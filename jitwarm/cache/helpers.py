@@ -1,7 +1,7 @@
 """Numba compiles each of its own helpers once in a process, for whichever function needs it first.
 
-That function's settings then stay in the helper's code, and only that function hears the helper's warnings. A load
-compiles no helper, so it notes those that it stands in for.
+That function's settings then stay in the helper's code, and only that function gets the helper's warnings. A load
+compiles no helper, so it notes the helpers that the loaded code holds.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from numba.core import config
 from numba.core.targetconfig import ConfigStack
@@ -26,8 +25,8 @@ from jitwarm.numba_api import compiler_state
 class _Helpers(Part):
     def __init__(self) -> None:
         self.settings: dict[str, str] = {}  # by helper: the digest of the settings that it has in this process
-        self.only_loaded: set[str] = set()  # Numba has yet to see these
-        self.values: dict[str, dict[str, Any]] = {}  # of the settings, by their digest
+        self.only_loaded: set[str] = set()  # helpers in loaded code that Numba has yet to compile in this process
+        self.values: dict[str, dict[str, object]] = {}  # the values of Numba's settings, by the settings' digest
 
 
 known = process.add(_Helpers())
@@ -47,13 +46,13 @@ def made(name: str, notes: Notes, toolchain: Sequence[Node]) -> None:
 
 
 def fit(helpers: Mapping[str, str], toolchain: Sequence[Node]) -> bool:
-    """Whether an entry's helpers have the settings that a compile would find them with now."""
+    """Whether an entry's helpers have the settings that they would have in a compile now."""
     present = digest_of(toolchain)
     return all(known.settings.get(name, present) == (settings or present) for name, settings in helpers.items())
 
 
 def loaded(helpers: Mapping[str, str], toolchain: Sequence[Node]) -> dict[str, str]:
-    """Returns the same with every digest filled in."""
+    """Note that loaded code holds these helpers. Returns `helpers` with every empty digest filled in."""
     if (present := digest_of(toolchain)) not in known.values:
         known.values[present] = compiler_state.setting_values()
     known.only_loaded |= helpers.keys() - known.settings.keys()
@@ -62,7 +61,7 @@ def loaded(helpers: Mapping[str, str], toolchain: Sequence[Node]) -> dict[str, s
 
 @contextmanager
 def as_first_needed(name: str) -> Iterator[None]:
-    """Make a helper ready as it would have been for loaded code that needed it earlier."""
+    """If loaded code needed this helper earlier, build the helper with the settings of that time, and silently."""
     with ExitStack() as stack:
         if name in known.only_loaded:
             known.only_loaded.remove(name)

@@ -17,7 +17,7 @@ from jitwarm.store.chain import stores
 
 
 def changes_since_last_stored(request: Request, reader: Reader) -> tuple[Reason, ...]:
-    """Of the stores' entries for this signature, the one that differs least counts."""
+    """The differences from the stored entry for this signature that differs least."""
     graph = reader.graph_of(request)
     topic = history_topic(request.label, request.signature)
     entries = [store.peek(*pair) for store in stores.readable() for pair in store.recall(topic)]

@@ -1,4 +1,4 @@
-"""Carry out a plan: link its code, and give each result the record that a compile would have left."""
+"""Carry out a plan: link its code, and give each result the `Provenance` that a compile would have left."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _result(step: PlannedLoad) -> Any:
 
 
 def callees_warnings(plan: Plan) -> AbstractContextManager[None]:
-    """For the block in which the callees are installed. Their warnings get the places that the caller gave them."""
+    """Install the callees in this block. Their warnings get the file and line that they had in the caller's compile."""
     *callees, own = plan.steps.values()
     if not any("warnings" in step.entry.blobs for step in callees):
         return nullcontext()
@@ -54,7 +54,7 @@ def callees_warnings(plan: Plan) -> AbstractContextManager[None]:
 
 
 def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
-    """The record of a step whose callees are installed."""
+    """The `Provenance` of a step whose callees are installed."""
     entry, taken = step.entry, Notes.of_entry(step.entry)
     taken.references.update(step.references)
     taken.dependencies.update(step.dependencies)
@@ -86,6 +86,6 @@ def provenance(step: PlannedLoad, first_caller: str) -> Provenance:
 
 
 def returned(request: Request, result: object) -> str:
-    """The text of the type that a result returns, or nothing if it does not say."""
+    """The text of the type that a result returns, or "" if the result has no return type."""
     numba_type = request.returns(result)
     return "" if numba_type is None else describe_type(numba_type)

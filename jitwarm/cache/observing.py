@@ -1,11 +1,14 @@
-"""The hooks that fill a compile's notes: what it asked of the registries, and which internal routines it linked."""
+"""The hooks that fill a compile's notes: what it asked of the registries, and which internal routines it linked.
+
+The CUDA back end uses some of these hooks too, and passes them its own copies of Numba's classes.
+"""
 
 from __future__ import annotations
 
 import inspect
 import re
-from types import FunctionType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 from numba.core import config, cpu_options, sigutils, types
 from numba.core.base import BaseContext
@@ -27,6 +30,16 @@ from jitwarm.fingerprint.dependencies import Globals, ModuleAttribute, NumbaStat
 from jitwarm.fingerprint.keys import ADDRESS, Reader
 from jitwarm.linking.pickling import plain_pickle
 from jitwarm.numba_api import flags
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from llvmlite import ir
+    from numba.core.codegen import CodeLibrary
+    from numba.core.compiler import CompileResult
+    from numba.core.typing.templates import Signature
+
+    from jitwarm.core.protocols import KeywordTypes
 
 _ARITHMETIC = ("binop", "inplace_binop", "unary", "call", "arrayexpr")
 
@@ -54,18 +67,20 @@ def hook_questions(patches: Patches, typing_context: type, target_context: type)
     patches.wrap(target_context, "get_function", _lowering)
 
 
-def _module_attribute(original: Original, context: Any, module_type: Any, name: str) -> Any:
-    """The walk sees `module.name`, and not `getattr(module, NAME)` or a module that came in a variable."""
+def _module_attribute(
+    original: Original, context: TypingContext, module_type: types.Module, name: str
+) -> types.Type | None:
+    """Note the attribute. The walk sees `module.name`, but not `getattr(module, NAME)` or a module in a variable."""
     module, request = module_type.pymod, thread.open[-1] if thread.open else None
     if thread.notes is not None and request and request.graph and (id(module), name) not in request.graph.attributes:
         numbas_code = request.request.is_numbas_own or thread.notes is not request.notes
-        numbas_code = numbas_code and module_type not in request.request.args  # as its `getattr` is handed a module
+        numbas_code = numbas_code and module_type not in request.request.args  # Numba's `getattr` is passed a module
         if not origins.is_toolchain(module) or module is config or not (numbas_code or _is_code(module, name)):
             note(ModuleAttribute(module, (name,)))
     return original(context, module_type, name)
 
 
-def _type_by_name(original: Original, text: str) -> Any:
+def _type_by_name(original: Original, text: str) -> object:
     """`objmode(y="name")` looks the name up in `numba.types`, where a program may put types of its own."""
     parsed = original(text)
     for name in re.findall(r"[^\W\d]\w*", text) if thread.notes is not None else ():
@@ -75,23 +90,23 @@ def _type_by_name(original: Original, text: str) -> Any:
 
 
 def _is_code(module: ModuleType, name: str) -> bool:
-    """A function, class or module that the toolchain's version covers."""
+    """Whether the attribute is a function, class or module that the toolchain's version covers."""
     value = vars(module).get(name)
     return getattr(value, "__name__", "").rpartition(".")[2] == name and origins.is_toolchain(value)
 
 
-def _ask(key: Any, args: Any, kwargs: Any) -> None:
+def _ask(key: object, args: Sequence[object], kwargs: KeywordTypes) -> None:
     if (taken := thread.notes) is not None and (name := extensions.question(key)):
         kwargs = dict(kwargs)
         pickles = tuple(map(plain_pickle, (*args, *kwargs.values())))
-        if key is parallel.set_num_threads or key is parallel.snt_check:  # they hold this process's thread limit
+        if key is parallel.set_num_threads or key is parallel.snt_check:  # their code holds this process's thread limit
             note(NumbaState(config.__name__, "NUMBA_NUM_THREADS"))
         taken.asked.add(name)
         taken.queries.add((name, None if None in pickles else pickles, tuple(kwargs)))  # type: ignore[arg-type]
 
 
-def _value_type(original: Original, self: Any, value: Any) -> Any:
-    """Numba rejects a function that nothing is registered for before it asks about any call."""
+def _value_type(original: Original, self: TypingContext, value: object) -> types.Type:
+    """Note a function that has no registration: Numba rejects such a function here, before it types any call."""
     try:
         return original(self, value)
     except Exception:
@@ -101,30 +116,34 @@ def _value_type(original: Original, self: Any, value: Any) -> Any:
         raise
 
 
-def _call_type(original: Original, self: Any, context: Any, args: Any, kws: Any) -> Any:
+def _call_type(
+    original: Original, self: types.BaseFunction, context: TypingContext, args: Sequence[object], kws: KeywordTypes
+) -> Signature | None:
     _ask(self.typing_key, args, kws)
     return original(self, context, args, kws)
 
 
-def _builtin_call_type(original: Original, self: Any, func: Any, args: Any, kws: Any) -> Any:
+def _builtin_call_type(
+    original: Original, self: TypingContext, func: object, args: Sequence[object], kws: KeywordTypes
+) -> Signature | None:
     _ask(func, args, kws)
     return original(self, func, args, kws)
 
 
-def _attribute(original: Original, self: Any, *args: Any, **kwargs: Any) -> Any:
+def _attribute(original: Original, self: TypingContext, *args: Any, **kwargs: Any) -> object:
     if (taken := thread.notes) is not None:
         taken.asked.add(extensions.attribute_question(kwargs.get("attr") or args[1]))
     return original(self, *args, **kwargs)
 
 
-def _lowering(original: Original, self: Any, fn: Any, sig: Any, **kwargs: Any) -> Any:
+def _lowering(original: Original, self: BaseContext, fn: object, sig: Signature, **kwargs: object) -> object:
     if (taken := thread.notes) is not None and (name := extensions.question(getattr(fn, "typing_key", fn))):
         taken.asked.add(name)
     return original(self, fn, sig, **kwargs)
 
 
-def _link(original: Original, self: Any, library: Any) -> Any:
-    """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
+def _link(original: Original, self: CPUCodeLibrary, library: CodeLibrary) -> object:
+    """Note a linked helper. An intrinsic is typed once per process, so later compiles see its helpers only here."""
     provenance = getattr(library, "jitwarm_provenance", None)
     if provenance and (taken := thread.notes) and (provenance.kind.kind, provenance.kind.target) == ("jit", "cpu"):
         if (request := provenance.request()) is not None:
@@ -134,8 +153,16 @@ def _link(original: Original, self: Any, library: Any) -> Any:
     return original(self, library)
 
 
-def _subroutine(original: Original, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
-    def compile_with(function: Any, fastmath: tuple[str, ...] | None) -> Any:
+def _subroutine(
+    original: Original,
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    impl: FunctionType,
+    sig: Signature,
+    *args: Any,
+    **kwargs: Any,
+) -> CompileResult:
+    def compile_with(function: FunctionType, fastmath: tuple[str, ...] | None) -> CompileResult:
         chosen = context if fastmath is None else context.subtarget(fastmath=cpu_options.FastMathOptions(set(fastmath)))
         return original(chosen, builder, function, sig, *args, **kwargs)
 
@@ -144,14 +171,21 @@ def _subroutine(original: Original, context: Any, builder: Any, impl: Any, sig: 
     return note_routine(compile_with, context, impl, sig, kwargs.get("caching", args[2] if len(args) > 2 else True))
 
 
-def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: bool, *target: str) -> Any:
-    """`compile_with` takes the routine, and the `fastmath` to compile it under or None for the caller's."""
+def note_routine(
+    compile_with: Callable[[FunctionType, tuple[str, ...] | None], CompileResult],
+    context: BaseContext,
+    impl: FunctionType,
+    sig: Signature,
+    cached: bool,
+    *target: str,
+) -> CompileResult:
+    """Compile an internal routine and note it. `compile_with` takes the routine and a `fastmath` (None inherits)."""
     taken = thread.notes
     assert taken is not None
     cells = [cell.cell_contents for cell in impl.__closure__ or ()]
     name = _routine_name(origins.home(impl), impl.__code__, sig, type(context.error_model), *cells, *target)
     asked = flags.fastmath_of(context)
-    # Loaded code may have been the first to need it, and then plain Numba would have that one's version.
+    # If loaded code needed the routine first, plain Numba would have compiled it with that code's `fastmath`.
     fixed = shared.routine_fastmath[name][0] if cached and name in shared.routine_fastmath else asked
     known = len(context.cached_internal_func)
     inner = Notes()
@@ -177,7 +211,7 @@ def note_routine(compile_with: Any, context: Any, impl: Any, sig: Any, cached: b
 
 
 def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> FunctionType:
-    """If loaded code was the first to need it, plain Numba would have compiled it with the globals of that moment."""
+    """If loaded code needed the routine first, plain Numba would have compiled it with the globals of that moment."""
     note(dependency := Globals.of(routine, routine=name))
     now = notes.dependencies[dependency]
     if not name or shared.first_readings.setdefault(dependency, now).digest == now.digest:
@@ -187,7 +221,7 @@ def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> Functi
     return FunctionType(routine.__code__, namespace, routine.__name__, routine.__defaults__, routine.__closure__)
 
 
-def _routine_name(module: str | None, code: Any, signature: Any, error_model: type, *cells: Any) -> str:
+def _routine_name(module: str | None, code: CodeType, signature: Signature, error_model: type, *cells: object) -> str:
     texts = [origins.label(cell) if callable(cell) and hasattr(cell, "__name__") else repr(cell) for cell in cells]
     if not origins.is_toolchain_module(module):  # the same code elsewhere has other globals
         texts += origins.module_name(module), getattr(code, "co_qualname", str(code.co_firstlineno))
@@ -195,7 +229,7 @@ def _routine_name(module: str | None, code: Any, signature: Any, error_model: ty
     return f"{code.co_name} {digest(reads(code).digest, details)[:12]}"
 
 
-def _depends_on_fastmath(result: Any) -> bool:
+def _depends_on_fastmath(result: CompileResult) -> bool:
     """Whether `fastmath` could change what a routine computes."""
     calls = (result.fndesc.calltypes or {}).items()
     return any(
@@ -205,7 +239,7 @@ def _depends_on_fastmath(result: Any) -> bool:
     )
 
 
-def _holds_floats(numba_type: Any) -> bool:
+def _holds_floats(numba_type: types.Type) -> bool:
     if isinstance(numba_type, types.Float | types.Complex):
         return True
     parts = getattr(numba_type, "types", None) or [getattr(numba_type, name, None) for name in ("dtype", "type")]

@@ -41,25 +41,27 @@ class Held(NamedTuple):
     """A result that was compiled ahead of its call and that no store could take."""
 
     saved: Saved
-    result: Any
+    result: object
     notes: Notes
 
 
 class _Prefetched(Part):
-    """What warming has brought into memory. The first call of each signature checks it again, and installs it."""
+    """What warming has brought into memory. The first call of each signature checks its entry again and installs it."""
 
     def __init__(self) -> None:
-        self.signatures: weakref.WeakKeyDictionary[Any, dict[Types, None]] = weakref.WeakKeyDictionary()  # by callable
+        self.signatures: weakref.WeakKeyDictionary[object, dict[Types, None]] = (
+            weakref.WeakKeyDictionary()
+        )  # by callable
         self.entries: dict[str, dict[str, StoreEntry]] = {}  # by key and variant
         self.held: dict[str, list[Held]] = {}  # by key
-        self.keys: set[str] = set()  # of what a start has found ready without looking at its callable
+        self.keys: set[str] = set()  # the keys that a start found ready in the store, without reading their callables
 
     def reset(self) -> None:
         for table in (self.signatures, self.entries, self.held, self.keys):
             table.clear()
 
     def keep(self, entries: list[StoreEntry]) -> None:
-        """In memory, and so out of reach of pruning."""
+        """Hold entries in memory, where pruning the store cannot remove them."""
         for entry in entries:
             self.entries.setdefault(entry.key, {})[entry.variant] = entry
         if stores.main is not None:
@@ -88,7 +90,7 @@ class Lookup(NamedTuple):
 
     @property
     def assumed(self) -> list[str]:
-        """The names whose state the plan's entries take on the author's word."""
+        """The names that `assume_stable` exempted from the checks in the plan's entries."""
         return self.step.entry.meta["assumed"] if self.step else []
 
 
@@ -126,7 +128,7 @@ def look_up(request: Request, reader: keys.Reader | None = None, busy: frozenset
 
 
 def entries_under_key(key: str, machine: Machine) -> list[StoreEntry]:
-    """The best entry under a key, and all that it needs. Nothing if one is missing.
+    """The best entry under a key, and all the entries that it needs. Empty if any of them is missing.
 
     This costs far less than a plan, as it does not read the dependencies again.
     """
@@ -173,8 +175,8 @@ class Plan:
         self.reader = reader or keys.Reader()
         self.steps: dict[Hashable, PlannedLoad] = {}
         self.routines: dict[str, tuple[str, ...]] = {}
-        self._busy = busy  # being compiled right now
-        self._open: list[str] = []  # the keys of those being checked
+        self._busy = busy  # the slots that are being compiled right now
+        self._open: list[str] = []  # the keys of the entries that are being checked
 
     def add(self, request: Request, graph: Graph | None = None, state: str | None = None) -> PlannedLoad:
         """Plan `request` after all that is planned already. Raises `Miss` or `Unstorable`."""
@@ -229,12 +231,12 @@ class Plan:
     def _check_dependencies(
         self, request: Request, graph: Graph, entry: StoreEntry
     ) -> tuple[Graph, dict[Dependency, Node]]:
-        """Complete the graph in the rounds that the compile did. It stops at the first difference."""
+        """Complete the graph in the same rounds as the compile did. Raises `Miss` at the first difference."""
         known = Notes.of_entry(entry)
         found: dict[Dependency, Node] = {}
         for expected, stored in (*marshal.loads(entry.blobs["dependencies"]), (entry.meta["graph"], ())):
             graph = with_extensions(self.reader, graph, known, entry.meta["declined"])
-            if graph.digest != expected:  # this round's places would mean other objects
+            if graph.digest != expected:  # this round's positions in the graph would name other objects
                 raise _changed(request, entry, graph.nodes)
             packer, nodes = EntryPacker(graph, request), []
             for pickled, digest in stored:
@@ -253,7 +255,7 @@ class Plan:
         return (entry.key, entry.variant) in stores.touched or (entry.key, entry.variant) in planned
 
     def _conflicts(self, named: dict[str, Reference]) -> bool:
-        """Whether a name in the code already stands for another object, in this process or in this plan."""
+        """Whether a symbol in the code is already bound to another object, in this process or in this plan."""
         tables = [bindings.bound.by_name, *(step.references for step in self.steps.values())] if named else []
         return any(
             bindings.conflicts(table[name], named[name]) for table in tables for name in named.keys() & table.keys()
@@ -318,13 +320,13 @@ def _candidates(key: str, machine: Machine, reasons: list[Reason]) -> Iterator[t
 
 
 def _first_copies_first(entries: Iterator[StoreEntry]) -> Iterator[StoreEntry]:
-    """A caller's code needs the very copy that its callee had, so the same calls must get the same copies each time."""
+    """A caller's code needs the very copy of the callee that it was compiled with, so try copies in a fixed order."""
     for entry in entries:
         yield from sorted([entry, *entries], key=lambda each: each.meta["copy"]) if entry.meta["copy"] else [entry]
 
 
 def _variants(key: str) -> Iterator[StoreEntry]:
-    """Those in memory first. A file is read only if none before it has served."""
+    """A key's entries, those in memory first. A file is read only if no earlier entry was accepted."""
     known = dict(prefetched.entries.get(key, {}))
     yield from list(known.values())
     for store in stores.readable():

@@ -46,7 +46,7 @@ def _topic(key: str) -> str:
 def fetch(request: Request, found: Lookup, *, prepares: bool = True) -> str:
     """Keep a plan's entries in memory, out of reach of pruning, and return the text of the return type.
 
-    The call itself checks them again, links them and installs them. `prepares` makes now the imports that it would.
+    The call itself checks, links and installs the entries. With `prepares`, do the call's imports now.
     """
     assert found.plan is not None and found.step is not None
     _refuse_if_literals_are_wanted(request, "literals" in found.step.entry.meta)
@@ -62,7 +62,7 @@ def fetch(request: Request, found: Lookup, *, prepares: bool = True) -> str:
 
 
 def fetch_by_key(request: Request, reader: keys.Reader | None) -> bool:
-    """Like `fetch`, for a copy whose key alone is checked now. False if that finds nothing."""
+    """Like `fetch`, for a copy of a function. Checks only the key, and returns False if the key has no entry."""
     with faults.tolerate(Unstorable):
         if reader and not request.unstorable:
             prefetched.keep(entries := entries_under_key(reader.graph_of(request).digest, request.machine()))
@@ -117,7 +117,7 @@ def _failing_if_allowed(request: Request) -> Iterator[None]:
 
 
 def choices_of_result(provenance: notes.Provenance) -> dict[str, list[str]]:
-    """For all that takes its flags from its first caller: the flags that were asked of it, and those that it got."""
+    """For each callee or routine that inherits its first caller's flags: the flags that were asked for and given."""
     found = {_choice(provenance.label, provenance.args): [repr(provenance.flags)]}
     for use in provenance.notes.walk():
         if isinstance(use, notes.RoutineFastmath):
@@ -141,7 +141,7 @@ def _choice(label: str, args: Types) -> str:
 
 
 def compile_missing(requests: list[Request]) -> str:
-    """Compile in this process those that nothing holds. Return why they are not stored, if they are not."""
+    """Compile in this process the requests that are neither in memory nor stored. Return why any stays unstored."""
     unstored = ""
     for request in requests:
         found = look_up(request)
@@ -154,9 +154,9 @@ def compile_missing(requests: list[Request]) -> str:
 
 
 def _compile_here(request: Request) -> str:
-    """Compile in this process and take the results out of sight again. Return why they are not stored, if so.
+    """Compile in this process, then hide the results until they are called. Return why they are not stored, if so.
 
-    Raises `Skipped` where the program could tell that it had been done early.
+    Raises `Skipped` if the program could tell that the compile had happened early.
     """
     if request.in_place:
         request.run()
@@ -179,7 +179,7 @@ def _compile_here(request: Request) -> str:
 
 @contextmanager
 def undone(request: Request) -> Iterator[None]:
-    """Afterwards, take the callees that were compiled or loaded in this block out of sight again."""
+    """After the block, take the callees that it compiled or loaded out of their dispatchers again."""
     with _journal() as journal:
         try:
             yield
@@ -194,7 +194,7 @@ def _starts_threads(request: Request, graph: Graph | None) -> bool:
     return any(each.get("parallel") or each.get("target") == "parallel" for each in options)
 
 
-def _subjects(request: Request, graph: Graph | None) -> list[Any]:
+def _subjects(request: Request, graph: Graph | None) -> list[object]:
     return [node.subject for node in graph.nodes] if graph else [request.owner]
 
 
@@ -216,15 +216,15 @@ def _journal() -> Iterator[list[OpenRequest]]:
 
 
 def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) -> None:
-    """Take what an early compile installed out of its dispatchers, and hold it until the program calls it."""
+    """Remove the results of an early compile from their dispatchers, and hold them until the program calls them."""
     reached = set(map(id, _subjects(root, graph)))
-    # Any other function was made for an overload. It stays, as Numba finds it again only in its own tables.
+    # Any other function was made for an overload. It stays installed, as Numba finds it only in its own tables.
     lasting = [
         each
         for each in journal
         if isinstance(each, Attempt) and (id(each.request.owner) in reached or stable_name(each.request.owner))
     ]
-    # A result with no record cannot be checked at its call. It may stay installed if it has fixed no callee's flags.
+    # With no entry, a result cannot be checked at its call. It may stay installed if it locked in no callee's flags.
     unchecked = any(attempt.saved is None and attempt.step is None for attempt in lasting[-1:])
     if unchecked and (len(lasting) == 1 or not _flags_vary(lasting)):
         return
@@ -232,7 +232,7 @@ def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) ->
         stored = attempt.provenance is not None and attempt.provenance.entry is not None
         if attempt.request.withdraw() and attempt.saved is not None and not stored:
             metadata = getattr(attempt.result, "metadata", None) or {}
-            metadata.pop("timers", None)  # Numba times it again as it installs it
+            metadata.pop("timers", None)  # Numba adds new timers when it installs the result
             held = Held(attempt.saved, attempt.result, attempt.notes)
             prefetched.held.setdefault(attempt.saved.entry.key, []).append(held)
     if unchecked:
@@ -240,5 +240,5 @@ def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) ->
 
 
 def _flags_vary(attempts: list[Attempt]) -> bool:
-    """Whether a callee took a flag from its caller, rather than the one that a call from Python would give it."""
+    """Whether a callee inherited a flag from its caller that a call from Python would not have given it."""
     return any(attempt.request.flags != attempt.request.current_flags() for attempt in attempts)

@@ -22,7 +22,7 @@ _LINES_SHOWN = 4
 def adopt(request: Request, result: CompileResult, identity: tuple[str, str]) -> Provenance | None:
     """Recognise a callee that was compiled before the store was on.
 
-    Nothing says what its globals were then. But if its code is that of a stored entry, it can stand for that entry.
+    The callee's globals at that time are unknown. But if its code equals a stored entry's, it can stand for that entry.
     """
     if request.target != "cpu" or getattr(result, "objectmode", False):
         return None

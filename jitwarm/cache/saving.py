@@ -33,7 +33,7 @@ from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.store.chain import stores
 
 _STORE_OFF = "the store was off"
-# An entry whose code one function has taken gets a copy for each further function like it, up to this many.
+# If an entry's code can serve only one function, each further identical function gets a copy, up to this many.
 _MOST_COPIES = 16
 
 
@@ -45,7 +45,7 @@ def save(
     _refuse_if_changed(reader, request, before)
     notes.unobserved |= any(isinstance(use, Use) and use.provenance is None for use in notes.uses.values())
     completion = Completion(reader, request, before, notes)
-    within: list[Provenance] = []  # the helpers whose code it holds, innermost first
+    within: list[Provenance] = []  # the helpers whose code this entry holds, innermost first
     uses = list(dict.fromkeys(_lasting_uses(notes, completion.graph, within, set())))
     callees = [use.provenance for use in uses if isinstance(use, Use) and use.provenance is not None]
     try:
@@ -111,7 +111,7 @@ def save(
 
 
 def _take_the_authors_word(notes: Notes, completion: Completion, callees: list[Provenance]) -> EntryMeta:
-    """A callee's own entry answers for what was assumed of it."""
+    """Accept the untracked inputs that `assume_stable` covers, or raise. A callee's entry answers for its own."""
     of_callees = {name for each in callees for name in each.notes.assumed}
     assumed = (UntrackedInput(name, f"the state of {name} is not known") for name in sorted(notes.assumed))
     untracked = [each for each in (*completion.untracked, *assumed) if each.culprit not in of_callees]
@@ -138,7 +138,7 @@ def _code(
 def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
     store = stores.writable()
     if stores.read_only:
-        provenance.entry = entry.key, entry.variant  # it could be stored, which is what a check wants to know
+        provenance.entry = entry.key, entry.variant  # the code could be stored, which is all that a check asks
         return
     if not stores.local():
         provenance.unstored = _STORE_OFF
@@ -153,10 +153,10 @@ def _write(request: Request, provenance: Provenance, entry: StoreEntry) -> None:
 
 
 def _refuse_if_changed(reader: keys.Reader, request: Request, before: Graph) -> None:
-    """Another thread, or extension code, may have changed a global between the key and the compiler's reading it."""
+    """Another thread, or extension code, may have changed a global after the key was made and before Numba read it."""
 
     def reads(graph: Graph) -> dict[int, dict[str, str]]:
-        """Without the options, as Numba itself empties a dict of `parallel` options."""
+        """The facts of each compiled function, without the options: Numba itself empties a dict of `parallel` ones."""
         compiled = (node for node in graph.nodes if node.function is not None and not node.runs_at_compile_time)
         return {id(node.subject): node.facts | {"options": ""} for node in compiled}
 
@@ -171,10 +171,10 @@ def _refuse_if_changed(reader: keys.Reader, request: Request, before: Graph) -> 
 def _lasting_uses(
     notes: Notes, graph: Graph, within: list[Provenance], seen: set[int], fresh: bool = True
 ) -> Iterator[Use | RoutineFastmath]:
-    """The callees that outlive this compile. A helper that Numba made for it is looked through, to its own callees.
+    """The callees that outlive this compile. A helper that Numba made for the compile is replaced by its own callees.
 
-    So is a signature that takes one of its inner functions, as no other compile can ask for that. `fresh` says that
-    `notes` were taken in this very compile, and so with the globals that are in `graph`.
+    So is a signature that takes an inner function of this compile, as no other compile can ask for that signature.
+    `fresh` says that `notes` were taken in this very compile, and so with the globals that are in `graph`.
     """
     for use in notes.uses.values():
         if isinstance(use, RoutineFastmath):
@@ -198,14 +198,14 @@ def _lasting_uses(
             within.append(use.provenance)
 
 
-def _holds_inner_function(numba_type: Any, graph: Graph) -> bool:
+def _holds_inner_function(numba_type: types.Type, graph: Graph) -> bool:
     if isinstance(numba_type, types.BaseTuple):
         return any(_holds_inner_function(each, graph) for each in numba_type)
     function = numba_type._wr() if isinstance(numba_type, types.Dispatcher) else None
     return is_inner(function) and id(function) not in graph.position
 
 
-def _portable(use: Use | RoutineFastmath) -> tuple[Any, ...]:
+def _portable(use: Use | RoutineFastmath) -> tuple[object, ...]:
     if isinstance(use, RoutineFastmath):
         return tuple(use)
     assert use.provenance is not None

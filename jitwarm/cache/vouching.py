@@ -1,4 +1,4 @@
-"""The author's word: `assume_stable` has code stored although a load could not check it."""
+"""`assume_stable`, with which the author has code stored although a load could not check it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def is_assumed_stable(name: str) -> bool:
 
 
 def require(untracked: list[UntrackedInput]) -> None:
-    """Raise `Unstorable` unless the author answers for each."""
+    """Raise `Unstorable` unless `assume_stable` covers every untracked input."""
     for each in untracked:
         if not is_assumed_stable(each.culprit):
             module, _, function = each.culprit.partition(":")
@@ -23,7 +23,7 @@ def require(untracked: list[UntrackedInput]) -> None:
 
 
 def refusal(meta: EntryMeta) -> Reason | None:
-    """Why the word on which an entry was stored does not hold here."""
+    """Why an entry cannot be used here, if it was stored under an `assume_stable` that this process lacks."""
     for culprit in meta.get("assumed_by_pattern", ()):
         if not is_assumed_stable(culprit):
             return Reason(f"it was stored with {culprit} under assume_stable, which is not set here", "not-vouched")

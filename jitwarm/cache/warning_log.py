@@ -1,12 +1,12 @@
-"""The compiler's warnings. An entry keeps them and a load gives them again, so `-W error` acts alike."""
+"""The compiler's warnings. An entry keeps them and a load issues them again, so `-W error` acts the same on both."""
 
 from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core.errors import NumbaWarning
 from numba.core.typing import templates
@@ -22,14 +22,17 @@ from jitwarm.core.state import Part, process
 from jitwarm.fingerprint import extensions
 from jitwarm.linking import places
 
+if TYPE_CHECKING:
+    from jitwarm.core.request import Types
+
 _Stored = list[tuple[Any, ...]]
 
 
 class _Heard(Part):
     def __init__(self) -> None:
-        self.helpers: set[str] = set()  # those whose warnings this process has had
+        self.helpers: set[str] = set()  # the helpers whose warnings this process has already issued
         self.by_intrinsics: dict[str, list[CompilerWarning]] = {}
-        self.names: dict[tuple[Any, ...], str] = {}  # of the intrinsics that have warned, by template and types
+        self.names: dict[tuple[type, Types], str] = {}  # of the intrinsics that have warned, by template and types
         self.collected: list[CompilerWarning] | None = None  # while a caller's callees are being loaded
 
 
@@ -40,8 +43,10 @@ def hook(patches: Patches) -> None:
     patches.wrap(templates._IntrinsicTemplate, "generic", _typing_of_intrinsic)
 
 
-def _typing_of_intrinsic(original: Original, template: Any, args: Any, kws: Any) -> Any:
-    """One of Numba's own is typed, and so warns, just once in a process, whichever helper needs it."""
+def _typing_of_intrinsic(
+    original: Original, template: templates._IntrinsicTemplate, args: Types, kws: Mapping[str, object]
+) -> templates.Signature | None:
+    """Keep the warnings of Numba's own intrinsics. Each is typed, and so warns, only once in a process."""
     if thread.notes is None or not thread.open or extensions.foreign_code_of(type(template)):
         return original(template, args, kws)
     call, signature = (type(template), tuple(args)), None
@@ -62,18 +67,22 @@ def _typing_of_intrinsic(original: Original, template: Any, args: Any, kws: Any)
 
 @contextmanager
 def listening() -> Iterator[None]:
-    """Hear each warning before the filters do: the process that loads may have other filters than this one."""
+    """Note each warning before the filters see it: the process that loads the entry may have other filters."""
     if len(thread.open) > 1 and hasattr(warnings.warn, "jitwarm_stands_in_for"):
         yield
         return
     plain, plain_explicit = warnings.warn, warnings.warn_explicit
 
-    def warn(message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any) -> None:
+    def warn(
+        message: Warning | str, category: type[Warning] | None = None, stacklevel: int = 1, *args: Any, **kwargs: Any
+    ) -> None:
         caller = sys._getframe(1)
         _note(message, category, caller.f_code.co_filename, caller.f_lineno, caller.f_globals.get("__name__", ""))
         plain(message, category, max(stacklevel, 1) + 1, *args, **kwargs)
 
-    def warn_explicit(message: Any, category: Any, filename: str, lineno: int, *args: Any, **kwargs: Any) -> None:
+    def warn_explicit(
+        message: Warning | str, category: type[Warning], filename: str, lineno: int, *args: Any, **kwargs: Any
+    ) -> None:
         _note(message, category, filename, lineno, "")
         plain_explicit(message, category, filename, lineno, *args, **kwargs)
 
@@ -82,13 +91,13 @@ def listening() -> Iterator[None]:
         yield
 
 
-def _note(message: Any, category: Any, file: str, line: int, module: str) -> None:
-    """Not those of an import, nor of an overload's typing function, which a load calls again and lets warn."""
+def _note(message: Warning | str, category: type[Warning] | None, file: str, line: int, module: str) -> None:
+    """Note a warning, unless it comes from an import or from an overload's typing function, which a load runs again."""
     kind = type(message) if isinstance(message, Warning) else category or UserWarning
     by_extension = module and not origins.is_toolchain_module(module) and sys._getframe(2).f_code.co_name != "<module>"
     if thread.notes is not None and (issubclass(kind, NumbaWarning) or by_extension or thread.notes.extension_run):
         for each in thread.open:
-            # Inside `catch_warnings`, Numba collects its own warnings, and then drops them or gives them again.
+            # Inside `catch_warnings`, Numba collects its own warnings, and then drops them or issues them again.
             if each.warning_filters is warnings.filters or not issubclass(kind, NumbaWarning):
                 each.notes.warnings.append(CompilerWarning(kind, str(message), file, line, module))
 
@@ -96,9 +105,9 @@ def _note(message: Any, category: Any, file: str, line: int, module: str) -> Non
 def portable(
     notes: Notes, callees: Iterable[Provenance], helpers: Iterable[Provenance], graph: Graph
 ) -> tuple[_Stored, _Stored]:
-    """To be pickled: the compile's own warnings, and those of its callees with the places that it gave them.
+    """To be pickled: the compile's own warnings, and its callees' warnings with the files and lines that it gave them.
 
-    A helper's are all kept, though this compile may not have been the one that heard them.
+    All of a helper's warnings are kept, even if an earlier compile was the one that issued them.
     """
     theirs = {said.text for each in callees for said in each.notes.warnings}
     inner = (said._replace(helper=said.helper or each.helper) for each in helpers for said in each.notes.warnings)
@@ -108,7 +117,7 @@ def portable(
             once[said.text] = said
     kept = *once.values(), *(said for said in notes.warnings if said.text not in once)
 
-    def stored(said: CompilerWarning) -> tuple[Any, ...]:
+    def stored(said: CompilerWarning) -> tuple[object, ...]:
         place = places.portable_place(said.module, said.file, said.line, graph.nodes)
         return said.category, places.portable_text(said.text, graph.nodes), place, said.helper
 
@@ -121,7 +130,7 @@ def portable(
 
 @contextmanager
 def as_given_by_caller(stored: _Stored) -> Iterator[None]:
-    """Numba collects the callees' warnings. Once those are compiled, it gives each with the place of the call."""
+    """Do as Numba does: collect the callees' warnings, and then issue each with the file and line of the call."""
     by_text, collected = {said.text: said for said in restored(stored)}, list[CompilerWarning]()
     with swapped(_heard, "collected", collected):
         yield
@@ -133,7 +142,7 @@ def restored(stored: _Stored) -> list[CompilerWarning]:
 
 
 def reissue(heard: list[CompilerWarning]) -> None:
-    """A helper's only if it has not been compiled or loaded before."""
+    """Issue the warnings again. Skip those of a helper that has been compiled or loaded before."""
     new = [said for said in heard if said.helper not in _heard.helpers and said.helper not in known.settings]
     _heard.helpers.update(said.helper for said in new if said.helper)
     _give(new)

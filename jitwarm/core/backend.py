@@ -18,24 +18,24 @@ Predicted = Literal["ready", "load", "compile", "error", "interpreted"]
 
 
 class Verdict(NamedTuple):
-    """What a call would do. "compile" means only that nothing in memory serves: the store is asked afterwards."""
+    """What a call would do. "compile" means only that nothing in memory fits: the store is asked afterwards."""
 
     outcome: Predicted
     request: Request | None = None
     reason: Reason | None = None
     chosen: Types | None = None  # the ready signature that would run
-    values: tuple[Any, ...] = ()  # the arguments in parameter order, where the compiler may ask for them as literals
+    values: tuple[object, ...] = ()  # the arguments in parameter order, if the compiler may ask for them as literals
 
 
 class Recipe(NamedTuple):
     """How to make a callable again from its Python function, compiling nothing."""
 
-    make: Callable[..., Any]  # one of a capture's builders; called as make(function, **options)
+    make: Callable[..., object]  # one of a capture's builders; called as make(function, **options)
     options: dict[str, Any]
 
 
 class Hooks:
-    """Patches to a compiler. Each layer of them is in place only while something needs it."""
+    """Patches to a compiler. Each layer of patches is in place only while something needs that layer."""
 
     def hook_events(self, patches: Patches) -> None:
         """Route compiles through an `Attempt`."""
@@ -49,11 +49,11 @@ class Backend(Hooks, ABC):
     def owns(self, thing: object) -> bool: ...
 
     @abstractmethod
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict: ...
+    def predict(self, thing: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict: ...
 
     @abstractmethod
     def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
-        """What one signature in a manifest stands for."""
+        """The requests that one signature in a manifest stands for."""
 
     @abstractmethod
     def present(self, thing: Any) -> list[Request]:
@@ -61,26 +61,26 @@ class Backend(Hooks, ABC):
 
     @abstractmethod
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
-        """Put into `node` all that the compiler takes from its subject."""
+        """Put into `node` everything that the compiler reads from `node.subject`."""
 
     @abstractmethod
     def inspect(self, request: Request, show: str, debug: bool) -> str | bytes | None:
-        """Compile a copy, and give its "types", "llvm", "asm", "ptx", "spirv" or "object". None if it has none."""
+        """Compile a copy, and return its "types", "llvm", "asm", "ptx", "spirv" or "object". None if it lacks that."""
 
     def own_requests(self, thing: Any) -> list[Request]:
-        """What a manifest entry with no signatures stands for."""
+        """The requests that a manifest entry with no signatures stands for."""
         return []
 
-    def quick_test(self, thing: Any) -> Callable[..., Any] | None:
-        """A fast function of a call's arguments that is true only where that call is ready."""
+    def quick_test(self, thing: Any) -> Callable[..., object] | None:
+        """A fast test that takes a call's arguments, and is true only if that call needs no compile or load."""
         return None
 
     def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
-        """The Python function and what makes `thing` of it, if the recorder can capture this kind."""
+        """The Python function, and the recipe that makes `thing` from it. None if this kind cannot be captured."""
         return None
 
     def wake(self) -> None:
-        """Load what the compiler loads before its first compile, so that a worker's forks need not."""
+        """Do the compiler's one-time set-up now, so that a worker's forks need not repeat it."""
 
     def stand_in(self) -> None:
         """Make this process one that only builds. See `targets.gpu.devices.stand_in`."""

@@ -1,4 +1,4 @@
-"""Tell a bug in jitwarm's code from an error that a handler is there for. Only JITWARM_DEBUG=raise asks.
+"""Tell a bug in jitwarm's code from an error that a handler expects. Used only with JITWARM_DEBUG=raise.
 
 The traceback decides. A bug is an error of a kind that faulty code causes, which arose in a frame of jitwarm's and
 not at a `raise` statement. So a bad argument that fails only inside another package does not count as one.
@@ -34,7 +34,7 @@ def is_bug(error: BaseException) -> bool:
     instruction = dis.opname[traceback.tb_frame.f_code.co_code[traceback.tb_lasti]]
     if instruction == "RAISE_VARARGS":
         return type(error) is AssertionError
-    if type(error) is ValueError:  # anywhere else it speaks of the data, as from `float(text)` or an empty cell
+    if type(error) is ValueError:  # other than in unpacking, it means bad data, as in `float(text)` or an empty cell
         return instruction.startswith("UNPACK")
     if instruction == "CALL_FUNCTION_EX":  # `f(*args)` passes on the program's arguments, which may be wrong
         return False

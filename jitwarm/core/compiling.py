@@ -17,19 +17,19 @@ from jitwarm.core.state import Part, process
 
 
 class OpenRequest:
-    """What a hook deep in the compiler can know of a request that is being made ready. See `cache.attempt`."""
+    """What a hook deep in the compiler can see of a request that is being compiled or loaded. See `cache.attempt`."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self.notes = Notes()
-        self.graph: Graph | None = None  # all that its key covers
+        self.graph: Graph | None = None  # all that the request's key covers
         self.event: Event | None = None
-        self.frames = 0  # of jitwarm's own, on the stack as it began
-        self.warning_filters = warnings.filters  # the list as it began: `catch_warnings` puts another in its place
+        self.frames = 0  # how many of jitwarm's frames were on the stack when the request began
+        self.warning_filters = warnings.filters  # the list at the start: `catch_warnings` swaps in another list
         # These three are kept by the top-level request alone.
-        self.answers: dict[Any, Any] = {}  # what extension code answered during lookups
+        self.answers: dict[object, Any] = {}  # what extension code answered during lookups
         self.states: dict[object, Any] = {}  # what each piece of extension code could reach before it ran
-        self.nested_results: list[tuple[object, Any]] = []  # the callables and results of the nested requests
+        self.nested_results: list[tuple[object, object]] = []  # the callables and results of the nested requests
         self.result: Any = None
         self.provenance: Provenance | None = None
 
@@ -41,19 +41,19 @@ class _Thread(Part, threading.local):
         self.journal: list[OpenRequest] | None = None  # if set, it collects each request that ends with a result
         self.in_pycc = False  # `numba.pycc` is building a module, which must hold nothing of jitwarm's
         self.unpickling = False  # Numba is rebuilding a pickled callable, and compiles the signatures that came along
-        self.unpickling_eager = False  # and the original was given explicit signatures
+        self.unpickling_eager = False  # and the callable that was pickled had explicit signatures
 
 
 class _Shared(Part):
     def __init__(self) -> None:
-        # By internal routine: the `fastmath` that it has here, and the top-level function that gave it that.
+        # By internal routine: its `fastmath` in this process, and the top-level function that it inherited that from.
         self.routine_fastmath: dict[str, tuple[tuple[str, ...], str]] = {}
-        # Numba keeps much of what it makes from a function, whatever becomes of the function's globals afterwards.
+        # Each dependency's first value. Numba keeps much of what it compiles, even if the globals change afterwards.
         self.first_readings: dict[Dependency, Node] = {}
-        self.routine_globals: dict[str, dict[str, Any]] = {}  # of the routines that only loaded code has used so far
-        # Set during a background warm-up. It waits for the worker that has a request, and says whether there was one.
+        self.routine_globals: dict[str, dict[str, object]] = {}  # of the routines that only loaded code has used so far
+        # Set during a background warm-up. Waits for the worker that is building a request; False if no worker is.
         self.wait_for_worker: Callable[[Request], bool] | None = None
-        # Set after a start that has made no keys. It warms the function with this label, or with None all of them.
+        # Set after a start that skipped the keys. Warms the function with the given label, or all functions for None.
         self.warm_now: Callable[[str | None], None] | None = None
 
     def reset(self) -> None:
@@ -65,12 +65,12 @@ shared = process.add(_Shared())
 
 
 def open_requests() -> list[OpenRequest]:
-    """This thread's, innermost first."""
+    """This thread's open requests, innermost first."""
     return thread.open[::-1]
 
 
 def finish_warming(function: object = None) -> None:
-    """Call this before showing or comparing a function's signatures, or with None those of all functions."""
+    """Call this before showing or comparing a function's signatures. None stands for all functions."""
     if shared.warm_now is not None and len(thread.open) <= 1 and thread.notes is None:  # no compile is under way
         shared.warm_now(None if function is None else origins.label(function))
 
@@ -80,7 +80,7 @@ def top_level_label() -> str:
 
 
 def nodes_in_sight() -> Iterator[Node]:
-    """All that the keys of this thread's open requests cover."""
+    """The nodes in the key graphs of this thread's open requests."""
     return (node for each in open_requests() if each.graph is not None for node in each.graph.nodes)
 
 
@@ -95,7 +95,7 @@ def taking_notes(notes: Notes | None) -> Iterator[None]:
 
 
 def predecessors(provenance: Provenance) -> list[str]:
-    """The functions that, by compiling earlier, gave parts of this result their flags."""
+    """The functions that compiled earlier, and so set the flags of this result's callees or routines."""
     found = set()
     for use in provenance.notes.walk():
         if isinstance(use, RoutineFastmath) and use.asked != use.actual:

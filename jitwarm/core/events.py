@@ -1,4 +1,4 @@
-"""Events: each compile or load is one, and subscribers hear of it before it starts and after it ends."""
+"""Events: each compile or load is an event, which subscribers hear of before it starts and after it ends."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from jitwarm.core import faults, origins
 from jitwarm.core.errors import JitwarmError
@@ -52,7 +52,7 @@ class Event:
         self.options = options_of(request)
         self.key = ""  # in the store, if that is on
         self.wants_literals = False  # the compiler answered that it needs the values of some arguments
-        self.raises = ""  # the class of the error with which Numba rejects it, in a compile or from the store
+        self.raises = ""  # the name of the error class with which Numba rejects the signature, even from the store
         self.function = request.label
         self.signature = request.signature
         self.kind = request.kind
@@ -62,12 +62,12 @@ class Event:
         self.time = time.time()
         self.started = time.perf_counter()
         self.seconds = 0.0
-        self.saved = 0.0  # what a load would have cost as a compile
+        self.saved = 0.0  # for a load: the seconds that the compile took
         self.miss = False
-        self.unwarmed = False  # a manifest plans it, yet it was not in the store
-        self.is_twin = False  # an identical function with other objects had the first entry, so it has a further one
-        self.unstored = ""  # why the store could not keep it
-        self.assumed: list[str] = []  # the names whose state was taken on the author's word, and not read
+        self.unwarmed = False  # a manifest plans the signature, yet the store did not have it
+        self.is_twin = False  # an identical function with other objects uses the first entry, so this uses a copy
+        self.unstored = ""  # why the store could not keep the code
+        self.assumed: list[str] = []  # the names that `assume_stable` exempted from the checks
         self.caller: Caller = parent.caller if parent else _caller(request)
         self.reasons: list[Reason] = []
         self.passes: list[tuple[str, float, float]] = []  # name, start and duration
@@ -84,7 +84,7 @@ class Event:
 
     @property
     def compiled(self) -> bool:
-        """Whether the compiler has run to its verdict, which may be an error."""
+        """Whether the compiler has run to the end, and either made code or rejected the signature."""
         return self.outcome == "compile" or (self.outcome == "failed" and bool(self.raises))
 
     @property
@@ -103,15 +103,15 @@ class Event:
             self.reasons[:] = [Reason(each, each.name, each.parameter) for each in self.reasons]
 
     def callee_names(self) -> tuple[tuple[str, str], ...]:
-        """The function and the signature of each callee that it compiled or loaded, other than Numba's own."""
+        """The function and the signature of each callee that was compiled or loaded, other than Numba's own."""
         callees = (each for child in self.children for each in child.walk() if each.is_answered and not each.helper)
         return tuple((each.function, each.signature) for each in callees)
 
     def all_assumed(self) -> list[str]:
-        """With those of the children."""
+        """The `assumed` names of this event and of all its descendants."""
         return list(dict.fromkeys(name for event in self.walk() for name in event.assumed))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A log record holds its event, and handlers send records to other processes."""
         # Calling NoneType gives None, as calling a dead weak reference does.
         return vars(self) | {"owner": type(None), "provenance": None}
@@ -146,7 +146,7 @@ def unsubscribe(subscriber: Subscriber) -> None:
 
 
 def admit(event: Event, request: Request, *, announcing: bool) -> None:
-    """Let each subscriber refuse a top-level event that is about to start. `announcing` tells them all of a refusal."""
+    """Let each subscriber refuse a top-level event that is about to start. With `announcing`, announce a refusal."""
     event.drop_unusable_cures()
     try:
         for subscriber in stream.subscribers:
@@ -168,7 +168,7 @@ def announce(event: Event, request: Request) -> None:
 
 
 def options_of(request: Request) -> Options:
-    """As plain data, which keeps no function alive."""
+    """The request's options as plain data, which keeps no function alive."""
     plain = bool, int, float, str, set
     return {name: value if isinstance(value, plain) else str(value) for name, value in request.options().items()}
 

@@ -1,10 +1,10 @@
 """What becomes of an exception that arises in jitwarm's code.
 
 A fault of jitwarm's own costs the cache and one warning. An exception of the program's, such as one that its signal
-handler raises while jitwarm happens to be running, always goes on its way.
+handler raises while jitwarm happens to be running, always propagates.
 
-With JITWARM_DEBUG=raise a fault raises instead, and gets past every handler that calls this module. A handler that is
-there for the program's errors or the system's still stops those: `bugs` tells them from jitwarm's own.
+With JITWARM_DEBUG=raise a fault raises instead, and gets past every handler that calls this module. Handlers still
+catch the program's errors and the system's errors: `bugs` tells those from jitwarm's own.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ TRACE = 5
 """The logging level, below DEBUG, of errors that jitwarm expected and got past."""
 
 FAILED_ON = "jitwarm failed on"
-"""How the words for a fault of jitwarm's own begin. Such a fault has had its warning where it arose."""
+"""How the message for a fault of jitwarm's own begins. Such a fault has already been logged where it arose."""
 
 _RAISED = "jitwarm_fault"
 """The attribute that marks an error which JITWARM_DEBUG=raise has raised, so that no outer handler stops it."""
@@ -33,16 +33,16 @@ logger = logging.getLogger("jitwarm")
 class _Faults(Part):
     def __init__(self) -> None:
         self.warned = False
-        self.unhooked_calls = 0  # in progress, past a hook that has just failed
+        self.unhooked_calls = 0  # calls in progress that bypass a hook which has just failed
         self.mismatches: list[str] = []  # what JITWARM_VERIFY has found
-        self.hook_fault = ""  # once a hook has failed, nothing says what later compiles used, so the store stays off
+        self.hook_fault = ""  # once a hook has failed, what later compiles use is unknown, so the store stays off
 
 
 seen = process.add(_Faults())
 
 
 def contain(error: Exception, subject: str) -> str:
-    """Report a fault of jitwarm's while it worked on `subject`, and return words for it. Raises what must not stop."""
+    """Log a fault of jitwarm's while it worked on `subject`, and return the message. Raises as `unexpected` does."""
     unexpected(error)
     text = f"{FAILED_ON} it ({type(error).__name__}: {error})"
     level, seen.warned = logging.DEBUG if seen.warned else logging.WARNING, True
@@ -52,7 +52,10 @@ def contain(error: Exception, subject: str) -> str:
 
 
 def unexpected(error: Exception) -> None:
-    """For an `except` clause that only a fault of jitwarm's reaches, and that words its own warning."""
+    """For an `except` clause that only a fault of jitwarm's reaches, and that writes its own warning.
+
+    Re-raises the program's interrupts, and every error under JITWARM_DEBUG=raise.
+    """
     if is_interrupt(error):
         raise error
     if settings.raises_own_faults():
@@ -88,7 +91,7 @@ def raise_fault(error: BaseException) -> NoReturn:
 
 
 def _follows_a_raised_fault(error: BaseException | None) -> bool:
-    """Numba or the program may have raised an error `from` it. Not `__context__`, which clean-up code sets too."""
+    """Numba or the program may have raised an error `from` the fault. Ignores `__context__`, which clean-ups set."""
     visited = set()
     while error is not None and id(error) not in visited:
         if _RAISED in vars(error):
@@ -101,7 +104,7 @@ def _follows_a_raised_fault(error: BaseException | None) -> bool:
 class tolerate:
     """Use this in place of `contextlib.suppress`, which would take a signal handler's TimeoutError for an OSError.
 
-    The kinds that it names are caught on purpose, wherever they arise. `Exception` names none.
+    The classes that are passed are caught on purpose, even in jitwarm's own code. `Exception` does not hide a bug.
     """
 
     def __init__(self, *kinds: type[BaseException]) -> None:
@@ -118,7 +121,7 @@ class tolerate:
 
 
 def is_interrupt(error: BaseException) -> bool:
-    """Whether the program broke in with this: from a signal handler, or from another thread."""
+    """Whether a signal handler or another thread of the program raised `error`."""
     frames, traceback = [], error.__traceback__
     while traceback:
         frames.append(traceback.tb_frame)
@@ -131,7 +134,7 @@ def is_interrupt(error: BaseException) -> bool:
 
 
 def _is_signal_handler(frame: FrameType, interrupted: FrameType) -> bool:
-    """Python passes a handler the frame that it interrupts. One that has deleted its arguments is still registered."""
+    """Python passes a handler the interrupted frame. A handler that deleted its arguments is found by `getsignal`."""
     if origins.is_toolchain_module(frame.f_globals.get("__name__")):
         return False
     values = list(frame.f_locals.values())

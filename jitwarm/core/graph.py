@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from types import FunctionType
-from typing import Any, NamedTuple, Protocol
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from jitwarm.core.digests import digest
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 SETTINGS = "settings"
 """The label of the nodes that describe Python, Numba and LLVM, and no object of the program's."""
@@ -30,25 +34,25 @@ class Node:
         self.subject = subject
         self.runs_at_compile_time = runs_at_compile_time
         self.label = ""
-        self.function: Any = None  # the Python function whose code it holds
+        self.function: Any = None  # the Python function whose code the node describes
         self.facts: dict[str, str] = {}
         self.children: list[tuple[Any, bool]] = []
-        self.names: frozenset[str] = frozenset()  # attributes that its code may read from any open node
-        self.open = False  # it has attributes that are read only if some code names them
-        self.computes_names = False  # its code makes up attribute names
-        self.attributes: set[tuple[int, str]] = set()  # of modules, by id, that its facts cover
-        self.lazy_reads: list[tuple[Any, tuple[str, ...]]] = []  # attributes that a lazy module would have to make
-        self.cached_properties: list[tuple[Any, str]] = []  # by owner and name; they are not in its facts
+        self.names: frozenset[str] = frozenset()  # attributes that the node's code may read from any open node
+        self.open = False  # the subject has attributes that are read only if some code names them
+        self.computes_names = False  # the node's code computes attribute names, as with `getattr`
+        self.attributes: set[tuple[int, str]] = set()  # the module attributes that `facts` cover, as (module id, name)
+        self.lazy_reads: list[tuple[ModuleType, tuple[str, ...]]] = []  # attributes that a lazy module has yet to make
+        self.cached_properties: list[tuple[object, str]] = []  # by owner and name; `facts` leaves them out
         self.untracked: list[UntrackedInput] = []
-        self.toolchain_names: list[Any] = []  # the functions, classes and modules of Python's that its values hold
-        self.typed_by_program: list[Any] = []  # values whose Numba type the program's own code or tables decide
+        self.toolchain_names: list[object] = []  # the toolchain's functions, classes and modules among the values
+        self.typed_by_program: list[object] = []  # values whose Numba type the program's own code or tables decide
         self.needs_proof = False  # Numba runs the functions among its children, and no load can run them again
-        self.spelled: dict[tuple[int, bool], tuple[object, str]] = {}  # while it is read: see `Values.text`
+        self.spelled: dict[tuple[int, bool], tuple[object, str]] = {}  # only while reading: see `Values.text`
         self.has_own_pipeline = False  # so the compiler may read any value, not just those that Numba can type
-        self.answer: Any = None  # of a dependency: what a load needs of this reading, beyond its facts
-        self.values_read: list[Any] = []  # the globals and closure variables of a function that Numba compiles
-        self.opaque: list[Any] = []  # values that the code would hold by address
-        self.arrays: list[Any] = []  # those that Python reads, and could take the address of
+        self.answer: Any = None  # of a dependency: what a load needs besides `facts`, such as an overload's answer
+        self.values_read: list[object] = []  # the globals and closure variables of a function that Numba compiles
+        self.opaque: list[object] = []  # values that the code would hold by address
+        self.arrays: list[NDArray[np.generic]] = []  # arrays that Python code reads, and could take the address of
         self.links: list[Any] = []  # files and objects that a GPU kernel would be linked with
         self.digest = ""
 
@@ -57,7 +61,7 @@ class Node:
         return name
 
     def cannot_track(self, text: str) -> str:
-        """Returns what stands in the key for the value in question."""
+        """Record an untracked input, and return the placeholder that stands for the value in the key."""
         self.untracked.append(UntrackedInput(self.label, text))
         return "unknown"
 
@@ -70,7 +74,12 @@ class Fingerprinter(Protocol):
     def members(self, node: Node, names: set[str], computes_names: bool) -> Iterable[Node]: ...
 
     def function(
-        self, node: Node, function: FunctionType, frozen: Mapping[str, Any] | None = None, *, object_mode: bool = False
+        self,
+        node: Node,
+        function: FunctionType,
+        frozen: Mapping[str, object] | None = None,
+        *,
+        object_mode: bool = False,
     ) -> None: ...
 
     def lines(self, node: Node, function: FunctionType) -> None: ...
@@ -111,11 +120,11 @@ class Graph:
 
     @property
     def toolchain(self) -> list[Node]:
-        """Of a key's graph, which begins with the parts of the key."""
+        """The nodes for the settings and the replaced functions. A key's graph begins with the `KeyParts`."""
         return self.nodes[2:4]
 
-    def values_to_keep_alive(self) -> list[list[Any]]:
-        """All that a compiled result would hold in its IR. That leaves out the functions that arguments bring."""
+    def values_to_keep_alive(self) -> list[list[object]]:
+        """The values that a compiled result would hold in its IR. Leaves out those of functions passed as arguments."""
         own, call, *others = self.nodes
         passed = self._reached_from(call) - self._reached_from(own) if call.children else set()
         return [node.values_read for node in (own, *others) if node not in passed]

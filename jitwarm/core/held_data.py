@@ -1,4 +1,4 @@
-"""Values in a key that are likely to be the program's data. Each new value of one costs a compile."""
+"""Values in a key that are likely to be the program's data. Each change to such a value costs a compile."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ LONG_TUPLE = 10  # items; a shorter one is more likely a shape or a few options
 
 
 def is_bulk(value: Any) -> bool:
-    """Whether it is an array or a long tuple, or a tuple that holds one."""
+    """Whether `value` is an array or a long tuple, or a tuple that holds either."""
     if issubclass(type(value), tuple):
         items: list[object] = list(tuple.__iter__(value))
         return (len(items) >= LONG_TUPLE and type(value) is tuple) or any(map(is_bulk, items))
@@ -21,7 +21,7 @@ def is_bulk(value: Any) -> bool:
 
 
 def closure_variables(nodes: Iterable[Node]) -> Iterator[str]:
-    """Those that hold such a value, in words. A global is left out, as it is usually a table of constants."""
+    """Describe the closure variables that hold bulk data. Globals are left out: most are tables of constants."""
     for node in nodes:
         function = node.function
         if function is not None and not node.runs_at_compile_time and not origins.is_toolchain(function):

@@ -9,6 +9,7 @@ import threading
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
+    from importlib.abc import Loader
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class ImportWatch:
     """Calls `callback` after a watched module's import, or after the outermost one where they import each other.
 
-    It waits for the outermost because a package that is half imported has half of its globals.
+    The callback waits for the outermost import because a half-imported package lacks some of its globals.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class ImportWatch:
                 return spec
         return None
 
-    def execute(self, loader: Any, module: ModuleType) -> None:
+    def execute(self, loader: Loader, module: ModuleType) -> None:
         depth = getattr(self._thread, "depth", 0)
         self._thread.depth = depth + 1
         try:
@@ -64,12 +65,12 @@ class ImportWatch:
 
 
 class _Loader:
-    """Stands in for a loader until the module starts to run, so the module only ever sees its own."""
+    """Stands in for a loader until the module starts to run, so the module only ever sees its real loader."""
 
     def __init__(self, loader: Any, watch: ImportWatch) -> None:
         self._loader, self._watch = loader, watch
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -80,7 +81,7 @@ class _Loader:
 
 
 def is_importing(modules: set[str], scripts: set[str]) -> bool:
-    """Whether this thread is importing one of `modules`. A script that it runs meanwhile is no part of that import."""
+    """Whether this thread is importing one of `modules`. A script that the import runs does not count as part of it."""
     return not modules.isdisjoint(itertools.takewhile(lambda name: name not in scripts, modules_being_imported()))
 
 

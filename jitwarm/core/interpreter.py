@@ -25,7 +25,7 @@ _frozen = process.add(_Frozen())
 
 
 def command(module: str = "jitwarm.build.workers.main") -> list[str] | None:
-    """Calls `main` of `module`. Append a JSON list of that function's arguments, with the child's `sys.path` last.
+    """A command that calls `main` of `module`. Append a JSON list of its arguments, with the child's `sys.path` last.
 
     None if there is no Python to start. An application that was frozen without the hook would run all over again.
     """
@@ -36,7 +36,7 @@ def command(module: str = "jitwarm.build.workers.main") -> list[str] | None:
 
 
 def serve_if_asked() -> None:
-    """For the hook in a frozen application. If `command` has started this process, run that function and exit."""
+    """For the hook in a frozen application. If `command` has started this process, run the module's `main` and exit."""
     _frozen.has_hook = True
     if sys.argv[1:2] == [_FROZEN_FLAG]:
         exec(_START, {})

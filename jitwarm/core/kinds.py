@@ -23,5 +23,5 @@ def checked(kinds: Iterable[str]) -> list[str]:
 
 
 def other_dtype(kind: str, name: str) -> str | None:
-    """The name of the dtype that stands in for this one, if that kind of variation has one."""
+    """The name of the dtype that replaces the dtype `name` in this kind of variation, if any does."""
     return _OTHER_DTYPE.get(kind, {}).get(name)

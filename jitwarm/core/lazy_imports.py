@@ -11,12 +11,12 @@ def are_all_lazy() -> bool:
 
 
 def is_waiting(module: str) -> bool:
-    """Whether the program has come past a lazy import of `module`, which has not run."""
+    """Whether the program has passed a lazy `import` statement for `module`, and the import has yet to run."""
     return sys.version_info >= (3, 15) and module in sys.lazy_modules
 
 
 class _Filter:
-    """Python has one filter for lazy imports. This leaves every import that is not jitwarm's to the program's."""
+    """Python has only one filter for lazy imports. This leaves imports unrelated to jitwarm to the program's filter."""
 
     def __init__(self, programs_filter: object) -> None:
         self._programs_filter = programs_filter
@@ -40,7 +40,7 @@ def _resolve_namesakes(module: str) -> None:
 
 
 def exempt_jitwarm() -> None:
-    """Have jitwarm's imports, and imports of jitwarm, run where they stand. Repeat it if the program may set a filter.
+    """Make jitwarm's imports, and imports of jitwarm, eager. Call this again if the program may have set a filter.
 
     jitwarm imports a back end to learn whether a compiler has all that it needs, `import jitwarm.auto` binds no name
     that is ever used, and a delayed import could run inside a hook or under a lock.

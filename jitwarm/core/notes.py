@@ -26,12 +26,12 @@ class Provenance:
         self.args, self.return_type, self.flags = request.args, request.return_type, request.flags
         self.label = request.label
         self.notes = notes
-        self.first_caller = first_caller  # the top-level function that first needed it
+        self.first_caller = first_caller  # the top-level function that first needed the result
         self.identity: tuple[str, str] | None = None  # the key, and a digest of the notes
-        self.entry: Pair | None = None  # where a store has it
-        self.unstored = ""  # or why none has
-        self.helper = ""  # its name in `cache.helpers`, if it is one of Numba's own
-        self.has_own_globals = False  # among its dependencies, for callers whose walk does not reach it
+        self.entry: Pair | None = None  # where a store has the result
+        self.unstored = ""  # or why no store has it
+        self.helper = ""  # the name in `cache.helpers`, if the function is one of Numba's own
+        self.has_own_globals = False  # `notes` has the function's `Globals`, for callers whose walk misses it
 
     def request(self, flags: Flags | None = None) -> Request | None:
         owner = self.owner()
@@ -39,14 +39,14 @@ class Provenance:
 
 
 class Use(NamedTuple):
-    """A signature of a callee. Numba compiles that once, under the flags of whichever caller asks first."""
+    """A signature of a callee. Numba compiles each signature once, under the flags of whichever caller asks first."""
 
     kind: type[Request]
-    owner: weakref.ref[Any]
+    owner: weakref.ref[object]
     args: Types
-    return_type: Any  # if this caller declared one
-    asked: Flags  # what this caller would have given it
-    provenance: Provenance | None  # None if it was compiled before the store was on
+    return_type: object  # if this caller declared one
+    asked: Flags  # the flags that this caller would have given the callee
+    provenance: Provenance | None  # None if the callee was compiled before the store was on
     label: str
 
 
@@ -61,20 +61,20 @@ class RoutineFastmath(NamedTuple):
 class Dependency:
     """Something that a compile turned out to use, and that each load checks again.
 
-    Each kind is a frozen dataclass, which an entry pickles. The compile and the load both put its present value into a
-    node, and equal nodes mean equal code.
+    Each kind is a frozen dataclass, which an entry pickles. The compile and the load both read the dependency's current
+    value into a node, and equal nodes mean equal code.
     """
 
-    is_optional = False  # it is dropped if another process could not find what it names
+    is_optional = False  # True: drop the dependency if another process could not find the objects that it names
 
     def read(self, reader: Any, node: Node) -> None:
         raise NotImplementedError
 
     def differs(self, reader: Any, digest: str) -> None:
-        """A lookup has found an entry that was compiled with another value, which has this digest."""
+        """Called when a lookup finds an entry that was compiled with another value. `digest` is that value's."""
 
     def loaded(self, node: Node) -> None:
-        """The entry has been installed with this reading. Leave behind what Numba would remember of a compile."""
+        """Called once the entry is installed. Leave behind the state that Numba would keep after a compile."""
 
 
 class ByIdentity:
@@ -93,9 +93,9 @@ class ByIdentity:
 class Namespace(ByIdentity):
     """A function's globals."""
 
-    def __init__(self, names: dict[str, Any], code: CodeType | None = None) -> None:
+    def __init__(self, names: dict[str, object], code: CodeType | None = None) -> None:
         super().__init__(names)
-        self.code = code  # that reads them. In a captured copy, each function has globals of its own
+        self.code = code  # the code that reads the globals. In a captured copy, each function has its own globals
 
 
 class CompilerWarning(NamedTuple):
@@ -106,28 +106,28 @@ class CompilerWarning(NamedTuple):
     file: str
     line: int
     module: str
-    helper: str = ""  # the helper of Numba's that gave it. Only its first caller in a process hears that
+    helper: str = ""  # the Numba helper that warned. Only the helper's first caller in a process gets the warning
 
 
 class Notes:
     def __init__(self) -> None:
         self.uses: dict[Hashable, Use | RoutineFastmath] = {}  # in the order of first need
-        self.asked: set[str] = set()  # the names that it looked up in Numba's registries
+        self.asked: set[str] = set()  # the names that the compile looked up in Numba's registries
         self.queries: set[TypingQuery] = set()
-        self.packed_queries: set[bytes] = set()  # those of stored entries, unpacked only when needed
+        self.packed_queries: set[bytes] = set()  # the queries of stored entries, unpacked only when needed
         self.references: dict[str, Reference] = {}
         self.dependencies: dict[Dependency, Node] = {}  # each with the value that it had
-        self.helpers: dict[str, str] = {}  # Numba's own helpers in its code, each with the digest of its settings
+        self.helpers: dict[str, str] = {}  # Numba's own helpers in the code, each with the digest of its settings
         self.extension_run: Any = None  # the `replay.runs.Run` that these notes belong to, if any
         self.warnings: list[CompilerWarning] = []
-        self.assumed: set[str] = set()  # the names whose state was taken on the author's word
-        self.threads = False  # it starts Numba's thread pool
-        self.unobserved = False  # it holds a helper that was compiled before the store was on
+        self.assumed: set[str] = set()  # the names that `assume_stable` exempted from the checks
+        self.threads = False  # the code starts Numba's thread pool
+        self.unobserved = False  # the code holds a helper that was compiled before the store was on
         self.unstorable = ""
 
     @classmethod
     def of_entry(cls, entry: StoreEntry) -> Notes:
-        """What an entry says of its compile, without its uses."""
+        """The notes that an entry keeps of its compile, without the `uses`."""
         notes = cls()
         notes.asked.update(entry.meta["asked"] or ())
         notes.unobserved = entry.meta["asked"] is None
@@ -137,7 +137,7 @@ class Notes:
         return notes
 
     def inherit(self, other: Notes) -> None:
-        """Take on all that holds for any code that links or inlines `other`'s."""
+        """Copy from `other` the notes that also apply to any code that links or inlines `other`'s code."""
         self.asked |= other.asked
         self.queries |= other.queries
         self.packed_queries |= other.packed_queries
@@ -148,7 +148,7 @@ class Notes:
         self.unstorable = self.unstorable or other.unstorable
 
     def absorb(self, other: Notes) -> None:
-        """Take on `other`'s work as one's own."""
+        """Like `inherit`, and also take `other`'s helpers, dependencies and uses, as if this compile had made them."""
         self.inherit(other)
         self.helpers |= other.helpers
         for dependency, node in other.dependencies.items():

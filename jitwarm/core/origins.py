@@ -15,10 +15,10 @@ Namespace = Mapping[str, Any]
 """The globals of a module, which need not be in `sys.modules`."""
 
 lazy_modules: set[str] = set()
-"""Modules that a compiler imports into its package only as it first runs. Their name and its version say all."""
+"""Modules that a compiler imports into its package only when it first runs. A key holds just their names."""
 
 _is_standard: dict[str, bool] = {}
-_of_the_toolchain: dict[int, object] = {}  # by id: the globals of its modules, and their classes
+_of_the_toolchain: dict[int, object] = {}  # by id: the globals of the toolchain's modules, and their classes
 
 
 def is_toolchain_module(name: object) -> bool:
@@ -36,7 +36,7 @@ def is_toolchain_module(name: object) -> bool:
     return _is_standard[root]
 
 
-def home(thing: Any) -> str | None:
+def home(thing: object) -> str | None:
     """The module that a function, class or module comes from."""
     if issubclass(type(thing), ModuleType):
         return namespace(thing).get("__name__")
@@ -60,7 +60,7 @@ def home(thing: Any) -> str | None:
 
 
 def claimed_module(cls: type) -> str:
-    """A metaclass may have a descriptor there, for the modules of its classes, as Cython's has."""
+    """`cls.__module__`, if it is text. A metaclass such as Cython's has a descriptor under that name instead."""
     return name if isinstance(name := cls.__module__, str) else "<generated>"
 
 
@@ -121,7 +121,7 @@ def module_name(name: str | None) -> str:
     return "__main__" if name == "__mp_main__" else name or "<generated>"
 
 
-def label(thing: Any) -> str:
+def label(thing: object) -> str:
     """The name by which people know a function or class."""
     if issubclass(type(thing), ModuleType):
         return module_name(home(thing))

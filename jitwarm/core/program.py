@@ -20,7 +20,7 @@ _PYC_HEADER = 16  # bytes
 
 
 def exists(command: Sequence[str]) -> bool:
-    """False if it names a file that is not there."""
+    """False if `command` names a file that does not exist."""
     return command[0] in NO_FILE or os.path.exists(command[0]) or _archive(command[0]) is not None
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, Protocol
+
+KeywordTypes = Mapping[str, object] | Iterable[tuple[str, object]]
+"""The types of a call's keyword arguments. Numba passes a dict in some places and pairs in others."""
 
 
 class Signature(Protocol):

@@ -32,14 +32,14 @@ def joined(cures: Iterable[str]) -> str:
 
 
 def cure_for(reasons: Sequence[Reason]) -> str:
-    """How to change the arguments. Empty unless each differing one can be changed, or the call would still compile."""
+    """How to change the arguments. Empty if a differing argument has no cure, as the call would still compile."""
     if any(reason.parameter and not reason.cure for reason in reasons):
         return ""
     return joined(reason.cure for reason in reasons if reason.cure)
 
 
 def assumption(names: Iterable[str]) -> str:
-    """The mark on code whose key rests on `assume_stable`."""
+    """The label shown for code whose key relies on `assume_stable`."""
     return f"assumed stable: {', '.join(names)}"
 
 

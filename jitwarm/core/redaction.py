@@ -1,4 +1,4 @@
-"""Put a digest in the place of each text in a type that is data, such as the value of a literal or a field's name."""
+"""Replace with a digest each string in a type that may be user data, such as a literal's value or a field's name."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ def of_type(text: str) -> str:
 
 
 def of_message(text: str, *, quotes_too: bool = False) -> str:
-    """The same for the types that a message names. `quotes_too` is for Numba's errors, which quote fields and keys."""
+    """Like `of_type`, for the types in a message. `quotes_too` is for Numba's errors, which quote fields and keys."""
     return _replaced(text, _is_source, _QUOTED_IN_A_SENTENCE if quotes_too else "")
 
 
 def comparable(text: str) -> str:
-    """The same in any process, whichever of the texts in it have been replaced already."""
+    """`text` with all its strings redacted. The same in any process, even if some strings were redacted before."""
     return _replaced(text, lambda part: False)
 
 
 def name_digest(text: str) -> str:
-    """Stands for a function's name or a signature. A digest stands for itself."""
+    """A digest of a function's name or of a signature. Text that is already a digest is returned unchanged."""
     return text if text.startswith("#") else f"#{digest(comparable(text))[:16]}"
 
 

@@ -39,13 +39,13 @@ PACKAGES = {
 class _Predictions(Part):
     def __init__(self) -> None:
         # Each callable's `Backend.quick_test`, by its id. Code that removes a signature must remove the test too.
-        self.quick_tests: dict[int, Callable[..., Any]] = {}
+        self.quick_tests: dict[int, Callable[..., object]] = {}
 
 
 quick_tests = process.add(_Predictions()).quick_tests
 
 
-def keep_quick_test(thing: object, test: Callable[..., Any]) -> None:
+def keep_quick_test(thing: object, test: Callable[..., object]) -> None:
     if id(thing) not in quick_tests:
         weakref.finalize(thing, quick_tests.pop, id(thing), None).atexit = False
     quick_tests[id(thing)] = test
@@ -89,8 +89,8 @@ def backend_for(thing: object) -> Backend | None:
 
 
 def unwrap(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Backend | None, Any, tuple[Any, ...], dict[str, Any]]:
+    function: Any, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[Backend | None, Any, tuple[object, ...], dict[str, object]]:
     """See through bound methods and `functools.partial` to the call that reaches Numba."""
     while (backend := backend_for(function)) is None:
         if isinstance(function, functools.partial):

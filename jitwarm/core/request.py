@@ -37,23 +37,24 @@ class Machine(NamedTuple):
 class Reference:
     """A place in machine code that each process fills with an object or an address of its own.
 
-    Plain Numba writes the address of a function or an array into code without keeping that alive, and so does this.
+    Plain Numba writes the address of a function or an array into code without keeping the object alive. So references
+    of those kinds are weak.
     """
 
     WEAK_KINDS = frozenset(
         {"identity", "passed on", "overload", "callback", "array data", "function pointer", "wrapper address"}
     )
 
-    def __init__(self, kind: str, subject: Any, args: Types = ()) -> None:
+    def __init__(self, kind: str, subject: object, args: Types = ()) -> None:
         self.kind, self.args = kind, args  # `linking.bindings.bind` has the kinds
         weak = kind in self.WEAK_KINDS and type(subject).__weakrefoffset__
-        self._subject: Callable[[], Any] = weakref.ref(subject) if weak else lambda: subject
+        self._subject: Callable[[], object] = weakref.ref(subject) if weak else lambda: subject
 
     @property
     def subject(self) -> Any:
         return self._subject()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Reference, (self.kind, self.subject, self.args)
 
 
@@ -62,8 +63,8 @@ class Packer(Protocol):
 
     graph: Graph
     references: dict[str, Reference]  # by symbol; `Request.dump` drops those that the code does not hold
-    starts_threads: bool  # `Request.dump` sets it if the code needs Numba's thread pool
-    exclusive: bool  # and this if the code has state of its own
+    starts_threads: bool  # `Request.dump` sets this if the code needs Numba's thread pool
+    exclusive: bool  # `Request.dump` sets this if the code has state of its own
 
     def dumps(self, value: object) -> bytes: ...
 
@@ -79,8 +80,8 @@ class Request(ABC):
     target = "cpu"
     package = "numba"  # the compiler, as `registry.PACKAGES` names it
     unstorable = ""  # why no request of this kind is stored
-    in_place = False  # it can be made ready only by compiling it in the program's own process, for good
-    optional = False  # it only comes along with a listed signature, so its failure is no fault
+    in_place = False  # the only way to make it ready is a compile in the program's process, which cannot be undone
+    optional = False  # not listed itself, only implied by a listed signature, so a failure to compile is no error
     may_fail = False  # a manifest lists it with `fails`, so the compiler's error is all that there is to store
 
     def __init__(self, owner: Any, args: Types, return_type: Any = None, flags: Flags | None = None) -> None:
@@ -150,7 +151,7 @@ class Request(ABC):
 
     @abstractmethod
     def reasons(self) -> list[Reason]:
-        """Why nothing in memory serves."""
+        """Why none of the signatures in memory fits this request."""
 
     def returns(self, result: Any) -> Any:
         """The type that a result returns, or None if it does not say."""
@@ -163,7 +164,7 @@ class Request(ABC):
 
     @abstractmethod
     def run(self) -> None:
-        """Have Numba make this signature ready in its own way, which leads through an `Attempt`."""
+        """Have Numba compile or load this signature in its usual way, which opens an `Attempt`."""
 
     def run_fully(self) -> None:
         """Like `run`, in a worker: build all that a program will need for this signature."""
@@ -174,10 +175,10 @@ class Request(ABC):
         self.run()
 
     def offer(self, blobs: dict[str, bytes], packer: Packer, result: Any) -> None:  # noqa: B027
-        """Show a prefetched entry, or an early `result`, among the callable's signatures, to no effect."""
+        """List a prefetched entry, or a `result` compiled early, among the callable's signatures. Installs no code."""
 
     def loaded(self) -> None:  # noqa: B027
-        """Its result has come from the store. Do to the callable whatever compiling would have done."""
+        """Called when the result has come from the store. Do to the callable whatever compiling would have done."""
 
     def withdraw(self) -> bool:
         """Take the result out of memory as if it had never been asked for, and say whether that was possible."""
@@ -193,7 +194,7 @@ class Request(ABC):
     def machine(self) -> Machine: ...
 
     def refusal(self, entry: StoreEntry, graph: Graph) -> Reason | None:
-        """Why an entry cannot serve, although its key matches and this machine can run its code."""
+        """Why an entry cannot be used, although its key matches and this machine can run its code."""
         return None
 
     def holder(self, result: Any) -> Any:

@@ -72,7 +72,7 @@ def worker_timeout() -> float:
 
 
 def spools() -> list[str]:
-    """The folders in which a recorded program's processes leave what they saw."""
+    """The folders in which the processes of a recorded program write their reports."""
     return list(filter(None, text("RECORD").split(os.pathsep)))
 
 
@@ -136,7 +136,7 @@ def _absolute(path: str) -> str:
 def secret() -> bytes:
     """The key with which sources must be signed, or nothing if none is set.
 
-    An empty variable is how a CI system hands over a secret that it lacks. That must not turn the checks off.
+    A CI system sets the variable to an empty value when it lacks the secret. That must not turn the checks off.
     """
     if not (key := signing_key()) and "JITWARM_SECRET" in os.environ:
         raise SettingError("JITWARM_SECRET is set but empty; give it the secret, or unset it to use unsigned entries")
@@ -144,7 +144,7 @@ def secret() -> bytes:
 
 
 def signing_key() -> bytes:
-    """`secret`, for the local store, which works without one. A secret from a file often ends in a line break."""
+    """Like `secret`, but never raises: the local store needs none. A secret from a file often ends in a line break."""
     return os.fsencode(text("SECRET").strip())
 
 
@@ -179,7 +179,7 @@ def parse_duration(text: str, place: str) -> float:
 
 
 def parse_timeout(text: str, place: str) -> float:
-    """A duration above zero. A longer one than the system can wait for is cut to a month."""
+    """A duration above zero. It is capped at a month, as the system cannot wait for arbitrarily long."""
     if not (seconds := parse_duration(text, place)):
         raise SettingError(f"{place}: {text!r} leaves no time at all; give a duration such as 90s")
     return min(seconds, 30.0 * _SECONDS["d"])

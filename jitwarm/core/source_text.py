@@ -17,7 +17,7 @@ from jitwarm.core.state import Part, process
 
 
 class _Start(Part):
-    """How things stood when the recording began, if there is one."""
+    """The time and the environment at the start of the recording, if one is running."""
 
     def __init__(self) -> None:
         self.time = math.inf

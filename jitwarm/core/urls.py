@@ -31,7 +31,7 @@ def hidden_in(message: str, arguments: Iterable[str]) -> str:
 
 
 def _without_credentials(url: str) -> str:
-    # A password may hold any character, "::" too. So in a chain, only a link that has a scheme starts afresh.
+    # A password may hold any character, "::" too. So split a chain only where a scheme follows the "::".
     links = []
     for link in re.split(r"::(?=[\w+.-]+://)", url):
         scheme, separator, rest = link.partition("://")

@@ -1,7 +1,7 @@
-"""An `@overload`'s typing function is known by its answer: a load calls it again, and keys on what it returns.
+"""An `@overload`'s typing function is tracked by its answer: a load calls it again, and compares what it returns.
 
-So it may read anything at all. And Numba asks it only once for each set of types, so a load also leaves its answer
-where a later compile will find it.
+So the function may read anything at all. Numba calls it only once for each set of types, so a load also puts the answer
+into Numba's cache, where a later compile will find it.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
@@ -30,16 +30,20 @@ from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.values import is_global
 
+if TYPE_CHECKING:
+    from numba.core.compiler import Flags
+    from numba.core.typing.templates import Signature, _OverloadFunctionTemplate
+
 
 @dataclass(frozen=True)
 class OverloadCall(Dependency):
-    """A call that type inference put to an overload."""
+    """A call of an overload's typing function during type inference."""
 
     registration: Registration
     args: Types
-    keywords: tuple[tuple[str, Any], ...]
-    flags: Any  # of the caller: Numba keeps one implementation for each set
-    implemented: bool = field(default=False, compare=False)  # in the compile
+    keywords: tuple[tuple[str, types.Type], ...]
+    flags: Flags | None  # the caller's: Numba keeps one implementation for each set of flags
+    implemented: bool = field(default=False, compare=False)  # the overload returned an implementation in the compile
     kept: bool = field(default=False, compare=False)  # Numba remembers the answer for the rest of the process
 
     @property
@@ -66,7 +70,7 @@ class Answer(NamedTuple):
     dispatcher: Dispatcher | None = None  # the jitted implementation
 
     @property
-    def signature(self) -> Any:
+    def signature(self) -> Signature | None:
         return self.value[0] if isinstance(self.value, tuple) else None
 
 
@@ -88,15 +92,15 @@ def _ask(call: OverloadCall) -> Answer:
     with taking_notes(None), ConfigStack().enter(call.flags), _waking_on_demand():
         answer = _run(call)
         if call.implemented and answer.value is None:
-            cpu_target.target_context.refresh()  # it may need what Numba registers as it wakes
+            cpu_target.target_context.refresh()  # the overload may need Numba's own registrations, which this loads
             answer = _run(call)
-    extensions.index.update()  # it may have registered more
+    extensions.index.update()  # the typing function may have registered more extensions
     return _jitted(call, answer)
 
 
 @contextmanager
 def _waking_on_demand() -> Iterator[None]:
-    """A load leaves Numba's own overloads unregistered, to save time. A typing function may ask Numba about them."""
+    """A load skips registering Numba's own overloads, to save time. Register them if a typing function needs them."""
     context = cpu_target.typing_context
     questions = [name for name in dir(context) if name.startswith("resolve_")]
 
@@ -104,7 +108,7 @@ def _waking_on_demand() -> Iterator[None]:
         for name in questions:
             vars(context).pop(name, None)
 
-    def wake(name: str, *args: Any, **kwargs: Any) -> Any:
+    def wake(name: str, *args: object, **kwargs: object) -> object:
         stop_listening()
         cpu_target.target_context.refresh()
         return getattr(context, name)(*args, **kwargs)
@@ -132,13 +136,15 @@ def _jitted(call: OverloadCall, answer: Answer) -> Answer:
     return answer._replace(dispatcher=template._get_jit_decorator()(**template._jit_options)(implementation))
 
 
-def note(original: Original, template: Any, args: Types, keywords: dict[str, Any]) -> Any:
+def note(
+    original: Original, template: _OverloadFunctionTemplate, args: Types, keywords: dict[str, types.Type]
+) -> object:
     """The hook by which a compile notes each answer."""
     if (notes := thread.notes) is None or template.context is not cpu_target.typing_context:
         return original(template, args, keywords)
     typing_function, registration = template._overload_func, extensions.index.of_template(type(template))
     if any(type(arg) is types.Module for arg in args) and is_global(typing_function):
-        # As `getattr` does, it may read the module's attribute just once. So a load has to leave its answer too.
+        # Like `getattr`, the overload may read the module's attribute just once. So a load must cache its answer too.
         registration = registration or extensions.numbas_overload(typing_function)
     if registration is None:
         return original(template, args, keywords)
@@ -146,8 +152,8 @@ def note(original: Original, template: Any, args: Types, keywords: dict[str, Any
     heard: list[Answer] = []
 
     @functools.wraps(typing_function)
-    def listening(*args: Any, **kwargs: Any) -> Any:
-        """A lookup that missed may have asked already. To ask again could give another answer."""
+    def listening(*args: object, **kwargs: object) -> object:
+        """Reuse the answer that a lookup got before it missed. A second call could give another answer."""
         earlier = thread.open[0].answers.pop(call, None) if thread.open else None
         try:
             with taking_notes(None):  # as at a load, where only the answer counts

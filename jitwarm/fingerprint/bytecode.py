@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from opcode import opmap
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from jitwarm.core.digests import digest
 
 
 def _operations(names: str) -> frozenset[int]:
-    """Each Python has only some of them."""
+    """The opcodes with these names. Each version of Python has only some of them."""
     return frozenset(opmap[name] for name in names.split() if name in opmap)
 
 
@@ -46,7 +46,7 @@ class Reads(NamedTuple):
     cells: tuple[Chain, ...]
     imports: tuple[tuple[str, int], ...]  # module and level
     names: frozenset[str]  # every attribute that the code could be asking for
-    set_orders: str  # compiled code goes through a set of numbers in Python's order, which the digest leaves out
+    set_orders: str  # compiled code iterates over a set of numbers in Python's order, which the digest leaves out
 
 
 _known: dict[int, tuple[weakref.ref[CodeType], Reads]] = {}
@@ -60,7 +60,7 @@ def number_text(value: float | complex) -> str:
 
 
 def reads(code: CodeType) -> Reads:
-    # Keyed by identity, because equal code objects can differ: in the sign of a NaN, for one.
+    # Keyed by identity, because equal code objects can differ, as in the sign of a NaN.
     key = id(code)
     if key not in _known:
         found = _analyse(code)
@@ -107,7 +107,7 @@ def _scan(code: CodeType) -> tuple[list[Chain], list[Chain], list[tuple[str, int
     names, raw = code.co_names, code.co_code
     variable = getattr(code, "_varname_from_oparg", (code.co_cellvars + code.co_freevars).__getitem__)
     chain: list[str] | None = None
-    constants: tuple[Any, Any] = (0, 0)  # the last two: before an import, its level and the names that it takes
+    constants: tuple[Any, Any] = (0, 0)  # the last two; before an import, they are its level and its list of names
     extension = 0
     for operation, low in zip(raw[::2], raw[1::2], strict=True):
         if operation == _CACHE:
@@ -135,7 +135,7 @@ def _scan(code: CodeType) -> tuple[list[Chain], list[Chain], list[tuple[str, int
     return list(map(tuple, globals_)), list(map(tuple, cells)), imports
 
 
-def _strings(constants: Any) -> Iterator[str]:
+def _strings(constants: Iterable[object]) -> Iterator[str]:
     for constant in constants:
         if isinstance(constant, str):
             yield constant

@@ -11,11 +11,11 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numba.core import config, types
@@ -34,24 +34,27 @@ from jitwarm.fingerprint.walk import ABSENT, global_value
 from jitwarm.numba_api import compiler_state
 from jitwarm.signature.names import importable_name
 
+if TYPE_CHECKING:
+    from jitwarm.fingerprint.values import CachedFunction
+
 
 def note(dependency: Dependency) -> None:
-    """Add it, with its present value, to the notes of the compile in progress."""
+    """Add `dependency`, with its current value, to the notes of the compile in progress."""
     if thread.notes is not None and dependency not in thread.notes.dependencies:
         thread.notes.dependencies[dependency] = Reader().reading(dependency)
 
 
 @dataclass(frozen=True)
 class Globals(Dependency):
-    """Those of a function that Python runs during the compile, or that Numba compiles out of the walk's sight."""
+    """The globals of a function that Python runs during the compile, or that Numba compiles and the walk missed."""
 
     label: str
     namespace: Namespace
     chains: tuple[Chain, ...]
     names: frozenset[str]
     runs_at_compile_time: bool
-    routine: str  # its name, if it was given to `compile_internal`
-    is_optional = True  # those of generated code come from the code that generated it
+    routine: str  # the routine's name, if the function was given to `compile_internal`
+    is_optional = True  # the globals of generated code come from the code that generated it
 
     @classmethod
     def of(cls, function: FunctionType, *, runs_at_compile_time: bool = False, routine: str = "") -> Globals:
@@ -70,7 +73,7 @@ class Globals(Dependency):
             shared.routine_globals[self.routine] = values
 
 
-def _frozen(value: Any, names: frozenset[str]) -> Any:
+def _frozen(value: object, names: frozenset[str]) -> object:
     """The value as Numba would have copied it into the code now."""
     if type(value) is ModuleType and not origins.is_toolchain(value):
         copy = ModuleType(value.__name__)
@@ -84,7 +87,7 @@ def _frozen(value: Any, names: frozenset[str]) -> Any:
 
 @dataclass(frozen=True)
 class ModuleAttribute(Dependency):
-    """This runs the module's `__getattr__`, as the compile did."""
+    """An attribute of a module. Reading it runs the module's `__getattr__`, as the compile did."""
 
     module: ModuleType
     chain: Chain
@@ -105,7 +108,7 @@ class ModuleAttribute(Dependency):
 
 @dataclass(frozen=True)
 class Import(Dependency):
-    """An import statement in extension code, and the names that it may take. None if it has not been run."""
+    """An import statement in extension code, and the names that it may import. `names` is None if it has not run."""
 
     module: str
     names: tuple[str, ...] | None
@@ -142,14 +145,14 @@ class Source(Dependency):
 
 @dataclass(frozen=True)
 class CachedCall(Dependency):
-    """A result that `functools.lru_cache` keeps. It may be from other globals, or have been changed since."""
+    """A result that `functools.lru_cache` keeps. It may have been computed from older globals, or mutated since."""
 
-    function: Any
-    args: tuple[Any, ...]
-    keywords: tuple[tuple[str, Any], ...]
+    function: CachedFunction[object]
+    args: tuple[Hashable, ...]
+    keywords: tuple[tuple[str, Hashable], ...]
 
     @classmethod
-    def all_of(cls, function: Any) -> Iterator[CachedCall]:
+    def all_of(cls, function: CachedFunction[object]) -> Iterator[CachedCall]:
         """The cache is a dict by arguments, which only the garbage collector can list.
 
         A key has the arguments; then a bare `object` and each keyword with its value; then, if `typed`, their types.
@@ -172,7 +175,7 @@ class CachedCall(Dependency):
         return digest(self.args, self.keywords)
 
     def without_data(self) -> Dependency:
-        """An entry must not keep an argument such as a token."""
+        """This call, or only its digest if a text argument is not in the source. An entry must not keep a secret."""
         from jitwarm.core import source_text
 
         texts = _texts((self.args, tuple(value for _, value in self.keywords)))
@@ -187,9 +190,9 @@ def _texts(value: object) -> list[str | bytes]:
 
 @dataclass(frozen=True)
 class EarlierCachedCall(Dependency):
-    """A `CachedCall` that is known only by a digest, so the program must have made it before a load."""
+    """A `CachedCall` that is known only by a digest, so the program must have made the call before a load."""
 
-    function: Any
+    function: CachedFunction[object]
     arguments_digest: str
 
     def read(self, reader: Reader, node: Node) -> None:
@@ -202,7 +205,7 @@ class EarlierCachedCall(Dependency):
 
 @dataclass(frozen=True)
 class TypeOf(Dependency):
-    """The Numba type of a global, where the program's own code decides that."""
+    """The Numba type of a global, where the program's own code decides the type."""
 
     held: ByIdentity
 
@@ -219,7 +222,7 @@ class TypeOf(Dependency):
 
 @dataclass(frozen=True)
 class TypeClass(Dependency):
-    """A kind of type that extension code was asked about. What is registered for it counts too."""
+    """The class of a Numba type that extension code was called with. The registrations for the class count too."""
 
     cls: type
     is_optional = True
@@ -230,7 +233,7 @@ class TypeClass(Dependency):
 
 @dataclass(frozen=True)
 class Importable(Dependency):
-    """Numba pickles a class by its name if that finds it, which it does not once the class's module is reloaded."""
+    """Whether a class can be imported by name. Numba then pickles it by name, but not after its module is reloaded."""
 
     cls: type
     is_optional = True
@@ -242,7 +245,7 @@ class Importable(Dependency):
 
 @dataclass(frozen=True)
 class TypingFunction(Dependency):
-    """An overload that a load cannot ask again. It needs a proof."""
+    """An overload whose typing function a load cannot call again, so it needs a `Proof`."""
 
     registration: Registration
 
@@ -255,7 +258,7 @@ class TypingFunction(Dependency):
 class WholeFunction(Dependency):
     """All that a rewrite or a pass could read of a function that is being compiled, beyond what Numba reads."""
 
-    function: Any
+    function: FunctionType
 
     def read(self, reader: Reader, node: Node) -> None:
         node.label, node.has_own_pipeline = origins.label(self.function), True
@@ -265,7 +268,7 @@ class WholeFunction(Dependency):
 
 @dataclass(frozen=True)
 class Lines(Dependency):
-    function: Any
+    function: FunctionType
 
     def read(self, reader: Reader, node: Node) -> None:
         node.label = origins.label(self.function)
@@ -276,7 +279,7 @@ class Lines(Dependency):
 class FirstSignature(Dependency):
     """A variable that may hold either of two lazy functions gets the type of the first signature that they have."""
 
-    function_type: Any
+    function_type: types.Dispatcher
 
     def read(self, reader: Reader, node: Node) -> None:
         node.label = origins.label(dispatcher := self.function_type.dispatcher)
@@ -286,9 +289,9 @@ class FirstSignature(Dependency):
 
 @dataclass(frozen=True)
 class FunctionTypeSignatures(Dependency):
-    """To rate a callee's signature that takes a `FunctionType`, Numba compiles the function that is passed."""
+    """To decide whether a callee's signature with a `FunctionType` fits, Numba compiles the function that is passed."""
 
-    function_type: Any
+    function_type: types.Dispatcher
     is_optional = True  # nothing else can have called a callee that has no name
 
     def read(self, reader: Reader, node: Node) -> None:

@@ -1,6 +1,6 @@
 """What code outside Numba has registered with it: overloads, intrinsics, lowerings, models, boxers and rewrites.
 
-A registration for a user's own function is part of that function's fingerprint. Any other could bear on any compile,
+A registration for a user's own function is part of that function's fingerprint. Any other could affect any compile,
 so each compile notes what it asked of the registries, and `applicable` picks the registrations that could answer.
 """
 
@@ -12,10 +12,10 @@ import re
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import datamodel, errors, imputils, pythonapi, types
 from numba.core.registry import cpu_target
@@ -30,28 +30,32 @@ from jitwarm.core.state import Part, process
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.walk import cell_contents
 
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing.context import BaseContext as TypingContext
+
 _CACHES = frozenset({"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl", "key"})
 _LOWERINGS = ("functions", "getattrs", "setattrs", "casts", "constants")
-# Where Numba declares the types of Python's and NumPy's functions. Only `templates` there makes classes for others.
+# The modules that declare the types of Python's and NumPy's functions. Only `templates` makes classes for extensions.
 _DECLARING_MODULES = ("numba.core.typing.", "numba.cuda.typing.")
-# All that is in the subclass which `infer_global` makes of a template.
+# The only attributes of the subclass that `infer_global` makes of a template.
 _ONLY_A_KEY = frozenset({"key", "__module__", "__doc__", "__abstractmethods__", "_abc_impl"})
 _IN_A_METHOD = re.compile(r"(\w+)\.(?:_init_once\w*|generic|generic_resolve|resolve_\w+)\.<locals>\.")
 _METHODS = MethodType, staticmethod, classmethod
 _DECORATING_MODULES = ("extending", "imputils", "templates")
-_foreign_code: weakref.WeakKeyDictionary[type, list[Any]] = weakref.WeakKeyDictionary()
+_foreign_code: weakref.WeakKeyDictionary[type, list[object]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
 class Registration:
     label: str
-    parts: dict[str, Any]  # what to fingerprint
-    asked: frozenset[str] = frozenset()  # it bears only on a compile that asked for one of these
-    classes: tuple[type, ...] = ()  # and that reaches all of these
-    template: Any = None  # and whose calls it accepts
+    parts: dict[str, object]  # what to fingerprint
+    asked: frozenset[str] = frozenset()  # the registration affects only a compile that asked for one of these names
+    classes: tuple[type, ...] = ()  # and whose graph reaches all of these classes
+    template: Any = None  # and whose calls this template accepts
     jitable: bool = False  # `register_jitable`: the function is its own implementation
-    needs_proof: bool = False  # a load cannot run its code again
-    attribute_template: Any = None
+    needs_proof: bool = False  # a load cannot run the registered code again
+    attribute_template: type[templates.AttributeTemplate] | None = None
     is_rewrite: bool = False
     is_numbas_own: bool = False
 
@@ -62,7 +66,7 @@ class Registration:
         return digest(self.label, code, self.parts.get("typing code"))
 
 
-def question(key: Any) -> str | None:
+def question(key: object) -> str | None:
     """The name under which a compile notes that it asked for `key`. Users' own functions need none."""
     if isinstance(key, str):
         return key
@@ -82,8 +86,8 @@ class Index(Part):
         self.registry_classes: tuple[type, ...] = (templates.Registry, imputils.Registry)
         self.unregistered = imputils.Registry()  # the lowerings that a program has put straight into a context
         self.own_overloads: dict[FunctionType, Registration] = {}
-        self.registries: dict[int, Any] = {id(self.unregistered): self.unregistered}
-        self.tables: dict[str, Callable[[], Any]] = {
+        self.registries: dict[int, templates.Registry | imputils.Registry] = {id(self.unregistered): self.unregistered}
+        self.tables: dict[str, Callable[[], Mapping[type, object]]] = {
             "data model": lambda: datamodel.default_manager._handlers,
             "boxing": lambda: pythonapi._boxers.functions,
             "unboxing": lambda: pythonapi._unboxers.functions,
@@ -91,13 +95,16 @@ class Index(Part):
             "typeof": lambda: typeof_impl.registry,
             "rewrite": lambda: {cls: cls for kind in rewrite_registry.rewrites.values() for cls in kind},
         }
-        self.contexts: list[Callable[[], Any]] = [lambda: cpu_target.typing_context, lambda: cpu_target.target_context]
-        self._attached: dict[int, tuple[Any, list[Registration]]] = {}
-        # A library may make thousands of functions jitable. Their templates are read when the walk meets them.
+        self.contexts: list[Callable[[], TypingContext | BaseContext]] = [
+            lambda: cpu_target.typing_context,
+            lambda: cpu_target.target_context,
+        ]
+        self._attached: dict[int, tuple[object, list[Registration]]] = {}
+        # A library may make thousands of functions jitable. A template is read only when the walk meets its function.
         self._unread: dict[int, list[type]] = {}  # by the id of the function
-        self._keys: dict[type, Any] = {}  # the function of each such template
+        self._keys: dict[type, object] = {}  # the function of each such template
         self._listed: list[Registration] = []
-        self._tabled: dict[str, tuple[list[Any], dict[Any, Registration]]] = {}
+        self._tabled: dict[str, tuple[list[object], dict[type, Registration]]] = {}
         self._read: dict[int, int] = {}  # by the id of a registry's list: how many of its items are known
         self._templates: dict[type, Registration | None] = {}  # None for Numba's own
         self._by_classes: dict[frozenset[int], list[tuple[int, Registration]]] | None = None  # see `general`
@@ -107,11 +114,11 @@ class Index(Part):
     def follow(
         self,
         classes: tuple[type, ...],
-        registries: list[Any],
-        contexts: list[Callable[[], Any]],
-        tables: dict[str, Any],
+        registries: list[object],
+        contexts: list[Callable[[], TypingContext | BaseContext]],
+        tables: dict[str, Callable[[], Mapping[type, object]]],
     ) -> None:
-        """Take in another target's registries, and the modules' own that are of its `classes`."""
+        """Also follow another target's `registries`, and each Numba module's `registry` that is one of `classes`."""
         if classes[0] not in self.registry_classes:
             self.registry_classes += classes
             self.registries.update({id(each): each for each in registries})
@@ -119,7 +126,7 @@ class Index(Part):
             self.tables.update(tables)
             self._modules = 0
 
-    def attached(self, subject: Any) -> list[Registration]:
+    def attached(self, subject: object) -> list[Registration]:
         if id(subject) in self._unread:
             with self._updating:
                 for template in self._unread.get(id(subject), ()):
@@ -128,7 +135,7 @@ class Index(Part):
         return self._attached.get(id(subject), (None, []))[1]
 
     def general(self, reached: Set[int] = frozenset()) -> list[Registration]:
-        """Those that belong to no one function, and whose classes are all among the objects with these ids."""
+        """The registrations that belong to no single function, and whose classes all have their ids in `reached`."""
         if (groups := self._by_classes) is None:
             with self._updating:
                 groups = {}
@@ -168,12 +175,12 @@ class Index(Part):
         for kind, table in self.tables.items():
             values = list(table().values())
             if kind not in self._tabled or self._tabled[kind][0] != values:
-                # A graph knows a registration by its identity, so those that are as they were must stay.
+                # A graph knows a registration by its identity, so unchanged registrations must stay the same objects.
                 _, known = self._tabled.get(kind, ((), {}))
                 self._tabled[kind] = values, dict(_from_table(kind, dict(table()), known))
                 self._by_classes = None
 
-    def _all_registries(self) -> list[Any]:
+    def _all_registries(self) -> list[templates.Registry | imputils.Registry]:
         found = [templates.builtin_registry, imputils.builtin_registry]
         found += [registry for context in self.contexts for registry in context()._registries]
         if self._modules != len(sys.modules):  # Numba installs its modules' own registries only when it first compiles
@@ -194,7 +201,7 @@ class Index(Part):
             for template in item[1].templates:
                 self._add_template(item[0], template)
 
-    def _add_template(self, key: Any, template: type) -> None:
+    def _add_template(self, key: object, template: type) -> None:
         if template in self._templates or template in self._keys:
             return
         if type(key) is FunctionType and not origins.is_toolchain(key):
@@ -203,14 +210,14 @@ class Index(Part):
         else:
             self._read_template(key, template)
 
-    def _read_template(self, key: Any, template: type) -> None:
-        # Nearly all are Numba's own, and every start has to get past them.
+    def _read_template(self, key: object, template: type) -> None:
+        # Nearly all templates are Numba's own, and every start has to skip them quickly.
         if self._templates.setdefault(template, None) or _is_numbas_own(key, template):
             return
         parts = _template_parts(template)
         jitable = _makes_jitable(template)
         code = list(parts.values())
-        if is_overload(template):  # it is known by its answers, so what it closes over is of no account
+        if is_overload(template):  # an overload is tracked by its answers, so its closure does not matter
             typing_code = getattr(parts.pop("_overload_func"), "__code__", None)
             parts["typing code"] = None if jitable else typing_code and reads(typing_code).digest
         found = Registration(
@@ -220,7 +227,7 @@ class Index(Part):
         self._templates[template] = found
         self._add(key, found, code)
 
-    def _add_attributes(self, template: Any) -> None:
+    def _add_attributes(self, template: type[templates.AttributeTemplate]) -> None:
         parts = _template_parts(template)
         classes = _foreign_classes([template.key])
         if not classes and not any(map(is_foreign_code, parts.values())):
@@ -244,14 +251,14 @@ class Index(Part):
             f"lowering ({section}) by {origins.label(unwrapped(function))}", parts, classes=_foreign_classes(pattern)
         )
         if section == "functions":
-            if key is not function:  # an intrinsic's generator, which its definition holds
-                self.attached(key)  # its templates come first
+            if key is not function:  # equal for an intrinsic's code generator, which the definition covers
+                self.attached(key)  # read the function's templates first
                 self._add(key, found, [function])
         elif found.classes or is_foreign_code(function):
             found.asked = frozenset([attribute_question(key)] if key else [])
             self._listed.append(found)
 
-    def _add(self, key: Any, found: Registration, code: Iterable[Any]) -> None:
+    def _add(self, key: object, found: Registration, code: Iterable[object]) -> None:
         if (name := question(key)) is None and callable(key) and not isinstance(key, types.Type):
             self._attached.setdefault(id(key), (key, []))[1].append(found)
         elif found.classes or found.jitable or any(map(is_foreign_code, code)):
@@ -260,7 +267,7 @@ class Index(Part):
 
 
 def applicable(asked: set[str] | None, graph: Graph, declines: Callable[[Registration], bool]) -> list[Registration]:
-    """The general registrations that could bear on a compile and that `graph` lacks, in a fixed order."""
+    """The general registrations that could affect a compile and that `graph` lacks, in a fixed order."""
     reached = graph.position.keys()
     found = [
         each
@@ -272,8 +279,10 @@ def applicable(asked: set[str] | None, graph: Graph, declines: Callable[[Registr
     return sorted(found, key=lambda each: each.label)
 
 
-def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | None:
-    """Ask a template about a call, as type inference would. None if that raises an error which is not a refusal."""
+def accepts(
+    template: type[templates.FunctionTemplate], args: tuple[types.Type, ...], kwargs: dict[str, types.Type]
+) -> bool | None:
+    """Ask a template about a call, as type inference would. None if it raises anything but a `TypingError`."""
     plain = tuple(map(types.unliteral, args)), {name: types.unliteral(value) for name, value in kwargs.items()}
     for positional, named in ((args, kwargs), plain):
         try:
@@ -296,7 +305,7 @@ def accepts(template: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
 
 
 def numbas_overload(typing_function: FunctionType) -> Registration:
-    """For the few of Numba's own whose answers a load must leave behind. An entry names one by its function."""
+    """For the few of Numba's own overloads whose answers a load must cache. An entry names each by its function."""
     if typing_function not in index.own_overloads:
         known = (each for each in templates.builtin_registry.functions if is_overload(each))
         template = next(each for each in known if each._overload_func is typing_function)
@@ -313,15 +322,17 @@ def _is_made_by_a_template(lowering: Any) -> bool:
     return in_numba or "._init_once.<locals>." in getattr(lowering, "__qualname__", "") or _is_in_a_method(lowering)
 
 
-def _is_in_a_method(lowering: Any) -> bool:
-    """Whether it is defined in one of the methods by which Numba sets up a template, or asks it."""
+def _is_in_a_method(lowering: object) -> bool:
+    """Whether `lowering` is defined in one of the methods by which Numba sets up a template or types a call with it."""
     if type(lowering) is not FunctionType or not (found := _IN_A_METHOD.match(lowering.__qualname__)):
         return False
     cls = lowering.__globals__.get(found[1])
     return isinstance(cls, type) and issubclass(cls, templates.AttributeTemplate | templates.FunctionTemplate)
 
 
-def _from_table(kind: str, table: dict[Any, Any], known: dict[Any, Registration]) -> Iterator[tuple[Any, Registration]]:
+def _from_table(
+    kind: str, table: dict[type, object], known: dict[type, Registration]
+) -> Iterator[tuple[type, Registration]]:
     for cls, code in table.items():
         if cls in known and known[cls].parts["code"] is code:
             yield cls, known[cls]
@@ -340,8 +351,8 @@ def is_overload(template: type | None) -> bool:
     return any(cls.__name__ == "_OverloadFunctionTemplate" for cls in getattr(template, "__mro__", ()))
 
 
-def foreign_code_of(template: type) -> list[Any]:
-    """The extension's code that typing a call or an attribute with it runs, other than an overload's."""
+def foreign_code_of(template: type) -> list[object]:
+    """The extension's code that runs when `template` types a call or an attribute. Empty for an overload."""
     if template not in _foreign_code:
         definition = getattr(template, "_definition_func", None)
         code = [definition] if definition else [] if hasattr(template, "_overload_func") else _code_of(template)
@@ -349,13 +360,13 @@ def foreign_code_of(template: type) -> list[Any]:
     return _foreign_code[template]
 
 
-def own_typing_of(callee: object) -> list[Any]:
-    """The methods by which a subclass of a dispatcher or a ufunc has a say in how calls of it are typed."""
+def own_typing_of(callee: object) -> list[FunctionType]:
+    """The methods by which a subclass of a dispatcher or a ufunc changes how its calls are typed."""
     found = (getattr(type(callee), name, None) for name in ("get_call_template", "compile", "_type_me"))
     return [each for each in found if type(each) is FunctionType and not origins.is_toolchain(each)]
 
 
-def unwrapped(code: Any) -> Any:
+def unwrapped(code: object) -> object:
     """The user's function in one of the closures that Numba's decorators make."""
     if type(code) is FunctionType and origins.is_toolchain(code):
         inner = (each for each in map(cell_contents, code.__closure__ or ()) if is_foreign_code(each))
@@ -367,7 +378,7 @@ def _makes_jitable(template: type) -> bool:
     return "register_jitable" in getattr(getattr(template, "_overload_func", None), "__qualname__", "")
 
 
-def _is_numbas_own(key: Any, template: type) -> bool:
+def _is_numbas_own(key: object, template: type) -> bool:
     if type(key) is FunctionType and not str(origins.home(key)).startswith("numba") and _makes_jitable(template):
         return False
     if _is_declared_by_numba(template):
@@ -384,7 +395,7 @@ def _is_declared_by_numba(template: type) -> bool:
     return template.__module__.startswith(_DECLARING_MODULES) and not template.__module__.endswith("templates")
 
 
-def _code_of(template: type) -> Iterator[Any]:
+def _code_of(template: type) -> Iterator[object]:
     for cls in template.__mro__:
         home = cls.__module__  # each target has its own copy of the base classes
         is_base = home.startswith("numba") and home.endswith(".typing.templates")
@@ -396,7 +407,7 @@ def _code_of(template: type) -> Iterator[Any]:
 
 def _template_parts(template: type) -> dict[str, Any]:
     """A template's own attributes, down to the base class that Numba exports."""
-    parts: dict[str, Any] = {}
+    parts: dict[str, object] = {}
     for cls in reversed(template.__mro__):
         if origins.is_toolchain(cls) and vars(sys.modules[cls.__module__]).get(cls.__name__) is cls:
             parts["base"] = cls.__name__
@@ -407,8 +418,8 @@ def _template_parts(template: type) -> dict[str, Any]:
     return parts
 
 
-def is_foreign_code(value: Any, depth: int = 2) -> bool:
-    """Numba's decorators wrap a user's function in closures of their own."""
+def is_foreign_code(value: object, depth: int = 2) -> bool:
+    """Whether `value` is code from outside the toolchain. Looks into the closures that Numba's decorators make."""
     if isinstance(value, type):
         return not origins.is_toolchain(value)
     if not isinstance(value, FunctionType):  # perhaps a `functools.partial`, or an object that can be called
@@ -421,7 +432,7 @@ def is_foreign_code(value: Any, depth: int = 2) -> bool:
     return any(is_foreign_code(cell_contents(cell), depth - 1) for cell in value.__closure__)
 
 
-def _as_class(pattern: Any) -> type:
+def _as_class(pattern: object) -> type:
     if isinstance(pattern, types.VarArg):
         return _as_class(pattern.dtype)
     if isinstance(pattern, types.TypeRef):
@@ -429,11 +440,11 @@ def _as_class(pattern: Any) -> type:
     return pattern if isinstance(pattern, type) else type(pattern)
 
 
-def _class_name(pattern: Any) -> str:
+def _class_name(pattern: object) -> str:
     return origins.label(_as_class(pattern))
 
 
-def _foreign_classes(patterns: Iterable[Any]) -> tuple[type, ...]:
+def _foreign_classes(patterns: Iterable[object]) -> tuple[type, ...]:
     return tuple(cls for cls in map(_as_class, patterns) if not origins.is_toolchain(cls))
 
 

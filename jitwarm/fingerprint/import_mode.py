@@ -12,7 +12,7 @@ from jitwarm.fingerprint.keys import Reader
 
 @dataclass(frozen=True)
 class AllImportsLazy(Dependency):
-    """Such a compile may have fallen back on another overload or on object mode, so it serves no ordinary process."""
+    """A compile under lazy imports may fall back on another overload or object mode, so it suits no other process."""
 
     def read(self, reader: Reader, node: Node) -> None:
         node.label, node.facts["lazy imports"] = SETTINGS, "all" if lazy_imports.are_all_lazy() else "normal"

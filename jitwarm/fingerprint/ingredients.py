@@ -1,4 +1,4 @@
-"""The readable side of a key: what went into it, and what differs between two."""
+"""The readable side of a key: what went into it, and what differs between two keys."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Ingredients = dict[str, dict[str, str]]  # by function or class, then by fact
 _SCRIPT, _FOLDER = "its script", "its folder"
 _LONGEST_SHOWN = 60
 _HIDDEN = "#"
-_TEXT = re.compile(r"""['"]|\b(?:str_|bytes_|void|record)\(""")  # in a value, where it may be a secret
+_TEXT = re.compile(r"""['"]|\b(?:str_|bytes_|void|record)\(""")  # text in a value, which may be a secret
 
 
 def ingredients(nodes: Iterable[Node]) -> Ingredients:
@@ -36,7 +36,7 @@ def ingredients(nodes: Iterable[Node]) -> Ingredients:
 
 
 def _place(node: Node) -> dict[str, str]:
-    """An installed library is known by its name, in whichever environment it lies."""
+    """Facts about where a function's file is. Empty for an installed library, which is known by its name alone."""
     names = getattr(node.function, "__globals__", {})
     file = origins.file_of(names)
     if origins.is_installed(names) or not (file or names is origins.namespace_of("__main__")):
@@ -60,7 +60,7 @@ def changes(function: str, then: Ingredients, now: Ingredients) -> list[Reason]:
     reasons = []
     for owner, facts in now.items():
         before = then.get(owner)
-        if before is None:  # whatever leads to it has changed too, and is named
+        if before is None:  # a new node: whatever leads to it has changed too, and gets the reason
             continue
         if "replay" in facts and before.get("replay") != facts["replay"]:
             reasons.append(Reason(f"extension code {owner} gives other code than it did", "extension-changed"))

@@ -35,7 +35,7 @@ _CONTENTS: dict[type, Callable[[Any], object]] = {
 
 
 def state(value: object) -> list[object] | None:
-    """None if a part of it lives in C, where it cannot be seen. It leaves out the `cached_properties`."""
+    """The instance's state without its `cached_properties`. None if a part lives in C, where it cannot be read."""
     kind = type(value)
     cached = cached_properties(kind)
     lasting = {name: each for name, each in attributes(value).items() if name not in cached}
@@ -48,7 +48,7 @@ def state(value: object) -> list[object] | None:
 
 
 def attributes(value: object) -> dict[str, object]:
-    """What is in its `__dict__` and its slots."""
+    """What is in the instance's `__dict__` and slots."""
     found: dict[str, object] = {}
     for cls in type(value).__mro__:
         for name, member in () if _is_written_in_c(cls) else list(vars(cls).items()):
@@ -63,20 +63,20 @@ def attributes(value: object) -> dict[str, object]:
 
 
 def initial_attributes(value: object) -> dict[str, object]:
-    """Those that the program's own constructors name."""
+    """The attributes that the program's own `__init__` methods name."""
     constructors = (vars(cls).get("__init__") for cls in type(value).__mro__ if not origins.is_toolchain(cls))
     names = {name for each in constructors if type(each) is FunctionType for name in each.__code__.co_names}
     return {name: each for name, each in attributes(value).items() if name in names}
 
 
 def cached_properties(kind: type) -> list[str]:
-    """The attributes that an instance may work out at their first use, and then keep."""
+    """The attributes that an instance may compute at their first use, and then keep."""
     members = {name: value for cls in reversed(kind.__mro__[:-1]) for name, value in vars(cls).items()}
     return [name for name, value in members.items() if type(value) is not FunctionType and _may_cache(type(value))]
 
 
 def _may_cache(descriptor: type) -> bool:
-    """Only a descriptor with no `__set__` gives way to what the instance keeps under its name."""
+    """Only a descriptor with no `__set__` is overridden by an instance attribute of the same name."""
     gives_way = hasattr(descriptor, "__get__") and not hasattr(descriptor, "__set__")
     return gives_way and (issubclass(descriptor, functools.cached_property) or not origins.is_toolchain(descriptor))
 

@@ -34,10 +34,10 @@ if TYPE_CHECKING:
 ADDRESS = re.compile(r"(?<=#)[0-9a-f]{6,}|(?<=0x)[0-9a-fA-F]{6,}")
 """Where the name of a type holds the `id` of an object."""
 
-specials: dict[str, Callable[[Reader, Any, Node, bool], str | None]] = {}
+specials: dict[str, Callable[[Reader, object, Node, bool], str | None]] = {}
 """Like `Reader.special`, for the kinds of value that other targets add."""
 
-# Extension code holds these. What is registered in them counts through `extensions`, and the rest of them is caches.
+# Extension code holds these objects. `extensions` tracks what is registered in them, and the rest is only caches.
 _REGISTRIES = frozenset({"DataModelManager", "Registry", "Context", "CPUContext", "CPUTarget"})
 _COMPILED = compiler.CompileResult, codegen.CodeLibrary, funcdesc.FunctionDescriptor
 _TYPE_CACHES = frozenset({"_code", "name", "_literal_type_cache"})
@@ -46,9 +46,9 @@ _NUMBAS_STATE = frozenset(
     targetctx targetoptions typingctx""".split()  # noqa: SIM905
 )
 _plain_types: dict[int, str] = {}  # by type code, which Numba never reuses
-# Numba calls these on a type or a model, but their results are in the key, or are of no account to the code.
+# Numba calls these on a type or a model, but their results are in the key, or do not affect the code.
 _HARMLESS_METHODS = frozenset({"__hash__", "__eq__", "__ne__", "__repr__", "__str__", "__reduce__", "__getstate__"})
-# A proxy's methods are for Python alone, and a template's count through its registration.
+# A proxy's methods run only in Python, and a template's methods are tracked through its registration.
 _NOT_BY_THEIR_CLASS = frozenset({"StructRefProxy", "FunctionTemplate", "AttributeTemplate"})
 # Numba looks for these on a type whether or not a base class has them.
 _ASKED_OF_ANY_TYPE = frozenset({"dtype", "ndim", "layout", "iterator_type", "yield_type", "types", "count", "copy"})
@@ -57,11 +57,13 @@ _SIGNATURE_ATTRIBUTES = frozenset({"signatures", "nopython_signatures", "overloa
 
 class _Remembered(Part):
     def __init__(self) -> None:
-        self.settings: dict[str, Node] = {}  # the latest for each target, so that they are not hashed again
-        # An extension's type may fill its private attributes as it is used, so they count as they were at first sight.
-        self.private_attributes: dict[int, dict[str, Any]] = {}  # by type code
-        # The type of a generator names only its Python function. These are the jitted functions that compile it.
-        self.generators: weakref.WeakKeyDictionary[FunctionType, weakref.WeakSet[Any]] = weakref.WeakKeyDictionary()
+        self.settings: dict[str, Node] = {}  # the latest node for each target, to save hashing the settings again
+        # An extension's type may fill its private attributes as it is used, so the key has their first values.
+        self.private_attributes: dict[int, dict[str, object]] = {}  # by type code
+        # The type of a generator names only its Python function. This maps the function to its dispatchers.
+        self.generators: weakref.WeakKeyDictionary[FunctionType, weakref.WeakSet[Dispatcher]] = (
+            weakref.WeakKeyDictionary()
+        )
 
 
 remembered = process.add(_Remembered())
@@ -69,7 +71,7 @@ remembered = process.add(_Remembered())
 
 class KeyParts(NamedTuple):
     function: Node  # its code, options and values, and the same for all that it reaches
-    call: Node  # the signature, and the flags that it inherits
+    call: Node  # the signature, and the flags that the function inherits
     settings: Node  # the versions and the state of Python, Numba and LLVM
     replaced: Node  # the functions of Numba's that the program has replaced
 
@@ -80,13 +82,13 @@ class Reader(Walker):
         entrypoints.init_all()  # Numba would, before it compiles
         extensions.index.update()
         self.private_attributes = remembered.private_attributes
-        self.answers: dict[Any, Any] = thread.open[0].answers if thread.open else {}  # of extension code, by call
-        self.undo: list[Callable[[], object]] = []  # for the end of a lookup: see `memos`
+        self.answers: dict[object, Any] = thread.open[0].answers if thread.open else {}  # of extension code, by call
+        self.undo: list[Callable[[], object]] = []  # run at the end of a lookup: see `memos`
         self._toolchain: dict[str, tuple[Node, Node]] = {}  # by target
         self._readings: dict[Dependency, Node] = {}
 
     def parts_of_key(self, request: Request) -> KeyParts:
-        """What shows only during the compile is no part of the key, and each load checks it: see `cache.completing`."""
+        """What shows only during the compile is not in the key; each load checks it. See `cache.completing`."""
         return KeyParts(self.node(request.owner, False), self._call(request), *self.toolchain_of(request))
 
     def graph_of(self, request: Request) -> Graph:
@@ -94,7 +96,7 @@ class Reader(Walker):
         return self.graph(*self.parts_of_key(request))
 
     def program_of(self, request: Request) -> Graph:
-        """The same without the toolchain: what the program alone decides."""
+        """Like `graph_of`, without the toolchain: what the program alone decides."""
         return self.graph(self.node(request.owner, False), self._call(request))
 
     def _call(self, request: Request) -> Node:
@@ -122,13 +124,13 @@ class Reader(Walker):
         return self._toolchain[target]
 
     def reading(self, dependency: Dependency) -> Node:
-        """Its present value. The entries of one plan share many dependencies."""
+        """A node with the dependency's current value. Cached, as the entries of a plan share many dependencies."""
         if dependency not in self._readings:
             dependency.read(self, node := Node(None, False))
             self._readings[dependency] = self.sealed(node)
         return self._readings[dependency]
 
-    def special(self, value: Any, node: Node, at_compile_time: bool) -> str | None:
+    def special(self, value: object, node: Node, at_compile_time: bool) -> str | None:
         kind = type(value)
         if issubclass(kind, types.Type):
             return self._type(value, node)
@@ -168,7 +170,7 @@ class Reader(Walker):
         return any("_numba_type_" in vars(cls) for cls in kind.__mro__) or extensions.index.has_typeof(kind)
 
     def called_results(self, dispatcher: Dispatcher) -> list[CompileResult]:
-        """The signatures that the program had used before this top-level compile began."""
+        """The results for the signatures that the program had used before this top-level compile began."""
         new = [result for _, result in thread.open[0].nested_results] if thread.open else []
         results = (each for each in dispatcher.overloads.values() if not hasattr(each, "jitwarm_offered"))
         return [result for result in results if not any(result is each for each in new)]
@@ -191,7 +193,7 @@ class Reader(Walker):
     def members(self, node: Node, names: set[str], computes_names: bool) -> Iterator[Node]:
         if not issubclass(type(node.subject), CPUDispatcher):
             yield from super().members(node, names, computes_names)
-        elif "dispatcher" in names:  # the way from the type of a jitted function to the function
+        elif "dispatcher" in names:  # code can get from a jitted function's type to the function through `.dispatcher`
             for name, value in vars(node.subject).items():
                 if name in names and name not in _NUMBAS_STATE and not name.startswith(("__", "py_func")):
                     yield self.member(node, name, value, True)
@@ -250,18 +252,18 @@ class Reader(Walker):
         for number, registration in enumerate(registrations):
             node.facts[f"registration {number}"] = node.refer(registration, True, registration.label)
 
-    def _refuse_unlisted_typing(self, subject: Any, registrations: list[Registration]) -> None:
+    def _refuse_unlisted_typing(self, subject: object, registrations: list[Registration]) -> None:
         if registrations or not callable(subject) or origins.is_toolchain(subject):
             return
         if cpu_target.typing_context._lookup_global(subject) is not None:
             raise Unstorable(f"{origins.label(subject)} was put straight into Numba's typing context; use @overload")
 
-    def _type(self, numba_type: Any, node: Node) -> str:
+    def _type(self, numba_type: types.Type, node: Node) -> str:
         if (text := _plain_types.get(numba_type._code)) is not None:
             return text
         before = len(node.children), len(node.untracked)
         text = self._spell_type(numba_type, node)
-        # Only a text that names no object stays true, and one cut short by a cycle is not the whole type.
+        # Cache only a text that names no object, and that a cycle has not cut short.
         if (
             (len(node.children), len(node.untracked)) == before
             and "<enclosing" not in text
@@ -270,12 +272,12 @@ class Reader(Walker):
             _plain_types[numba_type._code] = text
         return text
 
-    def _spell_type(self, t: Any, node: Node) -> str:
+    def _spell_type(self, t: types.Type, node: Node) -> str:
         state: object
         if isinstance(t, types.ClassType | types.DeferredType):
             return node.refer(t, False, ADDRESS.sub("", t.name))
         if isinstance(t, types.BaseFunction):
-            # Not its templates: Numba adds to those as it loads its own modules.
+            # Leave out the templates: Numba adds more as it loads its own modules.
             node.refer(t, False, "")
             state = t.typing_key, t.key if isinstance(t, types.ExternalFunctionPointer) else getattr(t, "sig", None)
         elif isinstance(t, types.Generator):
@@ -326,7 +328,7 @@ def _refusing_address(value: object) -> object:
 
 
 def _foreign_signature(value: Any) -> object:
-    """What types a call of a ctypes or cffi function, or of any object that Numba calls through its address."""
+    """The signature of a ctypes or cffi function, or of any object that Numba calls through its address. Else None."""
     kind = type(value)
     if issubclass(kind, ctypes._CFuncPtr):  # type: ignore[attr-defined]
         kinds = value.restype, *(value.argtypes or ())

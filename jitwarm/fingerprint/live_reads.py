@@ -1,4 +1,4 @@
-"""Object mode looks a global up at each call, so a value that nothing else reads has no bearing on the code."""
+"""Object mode looks a global up at each call, so a value that only object mode reads does not affect the code."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _IN_EVERY_WITH = opmap["WITH_EXCEPT_START"]
 
 
 def of(function: FunctionType, *, everything: bool) -> Collection[Chain]:
-    """The globals and cells that only its `objmode` blocks read, or with `everything` all that its own code does."""
+    """The globals and cells that only `objmode` blocks read, or with `everything` all that the function reads."""
     code = function.__code__
     if not everything and _IN_EVERY_WITH not in code.co_code[::2]:
         return ()
@@ -29,8 +29,8 @@ def of(function: FunctionType, *, everything: bool) -> Collection[Chain]:
 
 
 def _only_in_blocks(function: FunctionType) -> set[Chain]:
-    """Numba's own front end says where the blocks are. It runs no compiler pass."""
-    with faults.tolerate(Exception):  # the compile will raise it
+    """The names that only `objmode` blocks read. Numba's own front end finds the blocks, and runs no compiler pass."""
+    with faults.tolerate(Exception):  # the compile will raise the same error
         withs, function_ir = transforms.find_setupwiths(compiler.run_frontend(function))
         blocks, inside = function_ir.blocks, set()
         for start, end in withs:
@@ -40,7 +40,7 @@ def _only_in_blocks(function: FunctionType) -> set[Chain]:
     return set()
 
 
-def _chains(blocks: Iterable[Any]) -> set[Chain]:
+def _chains(blocks: Iterable[ir.Block]) -> set[Chain]:
     by_variable: dict[str, Chain] = {}
     for statement in (each for block in blocks for each in block.find_insts(ir.Assign)):
         value = statement.value
@@ -58,7 +58,7 @@ def is_inspected(value: object) -> bool:
 
 
 def is_constant(value: Any) -> bool:
-    """Whether an entry may hold a copy of this for object mode. It names any other value by its variable."""
+    """Whether an entry may hold a copy of `value` for object mode. An entry names any other value by its variable."""
     kind = type(value)
     if kind in (tuple, frozenset):
         return all(map(is_constant, value))

@@ -1,6 +1,6 @@
-"""Warming and predicting run extension code earlier than the program would. They must not leave its memos filled.
+"""Warming and predicting run extension code earlier than the program would. They must not leave its caches filled.
 
-A value that is worked out early, and kept, would miss what the program sets before its call.
+A value that `lru_cache` or `cached_property` kept from that time would miss what the program sets before its call.
 """
 
 from __future__ import annotations
@@ -24,14 +24,14 @@ _FARTHEST_CALL = 3
 
 
 @contextmanager
-def noticing(reader: Reader, code: Iterable[Any]) -> Iterator[None]:
-    """Add to `reader.undo` how to empty the memos that `code` fills in this block, unless a call is waiting for it."""
+def noticing(reader: Reader, code: Iterable[object]) -> Iterator[None]:
+    """Add to `reader.undo` the steps that empty the caches which `code` fills in this block. Not during an attempt."""
     if thread.open:
         yield
         return
     plain_get, ours = functools.cached_property.__get__, threading.get_ident()
 
-    def get(descriptor: Any, instance: Any, owner: Any = None) -> Any:
+    def get(descriptor: Any, instance: object, owner: type | None = None) -> object:
         if instance is not None and threading.get_ident() == ours and not origins.is_toolchain(type(instance)):
             reader.undo.append(lambda: vars(instance).pop(descriptor.attrname, None))
         return plain_get(descriptor, instance, owner)
@@ -44,8 +44,8 @@ def noticing(reader: Reader, code: Iterable[Any]) -> Iterator[None]:
         reader.undo += [each.cache_clear for each in empty]
 
 
-def _cached_functions(code: Iterable[Any]) -> set[Any]:
-    found: set[Any] = set()
+def _cached_functions(code: Iterable[object]) -> set[CachedFunction[object]]:
+    found: set[CachedFunction[object]] = set()
     for _ in range(_FARTHEST_CALL):
         functions = {each for each in code if type(each) is FunctionType}
         named = [value for function in functions for value in _named_by(function)]

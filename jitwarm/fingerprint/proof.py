@@ -9,7 +9,6 @@ from __future__ import annotations
 import importlib.util
 import sys
 from types import FunctionType, ModuleType
-from typing import Any
 
 from jitwarm.core import origins
 from jitwarm.core.compiling import shared
@@ -22,14 +21,14 @@ from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.values import CachedFunction
 from jitwarm.fingerprint.walk import makes_up_attributes
 
-# The standard modules that only compute or print, each with the C module of the same name behind it.
+# The standard modules that only compute or print. Each name also covers its C module, such as `_struct`.
 _COMPUTING = frozenset(
     """abc array ast base64 binascii bisect builtins cmath codecs collections collections_abc contextlib copy copyreg
     dataclasses enum fractions functools future hashlib heapq inspect itertools json keyword math numbers operator
     pickle pprint re string struct sys textwrap thread threading types typing unicodedata warnings weakref zlib
     """.split()  # noqa: SIM905
 )
-# The members of those modules, and of NumPy and Numba, that do more.
+# The members of those modules, and of NumPy and Numba, whose results can differ from one process to the next.
 _READING = frozenset(
     """__import__ eval exec globals hash id input open fromfile genfromtxt load loadtxt geterr get_printoptions
     get_ident get_native_id get_num_threads get_parallel_chunksize get_thread_id threading_layer""".split()  # noqa: SIM905
@@ -38,7 +37,7 @@ _MOST_NODES = 1000
 
 
 class Proof:
-    """`dependencies` has what a load must find unchanged. It holds if nothing is `untracked`."""
+    """`dependencies` has what a load must find unchanged. The proof holds if `untracked` is empty."""
 
     def __init__(self, reader: Reader) -> None:
         self.dependencies: dict[Dependency, Node] = {}
@@ -49,7 +48,7 @@ class Proof:
         self._named: set[int] = set()  # the ids of the classes whose special methods the code may run
 
     def cover(self, start: Node) -> None:
-        """Take on the node's function, or the functions among its children, and all that those name."""
+        """Add to the proof the node's function, or the functions among its children, and all that those name."""
         waiting = [start]
         while waiting:
             if (node := waiting.pop()) in self._covered:
@@ -60,7 +59,7 @@ class Proof:
             self._covered[node] = None
             self.names |= node.names - {"_numba_type_"}  # see `TypeOf`
             self._judge(node)
-            # What is registered for a function or a class is replayed, or has a proof of its own.
+            # The registrations for a function or a class are replayed, or have a proof of their own.
             children = [child for child, is_run in node.children if is_run and type(child) is not Registration]
             if node.function or node.subject is None:
                 self._named |= {id(cls) for each in children if issubclass(type(each), type) for cls in each.__mro__}
@@ -68,7 +67,7 @@ class Proof:
             waiting += map(self._first_reading, self._dependencies_of(node))
 
     def cover_members(self, graph: Graph) -> bool:
-        """Take on the methods and attributes that the code names, whichever object it finds them on. True if any."""
+        """Add to the proof the methods and attributes that the code names, on any object. True if any were added."""
         known, makes_up_names = len(self._covered), any(node.computes_names for node in self._covered)
         reached = {id(node.subject) for node in self._covered} if makes_up_names else ()
         in_use = self._named | {id(cls) for node in graph.nodes for cls in type(node.subject).__mro__}
@@ -77,7 +76,7 @@ class Proof:
                 owner, name = node.subject
                 is_special = name.startswith("__") and type(node.children and node.children[0][0]) is FunctionType
                 if id(owner) not in in_use and _needs_an_instance(owner, name):
-                    continue  # a type only holds this class, to tell it from others or to box values
+                    continue  # a Numba type only holds this class, to tell types apart or to box values
                 if id(owner) in reached or (id(owner) in self._named if is_special else name in self.names):
                     self.cover(node)
             elif node.runs_at_compile_time and issubclass(type(node.subject), ModuleType):
@@ -135,8 +134,8 @@ def _needs_an_instance(owner: object, name: str) -> bool:
     return is_method or hasattr(type(member), "__set__")
 
 
-def _reaches_outside(thing: Any) -> bool:
-    """For a function, class or module of Python's, NumPy's or Numba's."""
+def _reaches_outside(thing: object) -> bool:
+    """Whether a function, class or module of Python's, NumPy's or Numba's may do more than compute."""
     home, name = origins.home(thing) or "", getattr(thing, "__name__", "")
     root = home.partition(".")[0]
     if name in _READING or home.startswith("numpy.random") or (home == "sys" and name.startswith("get")):

@@ -1,7 +1,7 @@
 """Text for a Python value that is equal only for values from which the compiler makes the same code.
 
-None of the program's code runs here: no `__getstate__`, `__getattr__` or property. State that cannot be read without
-that is an untracked input, which keeps the code out of the store if Numba compiles or a proof covers its holder.
+None of the program's code runs here: no `__getstate__`, `__getattr__` or property. State that only such code could read
+is an untracked input. It keeps code out of the store if a compiled function, or code under a `Proof`, holds the value.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -28,7 +28,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -39,6 +39,9 @@ from jitwarm.core.graph import Node
 from jitwarm.core.patches import swapped
 from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.bytecode import number_text, reads
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 CachedFunction = functools._lru_cache_wrapper
 
@@ -52,14 +55,14 @@ _LARGEST_COPIED_ARRAY = 10**6
 
 
 class Values:
-    """Spells values into a node. Functions, classes, modules and what code holds by address become its children."""
+    """Writes values as text. Functions, classes, modules and objects held by address become children of the node."""
 
     def __init__(self) -> None:
         self._array_digests: dict[int, tuple[object, str]] = {}
         self._depth = 0
         self._sorting = False  # the texts serve only to put a set in order
 
-    def special(self, value: Any, node: Node, at_compile_time: bool) -> str | None:
+    def special(self, value: object, node: Node, at_compile_time: bool) -> str | None:
         """Text for the compiler's own kinds of value."""
         return None
 
@@ -88,7 +91,7 @@ class Values:
         finally:
             self._depth -= 1
             del node.spelled[key]
-        if len(text) > _LONGEST_REPEATED:  # it is spelled only once, which keeps the walk linear in any graph
+        if len(text) > _LONGEST_REPEATED:  # a long text is made only once, which keeps the walk linear in any graph
             place = f" from child {first_child}" if len(node.children) > first_child else ""
             cycle = f" <enclosing cycle {len(node.spelled)}>" if "<enclosing" in text else ""
             node.spelled[key] = value, (text := f"#{digest(text)}{place}{cycle}")
@@ -125,18 +128,18 @@ class Values:
             return self._users_object(value, node, at_compile_time)
         return self._known_object(value, node, at_compile_time)
 
-    def _in_order(self, items: Any, at_compile_time: bool) -> list[Any]:
-        if self._sorting or all(type(item) is int for item in items):  # the order of these is the same in any process
+    def _in_order(self, items: Collection[object], at_compile_time: bool) -> list[object]:
+        if self._sorting or all(type(item) is int for item in items):  # a set of ints has one order in any process
             return list(items)
         with swapped(self, "_sorting", True):
             return sorted(items, key=lambda item: self.text(item, Node(None, at_compile_time), at_compile_time))
 
     def _by_type(self, value: object, node: Node) -> str:
-        """For a value whose Numba type only `typeof` can tell. A load asks that again."""
+        """For a value whose Numba type only `typeof` can tell. A load calls `typeof` again."""
         node.typed_by_program.append(value)
         return node.refer(value, False, origins.label(type(value)))
 
-    def _named(self, value: Any, node: Node, at_compile_time: bool) -> str:
+    def _named(self, value: object, node: Node, at_compile_time: bool) -> str:
         name = origins.label(value)
         if not at_compile_time and type(value) is FunctionType and "_numba_type_" in vars(value):
             self._by_type(value, node)
@@ -152,7 +155,7 @@ class Values:
             return name
         return f"{name} of {self.text(owner, node, at_compile_time)}"
 
-    def _known_object(self, value: Any, node: Node, at_compile_time: bool) -> str:
+    def _known_object(self, value: object, node: Node, at_compile_time: bool) -> str:
         """An instance of one of Python's, NumPy's or Numba's classes, or a tuple or enum of the program's."""
         spell = functools.partial(self.text, node=node, at_compile_time=at_compile_time)
         kind = type(value)
@@ -198,7 +201,7 @@ class Values:
             return origins.label(kind)
         if not at_compile_time and kind.__module__.startswith("numpy.random"):  # compiled code cannot hold one
             return origins.label(kind)
-        if isinstance(value, logging.Logger):  # most code only writes to it
+        if isinstance(value, logging.Logger):  # most code only writes to a logger
             return node.cannot_track("it asks a logger for its state") if _LOGGER_STATE & node.names else "a logger"
         if value is os.environ:
             return node.cannot_track("it reads the environment")
@@ -236,14 +239,14 @@ class Values:
         if (state := instances.state(value)) is None:
             return node.cannot_track(f"the state of a {kind.__qualname__} cannot be read")
         node.cached_properties += [(value, name) for name in instances.cached_properties(kind)]
-        node.refer(value, False, "")  # so that an entry can name it, as when code holds it by its `id`
+        node.refer(value, False, "")  # so that an entry can name the object, as when code holds it by its `id`
         return f"{self.text(kind, node, True)}<{self._each(state, node, True)}>"
 
     def _is_read(self, kind: type, node: Node, at_compile_time: bool) -> bool:
-        """What Numba cannot type, only object mode can use, and that looks at the object itself in each call."""
+        """Whether a compile reads such a value. If Numba cannot type it, only object mode can use it, at each call."""
         return at_compile_time or node.has_own_pipeline or self.can_be_typed(kind)
 
-    def _array(self, array: Any, node: Node, at_compile_time: bool) -> str:
+    def _array(self, array: NDArray[np.generic], node: Node, at_compile_time: bool) -> str:
         dtype = self.text(array.dtype, node, at_compile_time)
         form = f"array of {dtype} {array.shape} {array.strides} {array.flags.aligned}"
         form += "" if array.flags.writeable else READ_ONLY
@@ -254,7 +257,7 @@ class Values:
             return node.refer(array, False, form)
         if at_compile_time:
             node.arrays.append(array)
-            node.refer(array, False, "")  # in case the code that reads it has Numba hold it by address
+            node.refer(array, False, "")  # in case the code that reads the array has Numba hold it by address
         if id(array) not in self._array_digests:
             digest = hashlib.sha256()
             for part in _contents(array):
@@ -269,7 +272,7 @@ def _without_cached_text(state: object) -> object:
 
 
 def _contents(array: Any) -> Iterator[Any]:
-    """Field by field, as the padding in a record holds whatever was in memory before."""
+    """The array's bytes, field by field, as the padding in a record holds whatever was in memory before."""
     if array.dtype.names is None:
         yield np.asarray(array).ravel("A").view(np.uint8) if array.itemsize else b""  # a copy only if it is strided
     for name in array.dtype.names or ():
@@ -277,16 +280,16 @@ def _contents(array: Any) -> Iterator[Any]:
 
 
 def is_hidden_generator(owner: object) -> bool:
-    """`np.random.rand` and `random.random` are methods of such an object, whose state compiled code never sees."""
+    """Whether `owner` is the global generator behind `np.random.rand` or `random.random`. Compiled code has its own."""
     return owner is not None and any(owner is each for each in hidden_generators())
 
 
-def hidden_generators() -> list[Any]:
+def hidden_generators() -> list[object]:
     homes = ("numpy.random.mtrand", "_rand"), ("random", "_inst")
     return [getattr(sys.modules.get(module), name, None) for module, name in homes]
 
 
 def is_global(value: object) -> bool:
-    """Whether its own name finds it in its module, as it does not a bound method or a `partial`."""
+    """Whether `value` is found in its module under its own name. A bound method or a `partial` is not."""
     module = sys.modules.get(origins.home(value) or "")
     return getattr(module, "__dict__", {}).get(getattr(value, "__name__", "")) is value

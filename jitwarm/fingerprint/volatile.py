@@ -31,7 +31,7 @@ def refuse_addresses(graph: Graph, library: CodeLibrary, machine_code: bytes) ->
 
 
 def _known_addresses(node: Node) -> Iterator[int]:
-    """These may be too low to be told from ordinary numbers."""
+    """The addresses of the node's arrays and cfuncs that are too low to be told from ordinary numbers."""
     found = [array.ctypes.data for array in node.arrays if array.size]
     found += [node.subject.address] if type(node.subject) is CFunc and node.subject.address else []
     return (address for address in found if address < 1 << 32)

@@ -1,7 +1,7 @@
 """The facts about a Python function, class or module that can shape machine code.
 
 A function that Numba compiles is read whole, with all the globals that it names. A function that Python runs during a
-compile, such as an intrinsic, is read without its globals: a load runs it again, or else `proof` adds them.
+compile, such as an intrinsic, is read without its globals: a load runs the function again, or else `proof` adds them.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import os
 import re
 import sys
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -49,7 +49,7 @@ _BOOKKEEPING = frozenset(
 
 class _Walked(Part):
     def __init__(self) -> None:
-        # By a function's label and digest, so that an error from stored code can name today's file and line.
+        # By a function's label and digest, so that an error from stored code can name the current file and line.
         self.code: weakref.WeakValueDictionary[tuple[str, str], CodeType] = weakref.WeakValueDictionary()
 
 
@@ -57,7 +57,7 @@ code_by_name = process.add(_Walked()).code
 
 
 class Walker(Values):
-    """Reads each object once. Make a new one whenever the program may have run in between."""
+    """Reads each object once. Make a new walker whenever the program may have run in between."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class Walker(Values):
     def graph(self, *roots: Node) -> Graph:
         return Graph(self).extended(roots)
 
-    def node(self, subject: Any, at_compile_time: bool) -> Node:
+    def node(self, subject: object, at_compile_time: bool) -> Node:
         node = self._nodes.get((id(subject), at_compile_time))
         if node is None:
             node = Node(subject, at_compile_time)
@@ -80,7 +80,7 @@ class Walker(Values):
         node.digest = digest(node.label, node.runs_at_compile_time, node.facts)
         return node
 
-    def fact(self, node: Node, name: str, value: Any, at_compile_time: bool) -> None:
+    def fact(self, node: Node, name: str, value: object, at_compile_time: bool) -> None:
         known = len(node.untracked)
         try:
             node.facts[name] = "not defined" if value is ABSENT else self.text(value, node, at_compile_time)
@@ -111,7 +111,12 @@ class Walker(Values):
     # Functions
 
     def function(
-        self, node: Node, function: FunctionType, frozen: Mapping[str, Any] | None = None, *, object_mode: bool = False
+        self,
+        node: Node,
+        function: FunctionType,
+        frozen: Mapping[str, object] | None = None,
+        *,
+        object_mode: bool = False,
     ) -> None:
         """Add a function's facts to `node`. `frozen` has the globals and cells that the compiler read earlier."""
         found, at_compile_time = reads(function.__code__), node.runs_at_compile_time
@@ -145,17 +150,19 @@ class Walker(Values):
             chains = [c for c in found.globals if c not in live or live_reads.is_inspected(namespace.get(c[0]))]
             self.globals(node, namespace, chains, found.names)
 
-    def parameters(self, node: Node, function: Any) -> None:
-        """As `inspect` gives them, which is how Numba matches arguments to them."""
+    def parameters(self, node: Node, function: Callable[..., object]) -> None:
+        """Add the parameters as `inspect` gives them, which is how Numba matches arguments to parameters."""
         try:
             found = inspect.signature(function).parameters.values()
-        except ValueError as error:  # it wraps a built-in function, which need not say
+        except ValueError as error:  # the function wraps a built-in function, which may have no signature
             faults.expected(error)
             return
         parameters = [(each.name, each.kind.value, each.default) for each in found]
         self.fact(node, "parameters", parameters, node.runs_at_compile_time)
 
-    def globals(self, node: Node, namespace: Mapping[str, Any], chains: Iterable[Chain], names: frozenset[str]) -> None:
+    def globals(
+        self, node: Node, namespace: Mapping[str, object], chains: Iterable[Chain], names: frozenset[str]
+    ) -> None:
         """Add the globals that some code reads. `names` has every attribute that this code could be asking for."""
         node.names |= names
         node.computes_names |= node.runs_at_compile_time and not _MAKES_UP_NAMES.isdisjoint(names)
@@ -175,7 +182,7 @@ class Walker(Values):
     def _read(self, node: Node, scope: str, chain: Chain, value: Any) -> None:
         used = 1
         while used < len(chain) and issubclass(type(value), ModuleType):
-            if makes_up_attributes(value):  # what it holds depends on what has been asked of it
+            if makes_up_attributes(value):  # a lazy module's contents depend on what has been asked of it
                 node.lazy_reads.append((value, chain[used:]))
                 break
             node.attributes.add((id(value), chain[used]))
@@ -187,7 +194,7 @@ class Walker(Values):
             node.values_read += [] if node.runs_at_compile_time else [value]
             self.fact(node, name, value, node.runs_at_compile_time)
             if used == 1 and type(value) is np.ndarray and not node.runs_at_compile_time:
-                node.facts[name] = node.facts[name].replace(READ_ONLY, "")  # Numba takes it for read-only in any case
+                node.facts[name] = node.facts[name].replace(READ_ONLY, "")  # Numba treats a global array as read-only
         if not node.runs_at_compile_time and used < len(chain) and _may_hold_constants(value):
             # Some of Numba's rewrites read such an attribute as a constant, as in `raise Error(Limits.message)`.
             attribute = inspect.getattr_static(value, chain[used], ABSENT)
@@ -219,7 +226,7 @@ class Walker(Values):
             self.fact(node, "metaclass", type(cls), True)
             if issubclass(cls, enum.Enum):
                 self.fact(node, "members' attributes", list(map(_enum_attributes, cls.__members__.values())), True)
-            node.names |= {"_numba_type_"}  # Numba asks for it
+            node.names |= {"_numba_type_"}  # Numba reads this attribute
 
     # The attributes of open nodes, as far as some code names them
 
@@ -231,7 +238,7 @@ class Walker(Values):
         owner = node.subject
         is_class = issubclass(type(owner), type)
         if is_class and not node.runs_at_compile_time:
-            if "instance_class" in names:  # the way from the type of an enum or a named tuple to its class
+            if "instance_class" in names:  # `.instance_class` leads from an enum's or a named tuple's type to its class
                 yield self.node(owner, True)
             return
         wanted = None if computes_names and node.runs_at_compile_time else names
@@ -250,7 +257,7 @@ class Walker(Values):
             if is_class and "__subclasses__" in names:
                 yield self.member(node, "__subclasses__", type.__subclasses__(owner), True)
 
-    def member(self, node: Node, name: str, value: Any, at_compile_time: bool) -> Node:
+    def member(self, node: Node, name: str, value: object, at_compile_time: bool) -> Node:
         key = id(node.subject), f"{at_compile_time} {name}"
         if key not in self._nodes:
             member = Node((node.subject, name), at_compile_time)
@@ -279,7 +286,7 @@ class Walker(Values):
             yield self.member(node, name, present[name], node.runs_at_compile_time)
 
 
-def global_value(namespace: Mapping[str, Any], name: str) -> Any:
+def global_value(namespace: Mapping[str, Any], name: str) -> object:
     """As Python looks a name up, with the built-ins behind the globals."""
     builtins = namespace.get("__builtins__", sys.modules["builtins"])
     return namespace.get(name, (vars(builtins) if isinstance(builtins, ModuleType) else builtins).get(name, ABSENT))
@@ -291,7 +298,7 @@ def makes_up_attributes(module: ModuleType) -> bool:
     return has_hook and not origins.is_toolchain(module)
 
 
-def cell_contents(cell: CellType) -> Any:
+def cell_contents(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:  # it is still empty
@@ -299,7 +306,7 @@ def cell_contents(cell: CellType) -> Any:
 
 
 def _may_hold_constants(value: object) -> bool:
-    """A class, or an object that is little more than its attributes."""
+    """Whether `value` is a class, or an object that is little more than its attributes."""
     kind = type(value)
     return issubclass(kind, type) or (
         bool(kind.__dictoffset__)
@@ -308,6 +315,6 @@ def _may_hold_constants(value: object) -> bool:
     )
 
 
-def _enum_attributes(member: enum.Enum) -> dict[str, Any]:
-    """Python keeps its own under names that begin and end with an underscore."""
+def _enum_attributes(member: enum.Enum) -> dict[str, object]:
+    """The member's attributes, less Python's own, whose names begin and end with an underscore."""
     return {name: value for name, value in vars(member).items() if not name[0] == name[-1] == "_"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 from numba.core import codegen
@@ -17,7 +17,10 @@ from jitwarm.core.errors import Unloadable
 from jitwarm.core.request import Reference
 from jitwarm.core.state import Part, process
 
-# Numba's own cache refuses code that has a symbol like this, as it must: no other process could link it.
+if TYPE_CHECKING:
+    from jitwarm.core.protocols import CompileResult
+
+# Numba's own cache refuses code that has a symbol like this, as it must: no other process could link the code.
 PREFIX = "numba.dynamic.globals.jitwarm."
 RECURSION = codegen.RuntimeLinker.PREFIX
 
@@ -32,7 +35,7 @@ bound = process.add(_Bound())
 
 
 def conflicts(present: Reference, wanted: Reference) -> bool:
-    """Whether two meanings of one name differ, as when a factory makes a class twice."""
+    """Whether two references under one name stand for different objects, as when a factory makes a class twice."""
     if wanted.kind in ("overload", "threads", "unread", "passed on") or present.kind == "unread":
         return False
     if wanted.kind == "block":
@@ -41,7 +44,7 @@ def conflicts(present: Reference, wanted: Reference) -> bool:
 
 
 def bind(name: str, reference: Reference) -> None:
-    """Give a name its meaning, before the code that holds it is linked."""
+    """Bind a symbol to its address in this process, before the code that uses the symbol is linked."""
     if name in bound.by_name:
         return
     if reference.kind == "overload":
@@ -50,7 +53,7 @@ def bind(name: str, reference: Reference) -> None:
             bound.cells[name] = ctypes.c_void_p()
             llvm.add_symbol(name, ctypes.addressof(bound.cells[name]))
             engine._defined_symbols.add(name)
-    elif reference.kind != "object":  # only pickles hold those, and they call `bound_object`
+    elif reference.kind != "object":  # only pickles hold "object" references, and they call `bound_object`
         if not (address := ADDRESS_OF[reference.kind](reference.subject)):
             raise Unloadable("a C function that it calls has a null address here")  # LLVM would end the process
         llvm.add_symbol(name, address)
@@ -65,7 +68,7 @@ def _thread_function(name: str) -> int:
 ADDRESS_OF: dict[str, Callable[[Any], int]] = {
     "identity": id,
     "unread": id,  # an inner function, whose address nothing looks at
-    "passed on": id,  # likewise in this code, but other code may have the same name and look at it
+    "passed on": id,  # unread in this code, but other code may have the same symbol and read it
     "threads": _thread_function,
     "box": lambda class_type: id(boxing._specialize_box(class_type.instance_type)),
     "callback": lambda cfunc: cfunc.address,
@@ -77,12 +80,12 @@ ADDRESS_OF: dict[str, Callable[[Any], int]] = {
 }
 
 
-def complete(name: str, result: Any) -> None:
-    """Point a recursive call at its target, once that is loaded too."""
+def complete(name: str, result: CompileResult) -> None:
+    """Point a recursive call at its target, once the target is loaded too."""
     if name in bound.cells and not bound.cells[name].value:
         bound.cells[name].value = result.library.get_pointer_to_function(result.fndesc.mangled_name)
 
 
-def bound_object(name: str) -> Any:
+def bound_object(name: str) -> object:
     """Called by pickles in machine code."""
     return bound.by_name[name].subject

@@ -1,12 +1,12 @@
-"""`objmode` blocks. Numba compiles each apart, and the code around it holds a pickle from which to compile it again.
+"""`objmode` blocks. Numba compiles each separately, and the code around a block holds a pickle to compile it again.
 
-While the store is on, that code holds a name for the block's entry point, and the entry holds the block's own code.
+While the store is on, that code holds a symbol for the block's entry point, and the entry holds the block's own code.
 """
 
 from __future__ import annotations
 
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba.core import pythonapi
 
@@ -16,18 +16,24 @@ from jitwarm.core.patches import Original, Patches
 from jitwarm.core.request import Reference, Types
 from jitwarm.linking import dumping, library, references, results
 
+if TYPE_CHECKING:
+    from llvmlite import ir
+    from numba.core import types
+
+    from jitwarm.core.protocols import CompileResult
+
 
 class Block:
     def __init__(self, function: FunctionType, blobs: dict[str, bytes], parts: results.Parts) -> None:
-        self.function = function  # that it was lifted out of
-        self.result: Any = None
+        self.function = function  # the function that the block was lifted out of
+        self.result: CompileResult | None = None
         self._blobs, self._parts = blobs, parts
 
     def entry_point(self) -> object:
         self.result = self.result or results.link(self.function, self._blobs, self._parts)
         return self.result.entry_point
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Block, (self.function, self._blobs, self._parts)
 
 
@@ -35,7 +41,9 @@ def hook(patches: Patches) -> None:
     patches.wrap(pythonapi.ObjModeUtils, "load_dispatcher", _load_dispatcher)
 
 
-def _load_dispatcher(original: Original, utilities: Any, function_type: Any, argument_types: Types) -> Any:
+def _load_dispatcher(
+    original: Original, utilities: pythonapi.ObjModeUtils, function_type: types.ObjModeDispatcher, argument_types: Types
+) -> ir.Value:
     if thread.notes is None:
         return original(utilities, function_type, argument_types)
     dispatcher = function_type.dispatcher

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from jitwarm.linking import environments
 
-# Counters and addresses in symbols, and so the length of text that has one.
+# Counters and addresses in symbols differ between compiles. So does the length of a string that holds such a symbol.
 _COUNTER = re.compile(r'( c"(?![^"]*_ZN)[^"]*")|B\d+v\d+|(?<=_)0x[0-9a-f]{6,}|(?<=\.const\.pickle)(?:data|buf)\.\d+')
 _NOISE = re.compile(r"^(?:; ModuleID|source_filename).*|(?<=\[)\d+(?= x i8\])|(?<=Context object at )\w+", re.MULTILINE)
 
@@ -24,7 +24,7 @@ _PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/|__v\d{6,
 _PICKLE_SIZE = re.compile(r"(?<=ptr @, i32 )\d+(?=, ptr @)")
 # How many of these remain depends on the order in which Numba lets go of variables.
 _HOUSEKEEPING = re.compile(r"^  br label | phi ptr |call void @(?:Py_DecRef|NRT_decref|NRT_incref)\(")
-_ENVIRONMENT = re.compile(rf"^@{environments.PREFIX}.*\n", re.MULTILINE)  # a callee from before the store has more
+_ENVIRONMENT = re.compile(rf"^@{environments.PREFIX}.*\n", re.MULTILINE)  # a callee compiled with no store has more
 _VALUE = re.compile(rf"%{_NAME}")
 _DEFINITION = re.compile(rf"  (%{_NAME}) = (?:tail )?(\w+)")
 _ORDERED = frozenset({"sub", "fsub", "sdiv", "udiv", "fdiv", "srem", "urem", "frem", "shl", "ashr", "lshr"})
@@ -42,12 +42,12 @@ def renumbered(bitcode: bytes) -> str:
 def instructions(bitcode: bytes) -> Counter[str]:
     """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored.
 
-    Where the order of the operands matters, each is known by the kind of instruction that made it.
+    Where the order of the operands matters, each operand is replaced by the kind of instruction that made it.
     """
     module = llvm.parse_bitcode(bitcode)
     external = {f"@{each.name}" for each in module.functions if each.is_declaration}
     found: Counter[str] = Counter()
-    sources: dict[str, str] = {}  # where each local of the present function comes from
+    sources: dict[str, str] = {}  # where each local of the current function comes from
     for line in _ENVIRONMENT.sub("", str(module)).splitlines():
         if line.startswith("define "):
             sources = {name: f"argument {number}" for number, name in enumerate(_VALUE.findall(line))}
@@ -66,7 +66,7 @@ def instructions(bitcode: bytes) -> Counter[str]:
 
 
 def _contents(line: str, escaped: str) -> Iterator[str]:
-    """Of a string, an array or a pickle."""
+    """The contents of a constant that is a string, an array or a pickle."""
     data = _ESCAPE.sub(lambda code: b"\\" if code[1] == b"\\" else bytes.fromhex(code[1].decode()), escaped.encode())
     if ".const.pickledata" not in line.partition(" = ")[0]:
         yield _PER_PROCESS.sub("", repr(data))

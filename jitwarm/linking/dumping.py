@@ -1,11 +1,11 @@
-"""Numba's `CompileResult` to bytes. `results` makes one again from those."""
+"""Numba's `CompileResult` to bytes. `results` does the reverse."""
 
 from __future__ import annotations
 
 import copy
 import zlib
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba.core import types
 from numba.core.dispatcher import Dispatcher, LiftedLoop
@@ -22,13 +22,16 @@ from jitwarm.linking.pickling import Live
 from jitwarm.linking.references import is_inner
 from jitwarm.linking.results import Parts
 
-# These are named in pickles or in other code than the function's own, so its symbols do not show them.
+if TYPE_CHECKING:
+    from numba.core.funcdesc import FunctionDescriptor
+
+# References of these kinds are in pickles or in other functions' code, so the function's symbols do not show them.
 _UNSEEN_KINDS = "object", "overload", "box"
 
 
 def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, bytes]:
     symbols = library.Symbols(result.library)
-    # Optimisation drops many a function that was only passed along.
+    # Optimisation drops many references to functions that were only passed along.
     packer.references = {
         name: _portable(_by_its_use(result, name, reference), packer)
         for name, reference in packer.references.items()
@@ -59,7 +62,7 @@ def parts_of(function: FunctionType, result: CompileResult, symbols: library.Sym
 
 
 def _by_its_use(result: CompileResult, name: str, reference: Reference) -> Reference:
-    """Code that only passes a jitted function along can serve an identical one, as from a factory's second call."""
+    """Code that only passes a jitted function along also works for an identical function, as from a factory."""
     subject = reference.subject
     if reference.kind not in ("identity", "passed on"):
         return reference
@@ -86,7 +89,7 @@ def portable_value(value: object) -> object:
     return value if live_reads.is_constant(value) else Live(value)
 
 
-def _bare(descriptor: Any) -> Any:
+def _bare(descriptor: FunctionDescriptor) -> FunctionDescriptor:
     bare = copy.copy(descriptor)
     bare.typemap = bare.calltypes = bare.global_dict = None
     bare.doc = ""

@@ -1,4 +1,4 @@
-"""Compiles that fail. Libraries probe for types by catching the error, so it is stored, and a load raises it again."""
+"""Compiles that fail. Libraries probe for types by catching the error, so an entry keeps it and a load raises it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from jitwarm.core.graph import Graph
 from jitwarm.core.notes import Notes
 from jitwarm.linking import places
 
-# These say that Numba cannot compile the code. Any other error may be the machine's, or that of the moment.
+# These say that Numba cannot compile the code. Any other error may be temporary, or due to this machine.
 _VERDICTS = errors.TypingError, errors.UnsupportedError, getattr(errors, "UnsupportedBytecodeError", errors.TypingError)
 _PLAIN_VERDICTS = TypeError, AttributeError, NotImplementedError
 
@@ -32,7 +32,7 @@ def may_be_a_warning(notes: Notes) -> bool:
 
 
 def portable(error: Exception, graph: Graph) -> object:
-    """It unpickles as the same error, with the files and lines that the functions have then."""
+    """An object that unpickles as the same error, with the files and lines that the functions have at that time."""
 
     def moved(value: Any) -> object:
         if type(value) is Loc:
@@ -48,8 +48,8 @@ def _loc(place: tuple[str, str, int], column: int | None) -> Loc:
     return Loc(*place[1:], column)
 
 
-def _rebuilt(kind: type[Exception], args: tuple[Any, ...], attributes: dict[str, Any]) -> Exception:
-    error = kind.__new__(kind)  # its constructor would add to the text
+def _rebuilt(kind: type[Exception], args: tuple[object, ...], attributes: dict[str, object]) -> Exception:
+    error = kind.__new__(kind)  # the constructor would add to the message
     error.args = args
     vars(error).update(attributes)
     return error

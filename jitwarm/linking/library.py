@@ -1,4 +1,4 @@
-"""Machine code to bytes and back, without waking the compiler."""
+"""Machine code to bytes and back, without the compiler's slow set-up."""
 
 from __future__ import annotations
 
@@ -28,6 +28,10 @@ from jitwarm.linking import bindings, environments
 from jitwarm.numba_api import compiler_state
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from numba.core.codegen import JITCPUCodegen
+
     from jitwarm.core.protocols import CodeLibrary
 
 _LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_raw_", "numba_xgesv"  # as numba/_lapack.c names them
@@ -38,27 +42,27 @@ _HASH_SECRET = "numba_hashsecret"  # a part of the symbols that numba/cpython/ha
 class StoredLibrary(JITCodeLibrary):  # type: ignore[misc]
     """Parses its bitcode only when a caller being compiled links it, or someone inspects it."""
 
-    environments: list[object]  # the code points at these without counting as a reference
+    environments: list[object]  # the code points at these objects but owns no reference, so keep them alive
 
-    def __init__(self, codegen: Any, name: str, blobs: dict[str, bytes]) -> None:
+    def __init__(self, codegen: JITCPUCodegen, name: str, blobs: dict[str, bytes]) -> None:
         BaseLibrary.__init__(self, codegen, name)  # the subclass would have LLVM make an empty module
         self._linking_libraries: list[object] = []
         self._blobs, self._finalized = blobs, True
 
     @functools.cached_property
-    def _final_module(self) -> Any:
+    def _final_module(self) -> llvm.ModuleRef:
         return llvm.parse_bitcode(bitcode_of(self._blobs))
 
-    def _get_module_for_linking(self) -> Any:
+    def _get_module_for_linking(self) -> llvm.ModuleRef:
         return self._final_module
 
     def _get_compiled_object(self) -> bytes:
         return zlib.decompress(self._blobs["object"])
 
-    def get_defined_functions(self) -> Any:
+    def get_defined_functions(self) -> Iterator[llvm.ValueRef]:
         return (function for function in self._get_module_for_linking().functions if not function.is_declaration)
 
-    def get_function(self, name: str) -> Any:
+    def get_function(self, name: str) -> llvm.ValueRef:
         return self._get_module_for_linking().get_function(name)
 
     def get_llvm_str(self) -> str:
@@ -91,7 +95,7 @@ class Symbols:
         self.threads = not _THREAD_SYMBOLS.isdisjoint(self.needed)
 
 
-def _is_state(name: str, variable: Any) -> bool:
+def _is_state(name: str, variable: llvm.ValueRef) -> bool:
     """A variable that lasts from one call to the next, other than those that Numba and jitwarm fill as they link."""
     filled = environments.PREFIX, bindings.PREFIX, bindings.RECURSION
     return not name.startswith(filled) and " constant " not in str(variable)
@@ -122,17 +126,17 @@ class _Linked(Part):
 
     def __init__(self) -> None:
         self.code: set[bytes] = set()  # by its symbols
-        self.symbols: set[str] = set()  # those that stored code has needed, and that were there
+        self.symbols: set[str] = set()  # the symbols that stored code has needed, and that were found
         self.runtime = False  # whether the functions of Numba's runtime have their symbols
 
 
 linked = process.add(_Linked())
 
 
-def load(blobs: dict[str, bytes]) -> Any:
+def load(blobs: dict[str, bytes]) -> StoredLibrary:
     """A library for stored code. The code is linked only once, as a second copy would have the same symbols.
 
-    Each step can be taken again, so an interrupt at any point leaves the entry usable.
+    Each step can be repeated, so an interrupt at any point leaves the entry usable.
     """
     name, defined, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     codegen = cpu_target.target_context.codegen()
@@ -157,7 +161,7 @@ def prepare(blobs: dict[str, bytes]) -> None:
     _, _, needed, threads = marshal.loads(zlib.decompress(blobs["symbols"]))
     # Only a load binds the references, and only the thread pool has the symbols that parallel code lacks.
     names = [name for name in needed if not name.startswith((bindings.PREFIX, bindings.RECURSION))]
-    with tolerate(Unloadable):  # the call will say so, unless the program has mended it by then
+    with tolerate(Unloadable):  # the call will report the problem, unless the program has fixed it by then
         _import_providers(names)
         if not threads:
             _require(names)
@@ -200,7 +204,7 @@ def hook(patches: Patches) -> None:
     """After a load, the program and Numba may count on all the set-up that a compile would have done."""
     context = cpu_target.target_context
 
-    def find(original: Original, selector: Any, *args: Any) -> Any:
+    def find(original: Original, selector: OverloadSelector, *args: object) -> object:
         if builtin_registry not in context._registries:  # such as for the loop around a loaded kernel
             context.refresh()
         return original(selector, *args)

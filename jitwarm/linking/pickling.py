@@ -1,6 +1,6 @@
 """Pickles in which users' classes and functions keep their identity.
 
-Pickle would copy a class of `__main__`, or a jitted function, and the copy would be a stranger to the program. Here
+Pickle would copy a class of `__main__`, or a jitted function, and the copy would not be the program's own object. Here
 each such object is replaced by a handle, which the loading process turns into its own object.
 """
 
@@ -40,7 +40,7 @@ _LARGE_INTEGER = re.compile(rb"\x8a([\x05-\x07])(?=(.{5,7}))", re.DOTALL)  # LON
 _STRING_LITERAL = re.compile(r"Literal\[str\]\(.*?\)", re.DOTALL)
 
 
-def stable_name(thing: Any) -> str | None:
+def stable_name(thing: object) -> str | None:
     """A name that finds `thing` in any process that can load its callers."""
     name = importable_name(thing)
     return None if name is None or name.startswith("__main__:") else name
@@ -49,11 +49,13 @@ def stable_name(thing: Any) -> str | None:
 class IdentityPickler(NumbaPickler):  # type: ignore[misc]
     """`handle` reduces an object that has an identity. `find` gives the object whose `id` is in a type's name."""
 
-    def __init__(self, file: io.BytesIO, handle: Callable[[Any], Reduction | None], find: Callable[[int], Any]) -> None:
+    def __init__(
+        self, file: io.BytesIO, handle: Callable[[object], Reduction | None], find: Callable[[int], object]
+    ) -> None:
         super().__init__(file, protocol=4)
         self._handle, self._find = handle, find
 
-    def reducer_override(self, thing: Any) -> Any:
+    def reducer_override(self, thing: Any) -> object:
         if _has_identity(thing) and (reduction := self._handle(thing)):
             return reduction
         if isinstance(thing, types.Dispatcher):
@@ -66,7 +68,7 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             return getattr, (thing.__self__, thing.__name__)
         return super().reducer_override(thing)
 
-    def _type(self, numba_type: Any) -> Reduction | None:
+    def _type(self, numba_type: types.Type) -> Reduction | None:
         from jitwarm.linking.places import Late
 
         holds_address = ADDRESS.search(_STRING_LITERAL.sub("", numba_type.name))
@@ -74,25 +76,25 @@ class IdentityPickler(NumbaPickler):  # type: ignore[misc]
             return None
         _, (*construction, state) = numba_type.__reduce__()
         if isinstance(numba_type, types.Tuple):
-            # Numba knows a union by its name alone, so this one may hold the classes of a module before its reload.
+            # Numba knows a union by its name alone, so this tuple's `dtype` may hold classes from before a reload.
             state = {**state, "dtype": Late(types.UnionType, numba_type.types)}
         names = ADDRESS.split(numba_type.name) if holds_address else [numba_type.name]
         owners = [self._owner(text) for text in ADDRESS.findall(numba_type.name) if holds_address]
         return _renamed_type, (*construction, {**state, "name": names}, owners)
 
-    def _owner(self, text: str) -> Any:
+    def _owner(self, text: str) -> object:
         for base in (10, 16) if text.isdecimal() else (16,):
             if (owner := self._find(int(text, base))) is not None:
                 return owner
         raise Unstorable("the name of one of its types holds an address; give the type a name without it")
 
 
-def _holds_its_iterator(thing: Any) -> bool:
+def _holds_its_iterator(thing: object) -> bool:
     """The type of `d.keys()` and that of its iterator hold each other, which Numba cannot unpickle."""
     return isinstance(thing, types.SimpleIterableType) and getattr(thing.iterator_type, "iterable", None) is thing
 
 
-def _has_identity(thing: Any) -> bool:
+def _has_identity(thing: object) -> bool:
     if isinstance(thing, type | FunctionType | ModuleType):
         return not origins.is_toolchain(thing) or "<" in getattr(thing, "__qualname__", "")
     if isinstance(thing, types.Type):
@@ -100,13 +102,15 @@ def _has_identity(thing: Any) -> bool:
     return origins.claimed_module(type(thing)).startswith("numba") and registry.backend_for(thing) is not None
 
 
-def _renamed_type(constructor: Any, args: Any, state: dict[str, Any], owners: list[Any]) -> Any:
+def _renamed_type(
+    constructor: Callable[..., types.Type], args: tuple[object, ...], state: dict[str, Any], owners: list[object]
+) -> types.Type:
     ids = [str(id(owner)) if isinstance(owner, types.DeferredType) else f"{id(owner):x}" for owner in owners]
     name = "".join(part + address for part, address in zip(state["name"], [*ids, ""], strict=True))
     return _type_reconstructor(constructor, args, {**state, "name": name})
 
 
-def dumps(value: Any, handle: Callable[[Any], Reduction | None], find: Callable[[int], Any]) -> bytes:
+def dumps(value: object, handle: Callable[[object], Reduction | None], find: Callable[[int], object]) -> bytes:
     file = io.BytesIO()
     IdentityPickler(file, handle, find).dump(value)
     return _without_addresses(file.getvalue())
@@ -122,14 +126,14 @@ def _without_addresses(data: bytes) -> bytes:
 
 
 class Live:
-    """A value of the program's that object mode uses as it is, so that a copy would not do."""
+    """A value of the program's that object mode must use itself, so an entry names it and holds no copy."""
 
     def __init__(self, value: object) -> None:
         self.value = value
 
 
 class EntryPacker:
-    """Pickles for one entry. The program's objects are named by their places in the graph, as the key fixes those."""
+    """Pickles for one entry. The program's objects are named by their positions in the graph, which the key fixes."""
 
     def __init__(self, graph: Graph, request: Request, *, namespaces_by_name: bool = False) -> None:
         self.graph = graph
@@ -141,7 +145,7 @@ class EntryPacker:
     def reaches(self, thing: object) -> bool:
         return thing is not None and id(thing) in self.graph.position
 
-    def find(self, address: int) -> Any:
+    def find(self, address: int) -> object:
         if address in self.graph.position:
             return self.graph.nodes[self.graph.position[address]].subject
         return next((node.function for node in self.graph.nodes if id(node.function) == address), None)
@@ -149,7 +153,7 @@ class EntryPacker:
     def functions(self) -> Iterator[tuple[int, FunctionType]]:
         return ((number, node.function) for number, node in enumerate(self.graph.nodes) if node.function is not None)
 
-    def variable_of(self, value: object) -> tuple[Any, ...] | None:
+    def variable_of(self, value: object) -> tuple[str, int, int | str] | None:
         """The cell or the global in which one of the graph's functions has `value`."""
         for number, function in self.functions():
             for position, cell in enumerate(function.__closure__ or ()):
@@ -181,7 +185,7 @@ class _EntryPickler(IdentityPickler):
         self._packer = packer
         self._args = {id(arg): number for number, arg in enumerate(packer.args)}
 
-    def persistent_id(self, thing: Any) -> tuple[Any, ...] | None:
+    def persistent_id(self, thing: Any) -> tuple[object, ...] | None:
         kind = type(thing)
         if id(thing) in self._args:
             return "argument", self._args[id(thing)]
@@ -205,12 +209,12 @@ class _EntryPickler(IdentityPickler):
             raise Unstorable(f"it holds an object that another process could not find; {_KEEP_IN_A_GLOBAL}")
         return None
 
-    def reducer_override(self, thing: Any) -> Any:
+    def reducer_override(self, thing: object) -> object:
         if type(thing) is Registration:
             return numbas_overload, (thing.template._overload_func,)
         return super().reducer_override(thing)
 
-    def _namespace(self, names: dict[str, Any], code: object) -> tuple[Any, ...]:
+    def _namespace(self, names: dict[str, Any], code: object) -> tuple[object, ...]:
         sharing = {n: function.__code__ for n, function in self._packer.functions() if function.__globals__ is names}
         if sharing:
             return "globals", max(sharing, key=lambda n: any(each is code for each in nested_code(sharing[n])))
@@ -220,8 +224,8 @@ class _EntryPickler(IdentityPickler):
         raise Unstorable("it reads the globals of generated code")
 
 
-def _by_name(thing: Any) -> Reduction | None:
-    """For an object with an identity that has no place in the graph."""
+def _by_name(thing: object) -> Reduction | None:
+    """Reduce an object that has an identity and is not in the graph."""
     if isinstance(thing, types.BaseFunction):
         return _function_type, (thing.typing_key,)
     if name := stable_name(thing):
@@ -238,7 +242,7 @@ class _EntryUnpickler(pickle.Unpickler):
         super().__init__(io.BytesIO(data))
         self._nodes, self._args = packer.graph.nodes, packer.args
 
-    def persistent_load(self, place: tuple[Any, ...]) -> Any:
+    def persistent_load(self, place: tuple[Any, ...]) -> object:
         match place:
             case "argument", number:
                 return self._args[number]
@@ -256,7 +260,7 @@ class _EntryUnpickler(pickle.Unpickler):
         return global_value(self._nodes[number].function.__globals__, name)
 
 
-def _function_type(function: Any) -> Any:
+def _function_type(function: object) -> types.Type:
     cpu_target.target_context.refresh()
     return cpu_target.typing_context.resolve_value_type(function)
 
@@ -278,7 +282,7 @@ def with_defaults(request: Request) -> None:
         request.args = tuple(types.Omitted(defaults[n]) if arg is None else arg for n, arg in enumerate(request.args))
 
 
-def _defaults(function: FunctionType) -> dict[int, Any]:
+def _defaults(function: FunctionType) -> dict[int, object]:
     parameters = inspect.signature(function).parameters.values()
     return {number: p.default for number, p in enumerate(parameters) if p.default is not p.empty}
 
@@ -286,8 +290,8 @@ def _defaults(function: FunctionType) -> dict[int, Any]:
 _plain: dict[int, bytes | None] = {}
 
 
-def plain_pickle(numba_type: Any) -> bytes | None:
-    """The pickle of a type that names no object of the user's, and has no literal that is data."""
+def plain_pickle(numba_type: object) -> bytes | None:
+    """The pickle of a type. None if the type names an object of the user's, or has a literal that may be user data."""
     if not isinstance(numba_type, types.Type):  # the index of a `static_getitem`
         return _pickle_if_plain(numba_type)
     if numba_type._code not in _plain:
@@ -296,8 +300,8 @@ def plain_pickle(numba_type: Any) -> bytes | None:
     return _plain[numba_type._code]
 
 
-def _pickle_if_plain(value: Any) -> bytes | None:
-    def refuse(thing: Any) -> None:
+def _pickle_if_plain(value: object) -> bytes | None:
+    def refuse(thing: object) -> None:
         raise Unstorable
 
     try:

@@ -23,12 +23,12 @@ _IN_TEXT = re.compile(
 
 
 class SourceLine(NamedTuple):
-    """An instruction of a function, and the file and line that it had when it was compiled."""
+    """An instruction of a function, and the file and line that the instruction had in the compile."""
 
     function: str
     digest: str
     nested: int  # which of the function's code objects
-    offset: int  # -1 for the line on which that is defined
+    offset: int  # -1 for the first line of that code object
     file: str
     line: int
 
@@ -58,12 +58,12 @@ def _is_in(function: FunctionType, file: str) -> bool:
 
 
 class Late:
-    """Unpickles as what a function returns at that moment."""
+    """Unpickles as the result of calling `function(*args)` at that moment."""
 
     def __init__(self, function: object, *args: object) -> None:
         self._reduction = function, args
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return self._reduction
 
 
@@ -78,7 +78,7 @@ def place_in_traceback(name: str, place: tuple[Any, ...]) -> tuple[str, str, int
 
 
 def portable_text(text: str, nodes: Iterable[Node]) -> object:
-    """A message of Numba's, which may name places."""
+    """A message of Numba's, in a form that unpickles with the current files and lines."""
     nodes, done = list(nodes), 0
     pieces: list[str | tuple[Any, ...]] = []
     for found in _IN_TEXT.finditer(text):

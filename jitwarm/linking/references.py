@@ -1,7 +1,7 @@
 """Objects and addresses in machine code, by names that each process binds for itself.
 
 Numba writes the address of a jitted function or of a jitclass's box into the code as a number, and a class as a pickle.
-While the store is on it writes a name instead, and the entry lists what each name stands for.
+While the store is on, Numba writes a name instead, and the entry lists what each name stands for.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from types import FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FrameType, FunctionType, ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -36,6 +36,13 @@ from jitwarm.fingerprint import instances
 from jitwarm.fingerprint.dependencies import Importable, note
 from jitwarm.linking import pickling, places
 from jitwarm.linking.bindings import ADDRESS_OF, PREFIX, RECURSION, bind, bound, bound_object
+
+if TYPE_CHECKING:
+    from numba.core.funcdesc import FunctionDescriptor
+    from numba.core.ir import FunctionIR
+    from numba.core.lowering import BaseLower
+    from numba.core.postproc import YieldPoint
+    from numba.core.typing.templates import Signature
 
 _MARKER = PREFIX + "pickle"
 _THREAD_FUNCTIONS = (
@@ -81,7 +88,7 @@ def hook(patches: Patches) -> None:
 
 
 def _number_apart() -> None:
-    """Symbols hold a counter that starts at 1 in every process. Start it at a random place, so no two share a name."""
+    """Symbols hold a counter that starts at 1 in every process. Start it at random, so that no two symbols clash."""
     naming.numbering_apart = True
     bytecode.FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(8), "big") | 1 << 63)
 
@@ -107,17 +114,19 @@ def _name(reference: Reference) -> str:
 # Addresses
 
 
-def symbol(builder: Any, reference: Reference) -> Any:
+def symbol(builder: ir.IRBuilder, reference: Reference) -> ir.GlobalVariable:
     """A pointer that each process binds. Its type has no size, so that LLVM assumes nothing about what is there."""
     name, nothing = _name(reference), ir.ArrayType(ir.IntType(8), 0)
     return builder.module.globals.get(name) or ir.GlobalVariable(builder.module, nothing, name)
 
 
-def _is_observed(context: Any) -> bool:
+def _is_observed(context: BaseContext) -> bool:
     return thread.notes is not None and context.codegen() is cpu_target.target_context.codegen()
 
 
-def _constant(original: Original, context: Any, builder: Any, numba_type: Any, value: object) -> Any:
+def _constant(
+    original: Original, context: BaseContext, builder: ir.IRBuilder | None, numba_type: types.Type, value: object
+) -> ir.Value:
     if builder is None or not _is_observed(context):  # with no builder there is no module to hold a name
         return original(context, builder, numba_type, value)
     if type(value) is int and isinstance(numba_type, types.Integer) and (address := addresses.of_code(value)):
@@ -126,12 +135,12 @@ def _constant(original: Original, context: Any, builder: Any, numba_type: Any, v
         return original(context, builder, numba_type, value)
 
 
-def _literal(original: Original, value: object) -> Any:
+def _literal(original: Original, value: object) -> types.Literal | None:
     """As a literal, an address would be folded into the code."""
     return None if type(value) is int and thread.notes is not None and addresses.of_code(value) else original(value)
 
 
-def _address(original: Original, context: Any, builder: Any, address: int, info: str) -> Any:
+def _address(original: Original, context: BaseContext, builder: ir.IRBuilder, address: int, info: str) -> ir.Value:
     if not address or not _is_observed(context) or (reference := _reference_at(address, info)) is None:
         return original(context, builder, address, info)
     return builder.bitcast(symbol(builder, reference), context.get_value_type(types.voidptr))
@@ -162,8 +171,8 @@ def _reference_at(address: int, info: str) -> Reference | None:
 
 
 def _objects_near_the_caller() -> Iterator[object]:
-    """Extension code may hand Numba an object's `id()`. These are its variables, and what those hold."""
-    frame: Any = sys._getframe()
+    """Extension code may hand Numba an object's `id()`. Yield that code's variables, and the objects that they hold."""
+    frame: FrameType = sys._getframe()
     while frame.f_back and origins.is_toolchain_module(frame.f_globals.get("__name__")):
         frame = frame.f_back
     near = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
@@ -193,24 +202,26 @@ def _kind_of_address(constant: object) -> str:
 # Inner functions
 
 
-def is_inner(thing: Any) -> bool:
+def is_inner(thing: object) -> bool:
     """Numba makes a new jitted function of a lambda or nested function that compiled code passes to a call."""
     return isinstance(thing, Dispatcher) and thing.py_func.__qualname__.startswith("closure.<locals>.")
 
 
-def _escapes(dispatcher: Any) -> None:
-    """Calls go by type, so nothing reads the address of an inner function unless it becomes a value like this."""
+def _escapes(dispatcher: Dispatcher | None) -> None:
+    """Note that an inner function is boxed or becomes a first-class value. Nothing else reads its address."""
     if thread.notes is not None and is_inner(dispatcher):
         _name(Reference("object", dispatcher))
 
 
-def _boxed(original: Original, api: Any, numba_type: Any, *args: Any, **kwargs: Any) -> Any:
+def _boxed(
+    original: Original, api: pythonapi.PythonAPI, numba_type: types.Type, *args: object, **kwargs: object
+) -> ir.Value:
     if isinstance(numba_type, types.Dispatcher):
         _escapes(numba_type._wr())
     return original(api, numba_type, *args, **kwargs)
 
 
-def _first_class(original: Original, dispatcher: Any, signature: Any) -> Any:
+def _first_class(original: Original, dispatcher: Dispatcher, signature: Signature) -> object:
     _escapes(dispatcher)
     return original(dispatcher, signature)
 
@@ -218,7 +229,14 @@ def _first_class(original: Original, dispatcher: Any, signature: Any) -> Any:
 # Recursion
 
 
-def _recursive_call(original: Original, context: Any, builder: Any, name: str, signature: Any, args: Any) -> Any:
+def _recursive_call(
+    original: Original,
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    name: str,
+    signature: Signature,
+    args: Sequence[ir.Value],
+) -> ir.Value:
     if (taken := thread.notes) is not None:
         target = _recursion_target(int(found[1])) if (found := _UID.search(name)) else None
         if target is None:
@@ -227,7 +245,7 @@ def _recursive_call(original: Original, context: Any, builder: Any, name: str, s
             )
         else:
             if (result := target.existing()) is not None:
-                name = result.fndesc.mangled_name  # a loaded one has the type names of the process that built it
+                name = result.fndesc.mangled_name  # a loaded result's name has the type names of the building process
             taken.references[RECURSION + name] = Reference("overload", target.owner, target.args)
     return original(context, builder, name, signature, args)
 
@@ -246,29 +264,39 @@ def _recursion_target(uid: int) -> Request | None:
     return None
 
 
-def _generator(original: Original, func_ir: Any, fndesc: Any, gentype: Any, mangler: Any) -> Any:
+def _generator(
+    original: Original,
+    func_ir: FunctionIR,
+    fndesc: FunctionDescriptor,
+    gentype: types.Generator,
+    mangler: Callable[..., str],
+) -> generators.GeneratorDescriptor:
     """Numba tells generators apart by the address of their function, which another process may reuse."""
 
-    def unique_mangler(name: str, argtypes: Any, *, abi_tags: Any = (), uid: Any = None) -> Any:
+    def unique_mangler(
+        name: str, argtypes: Sequence[types.Type], *, abi_tags: Sequence[str] = (), uid: int | None = None
+    ) -> str:
         return mangler(name, argtypes, abi_tags=abi_tags, uid=fndesc.uid)
 
     return original(func_ir, fndesc, gentype, unique_mangler)
 
 
-def _yield(original: Original, self: Any, lower: Any, yield_point: Any, live_vars: set[str]) -> None:
-    """Numba saves these in the order of a set, which would make `--verify` find two compiles different."""
+def _yield(
+    original: Original, self: generators.LowerYield, lower: BaseLower, yield_point: YieldPoint, live_vars: set[str]
+) -> None:
+    """Sort the live variables. Numba saves them in a set's order, so `--verify` would find two compiles different."""
     original(self, lower, yield_point, sorted(live_vars))
 
 
 # Pickles
 
 
-def _pickle(original: Original, api: Any, value: Any) -> Any:
+def _pickle(original: Original, api: pythonapi.PythonAPI, value: object) -> ir.Value:
     taken = thread.notes
     if taken is None or api.context.aot_mode:
         return original(api, value)
 
-    def handle(thing: Any) -> pickling.Reduction | None:
+    def handle(thing: object) -> pickling.Reduction | None:
         if isinstance(thing, FunctionType | ModuleType) and id(thing) not in named:
             return None  # Numba's own pickle holds a copy of these too
         if isinstance(thing, type) and pickling.stable_name(thing) and not hasattr(thing, "class_type"):
@@ -281,12 +309,12 @@ def _pickle(original: Original, api: Any, value: Any) -> Any:
             marker.linkage, marker.initializer = "weak", ir.Constant(ir.IntType(8), 0)
         return bound_object, (_name(Reference("object", thing)),)
 
-    def find(address: int) -> Any:
+    def find(address: int) -> object:
         things = (thing for node in nodes_in_sight() for thing in (node.subject, node.function))
         named.add(address)
         return next((thing for thing in things if id(thing) == address), None)
 
-    def dumps(thing: Any) -> bytes:
+    def dumps(thing: object) -> bytes:
         try:
             return pickling.dumps(thing, handle, find)
         except Unstorable as error:
@@ -298,7 +326,7 @@ def _pickle(original: Original, api: Any, value: Any) -> Any:
         return original(api, value)
 
 
-def _exception(original: Original, *args: Any, **kwargs: Any) -> Any:
+def _exception(original: Original, *args: object, **kwargs: object) -> tuple[object, object, object]:
     error, error_args, place = original(*args, **kwargs)
     if thread.notes is None:
         return error, error_args, place

@@ -19,7 +19,12 @@ from jitwarm.linking import environments, library
 from jitwarm.numba_api import compat
 
 if TYPE_CHECKING:
+    from numba.core.funcdesc import FunctionDescriptor
+    from numba.core.generators import GeneratorDescriptor
+    from numba.core.typing.templates import Signature
+
     from jitwarm.core.protocols import CompileResult
+    from jitwarm.core.request import Types
 
 Recompile = Callable[[], "CompileResult"]
 
@@ -27,29 +32,29 @@ Recompile = Callable[[], "CompileResult"]
 class Parts(NamedTuple):
     """All of a result but its machine code."""
 
-    descriptor: Any
-    types: tuple[Any, ...]  # the return type, and then those of the arguments
-    constants: dict[str, list[Any]]  # by the name of the environment that holds them
+    descriptor: FunctionDescriptor
+    types: Types  # the return type, and then those of the arguments
+    constants: dict[str, list[object]]  # by the name of the environment that holds them
     objectmode: bool
     callable: bool
     parallel: bool
-    generator: Any
+    generator: GeneratorDescriptor | None
 
     @property
-    def signature(self) -> Any:
+    def signature(self) -> Signature:
         return signature(*self.types)
 
 
 class _Annotation:
-    """The inferred types, which an entry does not keep. They are worked out when someone looks.
+    """Stands in for the inferred types, which an entry does not keep. Looking at them recompiles the function.
 
-    Numba's own holds the function's IR, and so keeps alive the values whose addresses are in the code. So does this.
+    Numba's own annotation holds the IR, and so keeps alive the values whose addresses are in the code. This does too.
     """
 
     def __init__(self, recompile: Recompile, kept_alive: object) -> None:
         self._recompile, self._kept_alive = recompile, kept_alive
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._recompile().type_annotation, name)
@@ -59,17 +64,17 @@ class _Annotation:
 
 
 class _Metadata(UserDict[str, Any]):
-    """The same for what the compiler's passes leave. Numba adds its timers at each load, which must not compile."""
+    """Like `_Annotation`, for the passes' metadata. Numba adds its timers at each load, which must not recompile."""
 
     def __init__(self, recompile: Recompile) -> None:
         self._recompile = recompile
         self._timers: dict[str, float] = {}
 
     @functools.cached_property
-    def data(self) -> dict[str, Any]:  # type: ignore[override]
+    def data(self) -> dict[str, object]:  # type: ignore[override]
         return {**(self._recompile().metadata or {}), "timers": self._timers}
 
-    def setdefault(self, key: str, default: Any = None) -> Any:
+    def setdefault(self, key: str, default: object = None) -> object:
         return self._timers if key == "timers" else super().setdefault(key, default)
 
 
@@ -79,7 +84,7 @@ def link(
     parts: Parts,
     recompile: Recompile | None = None,
     kept_alive: object = None,
-) -> Any:
+) -> compiler.CompileResult:
     context = cpu_target.target_context
     code = library.load(blobs)
     reload_steps = [_reload_parfors] if parts.parallel else []

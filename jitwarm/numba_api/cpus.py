@@ -57,7 +57,7 @@ def identity(triple: str, name: str, features: str) -> str:
     """The digest of LLVM's target triple, CPU name and features, less the parts that leave the code alone."""
     # On macOS LLVM appends the kernel's release, as in arm64-apple-darwin23.4.0, which most updates change.
     triple = re.sub(r"(?<=-darwin)[\d.]+", "", triple)
-    # "-fma" stays, since a feature that is not listed is on or off as the named model has it. The order stays too:
-    # a feature switches those that it implies, and the last word wins.
+    # "-fma" stays, since an unlisted feature takes the named model's default. The order stays too: a feature also
+    # switches the features that it implies, and the last mention wins.
     kept = (feature for feature in features.split(",") if feature.lstrip("+-") not in INTRINSIC_ONLY_FEATURES)
     return digest(triple, name, ",".join(kept))

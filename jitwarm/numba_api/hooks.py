@@ -1,4 +1,4 @@
-"""Patch each compiler while anything needs that, from the moment the program imports it."""
+"""Patch each compiler from the moment the program imports it, for as long as anything needs the patches."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def release(layer: Layer) -> None:
 
 
 def prepare_for_notes() -> None:
-    """Call this before anything is compiled or replayed. The hooks that it adds stay as long as the store's."""
+    """Call this before anything is compiled or replayed. The "notes" hooks then stay as long as the "store" hooks."""
     if hooked.users["store"] and ("notes", "numba") not in hooked.installed:
         with process.lock:
             hooked.users["notes"] = min(hooked.users["store"], 1)
@@ -79,7 +79,7 @@ def once_the_store_works(action: Callable[[], None]) -> None:
 
 
 def demand(wanted: bool) -> None:
-    """Strict mode cannot do without the events: while it is on, their lack is an error."""
+    """Count a strict scope in or out. Inside such a scope, a lack of the "events" hooks is an error."""
     with process.lock:
         hooked.strict_scopes += 1 if wanted else -1
     if wanted:
@@ -124,7 +124,7 @@ def hook_failed(layer: Layer, package: str, fault: str) -> None:
 
 
 def _may_import_numba(module: str) -> bool:
-    """If a module of jitwarm's is the first to import Numba, the hooks wait for it: they may import it in turn."""
+    """Watch a jitwarm module that may be the first to import Numba. The hooks may import that module, so they wait."""
     return module.startswith("jitwarm.") and "numba" not in sys.modules
 
 
@@ -148,7 +148,7 @@ def _install_layer(layer: Layer, package: str) -> None:
         return
     patches = Patches(functools.partial(hook_failed, layer, package))
     try:
-        # Imported outside the lock, which would otherwise be taken both before and after Python's import lock.
+        # Import outside `process.lock`, which would otherwise be taken both before and after Python's import lock.
         with process.collector_paused():
             if package == "numba":
                 inventory.check(inventory.NUMBA, layer)

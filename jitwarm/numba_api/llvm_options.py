@@ -22,7 +22,7 @@ options = process.add(_Options())
 
 
 def follow() -> None:
-    """From now on, also while jitwarm is off. A program may set one before it imports Numba."""
+    """Record LLVM options from now on, even while jitwarm is off. A program may set them before importing Numba."""
     if options.watch is None:
         options.watch = ImportWatch([_BINDING], _hook)
         if _BINDING in sys.modules:
@@ -38,7 +38,8 @@ def _hook() -> None:
     @functools.wraps(original)
     def set_option(name: str, option: str) -> None:
         original(name, option)
-        if not origins.is_toolchain_module(sys._getframe(1).f_globals.get("__name__")):  # Numba's follow its settings
+        # The options that Numba sets follow from its settings, which the key has.
+        if not origins.is_toolchain_module(sys._getframe(1).f_globals.get("__name__")):
             options.given.append(option)
 
     vars(binding)["set_option"] = binding.options.set_option = set_option

@@ -34,8 +34,8 @@ class _Scan(Part):
         self.module_count = 0  # of the whole process
         self.modules: dict[str, ModuleType] = {}  # the compiler's
         self.views: list[Iterable[object]] = []  # of the attributes of each module and class
-        self.values: list[object] = []  # all of those, as they were
-        self.foreign: set[int] = set()  # the ids of those that come from other packages
+        self.values: list[object] = []  # the values in `views` at the last scan
+        self.foreign: set[int] = set()  # the ids of the values that come from other packages
         self.found: dict[str, object] = {}
 
 
@@ -43,9 +43,9 @@ _scan = process.add(_Scan())
 
 
 def functions() -> dict[str, object]:
-    """By full name. A module that is not imported yet has none, so a load need not import it.
+    """The replacements, by full name. A module that is not imported yet has none, so a load need not import it.
 
-    Every key asks, and there are over 15,000 attributes to look at. So the loops over them are left to `itertools`.
+    Every key calls this, and there are over 15,000 attributes to look at. So the loops are left to `itertools`.
     """
     count = len(sys.modules)
     modules = _scan.modules if count == _scan.module_count else _compilers_modules()
@@ -63,7 +63,7 @@ def functions() -> dict[str, object]:
 
 
 def _has_changed() -> bool:
-    """Lists compare by identity first. Only a value that has been replaced is asked, and a function equals no other."""
+    """Lists compare by identity first, so `==` runs only on a replaced value. A function equals no other function."""
     try:
         return list(chain.from_iterable(_scan.views)) != _scan.values
     except Exception as error:  # such as from an array
@@ -88,7 +88,7 @@ def _tables(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Table]]:
         yield f"the loops of {getattr(ufunc, '__name__', ufunc)}", loops
 
 
-def _foreign_among(values: list[Any]) -> Iterator[object]:
+def _foreign_among(values: list[object]) -> Iterator[object]:
     kinds = list(map(type, values))
     plain = list(compress(values, map(is_, kinds, repeat(FunctionType))))
     holders = {kind for kind in set(kinds) if kind in _CODE_IN or issubclass(kind, type | Dispatcher)}
@@ -102,7 +102,7 @@ def _is_foreign_module(name: object) -> bool:
 
 
 def _module_of(value: Any) -> object:
-    """Generated code has none, or claims that of its maker."""
+    """The name of the module that defines `value`. Generated code has none, or claims the module that generated it."""
     if (kind := type(value)) is FunctionType:
         return value.__globals__.get("__name__")
     if issubclass(kind, type):
@@ -124,7 +124,7 @@ def _by_name(tables: dict[str, _Table], ids: set[int]) -> dict[str, object]:
 
 
 def _is_imported_by(owner: str, name: str, value: object) -> bool:
-    """Whether a module itself takes this from another package, such as colorama. It never was a function of Numba's."""
+    """Whether the module `owner` itself imports `value` from another package, such as colorama: no replacement."""
     names, from_lists = _names_in(owner)
     package = str(_module_of(value)).partition(".")[0]
     has_package = any(each.partition(".")[0] == package for each in names)

@@ -1,1 +1,1 @@
-"""An intrinsic, template, lowering or boxer is known by what it does: a load calls it again, and compares."""
+"""An intrinsic, template, lowering or boxer is tracked by its output: a load calls it again, and compares."""

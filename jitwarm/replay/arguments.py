@@ -1,4 +1,4 @@
-"""The arguments that Numba hands extension code, in a form that another process can hand it again."""
+"""The arguments that Numba passes to extension code, in a form from which another process can rebuild them."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ _PLAIN = str | bytes | numbers.Number | enum.Enum | types.Type | None
 
 class _Compound(NamedTuple):
     kind: type
-    items: tuple[Any, ...]
+    items: tuple[object, ...]
 
 
-def noted(value: Any, transcript: Transcript | None) -> Any:
-    """In a form that can be compared and pickled."""
+def noted(value: Any, transcript: Transcript | None) -> object:
+    """`value` in a form that can be compared and pickled."""
     kind = type(value)
     if transcript and issubclass(kind, ir.Value):
         return transcript.form_of(value)
@@ -37,8 +37,8 @@ def noted(value: Any, transcript: Transcript | None) -> Any:
     return runs.bare(value) if issubclass(kind, templates.Signature | _PLAIN) else ByIdentity(value)
 
 
-def given(form: Any, transcript: Any, scratch: Any = None) -> Any:
-    """The reverse, for a replay. `scratch` has its context and its builder."""
+def given(form: object, transcript: Any, scratch: Any = None) -> Any:
+    """The reverse of `noted`, for a replay. `scratch` has the replay's context and builder."""
     if type(form) is Form:
         return transcript.stand_in(form)
     if type(form) is not _Compound:
@@ -55,7 +55,7 @@ def given(form: Any, transcript: Any, scratch: Any = None) -> Any:
 
 
 def classes_in(form: Any) -> list[type]:
-    """The extensions' classes among the types."""
+    """The classes of the extensions' types in a noted value."""
     if type(form) in (templates.Signature, _Compound):
         items = form.items if type(form) is _Compound else (form.return_type, *form.args)
         return [cls for each in items for cls in classes_in(each)]

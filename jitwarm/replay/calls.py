@@ -1,10 +1,10 @@
-"""The calls of extension code that an entry depends on, and how a load makes each again."""
+"""The calls of extension code that an entry depends on, and how a load repeats each call."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cpu_options, errors, pythonapi
@@ -27,14 +27,21 @@ from jitwarm.replay import arguments
 from jitwarm.replay.runs import Run
 from jitwarm.replay.transcript import Transcript
 
+if TYPE_CHECKING:
+    from numba.core.compiler import Flags
+    from numba.core.dispatcher import Dispatcher
+    from numba.core.typing.templates import Signature
+
+    from jitwarm.core.request import Types
+
 BOXING = "_boxers", "_unboxers", "_reflectors"
 SWITCHES = "enable_debuginfo", "_boundscheck", "enable_nrt"
 
 
 class _Known(Part):
     def __init__(self) -> None:
-        # Numba types an intrinsic once for each set of types, so its first reading counts for the whole process.
-        self.intrinsics: dict[tuple[Any, ...], tuple[TemplateCall, Node]] = {}
+        # Numba types an intrinsic once for each set of types, so the first result counts for the whole process.
+        self.intrinsics: dict[tuple[object, ...], tuple[TemplateCall, Node]] = {}
 
 
 known = process.add(_Known())
@@ -43,11 +50,11 @@ known = process.add(_Known())
 @dataclass(frozen=True)
 class Replayed(Dependency):
     label: str
-    flags: Any  # of the compile
-    arguments: Any  # as `arguments.noted` has them
+    flags: Flags | None  # of the compile
+    arguments: object  # as `arguments.noted` returns them
     origin: Any  # how another process finds the code
-    replies: tuple[Any, ...] = field(default=(), kw_only=True)
-    visible_state: str = field(default="", compare=False, kw_only=True)  # a digest of the values that its code names
+    replies: tuple[tuple[str, object], ...] = field(default=(), kw_only=True)
+    visible_state: str = field(default="", compare=False, kw_only=True)  # a digest of the values that the code names
 
     def read(self, reader: Reader, node: Node) -> None:
         if self not in reader.answers:
@@ -60,12 +67,12 @@ class Replayed(Dependency):
             self.again(reader, run := Run(self.replies))
             typing = reader.reading(self.origin).answer if isinstance(self.origin, TemplateCall) else None
             skipped = [*(typing.skipped_callees if typing else ()), *run.skipped_callees]
-            if run.error and skipped:  # it may have looked for a callee's result, as in `overloads`
+            if run.error and skipped:  # the code may have looked for a callee's result, as in `overloads`
                 for make_ready in skipped:
                     with faults.tolerate(errors.NumbaError):
                         make_ready()
                 self.again(reader, run := Run(self.replies))
-        extensions.index.update()  # it may have registered more
+        extensions.index.update()  # the code may have registered more extensions
         return described(reader, self, run)
 
     def again(self, reader: Reader, run: Run) -> None:
@@ -85,7 +92,7 @@ class TemplateCall(Replayed):
     method: str
 
     @property
-    def slot(self) -> tuple[Any, ...]:
+    def slot(self) -> tuple[object, ...]:
         return self.origin, self.method, self.arguments
 
     def read(self, reader: Reader, node: Node) -> None:
@@ -95,7 +102,7 @@ class TemplateCall(Replayed):
             super().read(reader, node)
 
     def _is_typed_already(self) -> bool:
-        """Before the store was on, so that nothing says what it read."""
+        """Whether Numba typed this intrinsic before the store was on. What the typing read is then unknown."""
         return (cpu_target.typing_context, *arguments.given(self.arguments, None)) in self.origin.template._impl_cache
 
     def again(self, reader: Reader, run: Run) -> None:
@@ -125,7 +132,7 @@ class TemplateCall(Replayed):
 class Site(NamedTuple):
     """What a scratch function must have in common with the real one."""
 
-    function_type: Any
+    function_type: ir.FunctionType | None
     in_try_block: bool
     switches: tuple[bool, ...]
     fastmath: tuple[str, ...]
@@ -136,11 +143,12 @@ class Site(NamedTuple):
 class Emission(Replayed):
     """A call of code that emits IR.
 
-    Its `origin` is the typing of its intrinsic, or else a table of Numba's, the key there and the types to find it by.
+    `origin` is the typing call of the code's intrinsic. Or else it is the name of one of Numba's tables, the key in
+    that table and the types to look up.
     """
 
     site: Site
-    cleans_up: bool = False  # with what an unboxer leaves to be emitted after the call
+    cleans_up: bool = False  # also emit the clean-up code that an unboxer returns
 
     def again(self, reader: Reader, run: Run) -> None:
         parts = _scratch(self.site)
@@ -148,7 +156,7 @@ class Emission(Replayed):
         given = arguments.given(self.arguments, run.transcript, parts)
         generator = reader.reading(self.origin).answer.result if isinstance(self.origin, TemplateCall) else None
 
-        def emit() -> Any:
+        def emit() -> object:
             function = generator[1] if generator else _look_up(*self.origin)
             with memos.noticing(reader, [function]):
                 return function(*given)
@@ -160,15 +168,15 @@ class Emission(Replayed):
                 run.call(lambda: run.result.cleanup())
 
 
-def _look_up(table: str, key: Any, *found_by: Any) -> Any:
+def _look_up(table: str, key: object, *found_by: object) -> Any:
     if table in BOXING:
         return getattr(pythonapi, table).lookup(*found_by)
     selector = getattr(cpu_target.target_context, table)
     return (selector if isinstance(selector, OverloadSelector) else selector[key]).find(*found_by)
 
 
-def _scratch(site: Site) -> Any:
-    """A context and a builder to emit into, and what else Numba would hand the code."""
+def _scratch(site: Site) -> SimpleNamespace:
+    """A throwaway context and builder to emit into, set up as at the real call site."""
     plain = cpu_target.target_context
     context = plain.subtarget(
         **dict(zip(SWITCHES, site.switches, strict=True)),
@@ -192,13 +200,13 @@ def described(reader: Reader, call: Replayed, run: Run) -> Node:
     node, result = Node(None, False), run.result
     node.label = call.label
     if isinstance(call, TemplateCall) and call.method == "_definition_func" and result:
-        run.result = result[0]  # the code generator counts by what it emits
+        run.result = result[0]  # the code generator is tracked by the IR that it emits
     run.describe(reader, node)
     run.result = result
     return reader.sealed(node)
 
 
-def _signature_of(dispatcher: Any, args: Any, kws: Any) -> Any:
+def _signature_of(dispatcher: Dispatcher, args: Types, kws: dict[str, object]) -> Signature | None:
     template, parameters, args, kws = dispatcher.get_call_template(args, kws)
     signature = template(cpu_target.typing_context).apply(args, kws)
     return signature and signature.replace(pysig=parameters)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import pythonapi, types
 from numba.core.base import OverloadSelector
@@ -28,6 +28,14 @@ from jitwarm.replay.calls import BOXING, SWITCHES, Emission, Replayed, Site, Tem
 from jitwarm.replay.runs import Run
 from jitwarm.replay.transcript import Transcript
 
+if TYPE_CHECKING:
+    from llvmlite import ir
+    from numba.core.base import BaseContext
+    from numba.core.typing.context import BaseContext as TypingContext
+
+    from jitwarm.core.protocols import KeywordTypes
+    from jitwarm.core.request import Types
+
 _SELECTORS = "_casts", "_get_constants", "_defns", "_getattrs", "_setattrs"
 _MOST_MISMATCHES = 8
 
@@ -41,8 +49,8 @@ class Maker(NamedTuple):
 
 class _FoundSoFar(Part):
     def __init__(self) -> None:
-        self.makers: dict[tuple[Any, ...], Maker] = {}  # by the id of a code generator, and its types
-        self.selectors: dict[int, tuple[Any, ...]] = {}  # by id: the table of the context that has it, and the key
+        self.makers: dict[tuple[int, object], Maker] = {}  # by the id of a code generator, and its types
+        self.selectors: dict[int, tuple[object, ...]] = {}  # by id: the selector's table, by name, and its key there
 
 
 _found_so_far = process.add(_FoundSoFar())
@@ -59,7 +67,7 @@ def hook(patches: Patches) -> None:
     runs.hook(patches)
 
 
-def _begin(code: Sequence[Any], maker: Maker | None) -> Run:
+def _begin(code: Sequence[object], maker: Maker | None) -> Run:
     from jitwarm.replay.reachable_state import ReachableState
 
     run, states = Run(), thread.open[0].states
@@ -98,16 +106,23 @@ def _note(call: Replayed, node: Node) -> None:
     notes.dependencies.setdefault(call, node)
 
 
-def _is_noted(context: Any) -> bool:
-    """Code that an extension calls directly is a part of that extension's run."""
+def _is_noted(context: TypingContext) -> bool:
+    """Whether to note a call. Code that an extension calls directly counts as a part of that extension's run."""
     return bool(thread.notes and thread.open) and context is cpu_target.typing_context and not runs.current()
 
 
-def _label(code: Sequence[Any]) -> str:
+def _label(code: Sequence[object]) -> str:
     return origins.label(extensions.unwrapped(code[0]))
 
 
-def _typed(origin: Any, method: str, code: list[Any], args: Any, kws: Any, typing: Callable[[], Any]) -> Maker:
+def _typed(
+    origin: object,
+    method: str,
+    code: Sequence[object],
+    args: Sequence[object],
+    kws: KeywordTypes,
+    typing: Callable[[], object],
+) -> Maker:
     maker = origin if isinstance(origin, Maker) else None
     noted = arguments.noted((tuple(args), tuple(dict(kws).items())), None)
     call = TemplateCall(_label(code), ConfigStack.top_or_none(), noted, maker.call if maker else origin, method)
@@ -120,7 +135,9 @@ def _typed(origin: Any, method: str, code: list[Any], args: Any, kws: Any, typin
     return Maker(call, run)
 
 
-def _intrinsic(original: Original, template: Any, args: Any, kws: Any) -> Any:
+def _intrinsic(
+    original: Original, template: templates._IntrinsicTemplate, args: Types, kws: Mapping[str, object]
+) -> templates.Signature | None:
     if not (code := extensions.foreign_code_of(type(template))) or not _is_noted(template.context):
         return original(template, args, kws)
     origin, definition = extensions.index.of_template(type(template)), template._definition_func
@@ -135,7 +152,7 @@ def _intrinsic(original: Original, template: Any, args: Any, kws: Any) -> Any:
         maker.run.unreliable = "it was typed before the store was turned on"
 
     @functools.wraps(definition)
-    def define(*given: Any, **keywords: Any) -> Any:
+    def define(*given: object, **keywords: object) -> object:
         nonlocal maker
         maker = maker or _typed(origin, slot[1], code, args, kws, lambda: definition(*given, **keywords))
         return maker.run.result
@@ -150,7 +167,12 @@ def _intrinsic(original: Original, template: Any, args: Any, kws: Any) -> Any:
     return signature
 
 
-def _template(original: Original, template: Any, args: Any, kws: Any) -> Any:
+def _template(
+    original: Original,
+    template: templates.AbstractTemplate | templates.CallableTemplate,
+    args: Sequence[object],
+    kws: KeywordTypes,
+) -> templates.Signature | None:
     cls = type(template)
     is_intrinsic = isinstance(template, templates._IntrinsicTemplate)
     if is_intrinsic or not _is_noted(template.context) or not (code := extensions.foreign_code_of(cls)):
@@ -160,7 +182,7 @@ def _template(original: Original, template: Any, args: Any, kws: Any) -> Any:
     return _typed(origin, "apply", code, args, kws, lambda: original(template, args, kws)).run.result
 
 
-def _attribute(original: Original, template: Any, *args: Any) -> Any:
+def _attribute(original: Original, template: templates.AttributeTemplate, *args: object) -> types.Type | None:
     if not _is_noted(template.context) or not (code := extensions.foreign_code_of(type(template))):
         return original(template, *args)
     origin = extensions.index.of_template(type(template)) or type(template)
@@ -170,15 +192,21 @@ def _attribute(original: Original, template: Any, *args: Any) -> Any:
     return maker.run.result
 
 
-def _callee(original: Original, function_type: Any, context: Any, args: Any, kws: Any) -> Any:
-    """A subclass of Numba's dispatcher may settle its signatures as it is first asked for them."""
+def _callee(
+    original: Original,
+    function_type: types.Dispatcher,
+    context: TypingContext,
+    args: Sequence[object],
+    kws: KeywordTypes,
+) -> templates.Signature | None:
+    """A subclass of Numba's dispatcher may choose its signatures when a call of it is first typed."""
     if not _is_noted(context) or not (code := extensions.own_typing_of(function_type.dispatcher)):
         return original(function_type, context, args, kws)
     typing = functools.partial(original, function_type, context, args, kws)
     return _typed(function_type.dispatcher, "get_call_template", code, args, kws, typing).run.result
 
 
-def _found(original: Original, table: Any, *found_by: Any) -> Any:
+def _found(original: Original, table: OverloadSelector | pythonapi._Registry, *found_by: object) -> object:
     """Numba has looked up a lowering, or a function that boxes or unboxes."""
     function = original(table, *found_by)
     if thread.notes is None:
@@ -188,7 +216,7 @@ def _found(original: Original, table: Any, *found_by: Any) -> Any:
         return function
 
     @functools.wraps(function)
-    def noting(*args: Any, **keywords: Any) -> Any:
+    def noting(*args: Any, **keywords: object) -> object:
         emit = functools.partial(function, *args, **keywords)
         boxing = isinstance(table, pythonapi._Registry)
         context, builder = args[-1][:2] if boxing else args[:2]
@@ -209,7 +237,13 @@ def _found(original: Original, table: Any, *found_by: Any) -> Any:
     return noting
 
 
-def _emitted(call: Emission, run: Run, transcript: Transcript, emit: Callable[[], Any], unboxed: Any = None) -> Any:
+def _emitted(
+    call: Emission,
+    run: Run,
+    transcript: Transcript,
+    emit: Callable[[], object],
+    unboxed: pythonapi.NativeValue | None = None,
+) -> object:
     try:
         run.transcript = transcript
         made = run.call(emit)
@@ -220,14 +254,14 @@ def _emitted(call: Emission, run: Run, transcript: Transcript, emit: Callable[[]
     if unboxed is None and isinstance(made, pythonapi.NativeValue) and (clean_up := made.cleanup):
 
         def noting() -> None:
-            made.cleanup = clean_up  # Numba emits it again for each way out of the call
+            made.cleanup = clean_up  # Numba emits the clean-up again for each way out of the call
             _emitted(replace(call, cleans_up=True), run, transcript, clean_up, made)
 
         made.cleanup = noting
     return made
 
 
-def _name_of(table: Any) -> tuple[Any, ...]:
+def _name_of(table: OverloadSelector | pythonapi._Registry) -> tuple[object, ...]:
     if id(table) not in _found_so_far.selectors:
         for name in BOXING + _SELECTORS:
             found = getattr(pythonapi if name in BOXING else cpu_target.target_context, name)
@@ -237,7 +271,7 @@ def _name_of(table: Any) -> tuple[Any, ...]:
     return _found_so_far.selectors[id(table)][:2]
 
 
-def _site(context: Any, builder: Any) -> Site:
+def _site(context: BaseContext, builder: ir.IRBuilder | None) -> Site:
     return Site(
         builder and builder.function.ftype,
         hasattr(builder, "_in_try_block"),

@@ -1,11 +1,10 @@
-"""Notice extension code that changes what it reads, as by stepping a counter. To run it again would do harm."""
+"""Notice extension code that changes what it reads, as by stepping a counter. A load must not run such code again."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
 from types import FunctionType
-from typing import Any
 
 from numba.core import types
 
@@ -22,21 +21,21 @@ _MOST_FUNCTIONS = 50  # the nearest; some extensions call into all of a large li
 
 
 class ReachableState:
-    """The values that some functions name, as they are before those run."""
+    """The values that some functions name, as they are before the functions run."""
 
-    def __init__(self, functions: Sequence[Any]) -> None:
+    def __init__(self, functions: Sequence[object]) -> None:
         self._functions = functions
-        self._before, self.memos = _read(functions)  # the functions with `functools.lru_cache`
+        self._before, self.memos = _read(functions)  # `memos` are the functions with `functools.lru_cache`
         self.digest = digest([item for item in self._before.items() if item[0][0]])
 
     @functools.cached_property
     def change(self) -> str:
-        """The name of a value that has changed by the time when this is first asked, if any has."""
+        """The name of a value that has changed by the time this property is first read, or ""."""
         after, _ = _read(self._functions)
         return next((key[1] for key, text in self._before.items() if after.get(key, text) != text), "")
 
 
-def _read(functions: Sequence[Any]) -> tuple[dict[tuple[str, str], str], list[Any]]:
+def _read(functions: Sequence[object]) -> tuple[dict[tuple[str, str], str], list[CachedFunction[object]]]:
     reader = Reader()
     reader.private_attributes = {}
     nodes, done, count = dict.fromkeys(reader.node(each, True) for each in functions), 0, 0
@@ -62,7 +61,7 @@ def _read(functions: Sequence[Any]) -> tuple[dict[tuple[str, str], str], list[An
 
 
 def _is_state(node: Node, name: str) -> bool:
-    """A type that a code generator closes over is one of its arguments, and may keep a memo."""
+    """False for a type that a code generator closes over. Such a type is really an argument, and may cache things."""
     if type(function := node.function) is not FunctionType or not name.startswith("closure variable "):
         return True
     cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name.split()[2].partition(".")[0])]

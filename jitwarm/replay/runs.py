@@ -2,7 +2,7 @@
 
 The extension may ask Numba for something that takes a compile, such as the type of a call or a routine's code. A run
 notes each such question, and Numba's reply. A replay gets the noted replies, so it compiles nothing and installs
-nothing. What a reply rests on is noted by the compile like any other callee or dependency.
+nothing. Whatever a reply depends on is in the compile's notes, like any other callee or dependency.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import callconv, errors, funcdesc, pythonapi, types
@@ -39,7 +39,14 @@ from jitwarm.linking import bindings, environments
 from jitwarm.numba_api import hooks
 from jitwarm.replay.transcript import Transcript
 
-memos_of_replies: weakref.WeakSet[Any] = weakref.WeakSet()
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef
+    from numba.core.ir import Loc
+
+    from jitwarm.core.protocols import CompileResult, KeywordTypes
+    from jitwarm.fingerprint.values import CachedFunction
+
+memos_of_replies: weakref.WeakSet[CachedFunction[object]] = weakref.WeakSet()
 """The functions with `functools.lru_cache` from within which Numba has been asked a question."""
 
 
@@ -52,27 +59,27 @@ class _NoLowering(JitwarmError, NotImplementedError):
 
 
 class Run:
-    def __init__(self, replies: Sequence[Any] | None = None) -> None:
+    def __init__(self, replies: Sequence[tuple[str, object]] | None = None) -> None:
         """With `replies` it is a replay."""
         hooks.prepare_for_notes()
         self.notes = Notes()
         self.notes.extension_run = self
         self.is_replay, self.replies = replies is not None, list(replies or ())
-        self.questions: list[Any] = []
-        self.pickled: list[Any] = []
-        self.skipped: list[Callable[[], Any]] = []  # of a replay: how Numba would have got each reply
-        self.skipped_callees: list[Callable[[], Any]] = []  # those of them that make a jitted function ready
+        self.questions: list[tuple[object, ...]] = []
+        self.pickled: list[object] = []
+        self.skipped: list[Callable[[], object]] = []  # of a replay: the calls into Numba that noted replies replaced
+        self.skipped_callees: list[Callable[[], object]] = []  # the skipped calls that compile or load a callee
         self.routines: dict[str, str] = {}  # by symbol, a name that is the same in every process
         self.transcript: Transcript | None = None
         self.result: Any = None
         self.error = ""
         # These are for a run in a compile.
-        self.sources: Sequence[Any] = ()  # the functions that a proof would have to cover in its place
-        self.state: Any = None  # what its code could reach beforehand
-        self.unreliable = ""  # why a replay would say nothing about it
+        self.sources: Sequence[object] = ()  # the functions that a `Proof` must cover if there is no replay
+        self.state: Any = None  # the `ReachableState` of the extension code before the run
+        self.unreliable = ""  # why a replay could not check this run
 
-    def call(self, function: Callable[[], Any]) -> Any:
-        """In a compile this raises what `function` does."""
+    def call(self, function: Callable[[], object]) -> Any:
+        """Call `function`. In a compile its errors propagate; in a replay they are only noted."""
         if self.transcript is not None:
             self.transcript.begin()
         try:
@@ -88,7 +95,9 @@ class Run:
                 raise
             faults.expected(error)
 
-    def ask(self, question: Any, numba: Callable[[], Any], as_reply: Callable[[Any], Any] = lambda found: found) -> Any:
+    def ask(
+        self, question: Any, numba: Callable[[], Any], as_reply: Callable[[Any], object] = lambda found: found
+    ) -> Any:
         self.questions.append(question)
         if not self.is_replay and self.state.memos:
             self._mark_running_memos()
@@ -112,26 +121,28 @@ class Run:
         return found
 
     def _mark_running_memos(self) -> None:
-        """Such a memo would keep a replay's reply, and hand that to a later compile."""
+        """Mark the `lru_cache` functions on the stack. They would cache a replay's reply, and hand it to a compile."""
         running = {frame.f_code for frame, _ in traceback.walk_stack(None)}
         for memo in self.state.memos:
             if getattr(memo.__wrapped__, "__code__", None) in running:
                 memos_of_replies.add(memo)
 
-    def emit(self, question: Any, builder: Any, values: Sequence[Any], numba: Callable[[], Any]) -> Any:
-        """Like `ask`, where Numba emits code. In a function that the extension defines, that cannot be replayed."""
+    def emit(
+        self, question: Any, builder: ir.IRBuilder, values: Sequence[object], numba: Callable[[], object]
+    ) -> object:
+        """Like `ask`, where Numba emits code. Code in a function that the extension defines cannot be replayed."""
         if (transcript := self.transcript) is None or builder.function is not transcript.function:
             self.unreliable = "it has Numba emit code in a function of its own"
             return self.ask(question, numba, lambda found: None)
 
-        def result() -> Any:
+        def result() -> object:
             found = self.ask(question, numba, transcript.form_of)
             return transcript.stand_in(found) if self.is_replay else found
 
         return transcript.add_call(list(values), result)
 
     def catch_up(self) -> None:
-        """A compile is about to use what this replay returned, and counts on the work that Numba was spared."""
+        """Do the work that this replay skipped, as a compile is about to use the replay's result."""
         if self.skipped:
             self.notes = Notes()
         with taking_notes(self.notes):
@@ -156,8 +167,8 @@ class Run:
         for number, (owner, name) in enumerate(list(node.cached_properties) if self.pickled else ()):
             reader.fact(node, f"cached property {number}", instances.attributes(owner).get(name), True)
 
-    def _meaning(self, node: Node, questions: list[Any], symbol: str) -> str | None:
-        """A callee's symbol counts as its key, and an address as the object that is there."""
+    def _meaning(self, node: Node, questions: list[tuple[object, ...]], symbol: str) -> str | None:
+        """The stable text for a symbol. A callee's symbol is tracked by the callee, and an address by its object."""
         if reference := bindings.bound.by_name.get(symbol):
             node.opaque.append(subject := reference.subject)
             return subject if type(subject) is str else node.refer(subject, False, reference.kind)
@@ -169,19 +180,19 @@ class Run:
         return "environment" if symbol.startswith(environments.PREFIX) else self.routines.get(symbol)
 
 
-def _as_data(value: Any) -> Any:
+def _as_data(value: Any) -> object:
     if isinstance(value, Signature):
         parameters = value.pysig.parameters.values() if value.pysig else ()
         return value.return_type, value.args, value.recvr, [(p.name, p.kind.value, p.default) for p in parameters]
     return tuple(map(_as_data, value)) if type(value) in (tuple, list) else value
 
 
-def bare(signature: Any) -> Any:
+def bare(signature: object) -> object:
     return signature.replace(pysig=None) if isinstance(signature, Signature) else signature
 
 
-def _as_reply(signature: Any) -> Any:
-    """Its parameters stay only if they can be compared and pickled."""
+def _as_reply(signature: object) -> object:
+    """A signature keeps its Python parameters only if their defaults can be compared and pickled."""
     if not isinstance(signature, Signature) or signature.pysig is None:
         return signature
     parameters = [each.replace(annotation=each.empty) for each in signature.pysig.parameters.values()]
@@ -190,7 +201,7 @@ def _as_reply(signature: Any) -> Any:
 
 
 def current() -> Run | None:
-    """The run whose extension code this thread is in, other than for a question to Numba."""
+    """The run whose extension code this thread is in. None while Numba answers a question from that code."""
     return thread.notes.extension_run if thread.notes else None
 
 
@@ -198,8 +209,8 @@ def current() -> Run | None:
 
 
 def hook(patches: Patches) -> None:
-    def in_a_run(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-        def choose(original: Original, *args: Any, **kwargs: Any) -> Any:
+    def in_a_run(owner: object, name: str, wrapper: Callable[..., object]) -> None:
+        def choose(original: Original, *args: object, **kwargs: object) -> object:
             return wrapper(run, original, *args, **kwargs) if (run := current()) else original(*args, **kwargs)
 
         patches.wrap(owner, name, choose)
@@ -218,7 +229,7 @@ def hook(patches: Patches) -> None:
     in_a_run(CPUCodeLibrary, "add_linking_library", _library)
     plain_insert = ir.IRBuilder._insert
 
-    def insert(builder: Any, instruction: Any) -> None:
+    def insert(builder: ir.IRBuilder, instruction: ir.Instruction) -> None:
         plain_insert(builder, instruction)
         if (run := current()) and run.transcript and builder.function is run.transcript.function:
             run.transcript.add(instruction)
@@ -226,44 +237,62 @@ def hook(patches: Patches) -> None:
     patches.set(ir.IRBuilder, "_insert", insert)
 
 
-def _call_type(run: Run, original: Original, function: Any, context: Any, args: Any, kws: Any) -> Any:
+def _call_type(
+    run: Run,
+    original: Original,
+    function: types.Callable,
+    context: TypingContext,
+    args: Sequence[object],
+    kws: KeywordTypes,
+) -> Signature | None:
     return run.ask(
         ("type", function, tuple(args), dict(kws)), lambda: original(function, context, args, kws), _as_reply
     )
 
 
-def _function_type(run: Run, original: Original, context: Any, func: Any, args: Any, kws: Any) -> Any:
+def _function_type(
+    run: Run, original: Original, context: TypingContext, func: object, args: Sequence[object], kws: KeywordTypes
+) -> Signature | None:
     return run.ask(("type", func, tuple(args), dict(kws)), lambda: original(context, func, args, kws), _as_reply)
 
 
 class _Lowering:
     """What `get_function` returns. In a replay it has no `code`."""
 
-    def __init__(self, code: Any, run: Run, find: Callable[[], Any]) -> None:
+    def __init__(self, code: Any, run: Run, find: Callable[[], object]) -> None:
         self._code, self._run, self._find, self._number = code, run, find, len(run.questions)
 
-    def __call__(self, builder: Any, args: Sequence[Any], loc: Any = None) -> Any:
-        def lower() -> Any:
-            if self._code is None:  # the replay of an intrinsic's typing has handed it to the code generator
+    def __call__(self, builder: ir.IRBuilder, args: Sequence[object], loc: Loc | None = None) -> object:
+        def lower() -> object:
+            if self._code is None:  # a replay of an intrinsic's typing handed this object to the code generator
                 self._run.catch_up()
                 self._code = self._find()
             return self._code(builder, args, loc)
 
         return run.emit(("call", self._number), builder, args, lower) if (run := current()) else lower()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return () if name == "libs" and self._code is None else getattr(self._code, name)
 
 
-def _lowering(run: Run, original: Original, context: Any, fn: Any, sig: Any, **kwargs: Any) -> Any:
+def _lowering(
+    run: Run, original: Original, context: BaseContext, fn: object, sig: Signature, **kwargs: object
+) -> _Lowering:
     find = functools.partial(original, context, fn, sig, **kwargs)
     return _Lowering(run.ask(("lowering", fn, bare(sig)), find, lambda found: None), run, find)
 
 
 def _routine(
-    run: Run, original: Original, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kw: Any
-) -> Any:
-    def name_of(result: Any) -> str:
+    run: Run,
+    original: Original,
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    impl: FunctionType,
+    sig: Signature,
+    *args: object,
+    **kw: object,
+) -> object:
+    def name_of(result: CompileResult) -> str:
         return run.routines.setdefault(result.fndesc.mangled_name, f"routine{len(run.routines)}")
 
     question = "routine", impl, bare(sig), args, kw
@@ -274,18 +303,20 @@ def _routine(
     return SimpleNamespace(fndesc=descriptor, signature=sig, library=rtsys.library)
 
 
-def _environment_check(run: Run, original: Original, api: Any, pointer: Any, *args: Any, **kwargs: Any) -> None:
-    """Its message has the name of the function."""
+def _environment_check(
+    run: Run, original: Original, api: pythonapi.PythonAPI, pointer: ir.Value, *args: object, **kwargs: object
+) -> None:
+    """Count the check as Numba's own code, since its error message holds the name of the function."""
     run.emit(("check",), api.builder, [pointer], lambda: original(api, pointer, *args, **kwargs))
 
 
-def _try_state(run: Run, original: Original, convention: Any, builder: Any) -> Any:
-    """A function has one such variable, which is made for the first code that may raise."""
+def _try_state(run: Run, original: Original, convention: callconv.CPUCallConv, builder: ir.IRBuilder) -> ir.Value:
+    """A function has one variable for its `try` state, which Numba makes for the first code that may raise."""
     return run.emit(("try state",), builder, [], lambda: original(convention, builder))
 
 
-def _pickle(run: Run, original: Original, api: Any, value: Any) -> Any:
-    """Equal values need not have equal pickles."""
+def _pickle(run: Run, original: Original, api: pythonapi.PythonAPI, value: object) -> ir.Value:
+    """Track the value and not its pickle, since equal values need not have equal pickles."""
     run.pickled.append(value)
     made = original(api, value)
     if run.transcript is not None:
@@ -293,20 +324,20 @@ def _pickle(run: Run, original: Original, api: Any, value: Any) -> Any:
     return made
 
 
-def _constant(run: Run, original: Original, manager: Any, value: Any) -> Any:
-    number = run.ask(("constant", value), lambda: original(manager, value))
-    manager.env.consts.extend([None] * (number + 1 - len(manager.env.consts)))  # in a replay, so that it can be read
+def _constant(run: Run, original: Original, manager: pythonapi.EnvironmentManager, value: object) -> int:
+    number: int = run.ask(("constant", value), lambda: original(manager, value))
+    manager.env.consts.extend([None] * (number + 1 - len(manager.env.consts)))  # in a replay, so that the index exists
     return number
 
 
-def _module(run: Run, original: Original, library: Any, module: Any) -> Any:
+def _module(run: Run, original: Original, library: CPUCodeLibrary, module: ModuleRef) -> object:
     if run.transcript is not None and library is cpu_target.target_context.active_code_library:
         run.questions.append(("module", digest(str(module))))
     return original(library, module)
 
 
-def _library(run: Run, original: Original, library: Any, other: Any) -> Any:
-    """One that the extension has built. Those of callees and routines show by their symbols."""
+def _library(run: Run, original: Original, library: CPUCodeLibrary, other: CPUCodeLibrary) -> None:
+    """Note a library that the extension has built. Those of callees and routines are tracked by their symbols."""
     original(library, other)
     if not hasattr(other, "jitwarm_provenance") and not hasattr(other, "jitwarm_notes") and other is not rtsys.library:
         run.questions.append(("library", digest(other.get_llvm_str())))

@@ -1,6 +1,6 @@
 """The IR that one call of extension code emits, as text that is the same wherever that call is made.
 
-Values and blocks are numbered in the order of first use, and a global counts by its contents. So a call in a real
+Values and blocks are numbered in the order of first use, and a global is known by its contents. So a call in a real
 function and its replay in a scratch function give equal texts.
 """
 
@@ -17,7 +17,7 @@ _NAME = re.compile(r', !dbg !\d+|[%@]?"[^"]*"|!\d+')  # and strings, so that not
 
 
 class Form(NamedTuple):
-    """What a replay needs to stand in for a value: a constant, the type of any other, or the number of a known one."""
+    """What a replay needs to stand in for a value: a constant itself, a new value's type, or a known value's number."""
 
     detail: Any
 
@@ -26,7 +26,7 @@ class _Call(NamedTuple):
     """Numba has emitted code of its own here, for the extension."""
 
     start: Any  # the block
-    values: tuple[Any, ...]  # those that went in, and the result
+    values: tuple[object, ...]  # the arguments, and then the result
     end: Any
 
 
@@ -35,48 +35,50 @@ class Transcript:
         """A constant may be asked for with no `builder`."""
         self.builder, self.function = builder, builder and builder.function
         self._attributes = set(self.function.attributes) if builder else set()
-        self._steps: list[Any] = []  # instructions and calls, and the block where each stretch of them begins
-        self._known: list[Any] = []
-        self._opaque: list[Any] = []  # the values that came from Numba, which count only by their number
+        self._steps: list[
+            ir.Instruction | ir.Block | _Call
+        ] = []  # instructions and calls, and the block where each stretch of them begins
+        self._known: list[object] = []
+        self._opaque: list[ir.Value] = []  # the values that came from Numba, which are known only by their number
 
     def begin(self) -> None:
         self._steps += [self.builder.block] if self.builder else []
 
-    def add(self, instruction: Any) -> None:
+    def add(self, instruction: ir.Instruction) -> None:
         self._steps.append(instruction)
 
-    def add_call(self, values: Sequence[Any], emit: Callable[[], Any]) -> Any:
+    def add_call(self, values: Sequence[object], emit: Callable[[], object]) -> object:
         start = self.builder.block
         self._known += values
         result = emit()
         self._steps.append(_Call(start, (*values, result), self.builder.block))
         return result
 
-    def hide(self, value: Any) -> None:
+    def hide(self, value: ir.Value) -> None:
         self._opaque.append(value)
 
-    def form_of(self, value: Any) -> Form:
+    def form_of(self, value: object) -> Form:
         if not isinstance(value, ir.Value) or (isinstance(value, ir.Constant) and "@" not in value.get_reference()):
             return Form((value,))
         if (number := next((n for n, each in enumerate(self._known) if each is value), None)) is not None:
             return Form(number)
         return Form(self._take(value).type)
 
-    def stand_in(self, form: Form) -> Any:
+    def stand_in(self, form: Form) -> object:
         if isinstance(form.detail, ir.Type):
             return self._take(ir.NamedValue(self.builder.block, form.detail, "given"))
         return self._known[form.detail] if isinstance(form.detail, int) else form.detail[0]
 
-    def _take(self, value: Any) -> Any:
+    def _take(self, value: ir.Value) -> ir.Value:
         self._known.append(value)
         self.hide(value)
         return value
 
-    def text(self, results: Iterable[Any], meaning: Callable[[str], str | None]) -> str:
+    def text(self, results: Iterable[object], meaning: Callable[[str], str | None]) -> str:
         """`meaning` gives the text for a global whose name belongs to this process, and None for any other."""
         speller = _Speller(self.function, self._opaque, meaning)
         calls = [step for step in self._steps if isinstance(step, _Call)]
-        for call in calls:  # in a replay each ends in the block where it starts
+        for call in calls:  # in a replay each call ends in the block where it starts
             start = call.start.get_reference()
             speller.aliases[call.end.get_reference()] = speller.aliases.get(start, start)
         last = _Call(self.builder and self.builder.block, tuple(results), None)
@@ -85,7 +87,7 @@ class Transcript:
         return "\n".join([*lines, *attributes, *speller.definitions()])
 
 
-def _step_text(step: Any) -> str:
+def _step_text(step: ir.Instruction | ir.Block | _Call) -> str:
     if isinstance(step, _Call):
         return " ".join(map(_operand, (step.start, *step.values)))
     if isinstance(step, ir.Block):
@@ -93,19 +95,21 @@ def _step_text(step: Any) -> str:
     return f"{step.parent.get_reference()}: {step.get_reference()} = {_description(step)}"
 
 
-def _operand(value: Any) -> str:
+def _operand(value: object) -> str:
     return f"{value.type} {value.get_reference()}" if isinstance(value, ir.Value) else type(value).__name__
 
 
-def _description(value: Any) -> str:
-    """Not `str`, which would keep its text: Numba has yet to add the flags for `fastmath`."""
+def _description(value: ir.NamedValue) -> str:
+    """Avoids `str`, which would cache the text before Numba has added the flags for `fastmath`."""
     pieces: list[str] = []
     value.descr(pieces)
     return "".join(pieces)
 
 
 class _Speller:
-    def __init__(self, function: Any, opaque: list[Any], meaning: Callable[[str], str | None]) -> None:
+    def __init__(
+        self, function: ir.Function | None, opaque: list[ir.Value], meaning: Callable[[str], str | None]
+    ) -> None:
         self.aliases: dict[str, str] = {}
         self._function, self._meaning = function, meaning
         self._locals: dict[str, str] = {}
@@ -146,7 +150,7 @@ class _Speller:
             value = by_reference[name]
             yield "itself" if value is self._function else self._meaning(value.name) or self._definition(value)
 
-    def _definition(self, value: Any) -> str:
+    def _definition(self, value: ir.NamedValue) -> str:
         if isinstance(value, ir.Function):
             if value.is_declaration:
                 return f"{value.name} {self.line(str(value.type))}"
@@ -160,5 +164,5 @@ class _Speller:
         return f"{name if value.initializer is not None else value.name} {self.line(_description(value))}"
 
 
-def _fixed_parts(function: Any) -> tuple[Any, ...]:
+def _fixed_parts(function: ir.Function | None) -> tuple[ir.Value, ...]:
     return (function.blocks[0], *function.args) if function else ()
