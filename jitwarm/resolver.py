@@ -28,9 +28,9 @@ _HEADLINES: dict[Predicted, str] = {
 class Prediction:
     """What a call would do: `outcome` is "ready", "load", "compile", "error" or "interpreted".
 
-    `signature` is that of the call, as a manifest spells it, and `types` is the same as Numba's types. `nearest` is the
-    ready signature that comes closest, or the one to which the arguments would be converted. `assumed` has the
-    names whose state the code's key takes on the author's word.
+    `signature` is the call's signature as a manifest spells it, and `types` holds its Numba types. `nearest` is the
+    closest ready signature, or the signature to which the arguments would be converted. `assumed` lists the names
+    whose state the key does not check, on the author's word.
     """
 
     outcome: Predicted
@@ -58,7 +58,7 @@ class Prediction:
         return f"<div><code>{html.escape(self._headline())}</code><ul>{items}</ul></div>"
 
 
-def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
+def will_compile(f: Any, /, *args: object, **kwargs: object) -> bool:
     """Whether `f(*args, **kwargs)` would run the compiler on `f` now. Neither compiles, loads nor calls it."""
     try:
         if (quick_tests[id(f)](*args, **kwargs) if kwargs else quick_tests[id(f)](*args)) and f.overloads:
@@ -68,7 +68,7 @@ def will_compile(f: Any, /, *args: Any, **kwargs: Any) -> bool:
     return _outcome(_verdict(f, args, kwargs)[0]).name == "compile"
 
 
-def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
+def explain(f: object, /, *args: object, **kwargs: object) -> Prediction:
     """What `f(*args, **kwargs)` would do now, and why. Neither compiles, loads nor calls it."""
     from jitwarm.signature.spell import describe
 
@@ -87,7 +87,7 @@ def explain(f: object, /, *args: Any, **kwargs: Any) -> Prediction:
     return Prediction(outcome, request.label, request.signature, shown, tuple(reasons), request.args, assumed)
 
 
-def _verdict(f: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Verdict, Any]:
+def _verdict(f: object, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Verdict, object]:
     backend, function, args, kwargs = registry.unwrap(f, args, kwargs)
     if backend is None:
         import numba
@@ -113,7 +113,7 @@ class _Outcome(NamedTuple):
 
 
 def _outcome(verdict: Verdict) -> _Outcome:
-    """Where nothing in memory serves, ask the store and Numba's cache."""
+    """If no signature in memory fits the call, ask the store and Numba's cache."""
     request, reasons = verdict.request, [verdict.reason] if verdict.reason else []
     if verdict.outcome != "compile" or request is None:
         return _Outcome(verdict.outcome, request, reasons)

@@ -19,18 +19,18 @@ PYTHON_NUMBERS: dict[type, str] = {int: "int64", float: "float64", complex: "com
 class ArrayType(NamedTuple):
     """What Numba tells apart in arrays of one shape."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     layout: Layout
     writable: bool
 
 
-def type_of(array: NDArray[Any]) -> ArrayType:
+def type_of(array: NDArray[np.generic]) -> ArrayType:
     flags = array.flags
     layout: Layout = "C order" if flags.c_contiguous else "Fortran order" if flags.f_contiguous else "strided"
     return ArrayType(array.dtype, layout, flags.writeable)
 
 
-def copied(array: NDArray[Any], wanted: ArrayType | None = None) -> NDArray[Any]:
+def copied(array: NDArray[np.generic], wanted: ArrayType | None = None) -> NDArray[np.generic]:
     """Unlike `array.copy()`, this keeps the array's type, unless another is `wanted`."""
     dtype, layout, writable = wanted or type_of(array)
     result = copy.deepcopy(array) if array.dtype.hasobject else array
@@ -44,7 +44,7 @@ def copied(array: NDArray[Any], wanted: ArrayType | None = None) -> NDArray[Any]
     return result
 
 
-def array_piece(name: str, array: NDArray[Any]) -> Piece:
+def array_piece(name: str, array: NDArray[np.generic]) -> Piece:
     own, changes = type_of(array), {}
     for form_name, form in FORMS.items():
         if (wanted := _type_in(form, array)) != own:
@@ -63,7 +63,7 @@ def number_piece(name: str, number: Any) -> Piece:
 
 @functools.cache
 def _dtypes_for_number(own: str) -> dict[str, list[str]]:
-    """Each with the forms that lead to it."""
+    """The dtypes that a number of dtype `own` can take, each with the names of the forms that give it."""
     found: dict[str, list[str]] = {}
     for name, form in FORMS.items():
         if form.applies_to_numbers and own in form.dtypes:
@@ -71,8 +71,8 @@ def _dtypes_for_number(own: str) -> dict[str, list[str]]:
     return found
 
 
-def _number_as(dtype: str, number: Any) -> Any:
-    """None if it does not fit. It is one of Python's numbers where that has the dtype, since callers write those."""
+def _number_as(dtype: str, number: Any) -> object:
+    """None if `number` does not fit. For int64, float64 and complex128, a Python number, as callers pass those."""
     lowest, highest = _range_of(dtype)
     if isinstance(number, int) and number.bit_length() > 64:
         return None
@@ -93,12 +93,12 @@ def _range_of(dtype: str) -> tuple[float, float]:
     return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
 
 
-def _type_in(form: Form, array: NDArray[Any]) -> ArrayType:
+def _type_in(form: Form, array: NDArray[np.generic]) -> ArrayType:
     dtype, layout, writable = type_of(array)
     if (other := form.dtypes.get(dtype.name)) and _fits(np.asarray(array), other):
         dtype = np.dtype(other)
     if form.layout and array.size > 1:
-        is_a_line = array.size in array.shape  # which is in both orders at once
+        is_a_line = array.size in array.shape  # a single row or column is both C- and Fortran-contiguous
         layout = "C order" if form.layout == "Fortran order" and is_a_line else form.layout
     return ArrayType(dtype, layout, writable if form.writable is None else form.writable)
 
@@ -114,7 +114,7 @@ def _difference(own: ArrayType, wanted: ArrayType, dimensions: int) -> str:
     return " ".join(words)
 
 
-def _fits(values: NDArray[Any], dtype: str) -> bool:
+def _fits(values: NDArray[np.number], dtype: str) -> bool:
     """Numbers that wrapped around could send compiled code out of bounds, and no real call would have them."""
     finite = values[np.isfinite(values)]
     finite = np.abs(finite) if finite.dtype.kind == "c" else finite
@@ -122,10 +122,10 @@ def _fits(values: NDArray[Any], dtype: str) -> bool:
     return bool(lowest <= finite.min(initial=0).item() and finite.max(initial=0).item() <= highest)
 
 
-def _whole_array(values: NDArray[Any]) -> NDArray[Any]:
+def _whole_array(values: NDArray[np.floating]) -> NDArray[np.floating]:
     """Round, but only zero becomes zero: a step or a tolerance of zero could make a loop endless."""
     values = np.where(np.isfinite(values), values, 0)
     largest = np.abs(values).max(initial=0)
     if largest < 1.5 and (values != np.rint(values)).any():
-        values = values / largest * 10  # or they would all be 1, and functions take short cuts for constant data
+        values = values / largest * 10  # or all would round to 1, and functions take short cuts for constant data
     return np.asarray(np.copysign(np.maximum(np.rint(np.abs(values)), values != 0), values))

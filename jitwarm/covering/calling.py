@@ -26,10 +26,10 @@ class Cover:
     """`cover(function, *args, **kwargs)` calls `function` with copies of the arguments, and then with each ordinary
     variation of them: read-only, in another layout, in another precision, and with integers for floats or the reverse.
 
-    It returns a `CoverReport`. An error in a variation is noted there, and one in the first call is raised.
+    It returns a `CoverReport`. An error in a variation goes into the report; an error in the first call is raised.
     """
 
-    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> CoverReport:
+    def __call__(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> CoverReport:
         if not callable(function):
             raise TypeError(f"cover takes a function and then its arguments, and was given a {type(function).__name__}")
         title = getattr(function, "__name__", type(function).__name__)
@@ -59,7 +59,7 @@ class Cover:
 
         return decorator
 
-    def variations(self, value: Any) -> Iterator[tuple[str, Any]]:
+    def variations(self, value: object) -> Iterator[tuple[str, Any]]:
         """The name of each form that `value` can take as a whole, with a copy in that form."""
         for form, change in as_one_piece(splitting.split("the value", value)).changes.items():
             yield form, change.make()
@@ -69,7 +69,7 @@ cover = Cover()
 
 
 def _try_all(
-    function: Callable[..., Any],
+    function: Callable[..., object],
     call: Group,
     planned: list[Variation],
     report: CoverReport,
@@ -77,7 +77,7 @@ def _try_all(
 ) -> None:
     effects = {variation.effect for variation in planned}
     rejected: set[tuple[Piece, str]] = set()
-    for variation in planned:  # which grows
+    for variation in planned:  # the loop appends to this list
         show(variation.name, len(report), len(planned) + 1)
         report.append(result := _try(function, call, variation))
         if result.error is None:
@@ -89,9 +89,9 @@ def _try_all(
             planned.append(rest)
 
 
-def _try(function: Callable[..., Any], call: Group, variation: Variation) -> Call:
+def _try(function: Callable[..., object], call: Group, variation: Variation) -> Call:
     args, kwargs = call.build(variation.chosen)
-    # Nobody wrote this call, so its warnings help nobody. Where they are errors, they would also stop its compiles.
+    # The user did not write this call, so its warnings are noise. Under `-W error` they would also stop its compiles.
     with watch() as watched, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -100,14 +100,14 @@ def _try(function: Callable[..., Any], call: Group, variation: Variation) -> Cal
             raise
         except (Exception, SystemExit) as error:
             *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
-            if innermost.f_code is not _run.__code__:  # where `faults` would take a jitted `raise` for an interrupt
+            if innermost.f_code is not _run.__code__:  # in `_run`, a jitted `raise` looks like an interrupt
                 faults.expected(error)
             traceback.clear_frames(error.__traceback__)  # or the report would keep every copy of the arguments
             return Call(variation.name, watched.events, error)
     return Call(variation.name, watched.events)
 
 
-def _run(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
+def _run(function: Callable[..., object], args: list[object], kwargs: dict[str, object]) -> None:
     """The body of a coroutine or a generator runs only after the call has returned. A generator may have no end."""
     result = function(*args, **kwargs)
     if inspect.iscoroutine(result):

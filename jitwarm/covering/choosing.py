@@ -29,7 +29,7 @@ def variations(call: Group) -> Iterator[Variation]:
 
 
 def _choices(call: Group) -> Iterator[tuple[str, Chosen]]:
-    """Each piece alone comes first, so that `without` can leave out those that raised."""
+    """Each piece alone comes first, so that `without` can leave out the changes that raised."""
     pieces = pieces_of(call)
     for piece in pieces:
         for change in piece.changes.values():
@@ -41,7 +41,7 @@ def _choices(call: Group) -> Iterator[tuple[str, Chosen]]:
     together = [(name, form, in_form(members, form)) for name, members in sets for form in forms]
     for name, _, chosen in together:
         yield name, chosen
-    # Coordinates share a source, and so a dtype, while the values beside them have another. Layouts are not so shared.
+    # All pieces but one: coordinates often share a dtype that the values beside them lack. Layouts are not so shared.
     for name, form, chosen in together:
         if not (form in FORMS and FORMS[form].layout):
             for other in chosen:
@@ -49,7 +49,7 @@ def _choices(call: Group) -> Iterator[tuple[str, Chosen]]:
 
 
 def without(variation: Variation, rejected: Iterable[tuple[Piece, str]]) -> Variation:
-    """The rest of a variation, less changes that raise by themselves, as a read-only output does."""
+    """`variation` without the changes that raised when tried alone, such as making an output read-only."""
     left_out = variation.effect.intersection(rejected)
     rest = {piece: change for piece, change in variation.chosen.items() if (piece, change.name) not in left_out}
     return _named(rest, ", ".join(piece.name for piece in rest))

@@ -1,7 +1,7 @@
 """The forms that `cover` gives to arguments: each kind of variation, once in each direction.
 
-A form says where an argument ends up, such as float32. So arguments that take one form together agree with each other,
-as those of a real call do, even if the sample's did not.
+A form names the result, such as float32, and not the change. So arguments that take the same form agree with each
+other, as in a real call, even if the sample's arguments did not.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ Layout = Literal["C order", "Fortran order", "strided"]
 
 
 class Form(NamedTuple):
-    """What is left out stays as the sample has it."""
+    """A dtype, layout or flag that the form does not set stays as in the sample."""
 
     dtypes: Mapping[str, str] = {}
     layout: Layout | None = None
@@ -33,7 +33,7 @@ FORMS = {
     "C order": Form(layout="C order"),
     "Fortran order": Form(layout="Fortran order"),
     "strided": Form(layout="strided"),
-    # What `frame.to_numpy()` and the columns of a memory-mapped table are.
+    # Typical of `frame.to_numpy()` and of the columns of a memory-mapped table.
     "read-only C order": Form(layout="C order", writable=False),
     "read-only Fortran order": Form(layout="Fortran order", writable=False),
     "read-only strided": Form(layout="strided", writable=False),
@@ -45,7 +45,7 @@ FORMS = {
     "64-bit": _converting("precision", "float32", "complex64", "int32", "uint32"),
     "integers": _converting("integers", "float32", "float64"),
     "floats": _converting("integers", *kinds.INTEGERS),
-    # Two kinds at once, which is ordinary for a column from a file or a database, and is not for a single number.
+    # Both the kind and the width change. That is common for a column from a file, but not for a single number.
     "32-bit integers": Form(dict.fromkeys(("float32", "float64"), "int32"), applies_to_numbers=False),
     "32-bit floats": Form(dict.fromkeys(kinds.INTEGERS, "float32"), applies_to_numbers=False),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from jitwarm.covering import arrays
 from jitwarm.covering.parts import Change, Group, Part, Piece, Split
 
+if TYPE_CHECKING:
+    from types import ModuleType
 
-def split_series(pandas: Any, name: str, series: Any, split: Split) -> Part:
-    def join(values: list[Any]) -> Any:
+
+def split_series(pandas: ModuleType, name: str, series: Any, split: Split) -> Part:
+    def join(values: list[Any]) -> object:
         result = _series(pandas, values[0])
         result.index = series.index.copy(deep=True)
         return series._constructor(result, copy=False).__finalize__(series)  # as pandas' guide to subclasses has it
@@ -22,8 +25,8 @@ def split_series(pandas: Any, name: str, series: Any, split: Split) -> Part:
     return Group(name, [_split_column(name, series, split)], join)
 
 
-def split_frame(pandas: Any, name: str, frame: Any, split: Split) -> Part:
-    """`frame.to_numpy()` is a view if the columns share one block, and a copy if not. So that is varied too."""
+def split_frame(pandas: ModuleType, name: str, frame: Any, split: Split) -> Part:
+    """`frame.to_numpy()` is a view if the columns share one block, and a copy if not. So the blocks are varied too."""
     columns = [frame.iloc[:, number] for number in range(frame.shape[1])]
     parts = [_split_column(f"{name}[{column.name!r}]", column, split) for column in columns]
     blocks = [_owner(column.to_numpy()) for column in columns if isinstance(column.dtype, np.dtype)]
@@ -31,7 +34,7 @@ def split_frame(pandas: Any, name: str, frame: Any, split: Split) -> Part:
     other = "separate columns" if share_blocks else "one block"
     changes = {other: Change(other, lambda: not share_blocks)} if len(blocks) > 1 else {}
 
-    def join(values: list[Any]) -> Any:
+    def join(values: list[Any]) -> object:
         result = _frame(pandas, values[:-1], len(frame), in_blocks=values[-1])
         result.index, result.columns = frame.index.copy(deep=True), frame.columns.copy(deep=True)
         return frame._constructor(result, copy=False).__finalize__(frame)
@@ -39,7 +42,7 @@ def split_frame(pandas: Any, name: str, frame: Any, split: Split) -> Part:
     return Group(name, [*parts, Piece(name, lambda: share_blocks, changes)], join)
 
 
-def split_xarray(xarray: Any, name: str, whole: Any, split: Split) -> Part:
+def split_xarray(xarray: ModuleType, name: str, whole: Any, split: Split) -> Part:
     is_dataset = isinstance(whole, xarray.Dataset)
     variables = {f"{name}[{key!r}]": whole[key] for key in whole.data_vars} if is_dataset else {f"{name}.data": whole}
     coordinates = {
@@ -51,7 +54,7 @@ def split_xarray(xarray: Any, name: str, whole: Any, split: Split) -> Part:
     named = variables | {f"{name}.coords[{key!r}]": coordinate for key, coordinate in coordinates.items()}
     parts = [split(label, _as_stored(each.data)) for label, each in named.items()]
 
-    def join(values: list[Any]) -> Any:
+    def join(values: list[Any]) -> object:
         result = whole.copy(
             deep=True, data=dict(zip(whole.data_vars, values, strict=False)) if is_dataset else values[0]
         )
@@ -68,13 +71,13 @@ def _split_column(name: str, series: Any, split: Split) -> Part:
     return Piece(name, functools.partial(copy.deepcopy, series.array))
 
 
-def _owner(array: NDArray[Any]) -> NDArray[Any]:
+def _owner(array: NDArray[np.generic]) -> NDArray[np.generic]:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
 
 
-def _as_stored(values: Any) -> Any:
+def _as_stored(values: object) -> object:
     """pandas hands out read-only views of columns that it can itself write to."""
     if not isinstance(values, np.ndarray) or values.flags.writeable or not _owner(values).flags.writeable:
         return values
@@ -83,11 +86,11 @@ def _as_stored(values: Any) -> Any:
     return view
 
 
-def _series(pandas: Any, values: Any) -> Any:
+def _series(pandas: ModuleType, values: Any) -> Any:
     return pandas.Series(values, dtype=values.dtype, copy=False)  # with no dtype, pandas would infer one for objects
 
 
-def _frame(pandas: Any, columns: list[Any], rows: int, *, in_blocks: bool) -> Any:
+def _frame(pandas: ModuleType, columns: list[Any], rows: int, *, in_blocks: bool) -> Any:
     types = {arrays.type_of(column) for column in columns if isinstance(column, np.ndarray)}
     if in_blocks and len(types) == 1 and all(isinstance(column, np.ndarray) for column in columns):
         ((dtype, layout, writable),) = types

@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 
 
 class Change(NamedTuple):
-    """What a form does to one piece. Forms that do the same to it have the same `name`."""
+    """What a form does to one piece. Forms that change the piece in the same way have the same `name`."""
 
     name: str
-    make: Callable[[], Any]
+    make: Callable[[], object]
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """What is varied as one: an array, a number, a column. Each call of `copy` or of a `make` gives a new value."""
+    """A unit of variation: an array, a number, a column. Each call of `copy` or of a `make` gives a new value."""
 
     name: str
-    copy: Callable[[], Any]
+    copy: Callable[[], object]
     changes: Mapping[str, Change] = field(default_factory=dict)  # by the name of the form
     is_number: bool = False
 
-    def build(self, chosen: Chosen) -> Any:
+    def build(self, chosen: Chosen) -> object:
         return chosen[self].make() if self in chosen else self.copy()
 
     def walk(self) -> Iterator[Part]:
@@ -36,7 +36,7 @@ class Group:
 
     name: str
     parts: Sequence[Part]
-    join: Callable[[list[Any]], Any]
+    join: Callable[[list[Any]], object]
 
     def build(self, chosen: Chosen) -> Any:
         return self.join([part.build(chosen) for part in self.parts])
@@ -62,7 +62,7 @@ def in_form(pieces: Sequence[Piece], form: str) -> Chosen:
 
 
 def as_one_piece(part: Part) -> Piece:
-    """For what is varied only as a whole."""
+    """Merge the pieces of `part`, so that they all take each form together."""
     pieces = pieces_of(part)
 
     def change(form: str) -> Change:

@@ -23,7 +23,7 @@ _FORMAT_OF_FORM = {"C order": "csr", "Fortran order": "csc", "COO": "coo"}
 
 
 def sparse_piece(name: str, matrix: Any) -> Piece:
-    """A format is to a sparse matrix what a layout is to an array."""
+    """The forms that change an array's layout change a sparse matrix's format: CSR for C order, CSC for Fortran."""
     copy = objects.copier(name, matrix)
     changes = {
         form: Change(other.upper(), functools.partial(_in_format, copy, other))
@@ -35,8 +35,8 @@ def sparse_piece(name: str, matrix: Any) -> Piece:
     plain = copy if matrix.format in _INDICES else functools.partial(_in_format, copy, "coo")
     sample = plain()
 
-    def changed(form: str, *, values: bool, indices: bool) -> Any:
-        def in_form(array: NDArray[Any]) -> Any:
+    def changed(form: str, *, values: bool, indices: bool) -> object:
+        def in_form(array: NDArray[np.generic]) -> object:
             piece = arrays.array_piece(name, array)
             return piece.changes[form].make() if form in piece.changes else array
 

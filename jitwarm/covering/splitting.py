@@ -29,7 +29,7 @@ class _Registered(state.Part):
 registered = state.process.add(_Registered())
 
 
-def split_call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Group:
+def split_call(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> Group:
     """The group builds a pair of `args` and `kwargs`."""
     names = [*_positional_names(function, len(args)), *kwargs]
     parts = [split(name, value) for name, value in zip(names, [*args, *kwargs.values()], strict=True)]
@@ -38,7 +38,7 @@ def split_call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappin
     )
 
 
-def split(name: str, value: Any, within: tuple[object, ...] = ()) -> Part:
+def split(name: str, value: object, within: tuple[object, ...] = ()) -> Part:
     """`within` has the containers around the value."""
     if any(value is each for each in within):
         raise ValueError(f"cover cannot vary {name}, which contains itself")
@@ -47,7 +47,7 @@ def split(name: str, value: Any, within: tuple[object, ...] = ()) -> Part:
     return _with_variations(part, added) if added else part
 
 
-def _split_by_type(name: str, value: Any, split: Split) -> Part:
+def _split_by_type(name: str, value: object, split: Split) -> Part:
     pandas, xarray, sparse = map(sys.modules.get, ("pandas", "xarray", "scipy.sparse"))
     if type(value) in arrays.PYTHON_NUMBERS or isinstance(value, np.number):
         return arrays.number_piece(name, value)
@@ -76,7 +76,7 @@ def _by_length(sequence: Group) -> Part:
     return sequence if len(sequence.parts) <= LONGEST_RECORD else as_one_piece(sequence)
 
 
-def _refilled(container: Any, keys: Iterable[Any], values: list[Any]) -> Any:
+def _refilled(container: Any, keys: Iterable[object], values: list[object]) -> object:
     """A copy keeps the container's class, and such things as a `default_factory`."""
     result = copy.copy(container)
     for key, value in zip(keys, values, strict=True):
@@ -85,7 +85,7 @@ def _refilled(container: Any, keys: Iterable[Any], values: list[Any]) -> Any:
 
 
 def _with_variations(part: Part, added: list[Variations]) -> Part:
-    """A further piece holds the user's variations. If it is chosen, it stands in for the whole value."""
+    """An extra piece holds the user's variations. A chosen variation replaces the whole value."""
     changes = {}
     for variations in added:
         for each in variations(part.build({})):
@@ -99,12 +99,12 @@ def _with_variations(part: Part, added: list[Variations]) -> Part:
     return Group(part.name, [part, stand_in], lambda values: values[1][0] if values[1] else values[0])
 
 
-def _copies(name: str, value: Any) -> Part:
-    """For a value that is only copied, so that the user's variations are not varied again."""
+def _copies(name: str, value: object) -> Part:
+    """Like `split`, without the registered variations, which must not be applied to their own results."""
     return _split_by_type(name, value, _copies)
 
 
-def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
+def _positional_names(function: Callable[..., object], count: int) -> list[str]:
     names: list[str] = []
     with faults.tolerate(Exception):  # a callable that is written in C may have no signature
         parameters = inspect.signature(function).parameters.values()

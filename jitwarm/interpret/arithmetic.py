@@ -6,16 +6,19 @@ Operands other than an exponent have the type of the result. `raises` is false u
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jitwarm.interpret.values import Run
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 _LARGEST_MULTIPLIED_EXPONENT = 0x10000
 
 
-def divide(function: Run, raises: bool, left: Any, right: Any) -> Any:
+def divide(function: Run, raises: bool, left: np.generic, right: np.generic) -> object:
     if raises and not right:
         kind = "integer " if isinstance(left, np.integer) else ""
         raise ZeroDivisionError(f"{kind}{'modulo' if function is operator.mod else 'division'} by zero")
@@ -24,7 +27,7 @@ def divide(function: Run, raises: bool, left: Any, right: Any) -> Any:
     return function(left, right)
 
 
-def integer_power(raises: bool, base: Any, exponent: Any) -> Any:
+def integer_power(raises: bool, base: Any, exponent: Any) -> object:
     if isinstance(exponent, np.signedinteger) and exponent == np.iinfo(exponent.dtype).min:
         raise OverflowError
     exponent, result = int(exponent), base**0
@@ -39,8 +42,8 @@ def integer_power(raises: bool, base: Any, exponent: Any) -> Any:
     return divide(operator.truediv, True, np.float64(1), np.float64(result)) if exponent < 0 else result
 
 
-def like_c(function: Run, *args: Any) -> Any:
-    """For a function of `math`. Where that raises, NumPy's gives C's answer, but its other answers are less close."""
+def like_c(function: Run, *args: object) -> object:
+    """Call a `math` function. Where it raises, NumPy's version gives C's result; elsewhere `math` is closer to C."""
     try:
         return function(*args)
     except (ValueError, OverflowError):
@@ -48,18 +51,18 @@ def like_c(function: Run, *args: Any) -> Any:
         return getattr(np, f"arc{name[1:]}" if name.startswith("a") else name)(*args)
 
 
-def sum_in_order(array: Any) -> Any:
+def sum_in_order(array: Any) -> object:
     """NumPy's own sum is pairwise."""
     zero = array[:0].sum()
     return zero + np.cumsum(array.ravel("F" if array.flags.f_contiguous else "C"))[-1] if array.size else zero
 
 
-def first_extreme(function: Run, array: Any) -> Any:
+def first_extreme(function: Run, array: NDArray[np.generic]) -> object:
     """Of 0.0 and -0.0, Numba's `min` and `max` keep the first."""
     found, items = function(array), array.ravel("K")
     return items[items == 0][0] if found == 0 else found
 
 
-def by_mask(function: Run, array: Any, mask: Any, *value: object) -> Any:
-    """Numba does not ask that a mask be as long as its array."""
+def by_mask(function: Run, array: NDArray[np.generic], mask: NDArray[np.bool_], *value: object) -> object:
+    """Unlike NumPy, Numba accepts a boolean mask whose length differs from the array's."""
     return function(array, np.flatnonzero(mask), *value)

@@ -6,7 +6,6 @@ import functools
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numba.core import entrypoints
@@ -45,7 +44,7 @@ _known = process.add(_Known())
 
 
 def _in_place_of(request: Request, around: Callable[[Operation], Run | None]) -> Run | None:
-    """What to call in place of compiling, or None for Numba to go on. `around` makes that from the translation."""
+    """What to call in place of compiling, or None to let Numba go on. `around` wraps the translated function."""
     if request.existing() is not None or not handover.applies_to(request):
         return None
     try:
@@ -74,7 +73,7 @@ def _run_missed_call(request: Request, event: Event, callees: list[Request], run
         events.announce(event, request)
 
 
-def _compile_for_args(original: Original, dispatcher: Any, *args: Any) -> object:
+def _compile_for_args(original: Original, dispatcher: CPUDispatcher, *args: object) -> object:
     """The C dispatcher has found no signature for these arguments, and will call whatever this returns with them."""
     if thread.open or type(dispatcher) is not CPUDispatcher:
         return original(dispatcher, *args)
@@ -83,7 +82,7 @@ def _compile_for_args(original: Original, dispatcher: Any, *args: Any) -> object
     return _in_place_of(request, lambda call: call.run) or original(dispatcher, *args)
 
 
-def _for_ufunc(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run | None:
+def _for_ufunc(subject: DUFunc | GUFunc, args: tuple[object, ...], kwargs: dict[str, object]) -> Run | None:
     def around(kernel: Operation) -> Run | None:
         if isinstance(subject, DUFunc):
             return ufunc_loops.elementwise(kernel, subject.nin, args, kwargs)
@@ -104,7 +103,7 @@ def _ufunc_call(original: Original) -> Original:
     """Not through `Patches.wrap`, which would take an exception from the user's function for a fault of the hook."""
 
     @functools.wraps(original)
-    def call(subject: Any, /, *args: Any, **kwargs: Any) -> object:
+    def call(subject: DUFunc | GUFunc, /, *args: object, **kwargs: object) -> object:
         try:
             run = None if subject._frozen else _for_ufunc(subject, args, kwargs)
         except JitwarmError:

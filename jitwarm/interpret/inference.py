@@ -1,4 +1,4 @@
-"""Have Numba infer the type of each variable in a function, from no operations but those that run as Python."""
+"""Have Numba infer the type of each variable in a function, allowing only operations that can run as Python."""
 
 from __future__ import annotations
 
@@ -22,19 +22,21 @@ Callee = Callable[[Any, Sequence[Any], dict[str, Any]], Operation | None]
 
 _ATTRIBUTES = dict.fromkeys(("shape", "size", "ndim", "dtype", "T"), types.Array)
 _ATTRIBUTES |= dict.fromkeys(("real", "imag"), types.Number)
-_NO_WARNINGS = SimpleNamespace(catch_warnings=lambda **place: nullcontext())  # Numba's own is not safe in threads
+_NO_WARNINGS = SimpleNamespace(catch_warnings=lambda **place: nullcontext())  # Numba's catcher is not thread-safe
 
 
 class _Inferer(typeinfer.TypeInferer):  # type: ignore[misc]
-    def constrain_statement(self, statement: Any) -> None:
-        if not isinstance(statement, ir.Raise):  # the compiler would have rewritten it by now
+    def constrain_statement(self, statement: ir.Stmt) -> None:
+        if not isinstance(statement, ir.Raise):  # the compiler rewrites each `raise` before inference
             super().constrain_statement(statement)
 
 
 class Inference:
     """The typing context of one function. `code` is that function in Numba's IR, with `typemap` for its variables."""
 
-    def __init__(self, function: FunctionType, args: Sequence[Any], callee: Callee, *, raises: bool | None) -> None:
+    def __init__(
+        self, function: FunctionType, args: Sequence[types.Type], callee: Callee, *, raises: bool | None
+    ) -> None:
         self._callee, self._raises = callee, raises
         code = compiler.run_frontend(function)
         analysis.rewrite_semantic_constants(code, args)
@@ -49,7 +51,7 @@ class Inference:
         inferer.propagate()
         self.typemap, self.result, _ = inferer.unify()
 
-    def operation(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Operation:
+    def operation(self, function: Any, args: Sequence[types.Type], keywords: dict[str, types.Type]) -> Operation:
         if isinstance(function, Function):
             function, args = function.value, [*function.this, *args]
         elif isinstance(function, types.Dispatcher):
@@ -65,21 +67,23 @@ class Inference:
     def __getattr__(self, name: str) -> Any:
         return getattr(numbas_typing(), name)
 
-    def resolve_value_type(self, value: Any) -> Any:
+    def resolve_value_type(self, value: object) -> types.Type:
         is_typed = issubclass(value, np.generic | tuple | BaseException) if isinstance(value, type) else False
         if callable(value) and not is_typed and not isinstance(value, CPUDispatcher | types.Type):
             return Function(value)
         return numbas_typing().resolve_value_type(value)
 
-    def resolve_function_type(self, function: Any, args: Sequence[Any], keywords: Any) -> Any:
+    def resolve_function_type(
+        self, function: object, args: Sequence[types.Type], keywords: dict[str, types.Type]
+    ) -> typing.Signature | None:
         if isinstance(function, str):  # a step of a loop
             return numbas_typing().resolve_function_type(function, args, keywords)
         return typing.signature(self.operation(function, args, dict(keywords)).result, *args)
 
-    def resolve_setitem(self, *args: Any) -> Any:
+    def resolve_setitem(self, *args: types.Type) -> typing.Signature | None:
         return self.resolve_function_type(operator.setitem, args, {})
 
-    def resolve_getattr(self, owner: Any, name: str) -> Any:
+    def resolve_getattr(self, owner: types.Type, name: str) -> types.Type | None:
         if isinstance(owner, types.Module):
             return self.resolve_value_type(getattr(owner.pymod, name))
         if isinstance(owner, types.BaseNamedTuple) and name in owner.fields:

@@ -1,4 +1,4 @@
-"""All the operations that run as Python. Any other, or one of these with other types, waits for a worker.
+"""All the operations that run as Python. A call that needs any other operation or type waits for a worker.
 
 The tests compare each of them with its machine code, so an operation is added here only together with its test.
 """
@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numba
 import numpy as np
@@ -20,8 +20,11 @@ from numba.core.typing.templates import _OverloadFunctionTemplate
 from jitwarm.interpret import arithmetic
 from jitwarm.interpret.values import SCALARS, Function, Run, boxed, converter, element
 
+if TYPE_CHECKING:
+    from types import UnionType
 
-def _named(module: object, names: str) -> set[Any]:
+
+def _named(module: object, names: str) -> set[Run]:
     return {getattr(module, name) for name in names.split()}
 
 
@@ -40,33 +43,35 @@ _REDUCTIONS = _named(np, "sum min max any all") | _named(np.ndarray, "sum min ma
 
 
 class Operation(NamedTuple):
-    result: Any  # the type to cast what `run` returns to
+    result: types.Type  # the type to cast what `run` returns to
     run: Run
-    args: Sequence[Any] = ()  # the types to cast the arguments to, if any
+    args: Sequence[types.Type] = ()  # the types to cast the arguments to, if any
 
 
 @functools.cache
-def numbas_typing() -> Any:
-    """A context of its own, which leaves the compiler's as a load would find it."""
+def numbas_typing() -> typing.Context:
+    """A separate typing context, so that inference here does not change the compiler's."""
     (context := typing.Context()).refresh()
     return context
 
 
-def _signature(function: Any, args: Sequence[Any]) -> Any:
+def _signature(function: Run, args: Sequence[types.Type]) -> typing.Signature:
     """Overloads are left out, since Numba compiles one in order to type it."""
     templates = numbas_typing().resolve_value_type(function).templates
     kept = tuple(each for each in templates if not issubclass(each, _OverloadFunctionTemplate))
     return types.Function(kept).get_call_type(numbas_typing(), tuple(args), {})
 
 
-def _are(args: Sequence[Any], kinds: Any) -> bool:
+def _are(args: Sequence[types.Type], kinds: type | UnionType | tuple[type, ...]) -> bool:
     return all(isinstance(each, kinds) for each in args)
 
 
-def find(function: Any, args: Sequence[Any], keywords: dict[str, Any], *, raises: bool | None) -> Operation | None:
+def find(
+    function: Run | types.Type, args: Sequence[types.Type], keywords: dict[str, types.Type], *, raises: bool | None
+) -> Operation | None:
     """`function` is a Python function, or the Numba type of a class.
 
-    `raises` says whether a division by zero does, and is None if that is not known.
+    `raises` says whether a division by zero raises, and is None if that is not known.
     """
     if isinstance(function, types.Type):
         return _of_class(function, args, keywords)
@@ -92,7 +97,7 @@ def find(function: Any, args: Sequence[Any], keywords: dict[str, Any], *, raises
     return _elementwise(function, args)
 
 
-def _of_scalars(function: Any, args: Sequence[Any], raises: bool | None) -> Operation | None:
+def _of_scalars(function: Run, args: Sequence[types.Type], raises: bool | None) -> Operation | None:
     run: Run
     if not _are(args, _REAL) and function not in (*_RING, operator.eq, operator.ne):
         return None
@@ -122,7 +127,7 @@ def _of_scalars(function: Any, args: Sequence[Any], raises: bool | None) -> Oper
     return Operation(result, run, operands if is_narrow else [result] * len(args))
 
 
-def _elementwise(function: Any, args: Sequence[Any]) -> Operation | None:
+def _elementwise(function: Run, args: Sequence[types.Type]) -> Operation | None:
     """Numba fuses a whole-array expression and widens small types within it, which NumPy cannot imitate."""
     elements = {types.unliteral(element(each)) for each in args}
     if elements == {types.boolean}:
@@ -143,7 +148,7 @@ def _elementwise(function: Any, args: Sequence[Any]) -> Operation | None:
     return Operation(result, function, casts)
 
 
-def _of_items(function: Any, args: Sequence[Any]) -> Operation | None:
+def _of_items(function: Run, args: Sequence[types.Type]) -> Operation | None:
     whole, index, *value = args
     if isinstance(whole, types.BaseTuple) and isinstance(index, types.IntegerLiteral) and not value:
         return Operation(whole[index.literal_value], function)
@@ -159,8 +164,8 @@ def _of_items(function: Any, args: Sequence[Any]) -> Operation | None:
     return Operation(_signature(function, args).return_type, run, [whole, index, *casts] if value else ())
 
 
-def _of_numpy(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Operation | None:
-    """Numba gives these the type that NumPy gives them, so a call with samples shows it."""
+def _of_numpy(function: Run, args: Sequence[types.Type], keywords: dict[str, types.Type]) -> Operation | None:
+    """For these functions Numba's result type is NumPy's, so a call with sample values reveals the type."""
     if function in _REDUCTIONS and not (isinstance(args[0], types.Array) and isinstance(args[0].dtype, _REAL)):
         return None
     result = numba.typeof(function(*map(_sample, args), **{name: _sample(each) for name, each in keywords.items()}))
@@ -169,7 +174,7 @@ def _of_numpy(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> O
     return Operation(result, arithmetic.sum_in_order if function.__name__ == "sum" else function)
 
 
-def _sample(numba_type: Any) -> object:
+def _sample(numba_type: types.Type) -> object:
     if isinstance(numba_type, types.BaseTuple):
         return tuple(map(_sample, numba_type))
     if isinstance(numba_type, Function | types.StringLiteral):  # a dtype, such as `bool` or "int8"
@@ -179,7 +184,7 @@ def _sample(numba_type: Any) -> object:
     return None if numba_type == types.none else converter(numba_type)(2)
 
 
-def _of_class(cls: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Operation | None:
+def _of_class(cls: types.Type, args: Sequence[types.Type], keywords: dict[str, types.Type]) -> Operation | None:
     if isinstance(cls, types.NumberClass) and len(args) == 1 and _are(args, _REAL):
         return Operation(cls.instance_type, _same)
     if isinstance(cls, types.ExceptionClass) and not keywords:

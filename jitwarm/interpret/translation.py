@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import compiler, ir, types
 from numba.core.registry import CPUDispatcher, cpu_target
@@ -30,11 +30,14 @@ from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.jit_request import JitRequest
 from jitwarm.targets.cpu.ufunc import LoopRequest
 
+if TYPE_CHECKING:
+    from jitwarm.core.request import Types
+
 _OPTIONS_THAT_WAIT = "forceobj", "locals"
 
 
 class Translation:
-    """`call` runs a request as Python, and `callees` are those that it so runs too. Raises `Obstacle`."""
+    """`call` runs a request as Python, and `callees` lists the callees that run as Python too. Raises `Obstacle`."""
 
     def __init__(self, request: Request) -> None:
         self.callees: list[Request] = []
@@ -55,7 +58,9 @@ class Translation:
         own_flags = dict(request.flags) | ({} if request.kind == "jit" else {"error_model": "numpy"})
         return self._function(request.function, request.args, request.options(), tuple(own_flags.items()))
 
-    def _function(self, function: FunctionType, args: Sequence[Any], options: Any, own_flags: Flags) -> Operation:
+    def _function(
+        self, function: FunctionType, args: Sequence[types.Type], options: Mapping[str, object], own_flags: Flags
+    ) -> Operation:
         label, key = origins.label(function), (function, *args, own_flags)
         if origins.is_toolchain(function):
             raise Obstacle(f"{label} is a part of Numba")
@@ -73,7 +78,9 @@ class Translation:
                 self._done[key] = Operation(inference.result, _Writer(inference, args).function(label))
         return self._done[key]
 
-    def _callee(self, caller: Flags, callee: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Operation | None:
+    def _callee(
+        self, caller: Flags, callee: Any, args: Sequence[types.Type], keywords: dict[str, types.Type]
+    ) -> Operation | None:
         if type(callee) is CPUDispatcher:
             folded = callee.fold_argument_types(args, keywords)[1]
             return _folding(callee.py_func, self._jitted(caller, callee, tuple(folded)))
@@ -90,13 +97,13 @@ class Translation:
         folded = fold_arguments(inspect.signature(callee), args, keywords, *handlers)
         return _folding(callee, self._function(callee, folded, options, own_flags))
 
-    def _jitted(self, caller: Flags, dispatcher: Any, args: tuple[Any, ...]) -> Operation:
-        """Its machine code if that is ready or stored."""
+    def _jitted(self, caller: Flags, dispatcher: CPUDispatcher, args: Types) -> Operation:
+        """The call of a jitted callee: its machine code if that is in memory or stored, or else a translation."""
         if not dispatcher._can_compile:
             args = numbas_typing().resolve_overload(dispatcher, dispatcher.nopython_signatures, args, {}).args
         with flags.inheriting(caller):
             request = JitRequest(dispatcher, args)
-        # A load from Python must not give a callee other flags, such as no `fastmath`, than its compiled caller will.
+        # Load the callee only if a call from Python gives it the flags, such as `fastmath`, that it would inherit.
         if request.existing() is None and request.flags == request.current_flags() and look_up(request).step:
             request.run()
         if (result := request.existing()) is None or request.options().get("inline", "never") != "never":
@@ -112,11 +119,11 @@ class Translation:
         return self._request(request)
 
 
-def _star_types(position: int, parameter: object, items: Sequence[Any]) -> Any:
+def _star_types(position: int, parameter: object, items: Sequence[types.Type]) -> types.StarArgTuple:
     return types.StarArgTuple(items)
 
 
-def _unpack(iterable: Any, count: int) -> tuple[object, ...]:
+def _unpack(iterable: Iterable[object], count: int) -> tuple[object, ...]:
     if len(items := tuple(iterable)) != count:
         raise ValueError
     return items
@@ -141,7 +148,7 @@ def _folding(function: FunctionType, call: Operation) -> Operation:
 class _Writer:
     """Writes Python for typed IR: a loop over the blocks, in which each value is cast to the type of its variable."""
 
-    def __init__(self, inference: Inference, args: Sequence[Any]) -> None:
+    def __init__(self, inference: Inference, args: Sequence[types.Type]) -> None:
         self._inference, self._args, self._blocks = inference, args, inference.code.blocks
         self._variables = {name: f"v{number}" for number, name in enumerate(inference.typemap)}
         self._constants: dict[str, Any] = {}
@@ -154,25 +161,25 @@ class _Writer:
         exec(compile("\n".join(lines), f"<{label} as Python>", "exec"), self._constants)
         return self._constants["run"]  # type: ignore[no-any-return]
 
-    def _type(self, variable: Any) -> Any:
+    def _type(self, variable: ir.Var) -> types.Type:
         return self._inference.typemap[variable.name]
 
     def _constant(self, value: object) -> str:
         self._constants[name := f"c{len(self._constants)}"] = value
         return name
 
-    def _cast(self, text: str, numba_type: Any) -> str:
+    def _cast(self, text: str, numba_type: types.Type) -> str:
         convert = self._constant(converter(numba_type))
-        if isinstance(numba_type, SCALARS):  # most have their type already, and a call would double the time
+        if isinstance(numba_type, SCALARS):  # most values already have the type, and a call would double the time
             kind = self._constant(type(converter(numba_type)(0)))
             return f"(last if type(last := ({text})) is {kind} else {convert}(last))"
         return f"{convert}({text})"
 
-    def _read(self, variable: Any, wanted: Any = None) -> str:
+    def _read(self, variable: ir.Var, wanted: types.Type | None = None) -> str:
         name = self._variables[variable.name]
         return name if wanted in (None, types.unliteral(self._type(variable))) else self._cast(name, wanted)
 
-    def _statement(self, statement: Any, block: int) -> Iterator[str]:
+    def _statement(self, statement: ir.Stmt, block: int) -> Iterator[str]:
         match statement:
             case ir.Assign(value=ir.Expr(op="phi")) | ir.Del():
                 pass
@@ -203,7 +210,7 @@ class _Writer:
                 values.append(zero if value is ir.UNDEFINED else self._read(value, wanted))
         return f"{', '.join(names)} = {', '.join(values)}"
 
-    def _value(self, value: Any, wanted: Any) -> str:
+    def _value(self, value: ir.AbstractRHS, wanted: types.Type) -> str:
         match value:
             case ir.Arg(index=position) if not isinstance(self._args[position], types.Omitted):
                 return self._cast(self._cast(f"args[{position}]", self._args[position]), wanted)
@@ -229,7 +236,7 @@ class _Writer:
                 return self._constant(converter(wanted)(getattr(module.pymod, value.attr)))
             case ir.Expr(op="build_tuple"):
                 return self._cast(f"({''.join(f'{self._read(each)}, ' for each in value.items)})", wanted)
-            case ir.Expr(op="iternext"):  # None once there are no more, in place of Numba's pair of an item and a flag
+            case ir.Expr(op="iternext"):  # gives None at the end, in place of Numba's pair of an item and a flag
                 return f"next({self._read(value.value)}, None)"
             case ir.Expr(op="exhaust_iter"):
                 return self._cast(f"{self._constant(_unpack)}({self._read(value.value)}, {value.count})", wanted)
@@ -238,7 +245,12 @@ class _Writer:
         raise Obstacle(f"its code has a {value.op if isinstance(value, ir.Expr) else type(value).__name__}")
 
     def _call(
-        self, function: Any, args: Sequence[Any], wanted: Any, keywords: Any = (), this: Sequence[str] = ()
+        self,
+        function: object,
+        args: Sequence[ir.Var],
+        wanted: types.Type,
+        keywords: dict[str, ir.Var] | tuple[()] = (),
+        this: Sequence[str] = (),
     ) -> str:
         keyword_types = {name: self._type(each) for name, each in dict(keywords).items()}
         result, run, casts = self._inference.operation(function, list(map(self._type, args)), keyword_types)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numba.np.numpy_support import as_dtype
@@ -12,15 +12,18 @@ from numba.np.ufunc.sigparse import parse_signature
 from jitwarm.interpret.operations import Operation
 from jitwarm.interpret.values import SCALARS, Run
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
-def _operands(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[np.ndarray[Any, Any]] | None:
-    """With `out` last. None unless all are plain arrays and numbers, which override nothing in a ufunc."""
+
+def _operands(args: tuple[object, ...], kwargs: dict[str, object]) -> list[NDArray[np.generic]] | None:
+    """The operands, with `out` last. None unless all are plain arrays and numbers, which cannot override a ufunc."""
     given = [*args, *kwargs.values()]
     plain = all(type(each) in (np.ndarray, bool, int, float, complex) or isinstance(each, np.generic) for each in given)
     return list(map(np.asarray, given)) if plain and kwargs.keys() <= {"out"} else None
 
 
-def elementwise(kernel: Operation, count: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run | None:
+def elementwise(kernel: Operation, count: int, args: tuple[object, ...], kwargs: dict[str, object]) -> Run | None:
     """For a ufunc with `count` inputs."""
     if (operands := _operands(args, kwargs)) is None or not isinstance(kernel.result, SCALARS):
         return None
@@ -35,7 +38,7 @@ def elementwise(kernel: Operation, count: int, args: tuple[Any, ...], kwargs: di
     return call
 
 
-def generalised(kernel: Run, layout: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Run | None:
+def generalised(kernel: Run, layout: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Run | None:
     """For a gufunc with a `layout` such as "(n),()->(n)". None for a call that NumPy would reject."""
     inputs, outputs = parse_signature(layout)
     cores = [*inputs, *outputs]
@@ -61,7 +64,9 @@ def generalised(kernel: Run, layout: str, args: tuple[Any, ...], kwargs: dict[st
     return functools.partial(_loop, kernel, shape, views, operands[len(inputs) :])
 
 
-def _loop(kernel: Run, shape: tuple[int, ...], views: list[Any], outputs: list[Any]) -> object:
+def _loop(
+    kernel: Run, shape: tuple[int, ...], views: list[NDArray[np.generic]], outputs: list[NDArray[np.generic]]
+) -> object:
     for index in np.ndindex(shape):
         kernel(*(view[index] for view in views))
     return outputs[0] if len(outputs) == 1 else tuple(outputs) or None

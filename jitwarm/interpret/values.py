@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numba.core import types
@@ -25,24 +25,24 @@ class Obstacle(Exception):
 
 
 class Function(types.Opaque):  # type: ignore[misc]
-    """The type of a function. If that is a method, `this` holds the type of the array that it is bound to."""
+    """The type of a function. For a method, `this` holds the type of the array that the method is bound to."""
 
-    def __init__(self, value: Any, *this: Any) -> None:
+    def __init__(self, value: object, *this: types.Type) -> None:
         self.value, self.this = value, this
         super().__init__(f"function {id(value)}{this}")
 
 
-def element(numba_type: Any) -> Any:
+def element(numba_type: types.Type) -> types.Type:
     return numba_type.dtype if isinstance(numba_type, types.Array) else numba_type
 
 
-def describe(numba_type: Any) -> str:
-    """Never with the value of a literal, which may be a secret."""
+def describe(numba_type: types.Type) -> str:
+    """A type's name for messages. It leaves out a literal's value, which may be a secret."""
     is_plain = isinstance(element(numba_type), SCALARS)
     return str(types.unliteral(numba_type)) if is_plain else type(numba_type).__name__
 
 
-def converter(numba_type: Any) -> Run:
+def converter(numba_type: types.Type) -> Run:
     """The function that casts a value to this type. It passes None, as in an optional value, through."""
     numba_type = types.unliteral(numba_type.type if isinstance(numba_type, types.Optional) else numba_type)
     if isinstance(numba_type, SCALARS):
@@ -60,14 +60,14 @@ def converter(numba_type: Any) -> Run:
     raise Obstacle(f"it handles a value of type {describe(numba_type)}")
 
 
-def _scalar(kind: Any, value: Any) -> Any:
+def _scalar(kind: type[np.generic], value: Any) -> object:
     try:
         return value if type(value) is kind or value is None else kind(value)
     except (OverflowError, ValueError):  # a cast in machine code never raises
         return np.array(value).astype(kind)[()]
 
 
-def _array(dtype: np.dtype[Any], layout: Any, is_writable: bool, value: Any) -> Any:
+def _array(dtype: np.dtype[np.generic], layout: Literal["A", "C", "F"], is_writable: bool, value: Any) -> object:
     if value is not None:
         value = np.asarray(value, dtype, order=None if layout == "A" else layout)
         if value.flags.writeable and not is_writable:

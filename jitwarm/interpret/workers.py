@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jitwarm.interpret.parcel import Parcel
 
 Job = Future[str]
-"""Its result says what went wrong, if anything did."""
+"""A compile in a worker. The result says what went wrong, if anything did."""
 
 _TRIES = 3
 
@@ -34,13 +34,13 @@ class Workers(Part):
         self._lock = threading.RLock()
         self._queues: list[ThreadPoolExecutor] = []
         self._pools: dict[Pool, list[Job]] = {}
-        # The pool that has imported modules of the program's. It stays, so that later misses only fork it.
+        # The pool that has imported the program's modules. It stays open, so that later misses only fork it.
         self._importer: Pool | None = None
         self._imported: tuple[str, ...] = ()
         self._importers_settings: object = None
 
     def submit(self, parcel: Parcel, *, is_awaited: bool) -> Job:
-        """A job that a call is waiting for does not queue behind those for calls that have been answered."""
+        """Jobs that a call waits for have their own queue, apart from jobs whose calls already ran as Python."""
         with self._lock:
             try:
                 if not self._queues:
@@ -80,7 +80,7 @@ class Workers(Part):
             pool.close()
 
     def _finish(self) -> None:
-        """At exit no compile is lost, unless Ctrl-C has ended the program or ends this wait."""
+        """At exit, wait for all jobs, unless Ctrl-C has ended the program or interrupts the wait."""
         try:
             if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
                 wait_for([job for jobs in self._pools.copy().values() for job in jobs])
@@ -92,7 +92,7 @@ class Workers(Part):
         with self._lock:
             queues, pools = self._queues, self._pools
             self._queues, self._pools, self._importer = [], {}, None
-        for pool in reversed(pools):  # the latest first, or a thread that has been set free would start on one
+        for pool in reversed(pools):  # newest first, or a freed thread would start a later pool's job
             pool.close()
         for queue in queues:
             queue.shutdown()

@@ -1,9 +1,9 @@
-"""How the signature of a call differs from one that is ready, and what the caller could do about it."""
+"""How the signature of a call differs from a ready signature, and what the caller could do about it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numba import types
@@ -11,6 +11,11 @@ from numba import types
 from jitwarm.core import redaction
 from jitwarm.core.reasons import Reason, joined
 from jitwarm.signature.spell import describe_type
+
+if TYPE_CHECKING:
+    from types import UnionType
+
+    from jitwarm.core.request import Types
 
 # What each kind of difference adds to the distance between two signatures. The easier to remove, the less.
 DISTANCE = {
@@ -35,17 +40,17 @@ _ALIGNED = {True: "aligned data", False: "unaligned data"}
 
 class _Difference(NamedTuple):
     name: str
-    subject: str  # a parameter, or a member of one that is a tuple
+    subject: str  # a parameter, or a member of a tuple parameter
     given: str
     wanted: str
     cure: str = ""
     lossy: bool = False  # converting the argument may change its value
 
 
-def nearest(args: Sequence[types.Type], ready: Iterable[tuple[Any, ...]]) -> tuple[Any, ...] | None:
-    """The ready signature that `args` is closest to; of equals, the first."""
+def nearest(args: Sequence[types.Type], ready: Iterable[Types]) -> Types | None:
+    """The ready signature that `args` is closest to. The first wins a tie."""
 
-    def distance(candidate: tuple[Any, ...]) -> tuple[int, int, int]:
+    def distance(candidate: Types) -> tuple[int, int, int]:
         found = [d for given, wanted in zip(args, candidate, strict=False) for d in _compare("", given, wanted)]
         return abs(len(candidate) - len(args)), sum(DISTANCE[d.name] for d in found), sum(d.lossy for d in found)
 
@@ -78,11 +83,11 @@ def _reason(parameter: str, found: list[_Difference]) -> Reason:
     return Reason("; ".join(texts), name, parameter, cure)
 
 
-def _both(kind: Any, given: types.Type, wanted: types.Type) -> bool:
+def _both(kind: type | UnionType, given: types.Type, wanted: types.Type) -> bool:
     return isinstance(given, kind) and isinstance(wanted, kind)
 
 
-def _either(kind: Any, given: types.Type, wanted: types.Type) -> bool:
+def _either(kind: type | UnionType, given: types.Type, wanted: types.Type) -> bool:
     return isinstance(given, kind) or isinstance(wanted, kind)
 
 
@@ -136,7 +141,7 @@ def _whole(subject: str, given: types.Type, wanted: types.Type) -> _Difference:
 
 
 def _cast(cure: str, given: types.Type, wanted: types.Type) -> tuple[str, bool]:
-    """The advice `cure` to convert a dtype, with a caveat if values may change, and whether they may."""
+    """The advice `cure` to convert a dtype, with a caveat if the cast is lossy; and whether the cast is lossy."""
     names = [_numpy_name(t).removeprefix("np.").strip("'") for t in (given, wanted)]
     if not all(names) or np.can_cast(np.dtype(names[0]), np.dtype(names[1])):
         return cure, False
@@ -181,7 +186,7 @@ def _arrays(subject: str, given: types.Type, wanted: types.Type) -> list[_Differ
 
 
 def _array_cure(subject: str, given: types.Type, wanted: types.Type) -> str:
-    """Advice that removes every difference in one step, or "". With any left, the call would still compile."""
+    """Advice that removes every difference in one step, or "". A difference left over would still cost a compile."""
     dtype = _numpy_name(wanted.dtype) if given.dtype != wanted.dtype else None
     same_but_for_flags = dtype is None and (given.layout, given.aligned) == (wanted.layout, wanted.aligned)
     if given.ndim != wanted.ndim:

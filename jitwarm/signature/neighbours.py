@@ -11,7 +11,7 @@ from jitwarm.signature.grammar import SHORTHAND, Parser, TypeNode
 from jitwarm.signature.syntax import tree
 
 _LAYOUTS = {"C": "C-contiguous", "F": "Fortran-ordered", "A": "strided"}
-_CONTAINERS = {"UniTuple", "StarArgUniTuple", "ListType", "List", "Optional"}  # their first part is their element
+_CONTAINERS = {"UniTuple", "StarArgUniTuple", "ListType", "List", "Optional"}  # the first part is the element type
 _FULL_NAMES = {
     **dict.fromkeys(["f8", "double"], "float64"),
     **dict.fromkeys(["i8", "intp", "int_", "longlong", "ssize_t"], "int64"),
@@ -54,7 +54,7 @@ class Variation(NamedTuple):
         return list(filter(None, dict.fromkeys([*((each,) for each in self.changed), arrays, tuple(self.changed)])))
 
     def text(self, positions: Collection[int]) -> str:
-        """The signature with the change at these positions. Of a return type, only `none` is sure to hold."""
+        """The signature with the change at these positions. The return type may change, so only `none` is kept."""
         args = [self.changed[n] if n in positions else each for n, each in enumerate(tree(self.signature).args)]
         return "none" * returns_none(self.signature) + _parenthesised(_speller(self.signature), args)
 
@@ -71,7 +71,7 @@ def returns_none(signature: str) -> bool:
 
 
 def identity(signature: str) -> str:
-    """Equal for a neighbour and a listed signature that have the same arguments."""
+    """A key that is equal for two signatures with the same arguments, whatever their return types."""
     return repr(tree(signature).args)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba import types
 
@@ -14,6 +14,10 @@ from jitwarm.core.errors import SignatureError
 from jitwarm.core.origins import module_name
 from jitwarm.signature import words
 from jitwarm.signature.names import NameOf, exported_name, importable_name
+
+if TYPE_CHECKING:
+    from numba.core.types.npytypes import _RecordField
+    from numba.experimental.jitclass.base import JitClassType
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+|#[0-9a-f]{6,}|0x[0-9a-fA-F]{6,}")
 _BUFFERS = ("Array", "Buffer", "Bytes", "ByteArray", "MemoryView", "PyArray")
@@ -42,7 +46,7 @@ def describe_type(numba_type: types.Type) -> str:
 
 
 def exact_text(args: Iterable[types.Type]) -> str:
-    """Not to be shown. A type that has no spelling is written as Numba prints it."""
+    """Not redacted, so not for messages. A type that has no spelling is written as Numba prints it."""
     return _parenthesised([_Describer(_any_name).text(arg) for arg in args])
 
 
@@ -64,12 +68,12 @@ def _any_name(obj: object) -> str | None:
 
 
 @functools.cache
-def _scalar_names() -> dict[Any, str]:
+def _scalar_names() -> dict[types.Type, str]:
     return {getattr(types, name): name for name in reversed(words.ATTRIBUTES) if hasattr(types, name)}
 
 
-def jitclass_of(class_type: Any) -> Any:
-    """Search all classes for the jitclass of this type, since Numba keeps no link from one to the other."""
+def jitclass_of(class_type: types.ClassType) -> JitClassType:
+    """Search all classes for the jitclass of this type, since Numba keeps no link from the type to the class."""
     pending, seen = [object], set()
     while pending:
         for cls in type.__subclasses__(pending.pop()):
@@ -88,7 +92,7 @@ def _word(text: object) -> str:
 class _Speller:
     def __init__(self, name: NameOf) -> None:
         self.name = name
-        self.named: dict[str, Any] = {}
+        self.named: dict[str, object] = {}
 
     def verified(self, t: types.Type) -> str:
         """The text of `t`, parsed again to check it. A type's equality may depend on more than its text shows."""
@@ -198,7 +202,7 @@ class _Speller:
         qualifiers = ("unaligned " if unaligned else "") + ("" if t.mutable else "readonly ")
         return f"{qualifiers}{cls.lower()}({element}, {t.ndim}d, {t.layout})"
 
-    def _field(self, name: str, field: Any) -> str:
+    def _field(self, name: str, field: _RecordField) -> str:
         alignment = "" if field.alignment is None else f";alignment={field.alignment}"
         title = "" if field.title is None else f";title={_word(field.title)}"
         return f"{_word(name)}[type={self.text(field.type)};offset={field.offset}{alignment}{title}]"
@@ -241,7 +245,7 @@ class _Describer(_Speller):
         return self._struct(t) if isinstance(t, types.StructRef) else self._ref(t, t)
 
 
-def _takes_no_arguments(cls: Any) -> bool:
+def _takes_no_arguments(cls: type[types.Type]) -> bool:
     code = getattr(cls.__init__, "__code__", None)
     return code is not None and code.co_argcount == 1
 

@@ -21,7 +21,7 @@ def rejected(error: Exception) -> Verdict:
 
 
 class NumbaRequest(Request):
-    """Its arguments are Numba's types, and unless a subclass says otherwise it has the host's settings and machine."""
+    """A request whose arguments are Numba types. By default it has the host's settings and CPU."""
 
     @functools.cached_property
     def signature(self) -> str:

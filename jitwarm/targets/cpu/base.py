@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numba
 
@@ -17,7 +17,8 @@ from jitwarm.numba_api import flags
 from jitwarm.targets.base import NumbaRequest
 
 if TYPE_CHECKING:
-    from jitwarm.core.protocols import CompileResult
+    from numba.core import types
+    from numba.core.compiler import CompileResult
 
 
 class CpuRequest(NumbaRequest):
@@ -32,25 +33,27 @@ class CpuRequest(NumbaRequest):
         parts, recompile = packer.loads(blobs["result"]), functools.partial(_recompile, *again)
         return results.link(self.function, blobs, parts, recompile, packer.graph.values_to_keep_alive())
 
-    def compile_aside(self) -> Any:
+    def compile_aside(self) -> CompileResult:
         """Like `compile_copy`, and nothing is refused, logged or stored."""
         from jitwarm.cache import prefetch
 
         with Attempt(self) as attempt, flags.inheriting(self.flags):
             attempt.compile_quietly()
-            # Before the program's own call, its callees must not stay compiled.
+            # If the program has not called this signature yet, undo the compiles of its callees afterwards.
             with prefetch.undone(self) if self.existing() is None else nullcontext():
                 return self.compile_copy()
 
-    def compile_copy(self) -> Any:
-        """A result that is installed nowhere. A loaded one gets its inferred types and its metadata from this."""
+    def compile_copy(self) -> CompileResult:
+        """Compile, without installing the result. A loaded result gets its inferred types and metadata this way."""
         from jitwarm.targets.cpu import listings
 
         copy = numba.jit(**listings.jit_options(self))(self.function)
         return copy._compiler._compile_core(self.args, self.return_type)
 
 
-def _recompile(kind: type[CpuRequest], owner: weakref.ref[Any], args: Types, return_type: Any, inherited: Flags) -> Any:
+def _recompile(
+    kind: type[CpuRequest], owner: weakref.ref[object], args: Types, return_type: types.Type | None, inherited: Flags
+) -> CompileResult:
     return kind(owner(), args, return_type, inherited).compile_aside()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import compiler
 from numba.core.ccallback import CFunc
@@ -20,6 +20,11 @@ from jitwarm.numba_api import flags
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.cpu.jit import enable_caching
 
+if TYPE_CHECKING:
+    from numba.core import types
+
+    from jitwarm.core.protocols import CodeLibrary
+
 
 class CFuncRequest(CpuRequest):
     kind = "cfunc"
@@ -31,16 +36,16 @@ class CFuncRequest(CpuRequest):
     def current_flags(self) -> Flags:
         return flags.effective(self.owner._targetdescr, self.owner._compiler.targetoptions)
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return dict(self.owner._compiler.targetoptions)
 
     def ready(self) -> list[Types]:
         return [self.args] if self.owner.address else []
 
-    def existing(self) -> Any:
+    def existing(self) -> _Linked | None:
         return _Linked(self.owner._library) if self.owner.address else None
 
-    def compile_copy(self) -> Any:
+    def compile_copy(self) -> compiler.CompileResult:
         return self.owner._compiler._compile_core(self.args, self.return_type)
 
     def run(self) -> None:
@@ -50,27 +55,34 @@ class CFuncRequest(CpuRequest):
 class _Linked:
     """A cfunc keeps only the library of its result."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: CodeLibrary) -> None:
         self.library = library
 
 
-def _request(callback: Any) -> CFuncRequest:
+def _request(callback: CFunc) -> CFuncRequest:
     return CFuncRequest(callback, callback._sig.args, callback._sig.return_type)
 
 
-def _compile(original: Original, callback: Any) -> None:
+def _compile(original: Original, callback: CFunc) -> None:
     attempt = Attempt(_request(callback), callback._cache)
     with attempt, swapped(callback, "_cache", attempt):
         original(callback)
     addresses.add(callback.address)
 
 
-def uncompiled(function: FunctionType, *, signature: Any, locals: Any, options: Any, pipeline_class: Any) -> Any:
+def uncompiled(
+    function: FunctionType,
+    *,
+    signature: tuple[Types, types.Type],
+    locals: dict[str, types.Type],
+    options: dict[str, object],
+    pipeline_class: type[compiler.CompilerBase],
+) -> CFunc:
     return CFunc(function, signature, locals, options, pipeline_class)
 
 
 class CFuncs(CpuBackend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, CFunc)
 
     def hook_events(self, patches: Patches) -> None:
@@ -79,10 +91,10 @@ class CFuncs(CpuBackend):
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(CFunc, "enable_caching", enable_caching)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: CFunc, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         return Verdict("ready", _request(thing), Reason("a cfunc is compiled when it is defined", "eager"))
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: CFunc, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import parse
 
         request = _request(thing)
@@ -90,10 +102,10 @@ class CFuncs(CpuBackend):
             raise SignatureError(f"this cfunc has only the signature {request.signature}")
         return [request]
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: CFunc) -> list[Request]:
         return [_request(thing)]
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: CFunc) -> list[Request]:
         return [_request(thing)]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
@@ -106,7 +118,7 @@ class CFuncs(CpuBackend):
             node.needs_proof = True
             reader.fact(node, "pipeline", how.pipeline_class, True)
 
-    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
+    def recipe(self, thing: CFunc) -> tuple[FunctionType, Recipe]:
         how = thing._compiler
         options = {
             "signature": (thing._sig.args, thing._sig.return_type),

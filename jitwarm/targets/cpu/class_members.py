@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba.core import types
 from numba.core.registry import cpu_target
@@ -12,6 +12,9 @@ from numba.experimental.jitclass.base import JitClassType
 
 from jitwarm.core import origins
 from jitwarm.core.request import Types
+
+if TYPE_CHECKING:
+    from numba.experimental.structref import StructRefProxy
 
 _SELF = "__numba_self_"
 
@@ -28,13 +31,13 @@ def member_of_class(function: FunctionType, args: Types) -> tuple[str, Types] | 
     return None
 
 
-def constructed_class(function: FunctionType) -> Any:
+def constructed_class(function: FunctionType) -> JitClassType | type[StructRefProxy] | None:
     if origins.home(function) == "numba.experimental.structref" and function.__closure__:
         return function.__closure__[0].cell_contents
     return function.__globals__.get("__numba_cls_")
 
 
-def _class_label(class_type: Any) -> str:
+def _class_label(class_type: types.ClassType) -> str:
     # Numba keeps the class only as a key of its typing context.
     for reference, kind in cpu_target.typing_context._globals.copy().items():  # a collection may remove some
         if kind is class_type and isinstance(cls := reference(), JitClassType):

@@ -6,7 +6,7 @@ import inspect
 import weakref
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numba
 from numba.core import compiler, errors, sigutils, types
@@ -39,14 +39,14 @@ from jitwarm.targets.cpu.jit_request import (
 )
 
 if TYPE_CHECKING:
-    from jitwarm.core.protocols import CompileResult
+    from jitwarm.core.protocols import CompileResult, Signature
 
 
-def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
+def _compile(original: Original, dispatcher: Dispatcher, signature: object) -> object:
     args, return_type = sigutils.normalize_signature(signature)
     args = tuple(args)
     if (wait := shared.wait_for_worker) and not global_compiler_lock.is_locked():
-        wait(JitRequest(dispatcher, args, return_type))  # the attempt would too, but holding up every other thread
+        wait(JitRequest(dispatcher, args, return_type))  # `Attempt` would wait too, but with the compiler lock held
     with global_compiler_lock:
         if is_offered(dispatcher, args):
             del dispatcher.overloads[args]
@@ -70,7 +70,7 @@ def _compile(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
             raise
 
 
-def _note_earlier_failure(dispatcher: Dispatcher, args: Types, return_type: Any) -> None:
+def _note_earlier_failure(dispatcher: Dispatcher, args: Types, return_type: types.Type | None) -> None:
     """Numba raises a callee's error again without compiling. The caller then depends on all that the callee read."""
     if (taken := thread.notes) is None:
         return
@@ -89,11 +89,11 @@ def _note_use(dispatcher: Dispatcher, args: Types) -> None:
         request = JitRequest(dispatcher, args)
         provenance = notes.provenance_of(request, dispatcher.overloads[args])
         if provenance is not None and not dispatcher._can_compile:
-            request.flags = provenance.flags  # no caller has a say in an eager function's flags
+            request.flags = provenance.flags  # a function with explicit signatures inherits no caller's flags
         taken.use(request, provenance)
 
 
-def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
+def _chosen(original: Original, dispatcher: Dispatcher, signature: object) -> object:
     """Numba has picked one of a function's signatures, for a jitted caller or as a first-class function."""
     args = tuple(sigutils.normalize_signature(signature)[0])
     if is_offered(dispatcher, args):
@@ -111,14 +111,14 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
     return found
 
 
-def _as_first_class(original: Original, dispatcher: Dispatcher, signature: Any) -> Any:
+def _as_first_class(original: Original, dispatcher: Dispatcher, signature: Signature) -> object:
     if is_offered(dispatcher, args := tuple(signature.args)):
-        del dispatcher.overloads[args]  # Numba compiles it in its own way, which may declare the return type
+        del dispatcher.overloads[args]  # let Numba compile the signature, perhaps with a declared return type
     return _chosen(original, dispatcher, signature)
 
 
-def _for_pycc(original: Original, dispatcher: Dispatcher, signature: Any, result: CompileResult) -> Any:
-    """Code from the store's time holds names that only jitwarm can bind, so a module built ahead gets a plain copy."""
+def _for_pycc(original: Original, dispatcher: Dispatcher, signature: object, result: CompileResult) -> object:
+    """Code made with the store on has symbols that only jitwarm can bind, so a `pycc` module gets a plain copy."""
     args = tuple(result.signature.args)
     if not hasattr(result.library, "jitwarm_plain_copy"):
         with flags.inheriting(result.library.jitwarm_provenance.flags):  # type: ignore[attr-defined]
@@ -143,8 +143,8 @@ def _settle(dispatcher: Dispatcher) -> None:
         dispatcher.compile(args)
 
 
-def _disable_compile(original: Original, dispatcher: Dispatcher, *args: Any, **kwargs: Any) -> None:
-    # From here on Numba converts arguments to fit any signature, so one that the program never asked for must go.
+def _disable_compile(original: Original, dispatcher: Dispatcher, *args: object, **kwargs: object) -> None:
+    # From now on Numba converts arguments to fit any signature, so drop signatures that the program never asked for.
     if installed(dispatcher):
         drop_offers(dispatcher)
     else:
@@ -154,11 +154,11 @@ def _disable_compile(original: Original, dispatcher: Dispatcher, *args: Any, **k
 
 
 def _recompile(original: Original, dispatcher: Dispatcher) -> None:
-    drop_offers(dispatcher)  # or they would be compiled now, with the globals of this moment
+    drop_offers(dispatcher)  # or Numba would compile the offered signatures now, with the current globals
     original(dispatcher)
 
 
-def _precise(original: Original, function_type: Any) -> Any:
+def _precise(original: Original, function_type: types.UndefinedFunctionType) -> types.FunctionType:
     from jitwarm.fingerprint.dependencies import FirstSignature, note
 
     # A variable that may hold either of two lazy functions gets the type of the first signature that they have.
@@ -169,8 +169,8 @@ def _precise(original: Original, function_type: Any) -> Any:
     return original(function_type)
 
 
-def enable_caching(original: Original, owner: Any) -> None:
-    """Numba raises where it has no folder to cache in. With the store on it needs none."""
+def enable_caching(original: Original, owner: object) -> None:
+    """Numba raises if `cache=True` finds no folder to cache in. With the store on, no folder is needed."""
     try:
         original(owner)
     except (RuntimeError, OSError) as error:
@@ -179,12 +179,12 @@ def enable_caching(original: Original, owner: Any) -> None:
             raise
 
 
-def rejit(function: FunctionType, *, signatures: tuple[Any, ...] = (), **options: Any) -> Any:
+def rejit(function: FunctionType, *, signatures: tuple[Signature | Types, ...] = (), **options: object) -> Dispatcher:
     return numba.jit(list(signatures) or None, **options)(function)
 
 
 class Jit(CpuBackend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, Dispatcher)
 
     def hook_events(self, patches: Patches) -> None:
@@ -202,12 +202,12 @@ class Jit(CpuBackend):
             patches.set(Dispatcher, name, _with_listed_signatures(getattr(Dispatcher, name)))
         patches.on_restore(drop_all_offers)
 
-    def quick_test(self, thing: Any) -> Callable[..., Any]:
+    def quick_test(self, thing: Dispatcher) -> Callable[..., object]:
         from jitwarm.targets.cpu.predictor import Predictor
 
         return Predictor(thing, list(installed(thing)))
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: Dispatcher, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         from jitwarm.targets.cpu.predictor import Predictor, type_of
 
         predictor = Predictor(thing, list(installed(thing)))
@@ -227,7 +227,7 @@ class Jit(CpuBackend):
             return Verdict("error", request, Reason("this signature has already failed to compile", "failed-before"))
         return Verdict("compile", request, values=tuple(found))
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: Dispatcher, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
         from jitwarm.targets.cpu.containers import helpers_for
 
@@ -240,10 +240,10 @@ class Jit(CpuBackend):
                 found[-1].optional = True
         return found if origins.is_toolchain(thing.py_func) else found + helpers_for(found[0].args)
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: Dispatcher) -> list[Request]:
         return [JitRequest(thing, args) for args in list(thing.overloads)]
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: Dispatcher) -> list[Request]:
         return [] if thing._can_compile else [JitRequest(thing, args) for args in thing.overloads]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
@@ -254,7 +254,7 @@ class Jit(CpuBackend):
         reader.function(node, function, object_mode=object_mode and not node.has_own_pipeline)
         if inspect.isgeneratorfunction(function):
             keys.remembered.generators.setdefault(function, weakref.WeakSet()).add(dispatcher)
-        if dispatcher.py_func is not function:  # Numba inlines the one, and compiles the other
+        if dispatcher.py_func is not function:  # Numba inlines `py_func`, but compiles `function`
             reader.fact(node, "wrapped function", dispatcher.py_func, False)
         if defaults := [each.default for each in how.pysig.parameters.values() if each.default is not each.empty]:
             reader.fact(node, "defaults as it was jitted", defaults, False)
@@ -265,11 +265,12 @@ class Jit(CpuBackend):
         if node.has_own_pipeline or not origins.is_toolchain(type(how)):
             reader.fact(node, "pipeline", (type(how), how.pipeline_class), True)
         node.needs_proof = "pipeline" in node.facts or callable(how.targetoptions.get("inline"))
-        if not dispatcher._can_compile and not extensions.own_typing_of(dispatcher):  # a load asks that one again
+        # If a subclass types its own calls, a load repeats that typing, so the key needs no signatures.
+        if not dispatcher._can_compile and not extensions.own_typing_of(dispatcher):
             signatures = [(result.signature.return_type, args) for args, result in dispatcher.overloads.items()]
             reader.fact(node, "signatures", signatures, False)
 
-    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
+    def recipe(self, thing: Dispatcher) -> tuple[FunctionType, Recipe]:
         options = options_of(thing)
         if thing._compiler.pipeline_class is not compiler.Compiler:
             options["pipeline_class"] = thing._compiler.pipeline_class
@@ -281,12 +282,12 @@ class Jit(CpuBackend):
         return thing.py_func, Recipe(rejit, options)
 
 
-def _has_return_type(dispatcher: Dispatcher, result: Any) -> bool:
+def _has_return_type(dispatcher: Dispatcher, result: CompileResult) -> bool:
     provenance = getattr(result.library, "jitwarm_provenance", None)
     return provenance is None or provenance.return_type is not None
 
 
-def _unliteral(arg: Any) -> Any:
+def _unliteral(arg: types.Type) -> types.Type:
     return arg.literal_type if isinstance(arg, types.Literal) else arg
 
 
@@ -309,7 +310,7 @@ def _conversions(dispatcher: Dispatcher, given: Types, wanted: Types) -> tuple[i
     names = []
     for actual, formal in zip(given, wanted, strict=True):
         if isinstance(actual, types.Dispatcher) and isinstance(formal, types.FunctionType):
-            names.append("safe")  # to ask Numba would compile the argument
+            names.append("safe")  # `can_convert` would compile the function that is passed
             continue
         try:
             conversion = dispatcher.typingctx.can_convert(actual, formal)

@@ -24,12 +24,16 @@ from jitwarm.targets.cpu.base import CpuRequest
 from jitwarm.targets.cpu.class_members import member_of_class
 
 if TYPE_CHECKING:
+    from numba.core.caching import Cache, NullCache
+    from numba.core.compiler import CompileResult
+    from numba.core.dispatcher import Dispatcher
+
     from jitwarm.core.protocols import Signature
 
 
 class _Offers(Part):
     def __init__(self) -> None:
-        self.functions: weakref.WeakSet[Any] = weakref.WeakSet()  # those that may have an `Offer`
+        self.functions: weakref.WeakSet[Dispatcher] = weakref.WeakSet()  # the dispatchers that may have an `Offer`
 
 
 _offers = process.add(_Offers())
@@ -38,8 +42,8 @@ _offers = process.add(_Offers())
 class Offer:
     """Stands for a prefetched result among a function's signatures, but not in the C table that calls go through.
 
-    So the first call still opens an `Attempt`, which checks that the globals and callees are what they were, and links
-    the code. A program that looks into the result earlier, as `inspect_asm` does, gets one that is installed nowhere.
+    So the first call still opens an `Attempt`, which checks that the globals and callees are unchanged, and links the
+    code. A program that inspects the result earlier, as with `inspect_asm`, gets a copy that is not installed.
     """
 
     objectmode = False
@@ -56,7 +60,7 @@ class Offer:
         return None if self._owner() is None else getattr(self._result, name)
 
     @functools.cached_property
-    def _result(self) -> Any:
+    def _result(self) -> CompileResult:
         request = JitRequest(self._owner(), *self._request)
         with Attempt(request) as attempt, tolerate(Unloadable):
             attempt.compile_quietly()  # linking a jitclass compiles its getters
@@ -66,15 +70,15 @@ class Offer:
         return request.compile_aside()
 
 
-def is_offered(dispatcher: Any, args: Types) -> bool:
+def is_offered(dispatcher: Dispatcher, args: Types) -> bool:
     return type(dispatcher.overloads.get(args)) is Offer
 
 
-def offers(dispatcher: Any) -> list[Types]:
+def offers(dispatcher: Dispatcher) -> list[Types]:
     return [args for args, result in list(dispatcher.overloads.items()) if type(result) is Offer]
 
 
-def installed(dispatcher: Any) -> dict[Types, Any]:
+def installed(dispatcher: Dispatcher) -> dict[Types, CompileResult]:
     return {args: result for args, result in list(dispatcher.overloads.items()) if not is_offered(dispatcher, args)}
 
 
@@ -83,7 +87,7 @@ class JitRequest(CpuRequest):
 
     @property
     def function(self) -> Any:
-        """Not `py_func`, which `functools.wraps` of another jitted function replaces with that one's."""
+        """Not `owner.py_func`, which `functools.wraps(other_jitted)` overwrites with `other_jitted.py_func`."""
         return self.owner._compiler.py_func
 
     @functools.cached_property
@@ -107,7 +111,7 @@ class JitRequest(CpuRequest):
     def current_flags(self) -> Flags:
         return flags.effective(self.owner.targetdescr, self.owner._compiler.targetoptions)
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return options_of(self.owner)
 
     def ready(self) -> list[Types]:
@@ -116,15 +120,15 @@ class JitRequest(CpuRequest):
     def has_failed(self) -> bool:
         return (self.args, self.return_type) in self.owner._compiler._failed_cache
 
-    def existing(self) -> Any:
+    def existing(self) -> CompileResult | None:
         return None if is_offered(self.owner, self.args) else self.owner.overloads.get(self.args)
 
-    def compile_copy(self) -> Any:
+    def compile_copy(self) -> CompileResult:
         return self.owner._compiler._compile_core(self.args, self.return_type)
 
     def loaded(self) -> None:
         if isinstance(parallel := self.owner._compiler.targetoptions.get("parallel"), dict):
-            cpu_options.ParallelOptions(parallel)  # it empties the dict, so later signatures get the defaults
+            cpu_options.ParallelOptions(parallel)  # like a compile, empties the dict: later signatures get the defaults
 
     def in_numbas_cache(self) -> bool:
         return in_cache(self.owner._cache, self.args)
@@ -135,8 +139,8 @@ class JitRequest(CpuRequest):
             raise TypeError(f"it was given explicit signatures and compiles no others: {signatures}")
         self.owner.compile(self.args if self.return_type is None else self.return_type(*self.args))
 
-    def offer(self, blobs: dict[str, bytes], packer: Packer, result: Any) -> None:
-        # To see whether such a signature fits a jitted caller's arguments, Numba would compile the function passed.
+    def offer(self, blobs: dict[str, bytes], packer: Packer, result: CompileResult | None) -> None:
+        # To match a jitted caller's arguments against a `FunctionType`, Numba would compile the function passed.
         if not self.owner._can_compile or "FunctionType" in self.signature:
             return
         if not (known := result or packer.loads(blobs["result"])).objectmode:
@@ -154,7 +158,7 @@ class JitRequest(CpuRequest):
         return True
 
 
-def in_cache(cache: Any, signature: Any) -> bool:
+def in_cache(cache: Cache | NullCache | Attempt, signature: Signature | Types) -> bool:
     """Whether Numba's own cache would serve this signature. Loads no code."""
     if not getattr(cache, "_enabled", False):
         return False
@@ -165,12 +169,12 @@ def in_cache(cache: Any, signature: Any) -> bool:
     return False
 
 
-def options_of(dispatcher: Any) -> dict[str, Any]:
+def options_of(dispatcher: Dispatcher) -> dict[str, object]:
     options = {name: value for name, value in dispatcher._compiler.targetoptions.items() if value is not None}
     return options | ({"locals": flags.declared_locals(declared)} if (declared := dispatcher._compiler.locals) else {})
 
 
-def drop_offers(dispatcher: Any) -> None:
+def drop_offers(dispatcher: Dispatcher) -> None:
     for args in offers(dispatcher):
         del dispatcher.overloads[args]
 

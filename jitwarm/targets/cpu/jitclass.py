@@ -6,7 +6,7 @@ import inspect
 import sys
 import weakref
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numba
 from numba.core import types
@@ -26,31 +26,37 @@ from jitwarm.targets.cpu import jit
 from jitwarm.targets.cpu.base import CpuBackend
 from jitwarm.targets.cpu.jit_request import JitRequest
 
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+    from numba.experimental.structref import StructRefProxy
+
+    from jitwarm.core.patches import Original
+
 
 class _StandIns(Part):
-    """Jitted functions with the code of those that Numba has yet to make for a class, and so with the same entries."""
+    """Copies of the jitted functions that Numba has yet to make for a class. Equal code gives them the same keys."""
 
     def __init__(self) -> None:
-        self.by_class: weakref.WeakKeyDictionary[type, dict[tuple[str, str], Any]] = weakref.WeakKeyDictionary()
+        self.by_class: weakref.WeakKeyDictionary[type, dict[tuple[str, str], Dispatcher]] = weakref.WeakKeyDictionary()
 
 
 _stand_ins = process.add(_StandIns())
 
 
-def _is_proxy(thing: Any) -> bool:
+def _is_proxy(thing: object) -> TypeGuard[type[StructRefProxy]]:
     module = sys.modules.get("numba.experimental.structref")
     return module is not None and isinstance(thing, type) and issubclass(thing, module.StructRefProxy)
 
 
-def _method_behind(thing: Any) -> Any:
+def _method_behind(thing: object) -> Dispatcher | None:
     """The jitted function behind a method of a jitclass instance."""
     if isinstance(thing, FunctionType) and origins.home(thing) == boxing.__name__ and thing.__closure__:
         return thing.__closure__[0].cell_contents
     return None
 
 
-def _proxy_constructor(cls: Any) -> Any:
-    """Numba makes it at the first call. Until then this gives a stand-in."""
+def _proxy_constructor(cls: type[StructRefProxy]) -> Dispatcher:
+    """A StructRef proxy's jitted constructor. Numba makes it at the first call; until then, return a stand-in."""
     if (made := getattr(cls, "_StructRefProxy__numba_ctor", None)) is not None:
         return made
     new = sys.modules["numba.experimental.structref"].StructRefProxy.__new__
@@ -60,7 +66,7 @@ def _proxy_constructor(cls: Any) -> Any:
     return _stand_ins.by_class.setdefault(cls, {}).setdefault(("__new__", "constructor"), numba.njit(function))
 
 
-def _member(cls: Any, name: str, role: str) -> Any:
+def _member(cls: JitClassType, name: str, role: str) -> Dispatcher:
     """The jitted function for a "method" or a "setter". Numba makes them with the class's box."""
     box = boxing._cache_specialized_box.get(cls.class_type.instance_type)
     if box is not None:
@@ -73,8 +79,8 @@ def _member(cls: Any, name: str, role: str) -> Any:
     return made[name, role]
 
 
-def _specialize_box(original: Any, instance_type: Any) -> Any:
-    # Its getters belong to the class, not to whichever function is first to return an instance.
+def _specialize_box(original: Original, instance_type: types.ClassInstanceType) -> object:
+    # The box's getters belong to the class. They are not callees of the first function to return an instance.
     with taking_notes(None):
         return original(instance_type)
 
@@ -82,7 +88,7 @@ def _specialize_box(original: Any, instance_type: Any) -> Any:
 class Classes(CpuBackend):
     """Owns a class, a method of an instance, and the pair `(jitclass, "member")` that a manifest names."""
 
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         if type(thing) is tuple:
             return len(thing) == 2 and isinstance(thing[0], JitClassType) and isinstance(thing[1], str)
         return isinstance(thing, JitClassType) or _is_proxy(thing) or _method_behind(thing) is not None
@@ -100,7 +106,7 @@ class Classes(CpuBackend):
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(boxing, "_specialize_box", _specialize_box)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: object, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         if not isinstance(thing, JitClassType):
             dispatcher = _proxy_constructor(thing) if _is_proxy(thing) else _method_behind(thing)
             return jit.BACKEND.predict(dispatcher, args, kwargs)
@@ -111,7 +117,7 @@ class Classes(CpuBackend):
         bound.apply_defaults()
         return jit.BACKEND.predict(thing._ctor, bound.args[1:], bound.kwargs)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: object, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
         from jitwarm.targets.cpu.containers import helpers_for
 
@@ -126,13 +132,13 @@ class Classes(CpuBackend):
                 found += _constructor_requests(thing, args)
         return found + helpers_for(listed[0])
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: object) -> list[Request]:
         if isinstance(thing, JitClassType):
             return jit.BACKEND.present(thing._ctor)
         return jit.BACKEND.present(_proxy_constructor(thing) if _is_proxy(thing) else _method_behind(thing))
 
 
-def _constructor_requests(cls: Any, args: Types) -> list[Request]:
+def _constructor_requests(cls: JitClassType, args: Types) -> list[Request]:
     """The class fills in defaults itself, so they arrive as ordinary arguments."""
     parameters = list(cls._ctor_sig.parameters.values())[1:]
     filled = []
@@ -148,7 +154,7 @@ def _constructor_requests(cls: Any, args: Types) -> list[Request]:
     return [JitRequest(cls._ctor, tuple(filled))]
 
 
-def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
+def _member_requests(cls: JitClassType, name: str, args: Types) -> list[Request]:
     class_type = cls.class_type
     instance = class_type.instance_type
     if name == "__init__":
@@ -159,7 +165,7 @@ def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
     if name in class_type.methods:
         given = tuple(arg for arg in args if isinstance(arg, types.Type))  # defaults are simply not passed
         wanted = len(inspect.signature(class_type.methods[name]).parameters) - 1
-        if given[:1] == (instance,) and len(given) > wanted:  # pasted with `self`
+        if given[:1] == (instance,) and len(given) > wanted:  # the signature includes `self`
             given = given[1:]
         try:
             inspect.signature(class_type.methods[name]).bind(instance, *given)
@@ -171,7 +177,7 @@ def _member_requests(cls: Any, name: str, args: Types) -> list[Request]:
         raise ResolveError(f"{cls.__name__} has no method, property or field {name}")
     settable = name in class_type.struct or "set" in class_type.jit_props[name]
     holds_numbers = isinstance(class_type.struct.get(name), types.Number | types.Boolean | types.Array)
-    if args[:1] == (instance,) and (len(args) > 1 or holds_numbers or not settable):  # pasted with `self`
+    if args[:1] == (instance,) and (len(args) > 1 or holds_numbers or not settable):  # the signature includes `self`
         args = args[1:]
     if not args:
         return []  # Numba compiles every getter along with the constructor

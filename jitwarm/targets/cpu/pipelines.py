@@ -1,10 +1,10 @@
-"""The compiler pipeline itself: times its passes, and sees lifted loops and what no other back end announced."""
+"""Hooks on the compiler pipeline: time its passes, and catch lifted loops and compiles that no back end owns."""
 
 from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import compiler, event, sigutils
 from numba.core.base import BaseContext
@@ -26,6 +26,9 @@ from jitwarm.numba_api import lazy_modules
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.pass_times import time_passes
 
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
 _LIFTED = Reason("a part of this function is compiled when it is first reached", "lifted-block")
 
 
@@ -43,7 +46,7 @@ class PipelineRequest(CpuRequest):
         return []
 
     def existing(self) -> None:
-        """Numba keeps these in tables of its own, and has looked there already."""
+        """Always None: Numba keeps such results in its own tables, and has looked there already."""
 
     def run(self) -> None:
         raise Skipped("it is compiled only when the function that holds it reaches it")
@@ -52,7 +55,7 @@ class PipelineRequest(CpuRequest):
         return [_LIFTED]
 
 
-def compile_unannounced(kind: type[Request], original: Original, pipeline: Any) -> Any:
+def compile_unannounced(kind: type[Request], original: Original, pipeline: Any) -> object:
     if open_requests():
         return original(pipeline)
     with Attempt(kind(pipeline, pipeline.state.args or ())) as attempt:
@@ -60,7 +63,7 @@ def compile_unannounced(kind: type[Request], original: Original, pipeline: Any) 
         return original(pipeline)
 
 
-def _run_pipeline(original: Original, pipeline: Any) -> Any:
+def _run_pipeline(original: Original, pipeline: compiler.CompilerBase) -> object:
     if pipeline.state.targetctx.aot_mode:
         with swapped(thread, "in_pycc", True), taking_notes(None):
             return original(pipeline)
@@ -74,10 +77,14 @@ def _run_pipeline(original: Original, pipeline: Any) -> Any:
     return original(pipeline)
 
 
-def _inserted(original: Original, context: Any, lowerings: Any) -> None:
-    """A program can put a lowering into the context past every registry."""
+def _inserted(
+    original: Original,
+    context: BaseContext,
+    lowerings: Iterable[tuple[Callable[..., object], object, tuple[object, ...]]],
+) -> None:
+    """A program can insert a lowering straight into the target context, bypassing the registries."""
     original(context, lowerings := list(lowerings))
-    caller = sys._getframe(2)  # past the patch
+    caller = sys._getframe(2)  # skip the frame of `Patches.wrap`'s wrapper
     if lowerings and not origins.is_toolchain_module(caller.f_globals.get("__name__")):
         extensions.index.unregistered.functions += lowerings
 
@@ -111,7 +118,7 @@ class LiftedLoopRequest(CpuRequest):
         return [_LIFTED]
 
 
-def _compile_loop(original: Original, loop: Any, signature: Any) -> Any:
+def _compile_loop(original: Original, loop: LiftedLoop, signature: object) -> object:
     request = LiftedLoopRequest(loop, *sigutils.normalize_signature(signature))
     with Attempt(request) as attempt:
         if request.existing() is None and (result := attempt.fetch()) is not None:
@@ -123,21 +130,21 @@ def _compile_loop(original: Original, loop: Any, signature: Any) -> Any:
 
 
 class Pipelines(CpuBackend):
-    """It owns lifted loops. A manifest lists one by a capture, as it has no name of its own."""
+    """The back end for lifted loops. A loop has no importable name, so a manifest lists it by a capture."""
 
     def owns(self, thing: object) -> bool:
         return isinstance(thing, LiftedLoop)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: LiftedLoop, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         request = LiftedLoopRequest(thing, tuple(map(thing.typeof_pyval, args)))
         return Verdict("compile" if request.existing() is None else "ready", request)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: LiftedLoop, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import parse
 
         return [LiftedLoopRequest(thing, parse(text, resolve).args)]
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: LiftedLoop) -> list[Request]:
         return [LiftedLoopRequest(thing, args) for args in list(thing.overloads)]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:

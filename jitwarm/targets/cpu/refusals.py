@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from numba.core import sigutils
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc import ufuncbuilder
@@ -36,8 +34,8 @@ def _add_to_builder(original: Original, builder: object, sig: object = None) -> 
     return original(builder, sig)
 
 
-def _recompile(original: Original, dispatcher: Any) -> None:
-    """Numba drops every signature before it compiles the first again. After a refusal, put them back."""
+def _recompile(original: Original, dispatcher: Dispatcher) -> None:
+    """`recompile` drops all overloads before it compiles any. If strict mode refuses, put the overloads back."""
     results = list(installed(dispatcher).values())
     try:
         original(dispatcher)
@@ -52,7 +50,7 @@ def _recompile(original: Original, dispatcher: Any) -> None:
 
 
 class Refusals(Hooks):
-    """These go around the hooks of `jit` and `ufunc`, which take the compiler's lock first of all."""
+    """These hooks wrap the hooks of `jit` and `ufunc`, so they run before the compiler lock is taken."""
 
     def hook_events(self, patches: Patches) -> None:
         patches.wrap(Dispatcher, "compile", _compile)

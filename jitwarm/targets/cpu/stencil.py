@@ -24,19 +24,21 @@ from jitwarm.numba_api import hooks
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 
 if TYPE_CHECKING:
-    from jitwarm.core.protocols import CompileResult
+    from numba.core.compiler import CompileResult
+
+    from jitwarm.core.patches import Original
 
 
 class _Stencils(Part):
     def __init__(self) -> None:
-        self.results: weakref.WeakKeyDictionary[Any, dict[Types, CompileResult]] = weakref.WeakKeyDictionary()
+        self.results: weakref.WeakKeyDictionary[StencilFunc, dict[Types, CompileResult]] = weakref.WeakKeyDictionary()
 
 
 _stencils = process.add(_Stencils())
 
 
 class StencilRequest(CpuRequest):
-    """The type of `out`, if it is given, follows those of the kernel's parameters."""
+    """`args` has the types of the kernel's parameters, and then the type of `out` if the call passes it."""
 
     kind = "stencil"
 
@@ -48,14 +50,14 @@ class StencilRequest(CpuRequest):
     def parameters(self) -> list[str]:
         return [*self.owner.kernel_ir.arg_names, "out"]
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return dict(self.owner.options)
 
     def ready(self) -> list[Types]:
         return list(_stencils.results.get(self.owner, ())) if hooks.store_is_on() else []
 
-    def existing(self) -> Any:
-        """Numba would read the attributes of modules again, so a result serves only while its key holds."""
+    def existing(self) -> CompileResult | None:
+        """Numba would read the attributes of modules again, so reuse a result only while its key is the same."""
         result = _stencils.results.get(self.owner, {}).get(self.args)
         if result is None or not hooks.store_is_on() or (provenance := notes.provenance_of(self, result)) is None:
             return None
@@ -74,7 +76,7 @@ class StencilRequest(CpuRequest):
     def run(self) -> None:
         self.result()
 
-    def result(self) -> Any:
+    def result(self) -> CompileResult:
         if (result := self.existing()) is not None:
             return result
         stencil, count = self.owner, self.owner.kernel_ir.arg_count
@@ -88,16 +90,16 @@ class StencilRequest(CpuRequest):
         _stencils.results.setdefault(stencil, {})[self.args] = result
         return result
 
-    def dump(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def dump(self, result: CompileResult, packer: Packer) -> dict[str, bytes]:
         return {**super().dump(result, packer), "neighborhood": packer.dumps(self.owner.neighborhood)}
 
-    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
-        if self.owner.neighborhood is None:  # compiling works it out, and users read it
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> object:
+        if self.owner.neighborhood is None:  # a compile would infer the neighborhood, and users read it
             self.owner.neighborhood = self.owner.jitwarm_inferred = packer.loads(blobs["neighborhood"])
         return super().load(blobs, packer)
 
 
-def _request(stencil: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> StencilRequest | None:
+def _request(stencil: StencilFunc, args: tuple[object, ...], kwargs: dict[str, Any]) -> StencilRequest | None:
     """None for a call that Numba rejects before it compiles."""
     try:
         kinds = [numba.typeof(arg) for arg in args]
@@ -114,14 +116,14 @@ def _request(stencil: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ste
     return StencilRequest(stencil, tuple(kinds))
 
 
-def _call(original: Any, stencil: Any, *args: Any, **kwargs: Any) -> Any:
+def _call(original: Original, stencil: StencilFunc, *args: object, **kwargs: object) -> object:
     if (request := _request(stencil, args, kwargs)) is None:
         return original(stencil, *args, **kwargs)
     return request.result().entry_point(*args, *([kwargs["out"]] if "out" in kwargs else []))
 
 
-def _wrapper(original: Any, stencil: Any, *args: Any) -> Any:
-    """A neighborhood that Numba works out from the kernel adds nothing to the key. One that the program sets does."""
+def _wrapper(original: Original, stencil: StencilFunc, *args: object) -> object:
+    """Mark a neighborhood that Numba infers from the kernel. The key covers only a neighborhood set by the program."""
     given = stencil.neighborhood
     result = original(stencil, *args)
     if given is None:
@@ -129,12 +131,12 @@ def _wrapper(original: Any, stencil: Any, *args: Any) -> Any:
     return result
 
 
-def restencil(function: FunctionType, **options: Any) -> Any:
+def restencil(function: FunctionType, **options: object) -> StencilFunc:
     return numba.stencil(function, **options)
 
 
 class Stencils(CpuBackend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, StencilFunc)
 
     def hook_events(self, patches: Patches) -> None:
@@ -143,17 +145,17 @@ class Stencils(CpuBackend):
     def hook_store(self, patches: Patches) -> None:
         patches.wrap(StencilFunc, "_stencil_wrapper", _wrapper)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: StencilFunc, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         if (request := _request(thing, args, kwargs)) is None:
             return Verdict("error", reason=Reason("Numba rejects the arguments of this stencil", "bad-arguments"))
         return Verdict("compile" if request.existing() is None else "ready", request)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: StencilFunc, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
 
         return [StencilRequest(thing, args) for args, _ in expand(text, None, also_contiguous=True, resolve=resolve)]
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: StencilFunc) -> list[Request]:
         return [StencilRequest(thing, args) for args in _stencils.results.get(thing, ())]
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
@@ -168,7 +170,7 @@ class Stencils(CpuBackend):
         if stencil.neighborhood is not vars(stencil).get("jitwarm_inferred"):
             reader.fact(node, "neighborhood", stencil.neighborhood, True)
 
-    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe]:
+    def recipe(self, thing: StencilFunc) -> tuple[FunctionType, Recipe]:
         return thing.kernel_ir.func_id.func, Recipe(restencil, dict(thing.options))
 
 

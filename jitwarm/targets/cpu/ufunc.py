@@ -9,7 +9,7 @@ from __future__ import annotations
 import gc
 import inspect
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numba
 import numpy as np
@@ -36,27 +36,38 @@ from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.cpu.jit import enable_caching
 from jitwarm.targets.cpu.jit_request import in_cache
 
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numba.core.compiler import CompileResult
+    from numba.core.typing import Signature
+
+    from jitwarm.core.patches import Original
+
+    _Owner: TypeAlias = DUFunc | ufuncbuilder._BaseUFuncBuilder
+    _Ufunc: TypeAlias = _Owner | GUFunc | np.ufunc
+
 _Builder = ufuncbuilder._BaseUFuncBuilder
 _EXPLICIT = Reason("it was given explicit signatures and compiles no others", "eager")
 _CAST = Reason("NumPy casts the arguments safely to a ready loop", "cast")
 
 
-def _kernels(owner: Any) -> Any:
+def _kernels(owner: _Owner) -> ufuncbuilder.UFuncDispatcher:
     """The dispatcher that compiles and keeps the kernel of each loop."""
     return owner._dispatcher if isinstance(owner, DUFunc) else owner.nb_func
 
 
-def _options(owner: Any) -> dict[str, Any]:
+def _options(owner: _Owner) -> dict[str, object]:
     kernels = _kernels(owner)
     merged = {**kernels.targetoptions, **getattr(owner, "targetoptions", {})}
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def _is_parallel(owner: Any) -> bool:
+def _is_parallel(owner: _Owner) -> bool:
     return isinstance(owner, parallel.ParallelUFuncBuilder | parallel.ParallelGUFuncBuilder)
 
 
-def _identity(owner: Any) -> object:
+def _identity(owner: _Owner) -> object:
     """The `identity` option, as the decorator took it."""
     if isinstance(owner, DUFunc):
         return "reorderable" if owner.identity is None and compat.is_reorderable(owner) else owner.identity
@@ -73,19 +84,19 @@ class LoopRequest(CpuRequest):
         return _kernels(self.owner).py_func
 
     @property
-    def full_signature(self) -> Any:
+    def full_signature(self) -> Signature | Types:
         return self.args if self.return_type is None else self.return_type(*self.args)
 
     def current_flags(self) -> Flags:
         return flags.effective(_kernels(self.owner).targetdescr, _options(self.owner))
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         return _options(self.owner)
 
     def ready(self) -> list[Types]:
         return [signature.args for signature in _kernels(self.owner).overloads]
 
-    def existing(self) -> Any:
+    def existing(self) -> CompileResult | None:
         return next((r for signature, r in _kernels(self.owner).overloads.items() if signature.args == self.args), None)
 
     def in_numbas_cache(self) -> bool:
@@ -100,7 +111,7 @@ class LoopRequest(CpuRequest):
             self.owner._compile_for_argtys(self.args, self.return_type)
 
     def run_ahead(self) -> None:
-        """Compile the kernel and leave the loop out: once added, a float64 loop would capture int64 calls."""
+        """Compile the kernel, but add no loop: once a float64 loop exists, NumPy casts int64 calls to it."""
         kernels = _kernels(self.owner)
         attempt = Attempt(self)
         with attempt, swapped(kernels, "cache", attempt):
@@ -123,22 +134,28 @@ class LoopRequest(CpuRequest):
         return True
 
 
-def _add(original: Any, owner: Any, args: Types, return_type: Any, *arguments: Any) -> Any:
+def _add(
+    original: Original, owner: _Owner, args: Types, return_type: types.Type | None, *arguments: object
+) -> CompileResult:
     kernels = _kernels(owner)
     attempt = Attempt(LoopRequest(owner, args, return_type), kernels.cache)
     with global_compiler_lock, attempt, swapped(kernels, "cache", attempt):
         return original(owner, *arguments)
 
 
-def _add_to_dufunc(original: Any, ufunc: Any, argtys: Types, return_type: Any = None) -> Any:
+def _add_to_dufunc(
+    original: Original, ufunc: DUFunc, argtys: Types, return_type: types.Type | None = None
+) -> CompileResult:
     return _add(original, ufunc, argtys, return_type, argtys, return_type)
 
 
-def _add_to_builder(original: Any, builder: Any, sig: Any = None) -> Any:
+def _add_to_builder(original: Original, builder: ufuncbuilder._BaseUFuncBuilder, sig: object = None) -> CompileResult:
     return _add(original, builder, *sigutils.normalize_signature(sig), sig)
 
 
-def _find_loop(original: Any, ufunc: Any, element_types: Any) -> Any:
+def _find_loop(
+    original: Original, ufunc: DUFunc | GUFunc, element_types: Sequence[types.Type]
+) -> tuple[Signature | None, CompileResult | None]:
     signature, result = original(ufunc, element_types)
     if result is not None and (taken := thread.notes) is not None:
         request = LoopRequest(_owner(ufunc), signature.args)
@@ -149,16 +166,18 @@ def _find_loop(original: Any, ufunc: Any, element_types: Any) -> Any:
     return signature, result
 
 
-def _owner(thing: Any) -> Any:
+def _owner(thing: _Owner | GUFunc) -> _Owner:
     return thing.gufunc_builder if isinstance(thing, GUFunc) else thing
 
 
-def _is_finished_ufunc(thing: Any) -> bool:
-    """For the thread pool Numba returns a bare NumPy ufunc, which holds an object of Numba's to free its loops."""
+def _is_finished_ufunc(thing: object) -> bool:
+    """For `target="parallel"` Numba returns a bare NumPy ufunc, which holds a Numba object that frees its loops."""
     return type(thing) is np.ufunc and any(type(each).__module__ == "numba" for each in gc.get_referents(thing))
 
 
-def empty_ufunc(function: FunctionType, *, layout: str | None, signatures: tuple[Any, ...] = (), **options: Any) -> Any:
+def empty_ufunc(
+    function: FunctionType, *, layout: str | None, signatures: tuple[Signature, ...] = (), **options: object
+) -> _Ufunc:
     """With `signatures`, the finished ufunc. Without, the object that loops are added to."""
     from numba.np.ufunc.decorators import GUVectorize, Vectorize
 
@@ -172,7 +191,7 @@ def empty_ufunc(function: FunctionType, *, layout: str | None, signatures: tuple
 
 
 class Ufuncs(CpuBackend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, DUFunc | GUFunc | _Builder) or _is_finished_ufunc(thing)
 
     def hook_events(self, patches: Patches) -> None:
@@ -187,7 +206,7 @@ class Ufuncs(CpuBackend):
             patches.wrap(cls, "find_ewise_function", _find_loop)
         ufunc_wrappers.hook(patches)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: _Ufunc, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         try:
             if isinstance(thing, DUFunc):
                 return _predict_elementwise(thing, args, kwargs)
@@ -199,7 +218,7 @@ class Ufuncs(CpuBackend):
             return rejected(error)
         return Verdict("ready", reason=_EXPLICIT)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: _Ufunc, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import parse
 
         args = parse(text, resolve).args
@@ -213,7 +232,7 @@ class Ufuncs(CpuBackend):
             names = ", ".join(wanted.co_varnames[: wanted.co_argcount])
             raise SignatureError(f"it needs one type for each of ({names}), but the signature has {len(args)}")
         if isinstance(thing, GUFunc) and thing.is_dynamic:
-            # A call compiles for a writable array of any layout, whatever it passes.
+            # A dynamic gufunc always compiles for writable arrays of layout "A", whatever arrays the call passes.
             args = tuple(arg.copy(layout="A", readonly=False) if isinstance(arg, types.Array) else arg for arg in args)
             return [LoopRequest(thing.gufunc_builder, args, types.none)]
         if isinstance(thing, DUFunc) and any(isinstance(arg, types.Array) for arg in args):
@@ -224,10 +243,10 @@ class Ufuncs(CpuBackend):
             raise SignatureError(f"{_EXPLICIT}: {listed}")
         return [request]
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: _Ufunc) -> list[Request]:
         return self.present(thing) if getattr(thing, "_frozen", False) else []
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: _Ufunc) -> list[Request]:
         if type(thing) is np.ufunc:
             return []
         return [LoopRequest(_owner(thing), signature.args) for signature in _kernels(_owner(thing)).overloads]
@@ -235,8 +254,9 @@ class Ufuncs(CpuBackend):
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
         owner = node.subject
         if type(owner) is np.ufunc:
-            return  # compiled code cannot call it
-        if getattr(owner, "_frozen", False) and not extensions.own_typing_of(owner):  # a load asks that one again
+            return  # compiled code cannot call a bare ufunc that Numba built
+        # If a subclass types its own calls, a load repeats that typing, so the key needs no signatures.
+        if getattr(owner, "_frozen", False) and not extensions.own_typing_of(owner):
             loops = [(each.return_type, each.args) for each in _kernels(_owner(owner)).overloads]
             reader.fact(node, "signatures", loops, False)
         if isinstance(owner, GUFunc):
@@ -249,7 +269,7 @@ class Ufuncs(CpuBackend):
         options = sorted(_options(owner).items())
         reader.fact(node, "options", (options, flags.declared_locals(kernels.locals), form), True)
 
-    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+    def recipe(self, thing: _Ufunc) -> tuple[FunctionType, Recipe] | None:
         if type(thing) is np.ufunc:
             return None
         owner = _owner(thing)
@@ -273,7 +293,7 @@ class Ufuncs(CpuBackend):
 def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Have NumPy choose a loop, or raise, for operands with no elements. So no kernel runs."""
 
-    def emptied(value: Any) -> Any:
+    def emptied(value: object) -> Any:
         if isinstance(value, tuple):
             return tuple(map(emptied, value))
         if value is None or np.isscalar(value):
@@ -295,13 +315,13 @@ def _resolve_loop(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         raise TypeError("return arrays must be of ArrayType")
     out = tuple(None if each is None else np.empty(0, each.dtype) for each in outputs)
     inputs = [emptied(np.asarray(arg) if isinstance(arg, tuple) else arg) for arg in args[: ufunc.nin]]
-    if not any(np.ndim(each) for each in inputs):  # among scalars alone, no value has a say in the loop
+    if not any(np.ndim(each) for each in inputs):  # if all are scalars, only their dtypes choose the loop
         inputs = [np.empty(0, np.asarray(each).dtype) for each in inputs]
     ufunc(*inputs, **{**{name: value for name, value in kwargs.items() if name != "where"}, "out": out})
 
 
-def _predict_elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
-    def element(value: Any) -> Any:
+def _predict_elementwise(ufunc: DUFunc, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
+    def element(value: object) -> types.Type:
         kind = numba.typeof(value)
         return kind.dtype if isinstance(kind, types.Array) else numpy_support.map_arrayscalar_type(value)
 
@@ -325,7 +345,7 @@ def _predict_elementwise(ufunc: Any, args: tuple[Any, ...], kwargs: dict[str, An
     return Verdict("ready", request, _CAST if request.existing() is None else None)
 
 
-def _predict_dynamic(gufunc: Any, args: tuple[Any, ...]) -> Verdict:
+def _predict_dynamic(gufunc: GUFunc, args: tuple[object, ...]) -> Verdict:
     if not gufunc._num_args_match(*args):
         raise TypeError("a dynamic gufunc needs its outputs passed")
     elements = gufunc._get_ewise_dtypes(args)

@@ -1,11 +1,11 @@
-"""The loop that NumPy calls around a ufunc's kernel. It takes no compiler pass, but as long in LLVM as the kernel."""
+"""The loop that NumPy calls around a ufunc's kernel. It needs no Numba pass, but as much LLVM time as the kernel."""
 
 from __future__ import annotations
 
 import functools
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc import parallel, ufuncbuilder, wrappers
@@ -22,6 +22,10 @@ from jitwarm.linking import library
 from jitwarm.numba_api import cpus
 from jitwarm.store.chain import stores
 
+if TYPE_CHECKING:
+    from jitwarm.core.patches import Original
+    from jitwarm.core.protocols import CompileResult
+
 
 class _Loops(Part):
     is_making_one = False  # changed only under the compiler's lock
@@ -36,14 +40,21 @@ def hook(patches: Patches) -> None:
         patches.wrap(module, "build_gufunc_wrapper", functools.partial(_generalised, module.__name__))
 
 
-def _elementwise(maker: str, original: Any, *args: Any, **kwargs: Any) -> Any:
+def _elementwise(maker: str, original: Original, *args: object, **kwargs: object) -> wrappers._wrapper_info:
     signature, kernel = args[3], kwargs.get("cres") or args[-1]
     return _wrapper(kernel, (maker, str(signature)), lambda: original(*args, **kwargs))
 
 
 def _generalised(
-    maker: str, original: Any, py_func: Any, kernel: Any, sin: Any, sout: Any, cache: Any, is_parfors: bool
-) -> Any:
+    maker: str,
+    original: Original,
+    py_func: Callable[..., object],
+    kernel: CompileResult,
+    sin: list[tuple[str, ...]],
+    sout: list[tuple[str, ...]],
+    cache: bool,
+    is_parfors: bool,
+) -> wrappers._wrapper_info:
     # Numba's cache could pair its wrapper with a kernel from another process, whose symbols differ.
     served = stores.main is not None and stores.serves(origins.label(py_func))
     may_be_stored = served or hasattr(kernel.library, "jitwarm_provenance")
@@ -53,12 +64,14 @@ def _generalised(
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]
-def _wrapper(kernel: Any, form: tuple[Any, ...], make: Callable[[], Any]) -> Any:
+def _wrapper(
+    kernel: CompileResult, form: tuple[object, ...], make: Callable[[], wrappers._wrapper_info]
+) -> wrappers._wrapper_info:
     provenance = getattr(kernel.library, "jitwarm_provenance", None)
-    # A parallel loop links the bitcode of a serial one that it makes first, and a stored loop has no bitcode.
+    # A parallel loop first makes a serial loop and links its bitcode. A stored loop has no bitcode, so cannot serve.
     if provenance is None or provenance.entry is None or _loops.is_making_one:
         return make()
-    # The kernel's symbol belongs to one compile in one process, so it ties the two together.
+    # The kernel's symbol is unique to one compile, so having it in the key ties the wrapper to that compile.
     key, machine = digest("wrapper", provenance.entry, kernel.fndesc.mangled_name, form), cpus.cpu()
     for store in stores.readable():
         for entry in filter(None, (store.read(key, variant) for variant in store.variants(key))):

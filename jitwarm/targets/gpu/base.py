@@ -25,7 +25,7 @@ from jitwarm.targets.pass_times import time_passes
 if TYPE_CHECKING:
     from jitwarm.targets.gpu.keying import Keying
 
-# It starts as the text of `faults.contain` does, so that the monitor adds no second warning.
+# This message starts like those of `faults.contain`, so that the monitor adds no second warning.
 UNSUPPORTED = f"{FAILED_ON} its compiler, whose version it may not support"
 
 EXPLICIT = Reason("it was given explicit signatures and compiles no others", "eager")
@@ -67,10 +67,10 @@ class GpuRequest(NumbaRequest):
 
     @abstractmethod
     def compile(self) -> None:
-        """`run`, with the compiler's own errors."""
+        """Like `run`, but the compiler's errors are not shortened."""
 
     def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
-        """`dump`, for a result that may be stored."""
+        """The rest of `dump`, once the result has passed the checks there."""
         return super().dump(result, packer)
 
 
@@ -105,7 +105,7 @@ class GpuBackend(Backend):
         if isinstance(node.subject, self.compiler.dispatcher):  # compiled code can call none of the other callables
             self.keying().fingerprint(reader, node)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: object, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
         from jitwarm.targets.gpu import diagnostics
 
@@ -120,18 +120,18 @@ class GpuBackend(Backend):
         devices.require_build()
         return [kind(dispatcher, each.args) for each in listed]
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: object) -> list[Request]:
         devices.require_build()
         return [] if self.dispatcher_of(thing)._can_compile else self.present(thing)
 
-    def dispatcher_of(self, thing: Any) -> Any:
+    def dispatcher_of(self, thing: object) -> Any:
         return getattr(thing, "dispatcher", thing)
 
     def kind_of(self, dispatcher: Any) -> type[GpuRequest]:
         return self.device_request if dispatcher.targetoptions.get("device") else self.kernel_request
 
-    def for_other_signatures(self, dispatcher: Any) -> Any:
-        """The dispatcher that compiles what `dispatcher` will not, since that has explicit signatures."""
+    def for_other_signatures(self, dispatcher: object) -> Any:
+        """A dispatcher to compile the signatures that are not among `dispatcher`'s explicit ones. By default, raise."""
         raise not_among(self.present(dispatcher))
 
     def wake(self) -> None:
@@ -150,16 +150,16 @@ class GpuBackend(Backend):
 
     @abstractmethod
     def keying(self) -> Keying:
-        """Imported only when the store is on, so that a name which it lacks costs only the store."""
+        """Imported only when the store is on, so that a name missing from the package costs only the store."""
 
     @abstractmethod
     def load_compiler(self) -> None: ...
 
     @abstractmethod
     def skip_loading(self, patches: Patches) -> None:
-        """Have a compile end with the cubin, and not load that on the GPU."""
+        """Have a compile stop at the cubin, without loading the cubin on the GPU."""
 
 
 def not_among(explicit: Iterable[Request]) -> SignatureError:
-    """The error for a manifest's signature that a function with explicit ones would never compile."""
+    """The error for a manifest's signature that is not among a function's explicit signatures."""
     return SignatureError(f"{EXPLICIT}: {', '.join(request.signature for request in explicit)}")

@@ -1,10 +1,9 @@
-"""The parts that numba-cuda and numba-cuda-mlir both have. The second holds a copy of the first's modules."""
+"""The parts that numba-cuda and numba-cuda-mlir both have. numba-cuda-mlir vendors numba-cuda's modules."""
 
 from __future__ import annotations
 
 import importlib
 from types import ModuleType
-from typing import Any
 
 from jitwarm.core import faults
 from jitwarm.numba_api.inventory_gpu import GpuPackage
@@ -23,7 +22,7 @@ class Compiler:
         self.linker = Linker(self.module("cudadrv.driver"), config)
         self._no_gpu = self.module("cudadrv.error").CudaSupportError
 
-    def module(self, name: str) -> Any:
+    def module(self, name: str) -> ModuleType:
         return importlib.import_module(f"{self._root}.{name}")
 
     def open_context(self) -> None:

@@ -1,15 +1,15 @@
 """A GPU compiler types an overload or an intrinsic once in a process, and keeps the answer for later kernels.
 
-So a load asks the typing functions that its compile did, and a later compile gets those answers. The entry has a proof
-that they only compute.
+So a load calls the typing functions that the stored compile called, and later compiles reuse those answers. The entry
+has a proof that the typing functions have no side effects.
 """
 
 from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from types import FunctionType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 from jitwarm.cache import observing
 from jitwarm.core import faults
@@ -24,12 +24,15 @@ from jitwarm.fingerprint import extensions
 from jitwarm.fingerprint.dependencies import Globals, note
 from jitwarm.fingerprint.keys import Reader
 
+if TYPE_CHECKING:
+    from numba.core import types
+
 
 class _Answers(Part):
     def __init__(self) -> None:
         self.targets: dict[str, Any] = {}  # by package
         self.of_loads: dict[TypedOnce, Any] = {}
-        self.need_no_compiler: set[TypedOnce] = set()  # a load leaves out the others, as it must compile nothing
+        self.need_no_compiler: set[TypedOnce] = set()  # a load repeats only these, as it must compile nothing
 
 
 _answers = process.add(_Answers())
@@ -40,7 +43,7 @@ class TypedOnce(Dependency):
     package: str
     registration: extensions.Registration
     args: Types
-    keywords: tuple[tuple[str, Any], ...]
+    keywords: tuple[tuple[str, types.Type], ...]
     flags: str  # of an overload's caller
     is_optional = True
 
@@ -65,14 +68,21 @@ class TypedOnce(Dependency):
                 values.loaded(Reader().reading(values))
 
 
-def hook(patches: Patches, package: str, target: Any, *template_modules: Any) -> None:
+def hook(patches: Patches, package: str, target: Any, *template_modules: ModuleType) -> None:
     _answers.targets[package] = target
     for module in template_modules:
         patches.wrap(module._OverloadFunctionTemplate, "_get_impl", functools.partial(_typing, package, module))
         patches.wrap(module._IntrinsicTemplate, "generic", functools.partial(_typing, package, None))
 
 
-def _typing(package: str, overloads: Any, original: Original, template: Any, args: Types, keywords: Any) -> Any:
+def _typing(
+    package: str,
+    overloads: ModuleType | None,
+    original: Original,
+    template: Any,
+    args: Types,
+    keywords: dict[str, types.Type],
+) -> object:
     notes = thread.notes
     is_ours = notes is not None and thread.open and thread.open[-1].request.package == package
     if notes is None or not is_ours or (registration := extensions.index.of_template(type(template))) is None:
@@ -83,7 +93,7 @@ def _typing(package: str, overloads: Any, original: Original, template: Any, arg
     function = getattr(template, name)
 
     @functools.wraps(function)
-    def answering(*args: Any, **keywords: Any) -> Any:
+    def answering(*args: object, **keywords: object) -> object:
         if (answer := _answers.of_loads.get(call)) is not None:
             return observing.with_first_globals(answer, call.routine, notes) if overloads else answer
         try:

@@ -26,7 +26,7 @@ def capability() -> Capability | None:
 
 
 def kinds() -> list[Capability]:
-    """The capabilities of the GPUs that this process may use, each once. That of device 0 comes first."""
+    """The capabilities of the GPUs that this process may use, each once. Device 0's comes first."""
     if (driver := _driver()) is None or os.environ.get("NUMBA_DISABLE_CUDA", "0") != "0":
         return []
     if driver_is_started():
@@ -85,12 +85,12 @@ def _ask_from_outside(visible: str | None, order: str | None) -> list[Capability
         return list(set(installed.values()))
     if (command := interpreter.command(__name__)) is not None:
         return _ask_child(command)
-    # With no Python to start, go by the order of the PCI bus. That is the driver's under CUDA_DEVICE_ORDER=PCI_BUS_ID.
+    # With no Python to start, use PCI bus order, as the driver does under CUDA_DEVICE_ORDER=PCI_BUS_ID.
     return list(dict.fromkeys(installed[uuid] for uuid in chosen or installed))
 
 
 def _chosen(words: list[str], uuids: list[str]) -> list[str]:
-    """The GPU of each word, which is its index or the start of its UUID. Empty if a word is neither, or repeats one."""
+    """The UUID for each word, which is a GPU's index or UUID prefix. Empty if a word is neither, or a GPU repeats."""
     chosen = []
     for word in words:
         by_uuid = [uuid for uuid in uuids if word.startswith("GPU-") and uuid.startswith(word)]
@@ -125,7 +125,7 @@ def main() -> None:
 
 
 def _ask_management_library() -> dict[str, Capability]:
-    """Each installed GPU by its UUID, whether it is visible or not. Nothing, if any of them cannot be asked."""
+    """The capability of each installed GPU, visible or not, by UUID. Empty if any NVML query fails."""
     try:
         nvml = ctypes.CDLL(_MANAGEMENT)
     except OSError as error:

@@ -46,7 +46,7 @@ class Keying(ABC):
         keys.specials[package] = self.text
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
-        """Of a kernel or a device function."""
+        """Add the code, options and linked files of a kernel or a device function to `node`."""
         function, options = node.subject.py_func, dict(node.subject.targetoptions)
         files = self.files_to_key(options.pop("link", None) or ())
         reader.function(node, function)
@@ -56,14 +56,14 @@ class Keying(ABC):
             reader.lines(node, function)
 
     @abstractmethod
-    def options_to_key(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The options that shape code, as they are both before and after a compile."""
+    def options_to_key(self, options: dict[str, object]) -> dict[str, object]:
+        """The options that shape code, without any that a compile adds or changes."""
 
     @abstractmethod
     def files_to_key(self, files: Iterable[Link]) -> Iterable[Link]:
-        """The same for the files in `link`."""
+        """The files of the `link` option, in a stable order and without any that a compile adds."""
 
-    def text(self, reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
+    def text(self, reader: Fingerprinter, value: object, node: Node, at_compile_time: bool) -> str | None:
         """The text that stands for `value` in a key, or None if it is not a value of this compiler's."""
         if isinstance(value, self._intrinsic):
             definition, options = value._defn, value._ctor_kwargs

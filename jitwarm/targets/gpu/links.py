@@ -26,7 +26,7 @@ CallbackKind = Literal["setup_callback", "teardown_callback"]
 CALLBACK_KINDS: tuple[CallbackKind, ...] = ("setup_callback", "teardown_callback")
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">])?', re.MULTILINE)
-# With ##, a macro can put such a name together.
+# With ##, a macro can paste together a name such as __CUDA_ARCH__.
 _TESTS_ARCHITECTURE = re.compile(rb"__CUDA_\w*ARCH|__nvvm_reflect|##")
 # Any other kind, such as a fatbin, can hold different code for each architecture.
 _ONE_ARCHITECTURE = (".ptx", ".cubin", "PTXSource", "Cubin")
@@ -49,7 +49,7 @@ class Linker:
         self.config, self._driver, self.read_and_keep = config, driver, driver.cached_file_read
 
     def read(self, path: str, how: str = "rb") -> bytes:
-        """The bytes that a compile would get now. They are not kept, since the file may change before one does."""
+        """The bytes that a compile would get now. They are not cached, as the file may change before a compile."""
         try:
             return bytes(self.read_and_keep(path, how=_NoFileMode()))
         except TypeError as error:  # from `open`, so the cache does not have it
@@ -100,7 +100,7 @@ class LinkedFile:
             if not name:
                 raise Unstorable("a linked file includes a header that a macro names")
             paths = list(filter(os.path.isfile, (os.path.normpath(os.path.join(each, name)) for each in folders)))
-            self.sees_architecture |= not paths  # one of the toolkit's, many of which test it
+            self.sees_architecture |= not paths  # a toolkit header, and many of those test the architecture
             for path in paths:
                 if path not in seen:
                     seen.add(path)
@@ -123,12 +123,12 @@ def _read_from_disk(path: str) -> bytes:
 
 
 def in_key(graph: Graph) -> list[LinkedFile]:
-    """An entry names its files by their positions in this list, which equal keys make equal."""
+    """An entry names its files by their positions in this list. Equal keys give equal lists."""
     return [file for node in graph.nodes for file in node.links]
 
 
 def positions(links: Iterable[Link], graph: Graph) -> list[int]:
-    """Of the files that a compile has just linked. Raises `Unstorable` if the key does not describe that compile."""
+    """Where the files that a compile linked are in `in_key`. Raises `Unstorable` if the key misses an input."""
     if any(node.opaque for node in graph.nodes):
         raise Unstorable("it reads a global array that is strided or larger than 1 MB, or a foreign function")
     for file in in_key(graph):

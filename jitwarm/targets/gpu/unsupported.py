@@ -6,7 +6,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from numba import types
 from numba.core.compiler import CompilerBase
@@ -42,7 +42,7 @@ def backend_for(package: GpuPackage, module: str) -> Backend:
         return found
     except Exception as error:
         faults.expected(error)
-        cause = str(error).partition(" from ")[0]  # an ImportError goes on to name the file, and to guess at a circle
+        cause = str(error).partition(" from ")[0]  # an ImportError goes on to name the file, and to suggest a cycle
         lack = f"this version of {package.name} lacks something that jitwarm needs ({cause})"
         return Unsupported(package, f"{lack}; jitwarm works with {package.versions}", warns=True)
 
@@ -58,7 +58,7 @@ class Unsupported(Backend):
         return kind.__name__ in _CLASSES and kind.__module__.startswith(f"{self._package.module}.")
 
     def hook_events(self, patches: Patches) -> None:
-        """Strict mode must still see its compiles. Where it uses Numba's own pipeline as it is, the CPU's hook does."""
+        """Strict mode must still see the package's compiles. The CPU's hook sees those in Numba's own pipeline."""
         if not (found := set(self._classes("CompilerBase", "CUDACompiler"))):
             raise AttributeError(f"{self._package.module} has no CompilerBase")
         for pipeline in found - {CompilerBase}:
@@ -72,16 +72,16 @@ class Unsupported(Backend):
         modules = [each for key, each in list(sys.modules.items()) if key.startswith(f"{self._package.module}.")]
         return filter(None, (getattr(module, "__dict__", {}).get(each) for module in modules for each in names))
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: object, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         raise DeviceError(f"cannot predict a kernel's launch: {self._why}")
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: object, text: str, resolve: Resolve) -> list[Request]:
         self._decline()
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: object) -> list[Request]:
         self._decline()
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: object) -> list[Request]:
         return []
 
     def inspect(self, request: Request, show: str, debug: bool) -> NoReturn:
@@ -114,7 +114,7 @@ class Simulator(Unsupported):
     def hook_events(self, patches: Patches) -> None:
         """Nothing is compiled."""
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: object, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         return Verdict("interpreted", reason=Reason(_SIMULATED, "cuda-simulator"))
 
     def _decline(self) -> NoReturn:

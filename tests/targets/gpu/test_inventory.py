@@ -29,7 +29,7 @@ def test_it_lists_every_private_name_and_module_that_the_source_uses(name):
     }
     listed = {word for item in items for word in item.names.split()}
     assert set(filter(source.PRIVATE.fullmatch, used)) - NOT_THEIRS - listed == set()
-    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text()))]
+    nodes = [node for path in files for node in source.nodes_that_run(path)]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and "." in node.module}
     assert [
         each for each in imported if each.startswith(("numba", "cuda")) and not each.startswith(tuple(modules))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numba import cuda, types
 from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel, _LaunchConfiguration
@@ -26,12 +26,13 @@ from jitwarm.targets.gpu.cuda.requests import (
 )
 
 if TYPE_CHECKING:
+    from jitwarm.core.protocols import Signature
     from jitwarm.targets.gpu.keying import Keying
 
 _UFUNCS = CUDAUFuncDispatcher, CUDAGeneralizedUFunc
 
 
-def rejit(function: FunctionType, *, signatures: Any = None, **options: Any) -> Any:
+def rejit(function: FunctionType, *, signatures: list[Signature] | None = None, **options: object) -> CUDADispatcher:
     return cuda.jit(signatures, **options)(function) if signatures else cuda.jit(function, **options)
 
 
@@ -51,12 +52,12 @@ class Cuda(GpuBackend):
     def skip_loading(self, patches: Patches) -> None:
         patches.set(_Kernel, "bind", lambda kernel: kernel.library.get_cubin())
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: object, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         from jitwarm.targets.gpu.cuda import launches
 
         return launches.predict(thing, args, kwargs)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: object, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import parse
 
         if not isinstance(thing, _UFUNCS):
@@ -64,18 +65,18 @@ class Cuda(GpuBackend):
         devices.require_build()
         return _loop_requests(thing, parse(text, resolve).args)
 
-    def for_other_signatures(self, dispatcher: Any) -> Any:
+    def for_other_signatures(self, dispatcher: CUDADispatcher) -> CUDADispatcher:
         if dispatcher.targetoptions.get("device") or dispatcher.specialized:
             return super().for_other_signatures(dispatcher)
         return copy_of(dispatcher)  # `forall` launches such a copy, which compiles any signature
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: object) -> list[Request]:
         if not isinstance(thing, _UFUNCS):
             return super().own_requests(thing)
         devices.require_build()
         return [request for kernel in _kernels(thing) for request in _loop(kernel)]
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: object) -> list[Request]:
         if isinstance(thing, _UFUNCS):
             owners = [each for kernel in _kernels(thing) for each in (ufunc_body(kernel.py_func), kernel)]
             return [request for owner in owners for request in self.present(owner)]
@@ -87,7 +88,7 @@ class Cuda(GpuBackend):
         ]
         return found + [ForAllRequest(dispatcher, args) for _, args in list(dispatcher.specializations)]
 
-    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+    def recipe(self, thing: object) -> tuple[FunctionType, Recipe] | None:
         if not isinstance(thing, CUDADispatcher):
             return None
         options = chosen_options(thing)
@@ -123,7 +124,7 @@ def _for_debugging(dispatcher: CUDADispatcher) -> CUDADispatcher:
     return CUDADispatcher(function, targetoptions=dispatcher.targetoptions | options)
 
 
-def _kernels(ufunc: Any) -> list[CUDADispatcher]:
+def _kernels(ufunc: CUDAUFuncDispatcher | CUDAGeneralizedUFunc) -> list[CUDADispatcher]:
     loops = ufunc.functions if isinstance(ufunc, CUDAUFuncDispatcher) else ufunc.kernelmap
     return [kernel for _, kernel in loops.values()]
 
@@ -140,8 +141,8 @@ def _loop(kernel: CUDADispatcher, args: Types | None = None) -> list[Request]:
     return [KernelRequest(kernel, args), DeviceRequest(core, elements)]
 
 
-def _loop_requests(ufunc: Any, args: Types) -> list[Request]:
-    """`args` are those of the user's function, or the arrays of the kernel around it."""
+def _loop_requests(ufunc: CUDAUFuncDispatcher | CUDAGeneralizedUFunc, args: Types) -> list[Request]:
+    """`args` are the argument types of the user's function, or the array types of the kernel around it."""
     loops = [_loop(kernel) for kernel in _kernels(ufunc)]
     for kernel, core in loops:
         if args in (core.args, kernel.args):

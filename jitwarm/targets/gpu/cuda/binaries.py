@@ -10,7 +10,7 @@ import marshal
 import os
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cuda.core import ObjectCode
 from numba.cuda import types, typing
@@ -26,6 +26,12 @@ from jitwarm.core.graph import Graph
 from jitwarm.core.request import Packer, Request
 from jitwarm.targets.gpu import architectures, devices, links, toolkit
 from jitwarm.targets.gpu.cuda.compiler import COMPILER, is_own_file
+
+if TYPE_CHECKING:
+    from numba.cuda.compiler import CUDACompileResult
+
+    # By error code: the class, its arguments, and the function, file and line that raise it.
+    _Exceptions = dict[int, tuple[type[BaseException] | None, tuple[object, ...] | None, tuple[str, str, int] | None]]
 
 _LINKAGE = "\0linkage\0"
 _CALLBACKS = dict(zip(links.CALLBACK_KINDS, ("_setup_functions", "_teardown_functions"), strict=True))
@@ -115,7 +121,7 @@ def load_kernel(request: Request, blobs: dict[str, bytes], packer: Packer) -> _K
     return kernel
 
 
-def dump_function(result: Any, packer: Packer) -> dict[str, bytes]:
+def dump_function(result: CUDACompileResult, packer: Packer) -> dict[str, bytes]:
     library = result.library
     if any(map(is_own_file, library._linking_files)):
         raise Unstorable("it calls C++ code that numba-cuda writes as it compiles; the kernels that call it are stored")
@@ -127,7 +133,7 @@ def dump_function(result: Any, packer: Packer) -> dict[str, bytes]:
     return blobs | {"types": _annotation(result.type_annotation)}
 
 
-def load_function(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
+def load_function(request: Request, blobs: dict[str, bytes], packer: Packer) -> CUDACompileResult:
     descriptor, return_type, exceptions = packer.loads(blobs["function"])
     context = cuda_target.target_context
     descriptor.call_conv = CUDACallConv(context)
@@ -168,7 +174,7 @@ def _dump_library(library: CUDACodeLibrary, graph: Graph, texts: list[tuple[str,
 
 
 def _users_callbacks(library: CUDACodeLibrary, kind: links.CallbackKind) -> list[links.Callback]:
-    """numba-cuda's own source for float16 has one too, which only warns that link-time optimisation is off."""
+    """Leaves out the callback of numba-cuda's float16 source, which only warns that link-time optimisation is off."""
     own = [getattr(link, kind, None) for link in library._linking_files if is_own_file(link)]
     return [callback for callback in getattr(library, _CALLBACKS[kind]) if callback not in own]
 
@@ -188,7 +194,7 @@ def _annotation(annotation: object) -> bytes:
     return zlib.compress(str(annotation).encode(errors="replace"), 1)
 
 
-def _exceptions(helper: _MinimalCallHelper) -> dict[int, Any]:
+def _exceptions(helper: _MinimalCallHelper) -> _Exceptions:
     """The exceptions that a kernel built with `debug=True` raises, with the folder left out of each file name."""
     return {
         code: (kind, args, place and (place[0], os.path.basename(place[1]), place[2]))
@@ -196,7 +202,7 @@ def _exceptions(helper: _MinimalCallHelper) -> dict[int, Any]:
     }
 
 
-def _call_helper(exceptions: dict[int, Any], graph: Graph) -> _MinimalCallHelper:
+def _call_helper(exceptions: _Exceptions, graph: Graph) -> _MinimalCallHelper:
     paths = [node.function.__code__.co_filename for node in graph.nodes if node.function is not None]
     files = {os.path.basename(path): path for path in reversed(paths)}
     helper = _MinimalCallHelper()

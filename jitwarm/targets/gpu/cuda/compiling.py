@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba.cuda import launchconfig
 from numba.cuda.core import sigutils
@@ -27,6 +27,11 @@ from jitwarm.targets.gpu.cuda import other_gpus
 from jitwarm.targets.gpu.cuda.compiler import COMPILER
 from jitwarm.targets.gpu.cuda.requests import DEVICE_COPY, DeviceRequest, KernelRequest, device_copies, device_request
 
+if TYPE_CHECKING:
+    from numba.cuda import types
+    from numba.cuda.compiler import CUDACompileResult
+    from numba.cuda.dispatcher import _Kernel
+
 
 class _DirectRequest(UnannouncedRequest):
     package, unstorable = "numba.cuda", "it is a direct call of the CUDA compiler, such as compile_ptx"
@@ -39,7 +44,7 @@ def hook(patches: Patches) -> None:
     patches.wrap(CompilerBase, "_compile_core", functools.partial(compile_unannounced, _DirectRequest))
 
 
-def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: Any) -> Any:
+def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: object) -> _Kernel:
     with global_compiler_lock:
         args = tuple(sigutils.normalize_signature(signature)[0])
         if dispatcher.specialized or args in dispatcher.overloads or not dispatcher._can_compile:
@@ -52,14 +57,14 @@ def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: A
         launch = launchconfig.current_launch_config()
         callbacks = len(launch.pre_launch_callbacks) if launch else 0
 
-        def load(*arguments: Any) -> Any:
+        def load(*arguments: object) -> _Kernel | None:
             kernel = attempt.load_overload(*arguments)
             if attempt.step is not None:
                 links.keep_as_read(attempt.step.packer.graph)
                 kernel.bind()  # as after a compile: it loads the module, and runs the set-up of linked files
             return kernel
 
-        def save(signature: Any, kernel: Any) -> None:
+        def save(signature: object, kernel: _Kernel) -> None:
             if kernel.launch_config_sensitive or (launch and len(launch.pre_launch_callbacks) != callbacks):
                 attempt.notes.unstorable = "its code depends on the launch configuration"
             attempt.save_overload(signature, kernel)
@@ -75,7 +80,9 @@ def _compile_kernel(original: Original, dispatcher: CUDADispatcher, signature: A
         return kernel
 
 
-def _compile_function(original: Original, dispatcher: CUDADispatcher, args: Types, return_type: Any = None) -> Any:
+def _compile_function(
+    original: Original, dispatcher: CUDADispatcher, args: Types, return_type: types.Type | None = None
+) -> CUDACompileResult:
     with global_compiler_lock:
         if args not in dispatcher.overloads:
             if not open_requests():
@@ -100,7 +107,7 @@ def note_callee(request: DeviceRequest, provenance: notes.Provenance | None) -> 
     """Note that the compile in progress uses this device function.
 
     A cubin holds all its callees. So a callee that could not be stored does not keep the kernel out of the store, as
-    long as its key still describes it: it then counts as a part of the kernel's own code.
+    long as the callee's key is unchanged. The callee then counts as a part of the kernel's own code.
     """
     taken = thread.notes
     assert taken is not None
@@ -117,8 +124,8 @@ def _matches_its_key(request: DeviceRequest, provenance: notes.Provenance) -> bo
     return keys.Reader().graph_of(provenance.request() or request).digest == provenance.identity[0]
 
 
-def _resolve_value(original: Original, context: CUDATypingContext, value: object) -> Any:
-    """Remember the CPU function of which numba-cuda has just made a device function."""
+def _resolve_value(original: Original, context: CUDATypingContext, value: object) -> types.Type:
+    """When numba-cuda copies a CPU function as a device function, remember the original."""
     found = original(context, value)
     if (copy := getattr(found, "dispatcher", None)) is not None and getattr(value, DEVICE_COPY, None) is copy:
         device_copies.originals[copy] = weakref.ref(value)

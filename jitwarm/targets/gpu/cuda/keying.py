@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba.cuda import launchconfig, models
 from numba.cuda.codegen import CUDACodeLibrary, ExternalCodeLibrary
@@ -32,6 +32,18 @@ from jitwarm.targets.gpu.cuda.requests import DeviceRequest
 from jitwarm.targets.gpu.keying import Keying
 from jitwarm.targets.gpu.links import Link, LinkedFile
 
+if TYPE_CHECKING:
+    from types import FunctionType
+
+    from llvmlite.ir import IRBuilder
+    from numba.cuda import types
+    from numba.cuda.compiler import CUDACompileResult
+    from numba.cuda.core.funcdesc import ExternalFunctionDescriptor
+    from numba.cuda.flags import Flags
+    from numba.cuda.typing.templates import Signature
+
+    from jitwarm.core.request import Types
+
 _LAUNCH_READERS = (launchconfig, launchconfig.current_launch_config, launchconfig.ensure_current_launch_config)
 
 
@@ -55,7 +67,7 @@ class CudaKeying(Keying):
         patches.wrap(BaseContext, "compile_subroutine", _subroutine)
         patches.wrap(CompilerBase, "__init__", _renumber_symbols)
         observing.hook_questions(patches, TypingContext, BaseContext)
-        super().hook(patches)  # last, as CPU keys go through it too, and it cannot be taken back
+        super().hook(patches)  # last, since it affects CPU keys too and cannot be undone
         origins.lazy_modules.update(f"numba.cuda.{name}" for name in ("fp16", "bf16", "fp8"))
 
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
@@ -66,13 +78,13 @@ class CudaKeying(Keying):
             signatures = [(each.signature.return_type, each.signature.args) for each in functions]
             reader.fact(node, "signatures", signatures, False)
 
-    def options_to_key(self, options: dict[str, Any]) -> dict[str, Any]:
+    def options_to_key(self, options: dict[str, object]) -> dict[str, object]:
         return {name: value for name, value in options.items() if name != "extensions"}
 
     def files_to_key(self, files: Iterable[Link]) -> Iterable[Link]:
-        return [link for link in files if not is_own_file(link)]  # numba-cuda appends its own sources to that list
+        return [link for link in files if not is_own_file(link)]  # numba-cuda appends its own sources to `link`
 
-    def text(self, reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
+    def text(self, reader: Fingerprinter, value: object, node: Node, at_compile_time: bool) -> str | None:
         if isinstance(value, ExternFunction):
             declaration, library = _declared(value)
             COMPILER.linker.add_to_key(node, files := _files_of(library))
@@ -88,7 +100,7 @@ class CudaKeying(Keying):
 KEYING = CudaKeying(COMPILER, cuda_target, models.cuda_data_manager)
 
 
-def _declared(function: ExternFunction) -> tuple[Any, Any]:
+def _declared(function: ExternFunction) -> tuple[ExternalFunctionDescriptor, ExternalCodeLibrary]:
     """The descriptor and the library that `declare_device` made."""
     [(_, lowering)] = cuda_target.target_context._defns[function].versions
     return lowering.__defaults__[0], lowering.libs[0]
@@ -107,13 +119,13 @@ def _files_of(library: ExternalCodeLibrary) -> list[Link]:
 # Noted during the compile
 
 
-def _get_overload(original: Original, dispatcher: CUDADispatcher, signature: Any) -> Any:
+def _get_overload(original: Original, dispatcher: CUDADispatcher, signature: Signature | Types) -> object:
     found = original(dispatcher, signature)
     compiling.note_use(dispatcher, tuple(getattr(signature, "args", signature)))
     return found
 
 
-def _link(original: Original, self: CUDACodeLibrary, library: CUDACodeLibrary) -> Any:
+def _link(original: Original, self: CUDACodeLibrary, library: CUDACodeLibrary) -> object:
     """An intrinsic's typing runs once for each process, so the helpers that it chose show only when they are linked."""
     provenance = getattr(library, "jitwarm_provenance", None)
     if provenance is not None and (taken := thread.notes) is not None:
@@ -127,14 +139,14 @@ def _link(original: Original, self: CUDACodeLibrary, library: CUDACodeLibrary) -
 def _subroutine(
     original: Original,
     context: BaseContext,
-    builder: Any,
-    impl: Any,
-    sig: Any,
-    locals: Any = None,
-    flags: Any = None,
+    builder: IRBuilder,
+    impl: FunctionType,
+    sig: Signature,
+    locals: dict[str, types.Type] | None = None,
+    flags: Flags | None = None,
     caching: bool = True,
-) -> Any:
-    def compile_with(function: Any, fastmath: tuple[str, ...] | None) -> Any:
+) -> CUDACompileResult:
+    def compile_with(function: FunctionType, fastmath: tuple[str, ...] | None) -> CUDACompileResult:
         if fastmath is None:
             return original(context, builder, function, sig, locals, flags, caching)
         chosen = (flags or ConfigStack().top()).copy()
@@ -146,7 +158,7 @@ def _subroutine(
     return observing.note_routine(compile_with, context, impl, sig, caching, "cuda")
 
 
-def _renumber_symbols(original: Original, *args: Any, **kwargs: Any) -> None:
+def _renumber_symbols(original: Original, *args: object, **kwargs: object) -> None:
     """Symbols hold counters that start at 1 in every process, so stored functions from two processes would collide."""
     if not _symbols.renumbered:
         from numba.cuda import cudaimpl

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.cuda.cudadrv import driver, runtime
 from numba.cuda.descriptor import cuda_target
@@ -18,15 +18,19 @@ from jitwarm.targets.gpu import devices
 from jitwarm.targets.gpu.base import GpuRequest
 from jitwarm.targets.gpu.cuda.compiler import COMPILER
 
+if TYPE_CHECKING:
+    from numba.cuda import types
+    from numba.cuda.compiler import CUDACompileResult
+
 DEVICE_COPY = "_CUDATypingContext__dispatcher"
-"""Where numba-cuda keeps, on a CPU function that a kernel calls, the device function that it made of it."""
+"""The attribute of a CPU dispatcher in which numba-cuda keeps the device copy that it makes for kernels to call."""
 
 _DEFAULTS = {"opt": True, "inline": "never", "nopython": True, "no_cpython_wrapper": True}
 
 
 class _DeviceCopies(Part):
     def __init__(self) -> None:
-        # The CPU function that each was made of. A kernel's code names that function, so it owns the copy's requests.
+        # The CPU function behind each device copy. Kernels name the CPU function, so it owns the copy's requests.
         self.originals: weakref.WeakKeyDictionary[CUDADispatcher, weakref.ref[object]] = weakref.WeakKeyDictionary()
 
 
@@ -39,7 +43,7 @@ def ufunc_body(function: FunctionType) -> Any:
     return function.__globals__.get("__core__") if generated else None
 
 
-def chosen_options(dispatcher: CUDADispatcher) -> dict[str, Any]:
+def chosen_options(dispatcher: CUDADispatcher) -> dict[str, object]:
     """The options that differ from the decorator's defaults."""
     options = dispatcher.targetoptions
     defaults = _DEFAULTS | {"lto": driver._have_nvjitlink() and not options.get("debug")}
@@ -53,14 +57,14 @@ class CudaRequest(GpuRequest):
     def dispatcher(self) -> CUDADispatcher:
         return self.owner
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         options = chosen_options(self.dispatcher or self.owner)
         return {name: value for name, value in options.items() if name != "device"}
 
     def ready(self) -> list[Types]:
         return [] if self.dispatcher is None else list(self.dispatcher.overloads)
 
-    def existing(self) -> Any:
+    def existing(self) -> _Kernel | CUDACompileResult | None:
         return None if self.dispatcher is None else self.dispatcher.overloads.get(self.args)
 
 
@@ -79,7 +83,7 @@ class KernelRequest(CudaRequest):
             return names
         return [*DeviceRequest(core, ()).parameters, "out"][: len(names)]
 
-    def returns(self, result: Any) -> Any:
+    def returns(self, result: _Kernel) -> types.Type:
         return result.signature.return_type
 
     def in_numbas_cache(self) -> bool:
@@ -87,7 +91,7 @@ class KernelRequest(CudaRequest):
         if not getattr(cache, "_enabled", False) or (capability := devices.capability()) is None:
             return False
 
-        class Codegen:  # numba-cuda's own would open a context to learn the capability
+        class Codegen:  # numba-cuda's codegen would open a context to learn the capability
             def magic_tuple(self) -> tuple[object, ...]:
                 return runtime.get_version(), capability
 
@@ -105,12 +109,12 @@ class KernelRequest(CudaRequest):
                 self.owner.add_overload(kernel, args)
         return True
 
-    def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def to_blobs(self, result: _Kernel, packer: Packer) -> dict[str, bytes]:
         from jitwarm.targets.gpu.cuda import binaries
 
         return binaries.dump_kernel(result, packer)
 
-    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> _Kernel:
         from jitwarm.targets.gpu.cuda import binaries
 
         return binaries.load_kernel(self, blobs, packer)
@@ -123,7 +127,7 @@ class ForAllRequest(KernelRequest):
         capability = devices.capability()
         return [args for each, args in self.owner.specializations if tuple(each) == capability]
 
-    def existing(self) -> Any:
+    def existing(self) -> _Kernel | None:
         copies = self.owner.specializations.items()
         found = (copy for (each, args), copy in copies if args == self.args and tuple(each) == devices.capability())
         return next((copy.overloads[self.args] for copy in found), None)
@@ -150,18 +154,18 @@ class DeviceRequest(CudaRequest):
         result.target_context.remove_user_function(result.entry_point)
         return True
 
-    def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def to_blobs(self, result: CUDACompileResult, packer: Packer) -> dict[str, bytes]:
         from jitwarm.targets.gpu.cuda import binaries
 
         return binaries.dump_function(result, packer)
 
-    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> CUDACompileResult:
         from jitwarm.targets.gpu.cuda import binaries
 
         return binaries.load_function(self, blobs, packer)
 
 
-def device_request(dispatcher: CUDADispatcher, args: Types, return_type: Any = None) -> DeviceRequest:
+def device_request(dispatcher: CUDADispatcher, args: Types, return_type: types.Type | None = None) -> DeviceRequest:
     original = device_copies.originals.get(dispatcher)
     return DeviceRequest((original and original()) or dispatcher, args, return_type)
 

@@ -47,7 +47,7 @@ class _SyclRequest(NumbaRequest):
     def ready(self) -> list[Types]:
         return list(self.owner.overloads)
 
-    def existing(self) -> Any:
+    def existing(self) -> object:
         return self.owner.overloads.get(self.args)
 
     @property
@@ -64,7 +64,7 @@ class KernelRequest(_SyclRequest):
     def kind(self) -> str:  # type: ignore[override]
         return "kernel" if _is_kernel(self.owner) else "device"
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         added = ("_compilation_mode", "nopython", "experimental")
         return {name: value for name, value in self.owner.targetoptions.items() if name not in added}
 
@@ -75,7 +75,7 @@ class HostRequest(_SyclRequest):
     kind = "jit"
 
 
-def _is_kernel(dispatcher: Any) -> bool:
+def _is_kernel(dispatcher: SPIRVKernelDispatcher) -> bool:
     return bool(dispatcher.targetoptions["_compilation_mode"] == CompilationMode.KERNEL)
 
 
@@ -91,7 +91,7 @@ def _launcher(kernel: KernelRequest) -> HostRequest:
     return HostRequest(call_kernel, (numba.typeof(kernel.owner), space, types.BaseTuple.from_types(rest)))
 
 
-def _compile(original: Original, dispatcher: SPIRVKernelDispatcher, signature: Any) -> Any:
+def _compile(original: Original, dispatcher: SPIRVKernelDispatcher, signature: object) -> object:
     with global_compiler_lock:
         args, return_type = sigutils.normalize_signature(signature)
         if tuple(args) in dispatcher.overloads or not dispatcher._can_compile:
@@ -101,7 +101,7 @@ def _compile(original: Original, dispatcher: SPIRVKernelDispatcher, signature: A
             return original(dispatcher, signature)
 
 
-def _compile_host(original: Original, dispatcher: DpjitDispatcher, signature: Any) -> Any:
+def _compile_host(original: Original, dispatcher: DpjitDispatcher, signature: object) -> object:
     with global_compiler_lock:
         args, return_type = sigutils.normalize_signature(signature)
         attempt = Attempt(HostRequest(dispatcher, args, return_type), dispatcher._cache)
@@ -110,7 +110,7 @@ def _compile_host(original: Original, dispatcher: DpjitDispatcher, signature: An
 
 
 class Dpex(Backend):
-    def owns(self, thing: Any) -> bool:
+    def owns(self, thing: object) -> bool:
         return isinstance(thing, SPIRVKernelDispatcher | DpjitDispatcher)
 
     def hook_events(self, patches: Patches) -> None:
@@ -119,8 +119,10 @@ class Dpex(Backend):
         patches.set(DpjitDispatcher, "compile", inspect.unwrap(Dispatcher.compile))
         patches.wrap(DpjitDispatcher, "compile", _compile_host)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
-        """A kernel is asked about as it is launched: with the range, and then its arguments."""
+    def predict(
+        self, thing: SPIRVKernelDispatcher | DpjitDispatcher, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> Verdict:
+        """For a kernel, `args` are as in a launch: the range, and then the kernel's arguments."""
         if isinstance(thing, DpjitDispatcher):
             call = jit.BACKEND.predict(thing, args, kwargs)
             return call._replace(request=call.request and HostRequest(thing, call.request.args))
@@ -137,7 +139,7 @@ class Dpex(Backend):
             return launch._replace(reason=Reason("the kernel is ready, but not the code that launches it", "launcher"))
         return Verdict(launch.outcome, kernel, launch.reason)
 
-    def requests(self, thing: Any, text: str, resolve: Resolve) -> list[Request]:
+    def requests(self, thing: SPIRVKernelDispatcher | DpjitDispatcher, text: str, resolve: Resolve) -> list[Request]:
         from jitwarm.signature.build import expand
 
         resolve = functools.partial(_by_name_only, resolve)
@@ -148,10 +150,10 @@ class Dpex(Backend):
             raise SignatureError("it was given explicit signatures and compiles no others")
         return _with_launchers(found)
 
-    def own_requests(self, thing: Any) -> list[Request]:
+    def own_requests(self, thing: SPIRVKernelDispatcher | DpjitDispatcher) -> list[Request]:
         return [] if thing._can_compile else _with_launchers(self.present(thing))
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: SPIRVKernelDispatcher | DpjitDispatcher) -> list[Request]:
         kind = HostRequest if isinstance(thing, DpjitDispatcher) else KernelRequest
         return [kind(thing, args) for args in list(thing.overloads)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numba_cuda_mlir import cuda, descriptor
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from jitwarm.targets.gpu.keying import Keying
 
 
-def rejit(function: FunctionType, **options: Any) -> Any:
+def rejit(function: FunctionType, **options: object) -> MLIRDispatcher:
     return cuda.jit(**options)(function)
 
 
@@ -37,7 +37,7 @@ class Mlir(GpuBackend):
     hook_compiles = staticmethod(compiling.hook)
     callables = MLIRDispatcher, _ArgMarshaller, _ForAll
 
-    def dispatcher_of(self, thing: Any) -> Any:
+    def dispatcher_of(self, thing: object) -> MLIRDispatcher:
         return thing._dispatcher if isinstance(thing, _ArgMarshaller) else super().dispatcher_of(thing)
 
     def keying(self) -> Keying:
@@ -55,7 +55,7 @@ class Mlir(GpuBackend):
     def skip_loading(self, patches: Patches) -> None:
         patches.set(MLIRDispatcher, "_apply_shared_memory_carveout", lambda dispatcher, result: None)
 
-    def predict(self, thing: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Verdict:
+    def predict(self, thing: object, args: tuple[object, ...], kwargs: dict[str, object]) -> Verdict:
         from jitwarm.targets.gpu import diagnostics
 
         dispatcher = self.dispatcher_of(thing)
@@ -77,11 +77,11 @@ class Mlir(GpuBackend):
             return Verdict("ready", request, chosen=translated(best[0]))
         return Verdict("error", request, AMBIGUOUS if best else NO_MATCH)
 
-    def present(self, thing: Any) -> list[Request]:
+    def present(self, thing: object) -> list[Request]:
         dispatcher = self.dispatcher_of(thing)
         return [self.kind_of(dispatcher)(dispatcher, translated(own)) for own in list(dispatcher.overloads)]
 
-    def recipe(self, thing: Any) -> tuple[FunctionType, Recipe] | None:
+    def recipe(self, thing: object) -> tuple[FunctionType, Recipe] | None:
         if not isinstance(thing, MLIRDispatcher):
             return None
         return thing.py_func, Recipe(rejit, KernelRequest(thing, ()).options())
@@ -103,7 +103,7 @@ class Mlir(GpuBackend):
         return cubin if show == "object" else None
 
 
-def _type_at_launch(dispatcher: MLIRDispatcher, value: Any) -> Any:
+def _type_at_launch(dispatcher: MLIRDispatcher, value: object) -> types.Type:
     """A launch types an argument after it has gone through the extensions, and a host array after it is copied."""
     found = descriptor.typeof(value) if dispatcher.extensions else None
     for extension in reversed(dispatcher.extensions):
@@ -111,7 +111,7 @@ def _type_at_launch(dispatcher: MLIRDispatcher, value: Any) -> Any:
     return _type_on_device(value) if found is None or isinstance(value, np.ndarray | tuple) else found
 
 
-def _type_on_device(value: Any) -> Any:
+def _type_on_device(value: object) -> types.Type:
     if hasattr(value, "value") and hasattr(value, "to_device"):  # cuda.In, cuda.Out or cuda.InOut
         value = value.value
     if isinstance(value, tuple):

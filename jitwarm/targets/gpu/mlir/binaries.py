@@ -37,7 +37,7 @@ def _is_toolkits(link: object) -> bool:
     return isinstance(link, str) and "cudadevrt" in os.path.basename(link)
 
 
-def load(request: Request, blobs: dict[str, bytes], packer: Packer) -> Any:
+def load(request: Request, blobs: dict[str, bytes], packer: Packer) -> CachedCompileResult:
     metadata, numbers = marshal.loads(zlib.decompress(blobs["kernel"]))
     linked = [links.in_key(packer.graph)[number].link for number in numbers]
     for kind in ("setup", "teardown"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba_cuda_mlir import descriptor
 from numba_cuda_mlir.caching import NullCache
@@ -22,6 +22,9 @@ from jitwarm.targets.gpu.mlir.compiler import COMPILER
 from jitwarm.targets.gpu.mlir.requests import DeviceRequest, KernelRequest, in_memory, launch_state
 from jitwarm.targets.gpu.mlir.translation import is_annotated, translated
 
+if TYPE_CHECKING:
+    from numba_cuda_mlir.caching import MLIRCache
+
 
 def hook(patches: Patches) -> None:
     patches.wrap(MLIRDispatcher, "_compile_impl", _compile_for_launch)
@@ -30,8 +33,8 @@ def hook(patches: Patches) -> None:
 
 
 def _compile_for_launch(
-    original: Original, dispatcher: MLIRDispatcher, args: list[Any], *rest: Any, **named: Any
-) -> Any:
+    original: Original, dispatcher: MLIRDispatcher, args: list[object], *rest: object, **named: object
+) -> object:
     given = getattr(launch_state, "types", None)
     own = tuple(map(descriptor.typeof, args) if given is None else given)
     own = dispatcher._literalize_argtypes(own, getattr(launch_state, "values", args), abi_arg_count=len(args))
@@ -43,7 +46,9 @@ def _compile_for_launch(
     return _attempt_kernel(request, signature, lambda: original(dispatcher, args, *rest, **named))
 
 
-def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info: Any = None, output: Any = None) -> Any:
+def _compile(
+    original: Original, dispatcher: MLIRDispatcher, sig: object, abi_info: object = None, output: str | None = None
+) -> object:
     own, return_type = sigutils.normalize_signature(sig)
     if own in dispatcher.overloads:
         return original(dispatcher, sig, abi_info, output)
@@ -55,8 +60,8 @@ def _compile(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_info:
     return _attempt_kernel(request, sig, lambda: original(dispatcher, sig, abi_info, output))
 
 
-def _attempt_kernel(request: KernelRequest, signature: Any, original: Callable[[], Any]) -> Any:
-    """Load the kernel, or compile and save it. `original` finds a loaded one in memory, and so compiles nothing."""
+def _attempt_kernel(request: KernelRequest, signature: object, original: Callable[[], object]) -> object:
+    """Load the kernel, or compile and save it. After a load, `original` finds the kernel and compiles nothing."""
     dispatcher, own = request.owner, request.own_args
     COMPILER.open_context()
     cache = None if isinstance(dispatcher._cache, NullCache) or request.unstorable else dispatcher._cache
@@ -70,7 +75,7 @@ def _attempt_kernel(request: KernelRequest, signature: Any, original: Callable[[
             dispatcher._apply_shared_memory_carveout(wrapped)
             dispatcher.overloads[own] = wrapped
             return original()
-        attempt.notes.unobserved = True  # no hook notes which extensions it uses, so the key covers them all
+        attempt.notes.unobserved = True  # no hook notes which extensions a kernel uses, so the key covers all
         with swapped(dispatcher, "_cache", NullCache()):
             answer = original()
         if own in dispatcher.overloads:
@@ -84,15 +89,17 @@ def _attempt_kernel(request: KernelRequest, signature: Any, original: Callable[[
 class _NumbasCache:
     """The cache of `cache=True`, which can load only once the compiler is initialised."""
 
-    def __init__(self, cache: Any) -> None:
+    def __init__(self, cache: MLIRCache) -> None:
         self.save_overload, self._cache = cache.save_overload, cache
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: object, context: object) -> object:
         mlir_target.ensure_initialized()
         return self._cache.load_overload(signature, context)
 
 
-def _compile_callee(original: Original, dispatcher: MLIRDispatcher, sig: Any, abi_name: Any = None) -> Any:
+def _compile_callee(
+    original: Original, dispatcher: MLIRDispatcher, sig: object, abi_name: str | None = None
+) -> CompileResult:
     own = sigutils.normalize_signature(sig)[0]
     ready = dispatcher.overloads.get(own)
     if ready is not None and abi_name in (None, ready.metadata.get("device_callee_abi_name")):
@@ -100,7 +107,7 @@ def _compile_callee(original: Original, dispatcher: MLIRDispatcher, sig: Any, ab
     return _attempt_function(dispatcher, own, lambda: original(dispatcher, sig, abi_name))
 
 
-def _attempt_function(dispatcher: MLIRDispatcher, own: Types, original: Callable[[], Any]) -> Any:
+def _attempt_function(dispatcher: MLIRDispatcher, own: Types, original: Callable[[], CompileResult]) -> CompileResult:
     with global_compiler_lock, Attempt(DeviceRequest(dispatcher, translated(own))) as attempt:
         attempt.fetch()
         result = original()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba_cuda_mlir import extending
 from numba_cuda_mlir.compiler import ExternFunction
@@ -21,6 +21,9 @@ from jitwarm.targets.gpu.keying import Keying
 from jitwarm.targets.gpu.mlir.compiler import COMPILER
 from jitwarm.targets.gpu.mlir.translation import is_annotated
 
+if TYPE_CHECKING:
+    from numba_cuda_mlir.compiler import CompileResult
+
 
 class MlirKeying(Keying):
     def fingerprint(self, reader: Fingerprinter, node: Node) -> None:
@@ -33,15 +36,15 @@ class MlirKeying(Keying):
         if dispatcher.targetoptions.get("device") and not dispatcher._can_compile:
             reader.fact(node, "signatures", list(dispatcher.overloads), False)
 
-    def options_to_key(self, options: dict[str, Any]) -> dict[str, Any]:
+    def options_to_key(self, options: dict[str, object]) -> dict[str, object]:
         """A compile adds the GPU's chip to the options, and lto=False to a device function's."""
         added = {"chip": options.get("chip") in (None, _chip_of_machine()), "lto": options.get("device")}
         return {name: value for name, value in options.items() if not added.get(name)}
 
     def files_to_key(self, files: Iterable[links.Link]) -> Iterable[links.Link]:
-        return sorted(files, key=links.name_of) if isinstance(files, set) else files  # a set's order is by chance
+        return sorted(files, key=links.name_of) if isinstance(files, set) else files  # a set's order is arbitrary
 
-    def text(self, reader: Fingerprinter, value: Any, node: Node, at_compile_time: bool) -> str | None:
+    def text(self, reader: Fingerprinter, value: object, node: Node, at_compile_time: bool) -> str | None:
         if isinstance(value, types.Type):
             own = origins.is_toolchain(type(value))
             return f"{reader.text(type(value), node, not own)}({reader.text(value.key, node, not own)})"
@@ -71,8 +74,8 @@ def _digest_now(function: FunctionType) -> str:
         return ""
 
 
-def note_what_was_read(dispatcher: MLIRDispatcher, result: Any) -> None:
-    """A device function is compiled once, so what it read then counts, not what it would read now."""
+def note_what_was_read(dispatcher: MLIRDispatcher, result: CompileResult) -> None:
+    """A device function is compiled once, so record a digest of the values that it read at that time."""
     result.metadata["jitwarm_read"] = _digest_now(dispatcher.py_func)
 
 

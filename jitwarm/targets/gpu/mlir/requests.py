@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba_cuda_mlir import descriptor
 from numba_cuda_mlir._whole_function_planners import _planner_registry
@@ -16,6 +16,11 @@ from jitwarm.targets.gpu.base import GpuRequest
 from jitwarm.targets.gpu.mlir.compiler import COMPILER
 from jitwarm.targets.gpu.mlir.translation import from_numba, to_numba, translated
 
+if TYPE_CHECKING:
+    from numba.core import types
+    from numba_cuda_mlir.caching import CachedCompileResult
+    from numba_cuda_mlir.compiler import CompileResult
+
 launch_state = descriptor._compile_arg_types  # what the launch in progress has told the compiler
 
 
@@ -27,7 +32,7 @@ class MlirRequest(GpuRequest):
         """`args` as numba-cuda-mlir's own types."""
         return tuple(map(from_numba, self.args))
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
         from numba_cuda_mlir.decorators import verify_target_options
 
         defaults = verify_target_options({"opt": True})
@@ -37,17 +42,17 @@ class MlirRequest(GpuRequest):
     def ready(self) -> list[Types]:
         return list(map(translated, list(self.owner.overloads)))
 
-    def existing(self) -> Any:
+    def existing(self) -> CompileResult | None:
         return self.owner.overloads.get(self.own_args)
 
-    def returns(self, result: Any) -> Any:
+    def returns(self, result: Any) -> types.Type:
         return to_numba(result.signature.return_type)
 
-    def holder(self, result: Any) -> Any:
+    def holder(self, result: Any) -> object:
         return getattr(result, "cres", result).library
 
     def run_ahead(self) -> None:
-        # The caller holds Numba's lock. Another thread's compile takes this lock first, so waiting could deadlock.
+        # The caller holds Numba's lock. A compile takes the MLIR lock and then Numba's, so waiting could deadlock.
         if not global_compiler_lock._lock.acquire(blocking=False):
             raise devices.NotHere("it cannot be loaded, and another thread is compiling")
         try:
@@ -78,7 +83,7 @@ class KernelRequest(MlirRequest):
         return ""
 
     def compile(self) -> None:
-        """Compile as a launch does. That heeds the function's annotations, which `compile` ignores."""
+        """Compile as a launch does. A launch heeds the function's annotations; the dispatcher's `compile` does not."""
         outer = dict(vars(launch_state))
         launch_state.types, launch_state.values = self.own_args, (None,) * len(self.args)
         try:
@@ -93,18 +98,18 @@ class KernelRequest(MlirRequest):
     def settings(self) -> dict[str, str]:
         return super().settings() | {"setting NRT": repr((is_nrt_enabled(), is_nrt_stats_enabled()))}
 
-    def to_blobs(self, result: Any, packer: Packer) -> dict[str, bytes]:
+    def to_blobs(self, result: object, packer: Packer) -> dict[str, bytes]:
         from jitwarm.targets.gpu.mlir import binaries
 
         return binaries.dump(self, result, packer)
 
-    def load(self, blobs: dict[str, bytes], packer: Packer) -> Any:
+    def load(self, blobs: dict[str, bytes], packer: Packer) -> CachedCompileResult:
         from jitwarm.targets.gpu.mlir import binaries
 
         return binaries.load(self, blobs, packer)
 
 
-def in_memory(dispatcher: MLIRDispatcher, own_args: Types, configuration: Any) -> Any:
+def in_memory(dispatcher: MLIRDispatcher, own_args: Types, configuration: object) -> CompileResult | None:
     """The result that a launch with these types and this configuration would use."""
     if not dispatcher._launch_config_enabled:
         configuration = None
