@@ -65,7 +65,7 @@ class Build:
         cpu_keys: set[str] | None = None,
         varies: bool = True,
     ) -> None:
-        """Builds that run side by side share their `scheduler`, and the `cpu_keys` of their ledgers."""
+        """Builds that run side by side share `scheduler`, and `cpu_keys`: the keys of the CPU code they compiled."""
         added = neighbours.of_items(config.manifest, items) if varies and config.mode != "resolve" else []
         self.ledger = Ledger(config, [*items, *added], set() if cpu_keys is None else cpu_keys)
         self._scheduler, self._on_result = scheduler, on_result
@@ -73,8 +73,9 @@ class Build:
         self._listed |= {RunWorkload(config.manifest.workloads.index(each)): each for each in workloads}
         self._config = config._replace(setup=self._setup())
         self._workload_events: dict[Step, list[WorkerEvent]] = {}
-        self._compiled_here: set[str] = set()  # by forks of the pool's one import, which therefore cannot prove them
-        self._import_compiled = False  # or a workload did
+        # Keys that this build's pool compiled. Loading them in the same pool does not verify them.
+        self._compiled_here: set[str] = set()
+        self._import_compiled = False  # an import or a workload has compiled something
         self._is_stopped = False
         self._expedited: dict[Item, Task] = {}
         self._noted = threading.Condition()
@@ -113,7 +114,7 @@ class Build:
     # The stages
 
     def run(self, *, all_missing: bool = False) -> None:
-        """`all_missing` says that the caller has looked for the items already."""
+        """With `all_missing` the probe is skipped, as the caller already knows that the store lacks the items."""
         try:
             entries = self._config.manifest.entries
             by_name = [item for item in self.ledger.items if entries[item[0]].made_at_run_time]
@@ -128,7 +129,7 @@ class Build:
                 more := neighbours.narrowed(self._config.manifest, self.ledger.items, self.ledger.rejected())
             )
             self._scheduler.wait([self._add_job([MakeReady(item)], 0) for item in more])
-            if by_name:  # last, since a workload may have built them
+            if by_name:  # last, since a workload may have compiled these functions
                 others = frozenset(
                     () if self._config.manifest.workloads else (key for key, _ in self.ledger.used_entries)
                 )
@@ -140,7 +141,7 @@ class Build:
             self.stop()
 
     def _probe(self, left: list[Item]) -> None:
-        """Give the ledger a reply for each item that loads as if it were the first. Nothing but imports may compile."""
+        """Record a reply for each item that loads without an earlier item's help. Only imports may compile."""
 
         def loading(items: list[Item]) -> set[Item]:
             replies = self._pool.run([MakeReady(item, only_loads=True) for item in items])
@@ -151,20 +152,20 @@ class Build:
         # An earlier item may have given a callee other flags than a later one needs, so the rest get a new round.
         while loaded := loading(left):
             left = [item for item in left if item not in loaded]
-        # Or the later one has loaded only because an earlier item set a callee's flags.
+        # Conversely, an item may have loaded only because an earlier item set a callee's flags, so retry it alone.
         for item in jobs.in_conflict({item: reply.choices for item, reply in self.ledger.replies.items()}):
             if not loading([item]):
                 del self.ledger.replies[item]
 
     def _add_tasks(self, items: list[Item], *, has_imported: bool) -> list[Task]:
-        """A job follows the imports and the guesses at its items. Where those were right it loads, which is a proof."""
+        """Each job waits for the imports and for the guesses at its items. After right guesses it only has to load."""
         config, guesses, add = self._config, self._guesses, self._scheduler.add
         tasks = [self._add_job([step], math.inf) for step in self._listed if isinstance(step, RunWorkload)]
         setup: list[Task] = []
         if self._remote:
             tasks += [self._add_job([], 0)] if config.setup and not items else []
         elif config.setup and not has_imported:
-            setup = [add(self._pool.start, priority=math.inf)]  # where it misses, it waits for a guess
+            setup = [add(self._pool.start, priority=math.inf)]  # an import that misses the store waits for a guess
             setup += guesses.start(guesses.at_import) if guesses else []
         hints = self._store if config.mode == "compile" else None
         groups = jobs.split(config.manifest, items, self._scheduler.size, hints)
@@ -176,13 +177,13 @@ class Build:
         return [*setup, *tasks]
 
     def _build_both_orders(self) -> None:
-        """Items that want different flags for a callee get the code for calling them forwards, and backwards."""
+        """Compile the items that want different flags for a shared callee twice: in order, and in reverse order."""
         if items := jobs.in_conflict(self.ledger.choices):
             steps = [MakeReady(item, replays=False) for item in items]
             self._scheduler.wait([self._add_job(steps, 0), self._add_job(steps[::-1], 0)])
 
     def _finish(self) -> None:
-        # Workers evict nothing, since none of them knows all that has to stay.
+        # Workers evict nothing, since no single worker knows all the entries that have to stay.
         if self._store and self._store.writable:
             self._store.protect(self.ledger.used_entries)
             if self.ledger.compiled:
@@ -193,15 +194,15 @@ class Build:
             logging.getLogger("jitwarm").warning("%s [guess-failed]", printable(text))
 
     def is_proved(self, item: Item | None = None) -> bool:
-        """Whether this item, or with None what the imports need, has loaded in a process that did not make it."""
+        """Whether `item` (with None: the imports' code) has loaded in a process that did not compile it."""
         reply = self.ledger.replies[item] if item else ItemReply()
         return not (self._import_compiled or self._remote) and self._compiled_here.isdisjoint(reply.keys)
 
     def expedite(self, item: Item) -> None:
-        """Return once `item` is done, without waiting for any other."""
+        """Start `item` at once, ahead of the queue, and return when it is done."""
         with self._noted:
             if item not in self.ledger.replies and item not in self._expedited:
-                # If a worker is on it already, the store's lock makes this one wait for that, and load.
+                # If another worker is already compiling the item, the store's lock makes this worker wait and load.
                 self._expedited[item] = self._scheduler.add(lambda: self._pool.run([MakeReady(item)]), slots=0)
             while item not in self.ledger.replies and not self._expedited[item].done:
                 self._noted.wait(SLICE)
@@ -286,7 +287,7 @@ class Build:
         return None if reply.is_rejected else self.ledger.result(step.item)
 
     def _note_end(self, step: Step, reply: Reply) -> Result | None:
-        """Of an import or a workload."""
+        """Note the end of an import or a workload. Returns a result only for a new failure."""
         cause = reply.error if isinstance(reply, Done) else reply.cause if isinstance(reply, Crashed) else ""
         if not cause and isinstance(step, RunWorkload) and self._config.mode == "compile":
             config, events = self._config, self._workload_events.get(step, [])

@@ -1,6 +1,6 @@
 """Turn a manifest's timings into tasks, which compile callees and explicit signatures before anything asks for them.
 
-A guess goes through the store like any compile. So a wrong one makes an entry that nobody loads, and nothing worse.
+A guess goes through the store like any compile, so a wrong guess only makes an entry that nobody loads.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from jitwarm.build.workers.pool import Pool
 from jitwarm.build.workers.protocol import Crashed, Done, Guess
 
 _REST_OF_AN_IMPORT = 5.0
-"""An import goes on after its compiles, for about this many seconds. That should overlap with the other compiles."""
+"""The seconds that an import is assumed to run on after its compiles, which therefore get a higher priority."""
 
 
 def priorities(timings: Timings) -> dict[Name, float]:
@@ -31,7 +31,7 @@ def priorities(timings: Timings) -> dict[Name, float]:
 
 
 class Guesses:
-    """The workers of `pool` start only once there is something for them to do."""
+    """The tasks that compile guesses. The workers of `pool` start only with the first task."""
 
     def __init__(self, timings: Timings, scheduler: Scheduler, pool: Pool) -> None:
         self.timings, self.pool, self._scheduler = timings, pool, scheduler
@@ -44,7 +44,7 @@ class Guesses:
         self._adding = threading.Lock()
 
     def start(self, names: Iterable[Name]) -> list[Task]:
-        """The tasks for these compiles and their callees. Those that are new are added to the scheduler."""
+        """The tasks for these compiles and their callees. New tasks are added to the scheduler."""
         wanted = self.timings.with_callees(names)
         with self._adding:
             for name in (each for each in wanted if each not in self._tasks):
@@ -55,17 +55,17 @@ class Guesses:
         return [self._tasks[name] for name in wanted]
 
     def wait_for(self, function: str, signature: str) -> bool:
-        """An import needs a signature that the store lacks. Wait for any guess at it, and say whether there was one."""
+        """Wait for the guess at a signature that an import needs and the store lacks. False if there is no guess."""
         compiles = self.timings.compiles
         if names := [
             name for name, each in compiles.items() if (each.function, each.signature) == (function, signature)
         ]:
-            self.start(compiles)  # the import cannot go on without it, so nobody can tell what else is missing
+            self.start(compiles)  # the import is blocked, so what else it lacks is unknown: start every guess
             self._scheduler.wait(self.start(names))
         return bool(names)
 
     def give_up(self, cause: str) -> None:
-        """The build compiles all that is left, one signature at a time."""
+        """Stop guessing. The build's ordinary jobs compile whatever is left."""
         self.failures.append(cause)
         self.pool.close()
 
@@ -74,7 +74,7 @@ class Guesses:
             return
         guess = self.timings.compiles[name]
         match self.pool.run([Guess(name)], keeps_worker=True):
-            case [Crashed(cause)]:  # its callers would crash too; guesses that are under way may finish
+            case [Crashed(cause)]:  # the function's callers would crash too; running guesses may finish
                 self._has_crashed = True
                 self.failures.append(f"{guess.function} {guess.signature}: {cause}")
             case [Done(error)] if error:

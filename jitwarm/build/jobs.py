@@ -14,7 +14,7 @@ _JOBS_PER_WORKER = 4
 
 
 def split(manifest: Manifest, items: list[Item], workers: int, hints: Store | None) -> list[list[Item]]:
-    """The longest first, as far as `hints` knows. Quick signatures of one entry share a job, to spare forks."""
+    """Group the items into jobs, longest first by `hints`. Signatures of one entry may share a job, to save forks."""
 
     def seconds(item: Item) -> float:
         return math.inf if not hints or (known := duration(hints, manifest, item)) is None else known
@@ -31,7 +31,7 @@ def split(manifest: Manifest, items: list[Item], workers: int, hints: Store | No
 
 
 def duration(hints: Store, manifest: Manifest, item: Item) -> float | None:
-    """In seconds, when it was last built."""
+    """How many seconds the item took when it was last compiled, if that is known."""
     return next(map(float, hints.recall(_topic(manifest, item))), None)
 
 
@@ -46,7 +46,7 @@ def _topic(manifest: Manifest, item: Item) -> str:
 def in_conflict(choices: dict[Item, Choices]) -> list[Item]:
     """The items that want different flags for a callee that they share.
 
-    The callee inherits flags such as `fastmath` from whichever is compiled first, so each order gives other code.
+    A callee inherits flags such as `fastmath` from the caller that is compiled first, so each order gives other code.
     """
     wanted: dict[str, set[str]] = {}
     for own in choices.values():

@@ -12,15 +12,15 @@ from jitwarm.store.ready import Ready, together
 
 
 class Ledger:
-    """It is plain data, so a background warm-up can pass it to the program's forked children."""
+    """A ledger is plain data, so a background warm-up can pass it to the program's forked children."""
 
     def __init__(self, config: WorkerConfig, items: list[Item], cpu_keys: set[str]) -> None:
-        """Builds for several GPUs all import the same CPU code. They share `cpu_keys`: what any of them compiled."""
+        """Builds for several GPUs import the same CPU code, so they share `cpu_keys`: the CPU keys compiled so far."""
         self.config, self.items = config, items
         self.replies: dict[Item, ItemReply] = {}
         self.choices: dict[Item, Choices] = {}  # may also be given for items that are stored already
-        self.used_entries: set[Pair] = set()  # all that any worker loaded or wrote
-        self.compiled: dict[str, float] = {}  # the seconds by key; 0 for a callee
+        self.used_entries: set[Pair] = set()  # all the store entries that any worker loaded or wrote
+        self.compiled: dict[str, float] = {}  # compile seconds by key; 0 for a callee
         self._cpu_keys = cpu_keys
         self._others: dict[tuple[str, str, str], Result] = {}  # by key, function and signature
 
@@ -34,7 +34,7 @@ class Ledger:
         self.used_entries.update(event.used_entries)
 
     def note_other(self, event: WorkerEvent, where: str, machine: str) -> Result | None:
-        """Note what an import or a workload has caused. Returns its result, if that says something new."""
+        """Note a compile or load by an import or a workload. Returns its result, unless there is nothing to report."""
         result = Result(event.function, event.signature, "loaded", where, "", event.seconds, event.unstored, machine)
         if event.outcome == "compile":
             result = self._as_compiled(result, event.lack, event.write_error)
@@ -47,14 +47,14 @@ class Ledger:
         return result if result.outcome != "loaded" and self.config.mode != "resolve" else None
 
     def note_failure(self, named: Named, cause: str) -> Result | None:
-        """Of an import or a workload. Returns its result the first time, as every worker may repeat the failure."""
+        """Note a failed import or workload. Returns a result only once, as every worker may repeat the failure."""
         result = Result(named.name, "", "failed", named.where, cause)
         return result if self._others.setdefault(("", named.name, ""), result) is result else None
 
     def result(self, item: Item) -> Result:
         reply = self.replies[item]
         result = result_for(self.config.manifest, item, reply.outcome, reply.reason, reply.seconds, reply.unstored)
-        # A guess may have compiled it, or another job as a callee, or a worker while it imported.
+        # The item may have been compiled by a guess, by another job as a callee, or during a worker's imports.
         made_elsewhere = result.outcome == "loaded" and any(map(self._was_compiled, reply.keys))
         if result.outcome == "compiled" or (made_elsewhere and self.config.mode != "resolve"):
             seconds = max(reply.seconds, sum(self.compiled.get(key, 0) for key in set(reply.keys)))
@@ -80,7 +80,7 @@ class Ledger:
         return [item for item, reply in list(self.replies.items()) if reply.is_rejected]
 
     def ready(self) -> dict[int, Ready]:
-        """By their positions, the manifest's entries all of whose signatures are now in the store."""
+        """The manifest's entries whose signatures are now all in the store, by position in the manifest."""
         parts: dict[int, list[Ready | None]] = {}
         for item in items_of(self.config.manifest):
             reply = self.replies.get(item, ItemReply("failed"))
@@ -95,7 +95,7 @@ class Ledger:
         return bool(key) and (key in self.compiled or key in self._cpu_keys)
 
     def _as_compiled(self, result: Result, lack: Lack, write_error: str = "") -> Result:
-        """A compile is a failure if the store was meant to have it already, or if writing its entry failed."""
+        """A compile counts as a failure if the store should have had the code already, or if writing it failed."""
         if self.config.mode == "stored":
             return result._replace(outcome="failed", reason=str(lack), lack=lack)
         if write_error:

@@ -11,14 +11,14 @@ from jitwarm.signature.neighbours import identity
 
 
 def of_items(manifest: Manifest, items: list[Item]) -> list[Item]:
-    """The neighbours of those `items` that are listed."""
+    """The neighbours of those `items` that the manifest lists itself. Neighbours get no neighbours."""
     listed = [item for item in items if manifest.entries[item[0]].vary and not is_neighbour(manifest, item)]
     found = ((number, each) for number, text in listed for each in varying.texts(manifest.entries[number], text))
     return _not_among(items, found) if listed else []
 
 
 def narrowed(manifest: Manifest, items: list[Item], rejected: list[Item]) -> list[Item]:
-    """Where Numba has rejected a change to some arguments, such as a read-only output: the change to all the others."""
+    """Where Numba rejected a change to some arguments (a read-only output, say), apply it to only the others."""
     refusals = {(number, identity(text)) for number, text in rejected}
     found: list[Item] = []
     for number in {number for number, _ in rejected}:

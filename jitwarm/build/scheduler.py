@@ -1,4 +1,4 @@
-"""Run tasks in threads: each once those that it needs are done, the most urgent first, and only so many at a time."""
+"""Run tasks in threads: after their prerequisites, highest priority first, and a limited number at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 SLICE = 0.2
-"""The seconds of one wait. Ctrl-C may be delivered to another thread, and then does not end the main thread's wait."""
+"""Waits are cut into slices of this many seconds, since Ctrl-C may reach another thread and not end the wait."""
 
 
 @dataclass(eq=False)
@@ -17,7 +17,7 @@ class Task:
     work: Callable[[], object]
     priority: float
     slots: float
-    needs: set[Task]  # those that are not done yet
+    needs: set[Task]  # the prerequisites that are not done yet
     followers: list[Task] = field(default_factory=list)
     done: bool = False
 
@@ -60,7 +60,7 @@ class Scheduler:
             raise self._error
 
     def has_ready(self, above: float) -> bool:
-        """Whether a task with a higher priority is waiting for a slot."""
+        """Whether a task with a priority higher than `above` is waiting for a slot."""
         with self._changed:
             return bool(self._ready) and self._ready[0][2].priority > above
 

@@ -22,15 +22,18 @@ class Seen(NamedTuple):
 
     function: str
     signature: str
-    listing: Sequence[str] | None  # the function and the signature as a manifest would list them, if one could
+    listing: Sequence[str] | None  # the function and signature as a manifest would list them, if possible
     key: str
-    callees: Sequence[Sequence[str]] = ()  # named likewise. In another order of calls, Python may ask for one first.
+    # Each callee's function and signature. With another order of calls, Python may call a callee directly first.
+    callees: Sequence[Sequence[str]] = ()
 
 
 def _topics(workload: Workload, search_path: list[str]) -> list[str]:
-    """A program runs an edited workload again, so the topic has a digest of its file. It never runs a command.
+    """The topics under which the store remembers a workload's compiles.
 
-    Projects that share a store may have the same command. One that has moved finds its own by the second topic.
+    A script's or callable's topic has a digest of its file, so that a program runs the workload again after an edit.
+    A program never runs a command. A command's first topic has its folder, as projects that share a store may have
+    the same command. The second topic has the relative folder, for a project that has moved.
     """
     if workload.command:
         folders = os.path.realpath(workload.folder), workload.relative_folder

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import io
 import sys
-from typing import Any
 
 import click
 
@@ -14,9 +13,9 @@ from jitwarm.cli import command_line
 from jitwarm.core import urls
 from jitwarm.core.errors import JitwarmError
 
-_MODULES = {"on": "switch", "off": "switch", "check": "warm"}  # where that is not the command's own name
+_MODULES = {"on": "switch", "off": "switch", "check": "warm"}  # where the module is not named after the command
 _NAMES = ("on", "off", "status", "record", "warm", "run", "check", "predict", "store", "report", "inspect")
-# These two hand the rest of their command line to a program, so they read it themselves.
+# These two commands pass the rest of their command line to a program, so they parse it themselves.
 _OWN_PARSER = {
     "run": "Run a program that loads its compiled code from the store.",
     "record": "Run a program, and write what it compiles to a manifest.",
@@ -36,10 +35,10 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except click.ClickException as error:  # it may quote an argument
+        except click.ClickException as error:  # the message may quote a URL with a password
             vars(error)["message"] = urls.hidden_in(error.message, sys.argv[1:])
             raise
 

@@ -1,4 +1,4 @@
-"""What is wrong with a set-up, each with its cure."""
+"""Find what is wrong with an installation, and how to fix each problem."""
 
 from __future__ import annotations
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import Any
 
 import click
 
@@ -35,7 +34,7 @@ def _signature(context: click.Context, parameter: click.Parameter, value: str) -
     return value
 
 
-def _arguments(context: click.Context, parameter: click.Parameter, value: str | None) -> list[Any] | None:
+def _arguments(context: click.Context, parameter: click.Parameter, value: str | None) -> list[object] | None:
     import yaml
 
     if value is None:
@@ -79,7 +78,7 @@ def inspect(
     show: str,
     debug: bool,
     arch: str | None,
-    factory_args: list[Any] | None,
+    factory_args: list[object] | None,
     output: str | None,
     as_json: bool,
 ) -> None:
@@ -100,7 +99,7 @@ def inspect(
 def _rendered(listing: inspection.Listing, show: str, as_json: bool) -> bytes:
     if isinstance(listing.content, bytes) and show in _BINARY:
         return listing.content
-    details: dict[str, Any] = {}
+    details: dict[str, object] = {}
     text = listing.content
     if isinstance(text, bytes):
         from jitwarm.report import dwarf

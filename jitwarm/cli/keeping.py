@@ -18,13 +18,13 @@ from jitwarm.store.remote.reading import RemoteSource
 
 
 def needs_of(paths: Sequence[str], remote: RemoteSource) -> Needs:
-    """Check each manifest against the remote alone, as `check --stored` would, and note what that asks for.
+    """Check each manifest against only the remote, as `check --stored` would, and note the keys that are requested.
 
-    The check must pass. In another environment than the build's all keys would differ, and nothing would be kept.
+    The check must pass: outside the environment of the build all keys would differ, and nothing would be kept.
     """
     stores.use_sources([remote])
     skipped = set()
-    for path in paths:  # one at a time, as two releases of a project have the same names
+    for path in paths:  # one at a time, as two releases of a project have the same function names
         manifest, report = load([path]), WarmReport()
         key_lists.fetch(manifest)
         with tempfile.TemporaryDirectory(prefix="jitwarm-") as empty:
@@ -37,6 +37,6 @@ def needs_of(paths: Sequence[str], remote: RemoteSource) -> Needs:
                 f"nothing was pruned, since {urls.shown(remote.location)} does not serve all of {path} here. "
                 f"Push that manifest first, and prune in the environment that built it.{causes}"
             )
-        # This machine cannot work out the keys of these, such as kernels for a GPU that it lacks.
+        # This machine cannot compute the keys of skipped functions, such as kernels for a GPU that it lacks.
         skipped |= {each.function.replace(":", ".") for each in report.skipped}
     return Needs(set(remote.asked), skipped)

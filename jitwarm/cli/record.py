@@ -90,7 +90,7 @@ def record(arguments: list[str]) -> NoReturn:
     status = status or int(is_out_of_date or ("--require-all" in options and bool(recording.problems)))
     for line in lines:
         print(printable(f"jitwarm: {line}"), file=sys.stderr)
-    if status < 0:  # a signal killed the program, so die of the same one
+    if status < 0:  # a signal killed the program, so die of the same signal
         with tolerate(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
@@ -122,7 +122,7 @@ def _with_each_log_named(arguments: list[str]) -> list[str]:
             command_line.fail("--from-log needs a value")
         if not (is_option or wants_value):
             if not has_logs:
-                return arguments  # the program has begun, and any --from-log after that is its own
+                return arguments  # the program's command line has begun, and a later --from-log belongs to it
             if word.startswith("-"):
                 command_line.fail(f"--from-log takes the paths of logs and runs no program, so {word} has no meaning")
             named.append("--from-log")
@@ -155,7 +155,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _use_settings_of(path: str, store: str) -> None:
-    """The program runs without the manifest, but with its store and its `assume_stable`."""
+    """The program runs without the manifest, but with the manifest's `store` and `assume_stable`."""
     manifest = load(path) if recorder.is_worth_keeping(path) else Manifest()
     settings.put("STORE", store or settings.text("STORE") or manifest.store or "")
     settings.put("ASSUME_STABLE", ",".join([*settings.patterns("ASSUME_STABLE"), *manifest.assume_stable]))
@@ -163,7 +163,7 @@ def _use_settings_of(path: str, store: str) -> None:
 
 
 def _python_options() -> list[str]:
-    """Those that this interpreter was started with, such as -O. multiprocessing passes them on in the same way."""
+    """The options that started this interpreter, such as -O. multiprocessing passes them on in the same way."""
     return subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined, no-any-return]
 
 
@@ -172,7 +172,7 @@ def _run(command: list[str]) -> int:
     process = subprocess.Popen(command, close_fds=False)
 
     def forward(number: int, frame: object) -> None:
-        if number != signal.SIGINT or not _has_the_terminal():  # a terminal sends Ctrl-C to both
+        if number != signal.SIGINT or not _has_the_terminal():  # a terminal sends Ctrl-C to both processes
             process.send_signal(number)
 
     names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]

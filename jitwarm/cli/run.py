@@ -33,7 +33,7 @@ Options:
   -v, --verbose     Print compiles too. -vv adds loads, and -vvv the errors that jitwarm got past.
   -h, --help        Show this message and exit."""
 
-# An option that may be repeated has all its values in one variable. Of any other option, the last value counts.
+# A repeatable option's values are joined into one environment variable. For other options, the last value counts.
 _SEPARATORS = {"--manifest": os.pathsep, "--ignore": ",", "--sources": ","}
 
 
@@ -82,9 +82,9 @@ def run(arguments: list[str]) -> None:
 
 
 def _check_ending(guard: Guard | None) -> None:
-    """Fail a program that ended well if it caught a refusal, or if a stored entry differed from a fresh compile."""
+    """Fail a successful program if it caught a refusal, or if a stored entry differed from a fresh compile."""
     if guard is not None or settings.flag("VERIFY"):
-        program.join_threads()  # one of them may still be refused a compile
+        program.join_threads()  # a thread that is still running may yet be refused a compile
     try:
         if guard is not None:
             guard.raise_swallowed(None)

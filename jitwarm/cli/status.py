@@ -1,4 +1,4 @@
-"""`jitwarm status`: whether jitwarm is on, and what that has saved."""
+"""`jitwarm status`: whether jitwarm is on, and how much time it has saved."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def status(as_json: bool) -> None:
     """Say whether jitwarm is on, what it has saved, and what is wrong."""
     is_on, why = _state()
     path, info, counted = None, None, counts.Counts(Counter(), 0.0)
-    with tolerate(StoreError):  # it is among the problems
+    with tolerate(StoreError):  # `problems` reports this error
         if path := settings.locate(None):
             info, counted = upkeep.info(store := Store(path)), counts.total(store.folder)
     hits, found = counted.times.pop(counts.HIT, 0), problems()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import time
-from typing import Any
 
 import click
 
@@ -220,7 +219,7 @@ def _open(argument: str | None, *, existing: bool = False) -> Store:
     return Store(path)
 
 
-def _print(data: Any, as_json: bool, *lines: str, quiet: bool = False) -> None:
+def _print(data: object, as_json: bool, *lines: str, quiet: bool = False) -> None:
     if as_json:
         click.echo(json.dumps(data, indent=2))
     elif lines and not quiet:

@@ -53,7 +53,7 @@ def off() -> None:
 
 
 def _set_users_environments(prefixes: list[str]) -> None:
-    """With none the file goes, so that Python starts as if jitwarm were not installed."""
+    """Write the user's list of environments. An empty list removes the file, so Python's start-up skips jitwarm."""
     path = Path(start.users_switches())
     try:
         if prefixes:

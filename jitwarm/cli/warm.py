@@ -151,13 +151,13 @@ def _warm_or_check(
         with display(silent=quiet or as_json, verbose=verbose, success=_WORD_FOR_SUCCESS[mode]) as progress:
             entries = deploy(manifest, local, mode, report, progress, **options)
         if mode == "compile" and local is not None:
-            # A program may get the store read-only, and could then not add these itself.
+            # A program may get the store read-only, and then could not write these hints itself.
             outline.keep(local)
             ready.remember(local, outline.identity, entries)
             key_lists.remember(local, manifest)
             causes = _remember_causes(local, report)
         if push is not None and local is not None:
-            # Each build has protected the entries that it used, which are the ones that the manifest needs.
+            # Each build has protected the entries that it used, and the manifest needs exactly those entries.
             pushed = pushing.push([*scan.records(local, local.protected()), *causes], push)
             summary["pushed"] = pushed._asdict()
             if not quiet and not as_json:
@@ -187,7 +187,7 @@ def _remember_causes(store: Store, report: WarmReport) -> list[Hint]:
 
 
 def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> outlines.Outline:
-    """An installed package's bad manifest is a failure in `report`, since the user cannot mend it."""
+    """An installed package's bad manifest becomes a failure in `report`, not an error: the user cannot fix it."""
     if url := next(filter(urls.is_url, paths), None):
         raise click.UsageError(f"a manifest is a file, not a URL such as {urls.shown(url)}")
     if not installed:
@@ -204,7 +204,7 @@ def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> outlin
 
 
 def _open(path: str, *, create: bool) -> Store:
-    """Creating the folder now finds out, before any compile, that it cannot be created."""
+    """Create the folder now, so that an unwritable location fails before any compile."""
     store = Store(path)
     if create and store.writable:
         try:

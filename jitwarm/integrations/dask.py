@@ -55,9 +55,9 @@ _workers = process.add(_Workers())
 class WarmPlugin(WorkerPlugin):
     """`client.register_plugin(WarmPlugin(manifest))` warms every worker, also those that join later.
 
-    What the store here (or `store`) holds for the manifest goes along. Each worker keeps entries in `worker_store`, or
-    its JITWARM_STORE, or its user's cache. `strict` and `compile` are as in `jitwarm.warm`. With no manifest it only
-    turns the workers' stores on. Misses are logged here by `client`, by default the current one.
+    The manifest's entries in the local store (or in `store`) are sent along. Each worker keeps entries in
+    `worker_store`, its JITWARM_STORE or its user's cache. `strict` and `compile` are as in `jitwarm.warm`. With no
+    manifest the plugin only turns the workers' stores on. `client`, by default the current client, logs the misses.
     """
 
     name = "jitwarm"
@@ -88,7 +88,7 @@ class WarmPlugin(WorkerPlugin):
         self._undo = ExitStack()
         relay, started = _Relay(worker, self._subscribed), time.perf_counter()
         warming = asyncio.ensure_future(self._warm_in_turn(worker, relay))
-        # A new worker starts its heartbeat only after its plugins, and the scheduler drops one that stays silent.
+        # A new worker starts its heartbeat only after its plugins, and the scheduler drops a silent worker.
         while not (await asyncio.wait([warming], timeout=_HEARTBEAT_SECONDS))[0]:
             if _is_starting(worker):
                 await worker.heartbeat()
@@ -103,7 +103,7 @@ class WarmPlugin(WorkerPlugin):
         session.conclude(self.report, strict=self._strict)
 
     async def _warm_in_turn(self, worker: Worker, relay: _Relay) -> WarmReport:
-        """A worker that joins late sets up all its plugins at once, and another may be installing the library."""
+        """A late worker sets up all its plugins at once. Wait for the others, which may be installing the library."""
         others = [task for task in asyncio.all_tasks() if _adds_other_plugin(task, worker)]
         if others and _is_starting(worker):
             await asyncio.wait(others)
@@ -129,7 +129,7 @@ class WarmPlugin(WorkerPlugin):
                 return WarmReport()
             manifests[0].finder.add_paths()
             key_lists.fetch(manifests[0].manifest)
-            # The workers of one host all warm at once, and the locks of its store share the work out among them.
+            # The workers of one host all warm at once, and the locks of the host's store divide the work among them.
             client = WarmClient(manifests[0], compiles=self._compiles, jobs=worker.state.nthreads)
             items = items_of(client.manifest)
             return WarmReport([*client.import_modules(), *client.warm(items), *client.run_workloads(again=False)])
@@ -144,7 +144,7 @@ def _is_starting(worker: Worker) -> bool:
 
 
 def _adds_other_plugin(task: asyncio.Task[object], worker: Worker) -> bool:
-    """Dask keeps no record of the plugins that it is setting up, so look for its method among a task's coroutines."""
+    """Dask does not record which plugins it is setting up, so look for `plugin_add` among the task's coroutines."""
     coroutine: object = task.get_coro()
     while frame := getattr(coroutine, "cr_frame", None):
         if frame.f_code.co_name == "plugin_add" and frame.f_locals.get("self") is worker:
@@ -179,7 +179,7 @@ class _Relay(Subscriber):
             text = f"refused: {messages.refusal(event)}" if event.outcome == "refused" else messages.happened(event)
             self.tell(text, logfile.line(event, request))
 
-    def tell(self, text: str, line: dict[str, Any] | None = None) -> None:
+    def tell(self, text: str, line: dict[str, object] | None = None) -> None:
         text = printable(f"on {self._worker.address}: {text}")
         self._worker.log_event(TOPIC, {"message": text, "event": line})
         if not self._subscribed:  # every client subscribes to this topic, and issues a Python warning

@@ -23,15 +23,15 @@ _undo = process.add(_Extension()).undo
 
 class _Lines(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
-        # A failure raises, and a miss is a warning that says all this and more.
+        # A failure raises and a miss gets a fuller warning, so neither needs a line here.
         if event.outcome == "compile" and not event.miss and not event.wants_literals:
             print(printable(line(event)), file=sys.stderr, flush=True)
 
 
 def line(event: Event) -> str:
-    """It names no call site, which in a kernel is a temporary file. The line appears under the cell anyway."""
+    """The line names no call site, which in a kernel is a temporary file. It appears under the cell anyway."""
     notes = [*event.reasons, *filter(None, [cure_for(event.reasons)])]
-    if event.unstored and not event.helper:  # the warning comes once, and this is why it compiles again
+    if event.unstored and not event.helper:  # its warning comes only once, but explains every later compile too
         notes.append(f"it cannot be stored: {event.unstored}")
     text = f"jitwarm: compiled {event.function.removeprefix('__main__:')}{event.signature} in {event.seconds:.2f} s"
     return (f"{text}: {'; '.join(notes)}" if notes else text).replace("\n", " ")

@@ -22,7 +22,7 @@ _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
 
 class _Metrics(Subscriber, Collector):
-    """One set for the process, whichever registries show it."""
+    """One set of metrics per process, shared by all registries."""
 
     def __init__(self) -> None:
         about = "Top-level compiles, loads, refusals and interpreted calls."
@@ -40,7 +40,7 @@ class _Metrics(Subscriber, Collector):
             self._seconds.observe(event.seconds)
 
     def collect(self) -> Iterator[Metric]:
-        # In the client's multiprocess mode these two are kept in files, and its `MultiProcessCollector` shows them.
+        # In multiprocess mode, prometheus_client keeps these two metrics in files for its `MultiProcessCollector`.
         if not os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
             yield from (*self._events.collect(), *self._seconds.collect())
         not_ready = sum(report.pending + len(report.failed) for report in list(session.state.reports))
@@ -58,11 +58,12 @@ _registered = process.add(_Registered())
 
 
 def register(registry: CollectorRegistry | None = None) -> None:
-    """Count events from now on, and show the metrics in `registry`, by default the client's own. It may be repeated."""
+    """Count events from now on, and show the metrics in `registry`, or else the default registry. Safe to repeat."""
     registry = REGISTRY if registry is None else registry
     if (metrics := _registered.metrics) is None:
         metrics = _registered.metrics = _Metrics()
-        if not settings.is_worker():  # it imports the program's modules, which may name the folder of counts themselves
+        # A build worker must not count: the modules that it imports may set the program's metrics folder themselves.
+        if not settings.is_worker():
             hub.attach(metrics)
     if registry not in _registered.registries:
         registry.register(metrics)

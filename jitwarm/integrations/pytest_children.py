@@ -1,4 +1,4 @@
-"""Strict mode in the processes that tests start. Variables turn it on there, and refusals come back in a file."""
+"""Strict mode in the processes that tests start. Environment variables turn it on, and refusals return in a file."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Children:
         self._refusals = refusals
 
     def take_refusals(self, *, own_too: bool) -> list[UnplannedCompileError]:
-        """The refusals since the last call. This process's are there as well."""
+        """The refusals since the last call: those of child processes, and with `own_too` those of this process."""
         records = [json.loads(line) for line in self._refusals.readlines() if line.endswith(b"\n")]
         texts = [f"in a child process: {each['text']}" for each in records if each["pid"] != os.getpid()]
         texts += [each["text"] for each in records if own_too and each["pid"] == os.getpid()]
@@ -30,7 +30,7 @@ class Children:
 
 @contextmanager
 def strict_children(manifests: list[str], ignore: tuple[str, ...]) -> Iterator[Children]:
-    activation.state.done = True  # or Numba's first compile would have this process obey the variables too
+    activation.state.done = True  # or this process would obey the variables too, at Numba's first compile
     with (
         tempfile.TemporaryDirectory(prefix="jitwarm-") as folder,
         io.open(os.path.join(folder, "refusals"), "w+b") as file,

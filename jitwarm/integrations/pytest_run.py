@@ -41,13 +41,13 @@ class Settings(NamedTuple):
 
     @property
     def ignored(self) -> tuple[str, ...]:
-        """The patterns for all that strict mode lets compile."""
+        """The patterns for the functions that strict mode allows to compile."""
         all_others = ["*", *(f"!{each}" for each in self.only)] if self.only else []
         return (*all_others, *self.ignore)
 
 
 def read_settings(config: pytest.Config, options: object) -> Settings:
-    """An option overrides its ini setting. Paths are relative to the working folder, or to the ini file."""
+    """An option overrides its ini setting. An option's path starts at the working folder, a setting's at the ini."""
 
     def value(name: str) -> Any:
         return getattr(options, f"jitwarm_{name}") or config.getini(f"jitwarm_{name}")
@@ -58,7 +58,7 @@ def read_settings(config: pytest.Config, options: object) -> Settings:
         return text and os.path.relpath(base / os.path.expanduser(text))
 
     record, strict = path("record", value("record")), bool(value("strict"))
-    if record and strict:  # nothing new could be recorded, so the command line decides, and otherwise recording wins
+    if record and strict:  # strict mode could record nothing new: the command line decides, or else recording wins
         strict = bool(vars(options)["jitwarm_strict"]) and not vars(options)["jitwarm_record"]
         record = "" if strict else record
     manifests = [path("manifest", each) for each in value("manifest")]
@@ -80,7 +80,7 @@ class Run(Subscriber):
         self._compiles: list[tuple[float, str, str]] = []  # seconds, what and where
         self._loads = 0
         self._misses: list[str] = []
-        self._unstored: list[str] = []  # the causes; pytest hides their warnings unless a test fails
+        self._unstored: list[str] = []  # why code could not be stored; pytest hides these warnings unless a test fails
         self._faults: list[str] = []  # problems outside any test, which fail a strict run
         self._mismatches: list[str] = []  # what verifying found, which fails any run
         self._notes: list[str] = []
@@ -100,7 +100,7 @@ class Run(Subscriber):
             self._undo.enter_context(variables(VERIFY="1"))
         if not session.is_on():
             self._undo.callback(session.disable)
-        # As under `jitwarm record`, the tests run without that manifest, but with its store and its `assume_stable`.
+        # As under `jitwarm record`, the manifest being recorded gives the tests only its `store` and `assume_stable`.
         recorded = load(settings.record if os.path.isfile(settings.record) and os.path.getsize(settings.record) else [])
         session.turn_on(settings.store or None, manifest.store or recorded.store)
         session.assume_stable(recorded.assume_stable)
@@ -123,7 +123,8 @@ class Run(Subscriber):
 
     def _warmed(self, report: WarmReport) -> None:
         report.excuse(self._settings.ignore)
-        by_workers = [each for each in report.compiled if not each.unstored]  # the others have had their events here
+        # Code that cannot be stored was compiled in this process, so `finished` has already counted it.
+        by_workers = [each for each in report.compiled if not each.unstored]
         self._compiles += [(each.seconds, f"{each.function} {each.signature}", "warming") for each in by_workers]
         self._faults += [f"cannot warm {each}" for each in report.failed]
 
@@ -137,7 +138,7 @@ class Run(Subscriber):
             self._misses.append(f"{self._place}: {messages.happened(event)}")
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        if hasattr(config, "workerinput"):  # like any child process, it adds to its parent's recording
+        if hasattr(config, "workerinput"):  # an xdist worker adds to the controller's recording, like any child process
             self._spooling.close()
             self._spool = None
 
@@ -159,7 +160,7 @@ class Run(Subscriber):
         self._place = nodeid
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
+    def pytest_testnodedown(self, node: object) -> None:
         if sent := getattr(node, "workeroutput", {}).pop("jitwarm", None):
             self._compiles += sent["compiles"]
             self._loads += sent["loads"]
@@ -211,7 +212,7 @@ class Run(Subscriber):
             write(miss, yellow=True)
         for cause in dict.fromkeys(self._unstored):
             write(f"cannot be stored: {cause}", yellow=True)
-        for fault in dict.fromkeys([*self._faults, *self._mismatches]):  # every xdist worker finds the same
+        for fault in dict.fromkeys([*self._faults, *self._mismatches]):  # every xdist worker finds the same faults
             write(fault, red=True)
         for note in self._notes:
             write(note)

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from jitwarm.core.errors import SignatureError
 from jitwarm.core.kinds import KINDS
@@ -45,8 +44,8 @@ class SignatureTemplate:
     text: str
     line: int
     variables: dict[str, list[str]]
-    count: int  # of the signatures that it stands for
-    characters: int  # in all of those, at most
+    count: int  # how many signatures it expands to
+    characters: int  # an upper bound on their total length
 
     def texts(self) -> Iterator[str]:
         for choice in itertools.product(*self.variables.values()):
@@ -55,7 +54,7 @@ class SignatureTemplate:
 
 @dataclass(frozen=True)
 class UnexpandedEntry:
-    """An entry before `for` is multiplied out, so that too large a product can be refused before it is made."""
+    """An entry before `for` is expanded, so that too many signatures can be refused before they are generated."""
 
     fields: Fields
     entry: Entry
@@ -75,7 +74,7 @@ class UnexpandedEntry:
 
 
 def read_entry(fields: Fields, node: Node, vary: tuple[str, ...]) -> UnexpandedEntry | None:
-    """`vary` is that of its file."""
+    """`vary` is the file's setting, which the entry inherits unless it has its own."""
     if not isinstance(node, Map):
         name = node.text if isinstance(node, Scalar) and is_function_name(node.text) else "module:name"
         fields.fault(node, f"an item of functions must be a mapping; write '- function: {shown(name)}'")
@@ -120,7 +119,7 @@ def _name(fields: Fields, node: Map, factory: bool, *, is_label: bool) -> str:
         fields.fault(node, "this entry names no function; add 'function: module:name'")
         return ""
     name = fields.text(given, key) or ""
-    if is_label:  # nothing is imported by it, and a function made by `exec` may have no module
+    if is_label:  # a label is never imported, and a function made by `exec` may have no module
         return name
     name = identifier(name)
     if name and (not is_function_name(name) or ".py:" in name):
@@ -166,11 +165,11 @@ def _capture(fields: Fields, node: Node | None) -> str | None:
     return path
 
 
-def _values(fields: Fields, node: Node | None) -> tuple[Any, ...] | None:
+def _values(fields: Fields, node: Node | None) -> tuple[object, ...] | None:
     return None if node is None else tuple(fields.value(item) for item in items(node))
 
 
-def _named_values(fields: Fields, node: Node | None, what: str, example: str) -> dict[str, Any] | None:
+def _named_values(fields: Fields, node: Node | None, what: str, example: str) -> dict[str, object] | None:
     if (mapping := fields.mapping(node, what, example)) is None:
         return None
     return {identifier(name): fields.value(value) for name, (_, value) in mapping.pairs.items()}

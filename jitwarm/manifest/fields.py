@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from jitwarm.core import faults, urls
 from jitwarm.core.errors import Fault, ManifestError
@@ -118,7 +117,7 @@ class Fields:
         # A manifest that was written on Windows must work elsewhere.
         return os.path.normpath(os.path.join(self.folder, os.path.expanduser(text.replace("\\", "/"))))
 
-    def value(self, node: Node) -> Any:
+    def value(self, node: Node) -> object:
         data = document.data(node)
         try:
             list(values.names(data))

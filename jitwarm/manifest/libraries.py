@@ -19,7 +19,7 @@ def installed(modules: Iterable[str]) -> dict[str, str]:
 
 
 def stale(recorded: Mapping[str, str], modules: Iterable[str]) -> str:
-    """Says which of these modules' libraries have another version than the manifest was recorded with."""
+    """A message naming these modules' libraries whose version has changed since the manifest was recorded."""
     now = installed(modules) if recorded else {}
     changed = [name for name in now if recorded.get(name, now[name]) != now[name]]
     return "; ".join(f"recorded with {name} {recorded[name]}, and {now[name]} is installed" for name in changed)

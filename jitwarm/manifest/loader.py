@@ -200,7 +200,7 @@ class _Loader:
 
 
 def _search_path(part: Manifest, modules: list[str]) -> Iterator[str]:
-    """The `paths` of one file. A package that holds the file is replaced by the folder from which it is imported."""
+    """The `paths` of one manifest file. A package that holds the file is replaced by the folder to import it from."""
     for path in part.paths:
         holds_manifest = any(file.startswith(path + os.sep) for file in part.files)
         yield from packages.search_folders(path, modules) if holds_manifest else [path]
@@ -223,7 +223,7 @@ def _similar_file(path: str) -> str:
 
 
 def _readable_version(fields: Fields, node: Node | None) -> bool:
-    """False for a later version. Its rules are unknown, so the rest of that manifest is not checked."""
+    """False for a newer version, whose rules are unknown, so that the rest of the manifest is not checked."""
     text = fields.text(node, "version")
     if node is None or text in (None, f"{VERSION}", f"{VERSION}.0"):
         return True

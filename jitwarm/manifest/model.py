@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 VERSION = 1
 
@@ -27,18 +26,18 @@ class Entry:
     function: str
     signatures: tuple[Signature, ...] = ()
     factory: bool = False
-    args: tuple[Any, ...] = field(default=(), hash=False)
-    closure: dict[str, Any] | None = field(default=None, hash=False)
-    options: dict[str, Any] | None = field(default=None, hash=False)
+    args: tuple[object, ...] = field(default=(), hash=False)
+    closure: dict[str, object] | None = field(default=None, hash=False)
+    options: dict[str, object] | None = field(default=None, hash=False)
     script: str | None = None
     capture: str | None = None
     after: tuple[str, ...] = ()
     file: str = ""
     line: int = 0
-    defaults: tuple[Any, ...] | None = field(default=None, hash=False)
-    made_at_run_time: bool = False  # nothing says how to make it, so its name and signatures are only compared as text
+    defaults: tuple[object, ...] | None = field(default=None, hash=False)
+    made_at_run_time: bool = False  # there is no recipe, so the name and signatures are only compared as text
     fails: bool = False  # Numba rejects these signatures, and the program catches the error
-    vary: tuple[str, ...] = ()  # its own kinds, or else its file's
+    vary: tuple[str, ...] = ()  # the entry's own kinds of neighbours, or else its file's
 
     @property
     def where(self) -> str:
@@ -51,7 +50,7 @@ class Entry:
 
     @property
     def recipe(self) -> tuple[str, ...]:
-        """Equal for entries that name the same callable. It holds reprs, as 1 == 1.0 but they compile differently."""
+        """Equal for entries that name the same callable. Values are reprs, as 1 == 1.0 yet they compile differently."""
         return (
             self.function.replace(":", "."),
             self.script or "",
@@ -78,12 +77,12 @@ class Named:
 
 @dataclass(frozen=True)
 class Workload(Named):
-    """Its name is a `module:callable`, the absolute path of a script, or the text of `command`."""
+    """An item of `workloads`. `name` is a `module:callable`, a script's absolute path, or the text of `command`."""
 
     command: tuple[str, ...] = ()  # what would follow `python`
     folder: str = ""  # where the command runs
-    relative_folder: str = field(default="", compare=False)  # the same, from the manifest's
-    variables: tuple[str, ...] = ()  # those of the environment that the command has as ${NAME}
+    relative_folder: str = field(default="", compare=False)  # `folder`, relative to the manifest's folder
+    variables: tuple[str, ...] = ()  # the environment variables that the command uses as ${NAME}
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Manifest:
     """Every path here is absolute, except the `file` of an item, which is as the user wrote it."""
 
     files: tuple[str, ...] = ()
-    opened: tuple[str, ...] = field(default=(), compare=False)  # the same, by way of any symbolic links that led there
+    opened: tuple[str, ...] = field(default=(), compare=False)  # `files`, with symbolic links left unresolved
     paths: tuple[str, ...] = ()
     imports: tuple[Named, ...] = ()
     store: str | None = None
@@ -102,10 +101,10 @@ class Manifest:
     libraries: dict[str, str] = field(default_factory=dict, hash=False)
     sources: tuple[str, ...] = ()  # read-only stores, in order: absolute paths of folders and bundles, or URLs
     assume_stable: tuple[str, ...] = ()  # name patterns
-    vary: tuple[str, ...] = ()  # those at the top of the first file; each entry has its own
+    vary: tuple[str, ...] = ()  # the setting at the top of the first file; each entry has its own
     # For a module of `imports`: "function signature" for each compile that importing it made when it was recorded.
     at_import: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
-    # The files of the modules that are never imported, since that would do the program's work or would not find them.
+    # The files of modules that are never imported, since an import would run the program or would not find the module.
     scripts: dict[str, str] = field(default_factory=dict, hash=False)
 
     def positions_by_name(self) -> dict[str, list[int]]:

@@ -15,20 +15,20 @@ from jitwarm.manifest.yaml.editor import Editor
 
 
 class Unresolved(NamedTuple):
-    signatures: Mapping[Entry, Collection[str]]  # an entry that lists no signatures has "" here
+    signatures: Mapping[Entry, Collection[str]]  # an entry that lists no signatures maps to [""]
     imports: Collection[str]
     at_import: Mapping[str, Collection[str]]
     scripts: Collection[str] = ()
 
 
 def entries_by_node(root: Map, manifest: Manifest) -> dict[Node, Entry]:
-    """The entries of the file `root` itself. In `manifest`, they follow those of the files that it includes."""
+    """The entries written in `root` itself, by YAML node. In `manifest`, they follow the entries of included files."""
     nodes = items(root.get("functions"))
     return dict(zip(nodes, manifest.entries[len(manifest.entries) - len(nodes) :], strict=True))
 
 
 def without(text: str, path: str, unresolved: Unresolved) -> str:
-    """An entry goes when none of its signatures is left. Lists that are shared through an anchor stay whole."""
+    """`text` without what is unresolved. An entry goes with its last signature, and anchored lists stay whole."""
     root, editor = document.from_text(text, lambda line, message: None), Editor(text)
     assert isinstance(root, Map)
     gone = set()
@@ -69,7 +69,7 @@ def _is_one_of(texts: Collection[str]) -> Callable[[Node], bool]:
 
 
 def _remove(editor: Editor, owner: Map, key: str, is_gone: Callable[[Node], bool]) -> None:
-    """Remove items from the list under `key`, and the key itself along with the last of them."""
+    """Remove items from the list under `key`. If no item is left, remove the key too."""
     node = owner.get(key)
     if node is None or node.anchored or not owner.start <= node.start <= owner.end:
         return
@@ -82,7 +82,7 @@ def _remove(editor: Editor, owner: Map, key: str, is_gone: Callable[[Node], bool
 
 
 def dropped(before: Manifest, after: Manifest) -> Iterator[str]:
-    """What `after` lacks, in words for the user."""
+    """What `before` has and `after` lacks, in words for the user."""
     kept = {(entry.identity, signature.text) for entry in after.entries for signature in entry.signatures}
     functions = {entry.identity for entry in after.entries}
     for entry in before.entries:

@@ -6,16 +6,16 @@ import enum
 import importlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from jitwarm.signature import syntax
 from jitwarm.signature.names import NameOf, Resolve
 
 # A level of a value takes up to three levels of YAML, and all must fit under the manifest's limit on nesting.
 _MAX_DEPTH = 16
-_COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_COLLECTIONS: dict[str, Callable[[Iterable[object]], object]] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _REFERENCE = re.compile(r"[\w.]+:[\w.<>#]+")
 
 
@@ -114,16 +114,16 @@ def decode(data: object, resolve: Resolve) -> object:
     return _COLLECTIONS[form](decode(item, resolve) for item in content)
 
 
-def encode(value: object, name: NameOf) -> Any:
+def encode(value: object, name: NameOf) -> object:
     """Data that decodes to an equal value of the same type, or `ValueError`. `name` is as for `spell`."""
     return _encode(value, name, 0)
 
 
-def _encode(value: Any, name: NameOf, depth: int) -> Any:
+def _encode(value: Any, name: NameOf, depth: int) -> object:
     if depth > _MAX_DEPTH:
         raise ValueError(f"a value that is nested more than {_MAX_DEPTH} levels deep has no form in a manifest")
 
-    def each(items: Any) -> list[Any]:
+    def each(items: Iterable[object]) -> list[object]:
         return [_encode(item, name, depth + 1) for item in items]
 
     cls = type(value)
@@ -165,12 +165,12 @@ def _is_address(value: int) -> bool:
     return addresses.of_code(value) is not None
 
 
-def _refuse(value: object) -> Any:
+def _refuse(value: object) -> NoReturn:
     label = getattr(value, "__qualname__", None) or f"a value of type {type(value).__name__}"
     raise ValueError(f"{label} has no form in a manifest, and cannot be imported by name")
 
 
-def _numpy_or_numba(value: object, name: NameOf) -> dict[str, Any] | None:
+def _numpy_or_numba(value: object, name: NameOf) -> Mapping[str, object] | None:
     import numpy as np
 
     if isinstance(value, np.dtype):

@@ -12,11 +12,11 @@ from jitwarm.signature.neighbours import Variation
 
 
 def variations(entry: Entry, text: str, kinds: Collection[str] | None = None) -> list[Variation]:
-    """Of one listed signature. `kinds` are the entry's own by default."""
+    """The variations of one listed signature. `kinds` defaults to the entry's `vary`."""
     kinds = entry.vary if kinds is None else kinds
     if not (kinds and text) or entry.made_at_run_time:
         return []
-    # A capture declares a return type if the function had explicit signatures. That of any gufunc is `none`.
+    # A capture declares a return type if the function had explicit signatures. Every gufunc declares `none`.
     has_explicit_signatures = entry.capture and syntax.tree(text).return_type and not neighbours.returns_none(text)
     return [] if has_explicit_signatures else list(neighbours.variations(text, kinds))
 
@@ -27,7 +27,7 @@ def texts(entry: Entry, text: str, kinds: Collection[str] | None = None) -> Iter
 
 
 def check_count(manifest: Manifest) -> None:
-    """Raises `ManifestError` past the limit. A program's start makes no neighbour, and so does not count them."""
+    """Raise `ManifestError` if there are too many neighbours. A program's start makes none, and skips this check."""
     counts = [
         (sum(len(each.groups()) for one in entry.signatures for each in variations(entry, one.text)), entry)
         for entry in manifest.entries

@@ -45,7 +45,7 @@ def _command(fields: Fields, node: Map) -> Workload | None:
 
 
 def _words(node: Node | None) -> tuple[str, ...]:
-    """From one line, which is split as a shell would, or from a list."""
+    """A command's words, given either as one line that is split as a shell would, or as a list."""
     words = [each.text for each in items(node) if isinstance(each, Scalar) and "\0" not in each.text]
     if len(words) < len(items(node)):
         raise ValueError("must be text, or a list of words")

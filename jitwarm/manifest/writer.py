@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from jitwarm.core.errors import Fault, ManifestError
 from jitwarm.manifest import loader, packages, pruning
@@ -39,10 +38,10 @@ def merge(
     vary: Iterable[str] = (),
     drop: pruning.Unresolved | None = None,
 ) -> str:
-    """The text of the manifest at `path`, less what `drop` names, and with what it lacks added.
+    """The text of the manifest at `path`, with what `drop` names removed and what is new added.
 
-    With `replace`, it is the text of a manifest that holds nothing else.
-    Write it as UTF-8 with `newline=""`. Raises `ManifestError` if the manifest that is there has faults.
+    With `replace`, the existing manifest is ignored and the text holds only what is given here.
+    Write the text as UTF-8 with `newline=""`. Raises `ManifestError` if the existing manifest has faults.
     """
     path = os.fspath(path)
     original = _START if replace or not os.path.exists(path) else _read(path)
@@ -94,7 +93,7 @@ def _identity(entry: Entry) -> tuple[str, ...]:
     return dataclasses.replace(entry, script=script, capture=capture).identity
 
 
-def _order(entry: Entry) -> tuple[Any, ...]:
+def _order(entry: Entry) -> tuple[str, ...]:
     return entry.function, *_identity(entry)[1:]
 
 
@@ -184,7 +183,7 @@ class _Merger:
     def add_paths(self, paths: Sequence[str]) -> None:
         present = {render.relative(path, self.folder) for path in self.manifest.paths}
         new = sorted({render.relative(path, self.folder) for path in paths} - present)
-        if new and self.root.get("paths") is None:  # `paths` replaces the default, which has to stay
+        if new and self.root.get("paths") is None:  # `paths` replaces the default folder, so list that folder too
             new = list(dict.fromkeys([render.relative(packages.import_root(self.folder), self.folder), *new]))
             new += ["."] if "." in present and "." not in new else []
         self.editor.extend_texts(self.root, "paths", new, loader.KEYS)

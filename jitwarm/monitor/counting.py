@@ -20,7 +20,7 @@ class Counting(Subscriber):
 
 
 def _reason(event: Event) -> str:
-    """A reason that names a parameter only says why nothing in memory served, which is so at a hit too."""
+    """Why the store missed. Reasons that name a parameter are skipped: they explain a miss in memory, as at a hit."""
     of_the_store = (each.name for each in event.reasons if each.name and not each.parameter)
     found = next((name for name in of_the_store if name not in ("first-call", "argument-count", "not-warmed")), "new")
     return "not-stored" if event.unstored else found

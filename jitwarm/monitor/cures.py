@@ -1,4 +1,4 @@
-"""What to do about a miss. A cure is offered only if following it would end the miss."""
+"""Advice on what to do about a miss. A cure is offered only if following it would prevent the miss."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _DOES_WORK = "importing its module would do the program's work"
 
 
 def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None) -> None:
-    """Give the event its advice, with the lines of a manifest entry if those alone would end the miss."""
+    """Set the advice for an unlisted miss, with the lines of a manifest entry if adding them would be enough."""
     file = planned.file if planned else ""
     ignoring = f"ignore the pattern {shlex.quote(glob.escape(event.function))}"
     if planned and planned.has_capture_of(request) and any(each.name == "value-changed" for each in event.reasons):
@@ -54,9 +54,9 @@ def for_unlisted(event: Event, request: Request, planned: PlannedCompiles | None
 
 
 def note_entry(event: Event, request: Request, planned: PlannedCompiles | None) -> bool:
-    """Give the event an entry that loads, plans the request and resolves in a new process, or the reason for none.
+    """Give the event a manifest entry that would plan the request in a new process, or the reason why none can.
 
-    True if there is an entry, and the manifest needs no further folder under `paths` for it.
+    Returns True if there is an entry and the manifest needs no further folder under `paths` for it.
     """
     file = _absolute_file(planned)
     event.manifest_lines, event.manifest_paths, event.no_entry = "", [], _NEEDS_CAPTURE
@@ -85,14 +85,14 @@ def note_entry(event: Event, request: Request, planned: PlannedCompiles | None) 
 
 
 def _absolute_file(planned: PlannedCompiles | None) -> str:
-    """The manifest that advice names. The program may have left the folder in which it was given by that name."""
+    """The manifest that the advice names, as an absolute path if possible: the program may have changed folder."""
     name, files = (planned.file, planned.manifest.files) if planned else ("", ())
     same_name = [each for each in files if os.path.basename(each) == os.path.basename(name)]
     return same_name[0] if len(same_name) == 1 else name or "manifest.yaml"
 
 
 def _is_in_a_job(request: Request, planned: PlannedCompiles | None) -> bool:
-    """Whether the function's module is being imported, and does more than define things. Only `record` can list it."""
+    """Whether the function's module is being imported and runs a job. Only `record` can list such a function."""
     names = origins.namespace_of(module := request.label.partition(":")[0])
     if module not in modules_being_imported() or (planned and module in planned.scripts):
         return False
@@ -100,12 +100,12 @@ def _is_in_a_job(request: Request, planned: PlannedCompiles | None) -> bool:
 
 
 def for_unwarmed(event: Event, request: Request, planned: PlannedCompiles) -> None:
-    """Give its advice to an event that a manifest plans, and that the store does not serve."""
+    """Set the advice for an event that a manifest plans, but that the store does not serve."""
     event.manifest_lines, event.manifest_paths, event.no_entry = "", [], ""
     file, listed = planned.file, planned.listing_of(request)
     names, warm = {reason.name for reason in event.reasons}, f"`jitwarm warm {_quoted(file)}`"
     if event.unstored:
-        event.advice = ""  # the cause ends with its own way out
+        event.advice = ""  # the text of `unstored` already ends with a cure
     elif cause := last_build.recall(
         *((listed[0].function, listed[1]) if listed else (event.function, event.signature))
     ):
@@ -150,7 +150,7 @@ def _is_defined_by_import(name: str, entry: Entry) -> bool:
         return True
     body = ast.parse(Path(file).read_bytes()).body
     definition = next((each for each in reversed(body) if first in _bound_by(each)), None)
-    # Neither a definition under a condition counts, nor a placeholder that the program fills in later.
+    # A conditional definition does not count, nor does a placeholder that the program fills in later.
     if isinstance(definition, ast.FunctionDef | ast.ClassDef):
         makers = definition.decorator_list
     elif isinstance(definition, ast.Assign | ast.AnnAssign) and isinstance(definition.value, ast.Call):
@@ -169,7 +169,7 @@ def _is_defined_by_import(name: str, entry: Entry) -> bool:
 def _imported_from_numba(body: list[ast.stmt]) -> set[str]:
     names: set[str] = set()
     for statement in body:
-        if isinstance(statement, ast.Try):  # its handlers are for a process that has no Numba
+        if isinstance(statement, ast.Try):  # the `except` blocks are for a process that has no Numba
             names |= _imported_from_numba(statement.body)
         elif isinstance(statement, ast.ImportFrom) and _is_numba(statement.module or ""):
             names.update(_bound_by(statement))
@@ -196,7 +196,7 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
 
 
 def _import_folder(module: str) -> str | None:
-    """The project's folder from which `module` is imported. It is "" if none is needed, and None if none would do."""
+    """The project folder that `module` is imported from: "" if no folder is needed, None if no folder would work."""
     names = origins.namespace_of(module)
     if module == "__main__" or not (file := origins.file_of(names)):
         return ""
@@ -209,7 +209,7 @@ def _import_folder(module: str) -> str | None:
 
 
 def _known_folders(paths: tuple[str, ...]) -> set[str]:
-    """A folder that only the program has on `sys.path`, such as its script's, is unknown to `jitwarm warm`."""
+    """The folders that `jitwarm warm` imports from. Those only on the program's `sys.path` are not among them."""
     sites = [*site.getsitepackages(), site.getusersitepackages()]
     added = [os.path.join(each, name) for each in sites for pth in Path(each).glob("*.pth") for name in _folders(pth)]
     known = [*paths, *sites, *added, os.path.dirname(os.__file__), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]

@@ -21,16 +21,16 @@ logger = logging.getLogger("jitwarm")
 class _Announcer(Subscriber, Part):
     def __init__(self) -> None:
         self.listeners = 0  # how many subscribers are attached
-        self._said: set[tuple[str, ...]] = set()  # what has had its one warning
+        self._said: set[tuple[str, ...]] = set()  # the subjects that have had their single warning
 
     def reset(self) -> None:
         self._said.clear()
 
     def finished(self, event: Event, request: Request) -> None:
         statistics.note(event)
-        # What cannot be stored has a warning of its own, and no warm-up would have helped.
+        # Code that cannot be stored has a warning of its own, and no warm-up would have helped.
         event.unwarmed &= event.compiled and not (event.unstored or event.wants_literals)
-        if event.outcome == "interpreted":  # a loop may call it thousands of times before its code is ready
+        if event.outcome == "interpreted":  # a loop may make thousands of calls before the code is ready
             level = logging.WARNING if self._is_new("interpreted", event.function, event.signature) else logging.DEBUG
         elif event.miss or event.unwarmed:
             level = logging.WARNING
@@ -42,7 +42,7 @@ class _Announcer(Subscriber, Part):
             self._warn_of_unstored(event)
 
     def _warn_of_unstored(self, top: Event) -> None:
-        # A helper of Numba's is stored as a part of its caller, and a fault of jitwarm's has had its own warning.
+        # A helper of Numba's is stored as a part of its caller, and a fault in jitwarm has had its own warning.
         for event in top.walk():
             if event.unstored and event.compiled and (event is top or not event.helper):
                 cause = root_cause(event.unstored)

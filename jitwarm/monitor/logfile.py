@@ -8,7 +8,6 @@ import logging
 import os
 import re
 import threading
-from typing import Any
 
 from jitwarm.core import faults
 from jitwarm.core.events import LONGEST_LINE, Event, Subscriber
@@ -21,7 +20,7 @@ _OPENING = b'{"version": 1, "pid": '
 _FIRST_LINE = re.compile(rb'{.*"version": ?\d+, ?"(pid|function)":')
 
 
-def line(event: Event, request: Request) -> dict[str, Any]:
+def line(event: Event, request: Request) -> dict[str, object]:
     """A top-level event, as the JSON object for its line."""
     import platform
 
@@ -55,7 +54,7 @@ def _fields(event: Event) -> dict[str, object]:
 
 
 def check(path: str | os.PathLike[str]) -> None:
-    """Raise `SettingError` if `path` is a file that holds something else, which appending would damage."""
+    """Raise `SettingError` if `path` is an existing file that is not a log, as appending would damage it."""
     if not os.path.isfile(path):  # it may be a pipe or a terminal, which must not be read
         return
     with faults.tolerate(OSError), io.open(path, "rb") as file:
@@ -65,12 +64,12 @@ def check(path: str | os.PathLike[str]) -> None:
             raise SettingError(printable(f"{path} is not a jitwarm log, and is left as it is; name another file"))
 
 
-def _encoded(data: dict[str, Any]) -> bytes:
+def _encoded(data: dict[str, object]) -> bytes:
     text = json.dumps(data).encode() + b"\n"
     return text if len(text) <= LONGEST_LINE else json.dumps(data | {"passes": [], "children": []}).encode() + b"\n"
 
 
-def append(path: str, data: dict[str, Any]) -> None:
+def append(path: str, data: dict[str, object]) -> None:
     """One write to a file that is opened for appending, so that the lines of several processes do not mix."""
     with io.open(path, "ab", buffering=0) as file:
         file.write(_encoded(data))
@@ -82,7 +81,7 @@ class LogFile(Subscriber):
         self._warned = False
 
     def admit(self, event: Event, request: Request) -> None:
-        if event.outcome == "interpreted" and not event.advice:  # it is a miss even where there is no manifest
+        if event.outcome == "interpreted" and not event.advice:  # an interpreted call is a miss even with no manifest
             from jitwarm.monitor import cures
 
             cures.note_entry(event, request, None)
@@ -90,7 +89,7 @@ class LogFile(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
         self.write(line(event, request))
 
-    def write(self, data: dict[str, Any]) -> None:
+    def write(self, data: dict[str, object]) -> None:
         try:
             append(self.path, data)
         except OSError as error:

@@ -10,7 +10,7 @@ _VERBS = {"compile": "compiled", "load": "was loaded", "failed": "failed to comp
 
 
 def happened(event: Event) -> str:
-    """It leaves out why the code cannot be stored, which has a warning of its own."""
+    """Describe an event. Why its code cannot be stored is left out, as that has a warning of its own."""
     source = f" from {_SOURCES[event.source]}" if event.outcome == "load" else ""
     source += f", as a {event.raises}," if event.outcome == "load" and event.raises else ""
     headline = f"{event.function} {_VERBS[event.outcome]} for {event.signature}{source} in {event.seconds:.3g} s"

@@ -1,4 +1,4 @@
-"""Which compiles a manifest plans: those it lists, and those that the listed ones need."""
+"""Which compiles a manifest plans: the listed signatures, and the callees that they need."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def with_packages(modules: Iterable[str]) -> set[str]:
 
 
 class PlannedCompiles:
-    """A manifest, as strict mode consults it. It imports nothing: an entry is resolved once its modules are there."""
+    """A manifest, as strict mode consults it. Imports nothing: an entry is resolved once its modules are imported."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -45,8 +45,8 @@ class PlannedCompiles:
         named = [name for needs in self.needs for name in needs] + [each.name for each in manifest.imports]
         self.scripts = {"__main__", *manifest.scripts}  # their functions are defined while the program is at work
         self.modules = with_packages(named) - self.scripts
-        self._by_name_alone: set[Name] = set()  # as digests
-        self.ask_again: Callable[[], object] | None = None  # for more of those, once, before anything is a miss
+        self._by_name_alone: set[Name] = set()  # planned by name and signature only; kept as digests
+        self.ask_again: Callable[[], object] | None = None  # may call `add_names`; tried once before any miss
         self._listed: dict[Name, list[Listed]] = {}
         self._callees: dict[Name, list[Request]] = {}  # what the stored entries of the listed signatures call
         self._callees_unknown: dict[int, Request] = {}  # listed requests whose stored entry has not been read yet
@@ -57,13 +57,13 @@ class PlannedCompiles:
         self.add_names((entry.function, each.text) for entry in unmade for each in entry.signatures)
 
     def plainly_plans(self, key: str) -> bool:
-        return False  # it knows no keys
+        return False  # this class knows no keys
 
     def whole(self) -> PlannedCompiles:
         return self
 
     def add_names(self, names: Iterable[Name]) -> None:
-        """Plan whatever has one of these names and signatures."""
+        """Plan every request that has one of these pairs of function name and signature."""
         self._by_name_alone.update((name_digest(function), name_digest(text)) for function, text in names)
 
     @property
@@ -94,7 +94,7 @@ class PlannedCompiles:
         self._resolve(self._entries_named(request.label))
         if found := self._among_resolved(request):
             return found
-        # It may be listed under an alias, so try the other entries. Skip captures, as loading one imports modules.
+        # The function may be listed under an alias, so try the other entries. Skip captures: loading imports modules.
         self._resolve([number for number in self._unresolved if not self.manifest.entries[number].capture])
         return self._among_resolved(request)
 
@@ -103,7 +103,7 @@ class PlannedCompiles:
         for other, entry, text in [each for each in listed if each.request.owner is request.owner] or listed:
             if _same(other, request, with_globals=entry.capture is not None):
                 return entry, text
-        # A function that is an argument may be called by a variable that holds it, which its captured copy lacks.
+        # A function argument may be named after a variable that holds it. Its captured copy has no such name.
         for other, entry, text in self._all_listed(request.label) if "ref(" in request.signature else ():
             if entry.capture and other.signature != request.signature and _is_same_call(other, request):
                 return entry, text
@@ -139,7 +139,7 @@ class PlannedCompiles:
             return True
         if is_stored and not all(map(self._has_resolved, self._entries_named(request.label))):
             return True
-        if request.kind == "block":  # lifted out of a function, and compiled when that reaches it
+        if request.kind == "block":  # a lifted loop, which compiles when its function reaches it
             return any(label == request.label for label, _ in (*self._listed, *self._callees))
         self._find_callees()
         if any(_same(other, request, with_globals=False) for other in self._callees.get(name, ())):
@@ -158,7 +158,7 @@ class PlannedCompiles:
         )
 
     def _has_resolved(self, number: int) -> bool:
-        """False for a capture that this process cannot use. It is only for building, so stored code needs none."""
+        """False for a capture that this process cannot use. Only a build needs captures; stored code does not."""
         entry = self.manifest.entries[number]
         return not entry.capture or all((id(entry), text) in self._resolved for text in listing.texts(entry))
 
@@ -206,7 +206,7 @@ class PlannedCompiles:
         return False
 
     def _plans_copy(self, request: Request, is_stored: bool) -> bool:
-        """Whether this is an unpickled copy of a listed function. Its module may never be imported in this process."""
+        """Whether this request is for an unpickled copy of a listed function, whose module may never be imported."""
         if request.kind == "block" or origins.home(request.function) is not None:
             return False
         from jitwarm.monitor import planned_copies
@@ -245,7 +245,7 @@ def _same(listed: Request, request: Request, *, with_globals: bool) -> bool:
     def shape(each: Request) -> object:
         graph = reader.program_of(each)
         functions = [node for node in graph.nodes if node.function is not None and not node.runs_at_compile_time]
-        # A global that has changed costs a compile, but the function is still the one that was listed.
+        # A changed global costs a compile, but the function is still the listed function.
         ignored = ("signatures",) if with_globals else ("signatures", "global ")
         return [[fact for fact in node.facts.items() if not fact[0].startswith(ignored)] for node in functions]
 

@@ -36,7 +36,7 @@ def _has_closure(request: Request, entry: Entry) -> bool:
 
 
 def _normal(data: object) -> object:
-    """One spelling for a value that a manifest can write in several ways."""
+    """A canonical spelling for a value that a manifest can write in several ways."""
     return values.encode(values.decode(data, lambda name: None), name_of)
 
 
@@ -44,7 +44,7 @@ def _has_signature(request: Request, entry: Entry, text: str, finder: find.Finde
     modules = {name.partition(":")[0] for name in syntax.refs(text)} if text else set()
     if not modules <= sys.modules.keys() - set(MAIN_MODULES):
         texts = text, *varying.texts(entry, text)
-        return _compact(request.signature) in map(_compact, texts)  # to parse it would import them
+        return _compact(request.signature) in map(_compact, texts)  # parsing would import those modules
     if planned_neighbours.is_among(request, entry, text, finder, request.owner, is_stored=is_stored):
         return True
     with tolerate(Exception):

@@ -1,4 +1,4 @@
-"""Whether a call is a neighbour of a listed signature. Nothing is worked out for neighbours until one is called."""
+"""Whether a call is a neighbour of a listed signature. Neighbours are computed only when a call needs them."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from jitwarm.signature.spell import describe_type
 
 
 def is_among(request: Request, entry: Entry, text: str, finder: Finder, thing: object, *, is_stored: bool) -> bool:
-    """`thing` is as for `listing.requests`.
+    """Whether `request` is a neighbour of the listed signature `text`. `thing` is as for `listing.requests`.
 
-    Only the build knows which arguments Numba let it change together. So stored code may change any number of them.
+    Only the build knows which arguments Numba let it vary together, so for stored code any combination counts.
     """
 
     def forms(signature: str) -> list[tuple[str, ...]]:
@@ -37,7 +37,7 @@ def is_among(request: Request, entry: Entry, text: str, finder: Finder, thing: o
 
 
 def _texts(request: Request) -> tuple[str, ...]:
-    """Not the types themselves: a capture's copy of a function or a class never equals the program's own."""
+    """The argument types as text, since a capture's copy of a function or class never equals the original."""
     args = request.shown_args
     if args and isinstance(args[-1], types.BaseAnonymousTuple):  # it may be *args, whose items are varied one by one
         args = *args[:-1], *args[-1]

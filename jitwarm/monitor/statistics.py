@@ -28,7 +28,7 @@ class SignatureStats(NamedTuple):
     call_site: str
     reasons: tuple[Reason, ...]
     passes: dict[str, float]  # seconds by compiler pass, nested compiles included
-    assumed: tuple[str, ...] = ()  # the names whose state its key takes on the author's word
+    assumed: tuple[str, ...] = ()  # the names that the key assumes to be stable, without checking
 
     def _notes(self) -> str:
         return "; ".join([*self.reasons, *([assumption(self.assumed)] if self.assumed else [])])
@@ -116,7 +116,7 @@ def note(top: Event) -> None:
 
 
 def note_warmed(request: Request, seconds: float, assumed: Iterable[str] = ()) -> None:
-    """Count what warming fetched from the store, for which there is no event."""
+    """Count a signature that warming fetched from the store. Such a fetch has no event."""
     found = _seen.by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
     if request.signature not in found.signatures:
         found.hits += 1

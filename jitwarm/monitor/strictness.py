@@ -19,29 +19,29 @@ from jitwarm.numba_api import hooks
 if TYPE_CHECKING:
     from jitwarm.monitor.planned import PlannedCompiles
 
-# The guards that were entered inside the innermost `allow`. Only these may refuse there. None outside any `allow`.
+# The guards entered inside the innermost `allow` block, the only ones that may refuse there. None outside any `allow`.
 since_allow: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.ContextVar("jitwarm_allow", default=None)
 _warming = contextvars.ContextVar("jitwarm_warming", default=False)
 
 
 class Planner(Protocol):
-    """A manifest, which a start may not have read yet."""
+    """A manifest whose entries may not have been read yet, as start-up can put that off."""
 
     def plainly_plans(self, key: str) -> bool:
-        """True if a load of this key is planned, and that can be told without the entries."""
+        """True if a load of this key is known to be planned, without reading the manifest's entries."""
 
     def whole(self) -> PlannedCompiles: ...
 
 
 class Guard(Subscriber):
-    """Marks as a miss what none of `manifests` plans, and with `raises` refuses it. It applies to every thread."""
+    """Marks as a miss whatever `manifests` do not plan, and with `raises` refuses it. Applies to every thread."""
 
     def __init__(self, manifests: Sequence[Planner], *, raises: bool, ignore: tuple[str, ...] = ()) -> None:
         self.manifests = manifests
         self.raises = raises
         self.compiles = True  # whether a planned signature may compile
         self.ignore = ignore
-        self.reports_to_pytest = True  # through JITWARM_REFUSALS; a `strict` block raises again by itself
+        self.reports_to_pytest = True  # through JITWARM_REFUSALS; a `strict` block re-raises by itself
         self.refused: list[UnplannedCompileError] = []  # the first and the latest
 
     def start(self) -> None:
@@ -67,7 +67,7 @@ class Guard(Subscriber):
             return
         if loads and any(each.plainly_plans(event.key) for each in self.manifests):
             return
-        # Without a manifest of its own this refuses every compile, and the process's manifests only shape the advice.
+        # A guard with no manifest refuses every compile. The other guards' manifests then only shape the advice.
         planners = self.manifests or [each for guard in _guards() for each in guard.manifests]
         manifests = [each.whole() for each in planners]
         planner = next((each for each in manifests if _warming.get() or each.plans(request, is_stored=loads)), None)
@@ -103,7 +103,7 @@ class Guard(Subscriber):
         raise error
 
     def raise_swallowed(self, error: BaseException | None) -> None:
-        """Raise the first refusal again, unless a refusal is already on its way out."""
+        """Raise the first refusal again, unless `error`, the exception that is propagating, is a refusal already."""
         if self.raises and (fault := hooks.blind_spot()) and not isinstance(error, JitwarmError | KeyboardInterrupt):
             raise UnsupportedNumbaError(fault)
         if self.refused and not isinstance(error, UnplannedCompileError | KeyboardInterrupt):
@@ -123,7 +123,10 @@ def _guards() -> list[Guard]:
 
 
 def _compare_with_listed(event: Event, request: Request, manifests: list[PlannedCompiles]) -> None:
-    """A script's function, or a closure, has no signature in memory to compare with before its first call."""
+    """Replace the reason "first-call" with the differences from the nearest listed signature.
+
+    A script's function, or a closure, has no signature in memory to compare with before its first call.
+    """
     listed = [reason for each in manifests for reason in each.differences(request)]
     if listed and event.reasons and event.reasons[0].name == "first-call":
         event.reasons[:1] = dict.fromkeys(listed)

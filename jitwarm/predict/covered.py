@@ -16,11 +16,11 @@ _MANY_VALUES = 3  # a closure with this many different numbers in one variable m
 
 
 class Covered(NamedTuple):
-    entry: Entry  # one that a workload has run is like one that is made at run time
+    entry: Entry  # for a workload's compile, an entry with `made_at_run_time`
     text: str  # of the signature
-    seconds: float | None  # that it took to compile
+    seconds: float | None  # the compile time
     kind: str  # as the store has it, such as "guvectorize"
-    data: list[str]  # the variables whose values are in its key, and look like the program's data
+    data: list[str]  # the variables whose values are in the key, and look like the program's data
 
 
 class Coverage:
@@ -28,7 +28,7 @@ class Coverage:
         self._manifest, self._stores = manifest, stores
         self.timings = timings.of_manifest(manifest)
         self._seconds = {(each.function, each.signature): each.seconds for each in self.timings.compiles.values()}
-        self.unrun: list[Workload] = []  # of which the stores know nothing
+        self.unrun: list[Workload] = []  # workloads of which the stores have no run
         self.callees = {each.function for each in self.timings.compiles.values() if each.flags is not None}
         self.planned_callees: set[str] = set()  # a workload plans its callees for calls from Python too
         self._followed: set[Pair] = set()
@@ -55,13 +55,13 @@ class Coverage:
                 yield self._covered(entry, each.signature, [], None)
 
     def _covered(self, entry: Entry, text: str, data: list[str], built: float | None) -> Covered:
-        meta = self._stored(entry.function, text.removeprefix("none"))  # as a captured gufunc declares
+        meta = self._stored(entry.function, text.removeprefix("none"))  # a captured gufunc declares `none`
         seconds = meta.get("seconds", self._seconds.get((entry.function, text), built))
         held = meta.get("data", ()) if entry.made_at_run_time else ()  # another closure may have the same name
         return Covered(entry, text, seconds, meta.get("kind", ""), list(dict.fromkeys([*data, *held])))
 
     def _stored(self, function: str, signature: str) -> EntryMeta:
-        """About the latest entry of this name and signature, whatever its key."""
+        """The metadata of the latest store entry with this name and signature, whatever its key."""
         topic = history_topic(function, signature)
         entries = (store.peek(*pair) for store in self._stores for pair in store.recall(topic))
         if (entry := next(filter(None, entries), None)) is None:
@@ -78,12 +78,12 @@ class Coverage:
 
 
 def _is_long_tuple(value: object) -> bool:
-    """As a manifest writes one."""
+    """Whether manifest data stands for a long tuple, which is written `{tuple: [...]}`."""
     return isinstance(value, dict) and len(value.get("tuple", ())) >= LONG_TUPLE
 
 
 def _changing_closure_variables(entries: Sequence[Entry]) -> dict[str, list[str]]:
-    """By function."""
+    """For each function, the closure variables that hold many different numbers across its entries."""
     numbers: dict[str, dict[str, set[float]]] = {entry.function: {} for entry in entries}
     for entry in entries:
         for name, value in (entry.closure or {}).items():

@@ -14,11 +14,11 @@ from jitwarm.manifest.model import Manifest
 _NOT_THE_PROGRAM = re.compile(r"\..*|tests?|testing|docs?|build|dist|node_modules|site-packages|__pycache__")
 _TEST_FILE = re.compile(r"test_.*|.*_test\.py|conftest\.py")
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
-_PLAIN_LEVELS = 3  # of folders that are no packages, which keeps the search out of a tree of data
+_PLAIN_LEVELS = 3  # how deep to search folders that are not packages, to stay out of trees of data
 
 
 def of_project(manifest: Manifest) -> dict[str, list[str]]:
-    """For each file, the names of its module. The first is the likeliest."""
+    """For each file, the possible names of its module, most likely first."""
     scripts = [*filter(None, (entry.script for entry in manifest.entries)), *manifest.scripts.values()]
     folders = [*manifest.paths, *(each.folder for each in manifest.workloads if each.folder)]
     roots = [os.path.realpath(each) for each in folders if not origins.is_installed({"__file__": each + os.sep})]
@@ -39,7 +39,7 @@ def _module(parts: list[str]) -> str:
 
 def _beneath(folder: str, levels: int) -> Iterator[str]:
     names: list[str] = []
-    with tolerate(OSError):  # it cannot be read, or is an archive
+    with tolerate(OSError):  # the folder cannot be read, or is an archive
         names = sorted(os.listdir(folder))
     is_package = "__init__.py" in names
     for name in names if levels or is_package else ():
@@ -51,7 +51,7 @@ def _beneath(folder: str, levels: int) -> Iterator[str]:
 
 
 def _may_hold_code(folder: str, is_in_a_package: bool) -> bool:
-    """A package may have a part called `build` or `dist`."""
+    """Whether to search this folder. `build` and `dist` are searched only inside a package."""
     if _NOT_THE_PROGRAM.fullmatch(name := os.path.basename(folder)):
         return is_in_a_package and name in ("build", "dist")
     return not any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)

@@ -29,7 +29,7 @@ _COVER_CURE = "In the recorded run, call the code that makes these functions thr
 
 class HeldData(NamedTuple):
     function: str
-    where: str  # its entry
+    where: str  # the file and line of its entry
     variables: list[str]
     cure: str
 
@@ -51,7 +51,7 @@ class Neighbours(NamedTuple):
 
     @property
     def seconds(self) -> float | None:
-        """A function that has never been timed counts like the average of the others."""
+        """The estimated compile time. Signatures that were never timed count as the average of the others."""
         timed = [each for each in self.functions if each.seconds is not None]
         share = sum(len(each.signatures) for each in timed) / self.signatures
         return sum(each.seconds or 0 for each in timed) / share if timed else None
@@ -91,11 +91,11 @@ def _held_data(covered: list[Covered]) -> list[HeldData]:
 
 
 def _neighbours(kind: str, covered: list[Covered], project: Project, file: str) -> Iterator[Neighbours]:
-    """Those of entries that have a recipe, and then those of the others."""
+    """The uncovered neighbours of one kind: first for entries with a recipe, then for those made at run time."""
     known: set[tuple[object, ...]] = set()
     missing: dict[bool, dict[str, list[tuple[str, float | None]]]] = {False: {}, True: {}}
     for each in covered:
-        with tolerate(SignatureError):  # what is made at run time may have a type that has no spelling
+        with tolerate(SignatureError):  # a function made at run time may have a type that has no spelling
             known.add((each.entry.recipe, each.text and identity(each.text)))
     for each in (each for each in covered if kind not in each.entry.vary or each.entry.made_at_run_time):
         jitter = jitted.jitter if (jitted := named_by(each.entry, project)) else None
@@ -116,7 +116,7 @@ def _neighbours(kind: str, covered: list[Covered], project: Project, file: str) 
 
 
 def _varied(function: str, neighbours: list[tuple[str, float | None]]) -> Varied:
-    """Each is taken to compile as quickly as the signature that it comes from."""
+    """Each neighbour is assumed to take as long to compile as the signature that it comes from."""
     timed = [seconds for _, seconds in neighbours if seconds is not None]
     return Varied(
         function, [text for text, _ in neighbours], sum(timed) / len(timed) * len(neighbours) if timed else None

@@ -17,7 +17,7 @@ class Imported(NamedTuple):
 class Assigned(NamedTuple):
     value: ast.expr
     scope: Scope  # where it is evaluated
-    is_annotation: bool = False  # so the name holds an instance of `value`
+    is_annotation: bool = False  # the name then holds an instance of `value`
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class Scope:
         return [(each, value) for each, value in zip(self.parameters[::-1], values[::-1], strict=False) if value]
 
     def holder_of(self, name: str) -> Scope:
-        """The scope that binds `name` for this one's code, or else the module's."""
+        """The scope in which code of this scope finds `name`, or else the module's scope."""
         scope = self
         while scope.parent and (name not in scope.bindings or (scope is not self and scope.is_class)):
             scope = scope.parent

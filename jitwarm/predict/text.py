@@ -10,7 +10,7 @@ from jitwarm.predict.findings import Findings, Neighbours
 
 _T = TypeVar("_T")
 
-_SHOWN, _FEW = 10, 3  # of a list's items, and of what belongs to one item
+_SHOWN, _FEW = 10, 3  # how many items of a list to show, and how many details of each item
 _LONGEST_SIGNATURE = 100
 _MEANINGS = {
     "readonly": "read-only arrays, as from pandas, joblib or a memory map, and the reverse",
@@ -21,7 +21,7 @@ _MEANINGS = {
 
 
 def summary(findings: Findings) -> str:
-    """One line."""
+    """The findings in one line."""
     counts = (
         (len(findings.data), "function", " with data in {} key"),
         (len(findings.functions), "function", " that no entry covers"),

@@ -24,19 +24,19 @@ _NOT_IN_THE_SOURCE = re.compile(r"#\d+|<(?:listcomp|setcomp|dictcomp|genexpr)>\.
 
 class Uncovered(NamedTuple):
     function: str
-    where: str  # its definition
+    where: str  # the file and line of its definition
     uses: list[str]
     cure: str
 
 
 class _Used(NamedTuple):
     scope: Scope
-    variable: str  # as `Jitted` has it
+    variable: str  # see `Jitted.variable`
     uses: Uses
 
 
 class _Listed:
-    """The entries, by what they lead to in the source."""
+    """The manifest's entries, indexed by the definitions in the source that they resolve to."""
 
     def __init__(self, manifest: Manifest, project: Project, coverage: Coverage) -> None:
         self._project = project
@@ -49,8 +49,8 @@ class _Listed:
         ]
         self._imported = with_packages(modules) - manifest.scripts.keys()
         self._named: set[tuple[Scope, str]] = set()
-        self._made: set[Scope] = set()  # by the entries' factories
-        self._by_label: dict[tuple[str, str | None], list[Entry]] = {}  # and by script
+        self._made: set[Scope] = set()  # the functions that the entries' factories return
+        self._by_label: dict[tuple[str, str | None], list[Entry]] = {}  # keyed by label and script
         for entry in entries:
             jitted = named_by(entry, project)
             if jitted and entry.factory:
@@ -58,7 +58,7 @@ class _Listed:
             elif jitted and not (entry.capture or entry.made_at_run_time or entry.closure or entry.options is not None):
                 self._named |= {(jitted.scope, jitted.variable), (jitted.scope, "")}
             else:
-                if jitted:  # as when it is only an argument that is captured
+                if jitted:  # as when only an argument is captured
                     self._named.add((jitted.scope, ""))
                 script = entry.script and os.path.realpath(entry.script)
                 self._by_label.setdefault((_dotted(entry.function), script), []).append(entry)
@@ -71,17 +71,17 @@ class _Listed:
         return (scope, variable) in self._named or scope in self._made or (compiles_at_import and is_imported)
 
     def labelled_like(self, scope: Scope) -> list[Entry]:
-        """Such an entry, a capture for one, may stand for any lambda of a module or any product of a factory."""
+        """Entries with only this scope's label, such as captures. Each may mean any lambda or closure of that name."""
         modules = [*((name, None) for name in (*self._project.files[scope.file], "__main__")), ("__main__", scope.file)]
         labels = ((f"{name}.{scope.qualname}{end}", script) for name, script in modules for end in ("", ".__init__"))
         return [entry for label in labels for entry in self._by_label.get(label, ())]
 
 
 def uncovered_functions(manifest: Manifest, project: Project, coverage: Coverage, file: str) -> list[Uncovered]:
-    """The most used first. `file` is the manifest's name, for the cures."""
+    """The uncovered functions, most called first. `file` is the manifest's name, for the cures."""
     listed, namesakes = _Listed(manifest, project, coverage), dict[tuple[str, str], list[_Used]]()
     for (scope, variable), uses in project.functions.items():
-        # The source does not show where a function is handed on to.
+        # The source does not show who calls a function that is passed around, but the recorded callees do.
         uses.by_jitted_code |= any(
             f"{each}:{scope.qualname}" in coverage.callees for each in (scope.module, "__main__")
         )
@@ -100,9 +100,9 @@ def uncovered_functions(manifest: Manifest, project: Project, coverage: Coverage
 
 
 def _left_over(namesakes: list[_Used], listed: _Listed) -> Iterator[tuple[_Used, str]]:
-    """Those that the entries with their label do not cover, each with a caveat if it may be one of the others."""
+    """The namesakes, unless the entries with their label cover all of them, each with a caveat if some are covered."""
     with_variables = {each.scope for each in namesakes if each.variable}
-    # Beside those, one that has no variable and is not called is only the `return` of their factory.
+    # If a factory's results are bound to variables, an uncalled use with no variable is just the factory's `return`.
     functions = [each for each in namesakes if each.variable or each.uses.calls or each.scope not in with_variables]
     entries = listed.labelled_like(namesakes[0].scope)
     count = len({entry.recipe for entry in entries})
@@ -116,7 +116,7 @@ def _dotted(function: str) -> str:
 
 
 def named_by(entry: Entry, project: Project) -> Jitted | None:
-    """An entry may have any name that leads to the function."""
+    """The jitted function that an entry names. The entry may use any name that resolves to the function."""
     script = project.files.get(os.path.realpath(entry.script), ()) if entry.script else ()
     value = project.evaluator.named(_dotted(entry.function.replace("__main__", next(iter(script), "__main__"), 1)))
     value = project.evaluator.result_of(value) if entry.factory and isinstance(value, Scope) else value

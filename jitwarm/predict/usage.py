@@ -14,18 +14,18 @@ from jitwarm.predict import scopes
 from jitwarm.predict.scopes import Scope
 from jitwarm.predict.values import Evaluator, Instance, Jitted, Jitter
 
-# What these decorate runs only as a part of a compile.
+# Functions with these decorators run only as part of a compile.
 _EXTENDING = re.compile(r"numba\w*\..*\b(?:overload\w*|register_jitable|intrinsic|lower_\w+|type_callable|(?:un)?box)")
 _WORD = re.compile(rb"\w+")
 
 
 @dataclass
 class Uses:
-    """Of one jitted function. Each place is a file and a line."""
+    """The uses of one jitted function. Each key of `calls` and `mentions` is a "file:line"."""
 
     jitter: Jitter
     calls: dict[str, None] = field(default_factory=dict)
-    mentions: dict[str, None] = field(default_factory=dict)  # it is handed on, so Python may call it elsewhere
+    mentions: dict[str, None] = field(default_factory=dict)  # passed around, so Python may call it elsewhere
     by_jitted_code: bool = False
 
     @property
@@ -34,7 +34,7 @@ class Uses:
 
 
 class Project:
-    """A file is parsed only if it mentions Numba, or a name that has turned out to lead there."""
+    """Parses a file only if it mentions Numba, or a name that is known to lead to a jitted function."""
 
     def __init__(self, files: dict[str, list[str]]) -> None:
         self.files = files
@@ -68,7 +68,7 @@ class Project:
                 (uses.mentions if how == "mentioned" else uses.calls)[place] = None
 
     def _leading_names(self, scope: Scope) -> set[str]:
-        """Those by which another file could reach a jitted function of this one, or one of its decorators."""
+        """The names by which another file could reach this scope's jitted functions or jit decorators."""
         names = {name for inner in scope.inner.values() if inner.is_class for name in self._leading_names(inner)}
         for name in scope.bindings:
             value = self.evaluator.of(ast.Name(name), scope)
@@ -92,7 +92,7 @@ class Project:
             self._parsed[file] = None
             try:
                 with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # about the file's own escapes
+                    warnings.simplefilter("ignore")  # such as for invalid escape sequences in the file
                     self._parsed[file] = scopes.of_module(ast.parse(self._content(file)), file, self.files[file][0])
             except (SyntaxError, ValueError, RecursionError) as error:
                 faults.expected(error, RecursionError)
@@ -104,7 +104,7 @@ class Project:
             self._visit(node, scope, "compiled" if is_compiled else "")
 
     def _visit(self, node: ast.AST, scope: Scope, context: str, role: str = "mentioned") -> None:
-        """`context` is "compiled", "object mode" or empty. `role` is what its parent does with the node's value."""
+        """`context` is "compiled", "object mode" or empty. `role` is how the parent node uses this node's value."""
         if node in scope.inner:
             self._visit_definition(scope.inner[node], scope, context)
             return
@@ -123,7 +123,7 @@ class Project:
             case ast.Call(func) if child is func:
                 return "called"
             case ast.Call(func) if any(isinstance(self.evaluator.of(each, scope), Jitted) for each in (func, parent)):
-                return "compiled"  # an argument of a jitted function, or of a factory of those
+                return "compiled"  # an argument of a jitted function, or of a factory of jitted functions
             case ast.Subscript() if isinstance(self.evaluator.of(parent, scope), Jitted):
                 return "called"
             case ast.Attribute() | ast.Expr() | ast.arg() | ast.Assign([ast.Name()]) | ast.AnnAssign(ast.Name()):
@@ -141,7 +141,7 @@ class Project:
         self._visit_body(inner, is_compiled=extends or context == "compiled")
 
     def _note(self, function: Jitted, scope: Scope, node: ast.AST, context: str, role: str) -> None:
-        if function.jitter.has_signatures and role != "defined":  # its compile is over by then
+        if function.jitter.has_signatures and role != "defined":  # an eager function has compiled before any use
             role = "compiled"
         how = "compiled" if "compiled" in (context, role) else "object mode" if context and role == "called" else role
         self._found.append((function, scope, how, f"{shortened(scope.file)}:{getattr(node, 'lineno', 0)}"))

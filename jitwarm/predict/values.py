@@ -11,7 +11,7 @@ from typing import NamedTuple
 from jitwarm.predict.scopes import Assigned, Imported, Scope
 
 _JITTERS = re.compile(r"numba\w*\.(?:\w+\.)*(n?jit|cfunc|(?:gu)?vectorize|stencil|jitclass)")
-# The methods whose names differ from those of Python's syntax nodes.
+# The operators whose special method is not named after their `ast` node.
 _OPERATORS = {
     "Mult": "mul",
     "MatMult": "matmul",
@@ -25,10 +25,10 @@ _CALLING_METHODS = {"reduce", "accumulate", "reduceat", "outer", "at", "forall"}
 
 
 class Jitter(NamedTuple):
-    """One of Numba's decorators, or one of the project's that applies it."""
+    """One of Numba's decorators, or a decorator of the project's that applies one."""
 
     kind: str
-    has_signatures: bool = False  # so it compiles where it is applied, and never later
+    has_signatures: bool = False  # it then compiles where it is applied, and never later
     runs_python: bool = False  # it is in object mode
 
 
@@ -36,7 +36,7 @@ class Jitter(NamedTuple):
 class Jitted:
     scope: Scope  # of the function, the jitclass or the method
     jitter: Jitter
-    variable: str = ""  # the global that a call has made it for, as in `fast = njit(slow)`; written as "module:fast"
+    variable: str = ""  # "module:fast" if a call's result is bound to a global, as in `fast = njit(slow)`
 
 
 class Instance(NamedTuple):
@@ -44,17 +44,17 @@ class Instance(NamedTuple):
 
 
 class JittedParameter(NamedTuple):
-    """What a decorator of the project's returns."""
+    """The result of a project's decorator that jits its parameter."""
 
     jitter: Jitter
 
 
 Value = str | Scope | Jitter | Jitted | Instance | JittedParameter | None
-"""Text is the full name of a module, or of something outside the project. A `Scope` is a plain function or class."""
+"""A `str` is the full name of a module, or of something outside the project. A `Scope` is a plain function or class."""
 
 
 class Evaluator:
-    """`module` gives a module of the project by its name. Where a name has several values, Numba's count first."""
+    """`module` finds a module of the project by name. If a name has several values, a jitted value or jitter wins."""
 
     def __init__(self, module: Callable[[str], Scope | None]) -> None:
         self._module = module
@@ -64,7 +64,7 @@ class Evaluator:
         return self._once(node, lambda: self._of(node, scope))
 
     def named(self, name: str) -> Value:
-        """By a full name, such as "geo.distance.pairwise"."""
+        """The value of a full name, such as "geo.distance.pairwise"."""
         first, *rest = name.split(".")
         value: Value = first
         for part in rest:
@@ -181,7 +181,7 @@ class Evaluator:
 
 
 def _is_property(method: Scope) -> bool:
-    """Numba compiles its getter along with the constructor."""
+    """Whether `method` is a property. Numba compiles a jitclass's getters along with its constructor."""
     decorators = map(ast.unparse, getattr(method.node, "decorator_list", ()))
     return any(each == "property" or each.endswith(".setter") for each in decorators)
 
@@ -191,6 +191,6 @@ def _instance(value: Value) -> Value:
 
 
 def _best(values: Iterable[Value]) -> Value:
-    """So that `njit` counts although an `except ImportError` defines a stand-in for it."""
+    """Prefer a jitted value or a jitter, so that `njit` wins over a stand-in defined under `except ImportError`."""
     known = [each for each in values if each is not None]
     return next((each for each in known if not isinstance(each, str | Scope)), next(iter(known), None))

@@ -16,12 +16,12 @@ from jitwarm.manifest.resolve.privacy import Privacy
 from jitwarm.recording.seen import CallTree, Timed
 from jitwarm.signature.names import importable_name
 
-# One of Numba's helpers that compiles faster than this is not worth loading into another process.
+# A Numba helper that compiles in fewer seconds than this is not worth loading into another process.
 _SHORTEST_HELPER = 0.15
 
 
 class _Share(NamedTuple):
-    """What a callee adds to its caller: itself if it is timed apart, and otherwise its time and its own callees."""
+    """What a callee adds to its caller: its key if it is timed separately, and otherwise its time and its callees."""
 
     seconds: float
     keys: frozenset[str]
@@ -59,7 +59,7 @@ class CallTrees:
 
 
 def _own_seconds(top: Event) -> Iterator[tuple[str, float]]:
-    """By key, and without the callees. A load knows how long its compile took."""
+    """Each compile's seconds without its callees, by key. For a load, these come from the original compile's time."""
     for event in top.walk():
         children = [each for each in event.children if each.outcome != "failed" and not each.wants_literals]
         if event.compiled:
@@ -69,7 +69,7 @@ def _own_seconds(top: Event) -> Iterator[tuple[str, float]]:
 
 
 def _callees(made: Provenance, tree: CallTree) -> Iterator[Provenance]:
-    """Also notes in `tree` those that another caller had given other flags."""
+    """The callees of `made`. Also notes in `tree` the callees to which an earlier caller gave different flags."""
     for use in made.notes.uses.values():
         if isinstance(use, RoutineFastmath):
             if use.asked != use.actual:
@@ -82,7 +82,7 @@ def _callees(made: Provenance, tree: CallTree) -> Iterator[Provenance]:
 
 
 def _explicit_signatures(callee: object) -> Iterator[Provenance]:
-    """A caller's key covers all of them, whichever it calls."""
+    """The compiles of a callee's explicit signatures. A caller's key covers all of them, whichever it calls."""
     backend = registry.backend_for(callee)
     for request in backend.own_requests(callee) if backend else ():
         if made := notes.provenance_of(request, request.existing()):
@@ -90,13 +90,13 @@ def _explicit_signatures(callee: object) -> Iterator[Provenance]:
 
 
 def _entry(made: Provenance, seconds: float) -> Entry | None:
-    """An entry that finds a callee, if there is one and it is worth having."""
+    """An entry by which a worker can find this callee, if there is one and the callee is worth compiling ahead."""
     request = made.request()
     if request is None or request.kind != "jit":
         return None
     if request.is_numbas_own and seconds < _SHORTEST_HELPER and not importable_name(request.owner):
         return None
     with tolerate(JitwarmError):
-        # The last, since an earlier one may be a name that works only while the function is being defined.
+        # Take the last entry, since an earlier one may have a name that works only while the function is being defined.
         return [None, *naming.by_name(request)][-1]
     return None

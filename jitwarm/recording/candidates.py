@@ -25,12 +25,12 @@ from jitwarm.recording.seen import Script, Seen
 class Candidates:
     def __init__(self, keep: capturing.Keep, note_script: Callable[[Script], None]) -> None:
         self._keep, self._note_script = keep, note_script
-        # For each callable: its digest when it was last captured, and those captures. Its signatures share them.
+        # For each callable: its digest when it was last captured, and those captures, which all its signatures share.
         self._captured: weakref.WeakKeyDictionary[object, tuple[str, list[Entry]]] = weakref.WeakKeyDictionary()
         self._judged: set[tuple[Script, bool]] = set()
 
     def describe(self, event: Event, request: Request) -> Seen:
-        """Only a fresh process can tell whether a name will do, so there is a capture even where there is a name."""
+        """Makes captures even for a function that has a name, as only a fresh process can tell if the name works."""
         named: list[Entry] = []
         captured: list[Entry] = []
         problem, privacy = "", Privacy(request)
@@ -61,7 +61,7 @@ class Candidates:
         )
 
     def _capture(self, request: Request, privacy: Privacy, captured: list[Entry]) -> None:
-        """Add to `captured`, which keeps the shallower captures if a deeper one raises."""
+        """Append to `captured` in place, so that the shallower captures survive if making a deeper one raises."""
         if privacy.hides_request():
             raise SignatureError("its name or its signature holds text from the environment")
         text, objects = capturing.signature_of(request, max(Depth))
@@ -74,18 +74,18 @@ class Candidates:
         self._captured[request.owner] = digest, captured
 
     def _judge_import(self) -> None:
-        """A module that compiles as it is imported may be a job with effects that no audit event shows."""
+        """Note the module being imported as a script if its source looks like a job. Audit events can miss that."""
         module, callees = side_effects.innermost_import()
         names = (str(frame.f_globals.get("__name__")) for frame in callees)
         is_call = not any(name.startswith("numba") and name.endswith(".decorators") for name in names)
         if module is not None and (module, is_call) not in self._judged:
             self._judged.add((module, is_call))
-            with tolerate(ResolveError):  # it has no source
+            with tolerate(ResolveError):  # the module has no source
                 if script.does_work(module.file, calls_jitted_code=is_call):
                     self._note_script(module)
 
     def _locate(self, modules: Iterable[str], request: Request) -> tuple[str, ...]:
-        """The folders from which these modules were imported. One that was loaded by its path is noted as a script."""
+        """The folders that these modules were imported from. A module loaded by its path is noted as a script."""
         namespaces = {name: _namespace(name, request) for name in modules if name}
         for name, namespace in namespaces.items():
             if module_kinds.kind_of(namespace) == "loaded by path":
@@ -105,7 +105,7 @@ def _needs_generated_module(entry: Entry, request: Request) -> bool:
 
 
 def _importing(request: Request) -> str:
-    """The module that is being imported, if it is a library or belongs with the function."""
+    """The module that is being imported, if it is a library's or the function's package is being imported too."""
     modules = modules_being_imported()
     if not modules or module_kinds.kind_of(namespace := namespace_of(modules[0])) != "importable":
         return ""

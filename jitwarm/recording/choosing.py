@@ -38,14 +38,14 @@ class Findings(NamedTuple):
     failed_imports: dict[str, Failure]
     failed_entries: dict[Entry, dict[str, Failure]]  # by signature
     missing_at_import: dict[str, list[str]]
-    scripts: dict[str, str]  # those that the entries need
+    scripts: dict[str, str]  # the scripts that the entries need
     unusable_guesses: set[Entry]
 
 
 def try_out(
     compiles: Sequence[Seen], scripts: Iterable[Script], listed: Manifest, spool: Spool, path: str, how: Options
 ) -> Findings:
-    """`listed` is what the manifest at `path` holds now. Unless pruning, only captures that may fit are examined."""
+    """`listed` is the manifest now at `path`. Unless pruning, only its captures that may be reused are examined."""
     functions = {each.function for each in compiles}
     entries = [entry for entry in listed.entries if how.prune or (entry.capture and entry.function in functions)]
     compiles = [
@@ -85,22 +85,22 @@ def try_out(
 
 
 def _listed_closures(seen: Seen, listed: Manifest) -> list[Entry]:
-    """A closure that was unpickled has no name, but it may be one that an earlier run has made and listed."""
+    """An unpickled closure has no name, but it may equal a closure that an earlier run has listed."""
     closures = [entry for entry in listed.entries if entry.closure and entry.function == seen.function]
     return [replace(entry, signatures=captured.signatures) for captured in seen.captured[:1] for entry in closures]
 
 
 def _as_read_back(entries: Iterable[Entry], path: str) -> Iterable[Entry]:
-    """What counts is the entry that the manifest's text will give. One that the loader refuses is no candidate."""
+    """The entries as the loader will read them back from the manifest's text. Those that it refuses are dropped."""
     for entry in entries:
         with tolerate(ManifestError):
             yield loader.load_text(f"functions:\n{writer.snippet(replace(entry, file=path))}\n", path).entries[0]
 
 
 def _run(steps: dict[Hashable, _Step], manifest: Manifest) -> tuple[dict[Hashable, Any], dict[Hashable, Failure]]:
-    """The results of the steps, and the failures of those that killed the process.
+    """The results of the steps, and a failure for each step that killed the process.
 
-    Each step needs the earlier ones, so after a crash all are run again, without the one that crashed.
+    Each step needs the earlier steps, so after a crash all are run again, except the step that crashed.
     """
     crashes: dict[Hashable, Failure] = {}
     store = stores.main.path if stores.main else locate(None)

@@ -1,4 +1,4 @@
-"""The files of a recording: which name each new capture gets, and writing them without losing another recorder's."""
+"""A recording's files: naming each new capture, and writing without losing what another recorder wrote."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def existing_folder(path: str) -> str:
 def locked(path: str) -> Iterator[None]:
     """Let one recorder at a time read and rewrite the manifest at `path`.
 
-    The lock is on the folder, because the file is replaced by another and a lock file would be left behind.
+    The lock is on the folder, because the manifest is replaced by a rename and a lock file would be left behind.
     """
     with ExitStack() as stack:
-        if sys.platform == "win32":  # which cannot lock a folder
+        if sys.platform == "win32":  # Windows cannot lock a folder
             stack.enter_context(
                 locks.hold(
                     os.path.join(tempfile.gettempdir(), "jitwarm-record.lock"),
@@ -60,7 +60,7 @@ def capture_paths(
 ) -> dict[str, str]:
     """Where beside `manifest` each new capture goes, by its path in the spool.
 
-    One that replaces a stale or damaged capture takes its path, so that the entry is mended and not repeated.
+    A capture that replaces a stale or damaged one takes over its path, so the entry is repaired and not duplicated.
     """
     folder = capture.folder_for(manifest)
     groups: dict[str, list[tuple[Seen, Entry]]] = {}
@@ -88,7 +88,7 @@ def capture_paths(
 
 
 def _can_replace(new: Entry, texts: set[str], old: Entry) -> bool:
-    """The other signatures of `old` stay listed, which is wrong if they refer to objects in its capture."""
+    """Whether `new` may take over the capture of `old`. Not if other signatures of `old` refer to objects in it."""
     others = set(listing.texts(old)) - texts
     scripts = {each.script and os.path.realpath(each.script) for each in (old, new)}
     is_same = old.function == new.function and len(scripts) == 1 and not texts.isdisjoint(listing.texts(old))
@@ -104,7 +104,7 @@ def read(path: str) -> bytes:
 
 
 def looks_like_a_manifest(path: str) -> bool:
-    """For a file that does not load. It is empty, or it lists things to warm and most of its keys are a manifest's."""
+    """Whether a file that does not load is empty, or lists things to warm and has mostly a manifest's keys."""
     text = read(path).decode("utf-8-sig", errors="replace")
     keys = re.findall(r"(?m)^(?!x-)([\w-]+) *:", text)
     lists_work = not {"functions", "imports", "workloads"}.isdisjoint(keys)
@@ -112,7 +112,7 @@ def looks_like_a_manifest(path: str) -> bool:
 
 
 def may_hold_timings(path: str) -> bool:
-    """True also for damaged timings, and where there is no file."""
+    """Whether `path` may be overwritten with timings: it holds timings, even damaged ones, or is empty or missing."""
     return not os.path.isdir(path) and (b'"routine_fastmath"' in (content := read(path)) or not content.strip())
 
 

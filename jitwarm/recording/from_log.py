@@ -64,7 +64,7 @@ def merge(recording: Recording, logs: Sequence[str], spool: Spool, only: Sequenc
 def _locate(
     covered: list[Covered], listed: Manifest, home: str, problems: list[Uncovered]
 ) -> tuple[list[Covered], dict[str, str]]:
-    """The entries with the scripts of this machine, and by module the folders that the manifest's `paths` lack."""
+    """The entries with their scripts found on this machine, and for each module the folder that `paths` lacks."""
     located, folders = [], {}
     roots = list(dict.fromkeys([home, os.getcwd(), *listed.paths]))
     known_scripts = sorted({entry.script for entry in listed.entries if entry.script})
@@ -89,7 +89,7 @@ def _locate(
 
 
 def _places(logged: str, roots: list[str]) -> Iterator[str]:
-    """Where a file or folder of the logging program may be here: as logged, or with ever less of its path in a root."""
+    """Where a logged file or folder may be on this machine: as logged, or ever shorter tails of it under a root."""
     parts = Path(logged := os.path.normpath(logged)).parts
     yield logged
     yield from (os.path.join(root, *parts[start:]) for start in range(1, len(parts) + 1) for root in roots)
@@ -103,10 +103,10 @@ def _holds(folder: str, module: str) -> bool:
 def _try_out(
     entries: list[Entry], listed: Manifest, folders: dict[str, str], spool: Spool
 ) -> tuple[list[str], dict[str, str]]:
-    """For each entry, why it does not build, or "". And the modules that must be listed under `scripts`."""
+    """For each entry, why it does not build, or "". Also the modules that must be listed under `scripts`."""
     if not entries:
         return [], {}
-    # Entries that hold 1 and 1.0 compare equal, so each gets a line of its own.
+    # Entries that hold 1 and 1.0 compare equal, so each gets its own line number.
     numbered = tuple(replace(entry, line=number) for number, entry in enumerate(entries, 1))
     manifest = Manifest(
         paths=tuple(dict.fromkeys([*listed.paths, *folders.values()])),
@@ -114,7 +114,7 @@ def _try_out(
         scripts=listed.scripts,
         assume_stable=listed.assume_stable,
     )
-    # This comes first, as it stops at a module whose import would do the program's work.
+    # Resolve before building, as the trial stops at a module whose import would do the program's work.
     found = choosing.try_out([], (), manifest, spool, "", Options(prune=True))
     causes = {entry: each.cause for entry, failures in found.failed_entries.items() for each in failures.values()}
     resolved = tuple(entry for entry in numbered if entry not in causes)
@@ -123,7 +123,7 @@ def _try_out(
 
 
 def _build(manifest: Manifest) -> dict[Entry, str]:
-    """The failures. Strict mode refuses a call before Numba has seen it, so a log cannot tell whether it compiles."""
+    """Build, and return the failures. A log cannot tell whether a call that strict mode refused would compile."""
     if not manifest.entries:
         return {}
     store = Store(place) if (place := settings.locate(None)) else None

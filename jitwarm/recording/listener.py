@@ -52,7 +52,7 @@ class Listener(Subscriber):
 
     @functools.cached_property
     def _candidates(self) -> Candidates:
-        from jitwarm.recording.candidates import Candidates  # it imports Numba, which a child may never need
+        from jitwarm.recording.candidates import Candidates  # imports Numba, which a child may never need
 
         return Candidates(self._spool.keep, self.note)
 
@@ -63,7 +63,7 @@ class Listener(Subscriber):
         return CallTrees()
 
     def admit(self, event: Event, request: Request) -> None:
-        """The key is made before the compile, which may change what it read. So captures are made before it too."""
+        """Make the captures before the compile, as the key is made then and compiling may change what the key read."""
         if event not in self._started and self._is_recording():
             self._started[event] = self._describe(event, request)
 
@@ -80,7 +80,7 @@ class Listener(Subscriber):
         seen = (seen or self._describe(event, request))._replace(fails=bool(event.raises), unstored=event.unstored)
         seen = seen._replace(twin=next((each.function for each in event.walk() if each.is_twin), ""))
         if provenance := event.provenance:
-            # A trial runs with ordinary imports, so an entry that was compiled with lazy ones would not serve it.
+            # A trial runs with ordinary imports, so it could not use an entry that was compiled with lazy imports.
             stored = provenance.identity if provenance.entry and not lazy_imports.are_all_lazy() else None
             seen = seen._replace(stored=stored, after=tuple(predecessors(provenance)), tree=self._call_tree(event))
         self._spool.add(seen if self._wants_recipes else seen._replace(callees=event.callee_names()))
@@ -88,12 +88,12 @@ class Listener(Subscriber):
     def _call_tree(self, event: Event) -> CallTree | None:
         try:
             return self._trees.of(event) if self._wants_recipes else None
-        except Exception as error:  # it must not cost the manifest an entry
+        except Exception as error:  # a fault in the timings must not cost the manifest an entry
             faults.contain(error, event.function)
             return None
 
     def _is_recording(self) -> bool:
-        """A child process may outlive the recording, and with it the spool."""
+        """Whether the spool still exists. A child process may outlive the recording."""
         return os.path.isdir(self._spool.folder)
 
     def _describe(self, event: Event, request: Request) -> Seen:

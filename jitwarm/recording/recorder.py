@@ -42,12 +42,12 @@ class Recording:
     path: str
     entries: list[Entry] = field(default_factory=list)  # one for each signature that is listed for this run
     imports: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # one for each compile that it does not cover, with the cause
+    problems: list[str] = field(default_factory=list)  # each compile that is not covered, with the cause
     notes: list[str] = field(default_factory=list)  # what else the user should know, such as what was pruned
     left_out: set[str] = field(default_factory=set)  # the functions that no pattern of `only` matched
     before: str = ""
     text: str = ""
-    captures: dict[str, bytes] = field(default_factory=dict)  # those that are new or written again, by path
+    captures: dict[str, bytes] = field(default_factory=dict)  # new or rewritten captures, by path
     timings: str | None = None  # the text of the timings beside the manifest, if they are to be written
 
     @property
@@ -71,7 +71,7 @@ def record(
     """
     only, vary = patterns.checked(only, "only"), kinds.checked(vary)
     recording, owner = Recording(os.path.abspath(path)), os.getpid()
-    if settings.is_worker():  # a module records as it is imported, and a recorder or a warm-up is importing it
+    if settings.is_worker():  # a worker is importing a module that calls `record` at its top level
         yield recording
         return
     how = Options(only, replace, prune, vary)
@@ -92,7 +92,7 @@ def record(
 
 @contextmanager
 def spooling(path: str, *, replace: bool, for_workload: bool = False) -> Iterator[Spool]:
-    """Make every process that starts from now on record. A manifest that could not be written is refused at once."""
+    """Make every process that starts from now on record. Raises at once if the manifest could not be written."""
     if os.path.isdir(path) or not os.access(files.existing_folder(os.path.abspath(path)), os.W_OK):
         raise ManifestError([Fault(path, 0, "cannot write a manifest here")])
     if path.endswith((".py", ".pyw", ".ipynb")):
@@ -113,7 +113,7 @@ def spooling(path: str, *, replace: bool, for_workload: bool = False) -> Iterato
 
 
 def is_worth_keeping(path: str) -> bool:
-    """A program that failed has shown only a part of what it compiles, which must not replace a valid manifest."""
+    """Whether `path` is a valid manifest, which the partial recording of a failed program must not replace."""
     with tolerate(ManifestError):
         return bool(loader.load(path))
     return False
@@ -147,7 +147,7 @@ def compose(recording: Recording, spool: Spool, how: Options) -> None:
     reports = [each for each in spool.read() if not how.workload or isinstance(each, Remark)]
     for remark in sorted({each for each in reports if isinstance(each, Remark)}):
         (recording.problems if remark.is_problem else recording.notes).append(remark.text)
-    # Where the program has failed, a compile's error may be the very cause, and no part of its plan.
+    # If the program failed, a compile error may be the cause, so it is not recorded as an expected failure.
     everything = [each for each in reports if isinstance(each, Seen) and not (each.fails and how.has_failed)]
     compiles = _distinct((each for each in everything if not each.wants_literals), how.only, recording)
     found = choosing.try_out(compiles, {each for each in reports if isinstance(each, Script)}, listed, spool, path, how)
@@ -194,7 +194,7 @@ class _Coverage(NamedTuple):
 
 
 def _coverage(recording: Recording, compiles: list[Seen], choices: list[Choice], everything: list[Seen]) -> _Coverage:
-    """Also tells `recording` of each compile's problem and advice."""
+    """Apply the choices, and add each compile's problem and advice to `recording`."""
     covered = _Coverage([], {}, {}, set())
     for seen, choice in zip(compiles, map(_with_last_resort, compiles, choices), strict=True):
         if choice.by_import:
@@ -206,7 +206,7 @@ def _coverage(recording: Recording, compiles: list[Seen], choices: list[Choice],
             covered.folders.update(seen.paths, seen.capture_paths if choice.entry in seen.captured else ())
         recording.problems += [f"{seen.function} {seen.signature}: {choice.problem}"] if choice.problem else []
         recording.notes += [f"{seen.function} {seen.signature}: {choice.advice}"] if choice.advice else []
-    # A recipe for a literal's signature implies the plain one that each call tries first. A name does not.
+    # A call with a literal first tries the plain signature. A recipe implies that, but an entry by name must list it.
     by_name = {entry.function for _, entry in covered.entries if entry.made_at_run_time}
     covered.entries.extend(
         (each, _by_name(each)) for each in everything if each.wants_literals and each.function in by_name
@@ -215,7 +215,7 @@ def _coverage(recording: Recording, compiles: list[Seen], choices: list[Choice],
 
 
 def _with_last_resort(seen: Seen, choice: Choice) -> Choice:
-    """What no entry can make again is listed by its name alone, if the store can hold it."""
+    """If no entry can rebuild the function, list it as `made_at_run_time`, provided that the store can hold it."""
     if not choice.problem:
         return choice._replace(problem=_TWIN.format(seen.twin)) if seen.twin and choice.entry else choice
     if seen.unstored:
@@ -229,7 +229,7 @@ def _by_name(seen: Seen) -> Entry:
 
 
 def _distinct(compiles: Iterable[Seen], only: Sequence[str], recording: Recording) -> list[Seen]:
-    """Those that `only` matches, sorted, and each once although several processes made it."""
+    """The compiles that `only` matches, sorted, and each once even if several processes made it."""
     unique: dict[tuple[str, ...], Seen] = {}
     for seen in compiles:
         names = seen.function, *(entry.function for entry in seen.named)
@@ -295,7 +295,7 @@ def _unresolved(recording: Recording, listed: Manifest, found: choosing.Findings
 def _notes_on_old_entries(
     recording: Recording, listed: Manifest, found: choosing.Findings, prune: bool
 ) -> Iterator[str]:
-    """What was dropped, and what stays although it fails."""
+    """Notes on the entries that were dropped, and on those that stay listed although they fail."""
     now = loader.load_text(recording.text, recording.path)
     yield from (f"dropped {what}" for what in pruning.dropped(listed, now))
     staying = {(entry.identity, text) for entry in now.entries for text in listing.texts(entry)}

@@ -22,8 +22,8 @@ class Timed(NamedTuple):
 
 class CallTree(NamedTuple):
     compiles: list[Timed]  # callees first
-    contested: set[str]  # the keys of callees that this tree would have given other flags
-    routine_fastmath: dict[str, tuple[str, ...]]  # the same for Numba's routines, with what they had
+    contested: set[str]  # the keys of callees that have other flags than this tree asked for
+    routine_fastmath: dict[str, tuple[str, ...]]  # likewise Numba's routines, with the fastmath flags they had
 
 
 class Script(NamedTuple):
@@ -34,7 +34,7 @@ class Script(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """About something that the recording could not follow, or else that the user should know."""
+    """Something that the recording could not follow or, without `is_problem`, that the user should just know."""
 
     text: str
     is_problem: bool = True
@@ -44,10 +44,10 @@ class Seen(NamedTuple):
     function: str
     signature: str  # or a digest, if it holds text from the environment
     fails: bool = False
-    wants_literals: bool = False  # it is only the first half of a call, which goes on with a literal's signature
-    twin: str = ""  # it, or this callee, needed an entry of its own beside an identical function's
+    wants_literals: bool = False  # only the first half of a call, which goes on to compile a signature with literals
+    twin: str = ""  # the function or callee that needed an entry of its own beside an identical function's
     unstored: str = ""  # why no store can keep it
-    importing: str = ""  # the module that was being imported, if importing it might be enough to warm this
+    importing: str = ""  # the module that was being imported, if importing it might be enough to warm this compile
     program: str = ""  # the digest of its `fingerprints.Program`
     ingredients: dict[str, dict[str, str]] | None = None  # of `program`
     stored: tuple[str, str] | None = None  # the `Provenance.identity` of its code, if a store has that
@@ -55,8 +55,8 @@ class Seen(NamedTuple):
     named: tuple[Entry, ...] = ()  # entries that need no capture, plainest first
     captured: tuple[Entry, ...] = ()  # entries with ever deeper captures, which are in the spool
     problem: str = ""  # why there is no deeper capture, or no entry at all
-    after: tuple[str, ...] = ()  # the functions that had given its callees their flags
+    after: tuple[str, ...] = ()  # the functions that had set its callees' flags earlier
     paths: tuple[str, ...] = ()  # the folders that its modules were imported from
-    capture_paths: tuple[str, ...] = ()  # those that only `captured` needs
+    capture_paths: tuple[str, ...] = ()  # the folders that only `captured` needs
     tree: CallTree | None = None
-    callees: tuple[tuple[str, str], ...] = ()  # for a workload: the function and the signature of each
+    callees: tuple[tuple[str, str], ...] = ()  # for a workload: the function and signature of each callee

@@ -1,4 +1,4 @@
-"""What audit events show: a module that does the program's work as it is imported, and an unrecorded child."""
+"""Use audit events to detect a module that does the program's work at import, and a child that is not recorded."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _EFFECTS = frozenset(
     subprocess.Popen threading.Thread.start""".split()  # noqa: SIM905
 )
 _SAVING = frozenset({"open", "socket.connect", "socket.sendto", "sqlite3.connect", "subprocess.Popen"})
-# What these do on a module's behalf is set-up: writing caches, or asking the system about itself.
+# What these packages do on a module's behalf is only set-up: writing caches, or querying the system.
 _SETTING_UP = frozenset({"importlib", "_frozen_importlib", "numba", "jitwarm", "ctypes", "platform", "uuid"})
 
 
@@ -40,7 +40,7 @@ def watch(callback: Callable[[Script | Remark], None]) -> None:
     if not _watchers.callbacks:
         plain = threading.Thread.start
 
-        def start(thread: threading.Thread) -> None:  # only since 3.12 has Python an event for this
+        def start(thread: threading.Thread) -> None:  # Python has an audit event for this only since 3.12
             _hear("threading.Thread.start", ())
             plain(thread)
 
@@ -81,15 +81,18 @@ def _changes_something(event: str, args: tuple[Any, ...]) -> bool:
     return event != "os.mkdir" or _is_new_each_time(args[0])
 
 
-def _is_new_each_time(path: Any) -> bool:
-    """To make sure of a folder or a log is set-up. A worker's import comes after the program's, so it finds them."""
+def _is_new_each_time(path: str | bytes | os.PathLike[str]) -> bool:
+    """Whether a worker's import creates a new folder or log, although the program's import has already run.
+
+    Creating one with a fixed name is only set-up, and a worker finds that the program has made it.
+    """
     return settings.is_worker() and not os.path.exists(path)
 
 
 def _exit_handler(outermost: FrameType) -> Script | Remark | None:
-    """Workers run exit handlers so that modules clean up. One that saves something would do that in each of them.
+    """Report a module whose exit handler saves something, as every worker that imported the module would do so too.
 
-    A module with no jitted code is only named: as a script, it would make one of every module that imports it.
+    A module with no jitted code only gets a remark: as a script, it would turn all its importers into scripts.
     """
     is_exiting = threading.current_thread() is threading.main_thread() and outermost.f_code.co_name != "<module>"
     if not is_exiting or outermost.f_back or (module := _as_script(outermost.f_globals)) is None:
@@ -102,7 +105,7 @@ def _exit_handler(outermost: FrameType) -> Script | Remark | None:
 
 
 def _lost_child(
-    executable: object, command: object, folder: object, variables: Mapping[Any, Any] | None
+    executable: object, command: object, folder: object, variables: Mapping[str, str] | Mapping[bytes, bytes] | None
 ) -> Remark | None:
     name = os.path.basename(str(executable))
     if variables is None or not name.startswith("python") or any("JITWARM_" in os.fsdecode(each) for each in variables):
@@ -117,7 +120,7 @@ def _sets_up(frame: FrameType) -> bool:
 
 
 def innermost_import() -> tuple[Script | None, list[FrameType]]:
-    """The module whose body this thread is running, if it is one of the project, and the frames beneath that body."""
+    """The project module whose body this thread is running, if any, and the frames that this body has called."""
     callees: list[FrameType] = []
     frame: FrameType | None = sys._getframe(1)
     while frame and not (frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__") is not None):

@@ -15,7 +15,7 @@ from jitwarm.recording.seen import Remark, Script, Seen
 class Spool(spool.Spool[Seen | Script | Remark]):
     def __init__(self, folder: str) -> None:
         super().__init__(folder)
-        # How things stood before the program changed them. A warm-up will not see those changes either.
+        # The environment and `sys.path` before the program changed them. A warm-up will not see those changes either.
         self.environment = dict(os.environ)
         self.sys_path = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
         self._start = Path(folder, "start")
@@ -30,7 +30,7 @@ class Spool(spool.Spool[Seen | Script | Remark]):
 
     @property
     def is_for_workload(self) -> bool:
-        """Then only names and signatures are wanted."""
+        """Whether this is `record --workload`, which needs only names and signatures."""
         return self._start.stat().st_size > 0
 
     def keep(self, name: str, content: bytes) -> str:

@@ -30,9 +30,9 @@ def of_trees(
 
 
 def merged(new: Timings, path: str, manifest_text: str, *, replace: bool) -> str | None:
-    """The text of the timings for the manifest at `path`, or None if those that are there will do.
+    """The text of the timings for the manifest at `path`, or None if the existing file will do.
 
-    Times differ in every run, so they are not written again unless the manifest has gained or lost something.
+    Times differ in every run, so the file is rewritten only for `replace`, or if the set of compiles has changed.
     """
     manifest = loader.load_text(manifest_text, path)
     old = timings.read(timings.path_for(path))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.util import resolve_name
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitwarm.build.causes import short_cause
 from jitwarm.cache import prefetch
@@ -32,26 +32,30 @@ from jitwarm.monitor.planned import with_packages
 from jitwarm.recording import side_effects
 from jitwarm.recording.seen import Remark, Script, Seen
 
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from types import ModuleType
+
 
 class Choice(NamedTuple):
     """How the manifest will cover one compile: with `entry`, by importing a module, or not at all."""
 
     entry: Entry | None = None
     by_import: bool = False
-    problem: str = ""  # why no entry makes it again, although `entry` may come close
+    problem: str = ""  # why no entry reproduces the compile, although `entry` may come close
     advice: str = ""  # what else warming needs
 
 
 class Failure(NamedTuple):
     cause: str
-    is_gone: bool  # the name leads nowhere; otherwise the trouble may lie with this machine or environment
+    is_gone: bool  # the name does not resolve; if False, the trouble may lie with this machine or environment
 
 
 class _Trials(Part, Subscriber):
     def __init__(self) -> None:
         self.at_import = SeenAtImport()
         self.by_import: dict[tuple[str, str], tuple[Request, Program]] = {}  # by module and program digest
-        # A function with explicit signatures compiles as it is defined. After that it no longer looks as it did then.
+        # A function with explicit signatures compiles as it is defined, and its key may differ afterwards.
         self.as_compiled: dict[tuple[object, ...], Program] = {}
         self.tried: dict[Entry, list[tuple[Request, Program]]] = {}
         self.captures: dict[str, dict[str | None, Entry]] = {}  # those known to load, by function and then by path
@@ -67,27 +71,33 @@ _trials = process.add(_Trials())
 
 
 class _Stopped(BaseException):
-    """An `Exception` could be caught by the module that it is meant to stop."""
+    """Stops a module's import. Not an `Exception`, which the module could catch."""
 
 
 def run(step: Callable[..., object], args: tuple[object, ...], finder: Finder) -> object:
-    """Once an import has turned out to be a script, each step gives that, and all have to run in a new process."""
+    """Run one step. Once an import proves to be a script, every step returns that `Script`, to ask for a restart."""
     with faults.tolerate(_Stopped):
         result = None if _trials.stopped else step(finder, *args)
     return _trials.stopped or result
 
 
 def start(finder: Finder, environment: dict[str, str], sys_path: list[str]) -> None:
-    """Take back what the recorded program did to its variables and its path."""
+    """Undo what the recorded program did to the environment and `sys.path`, and start to watch imports."""
 
     def stop(found: Script | Remark | None) -> None:
-        """The recording began too late to see this module's import, or only a second import shows its effect."""
+        """Stop a script that the recording missed: it was imported too early, or only a second import shows it."""
         if isinstance(found, Script) and found.module not in finder.scripts:
             _trials.stopped = found
             raise _Stopped
 
-    def noting_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        """To import a module that imports a script would run that script too."""
+    def noting_import(
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        """A module that imports a script counts as a script too, since importing it would run the script."""
         importer = globals or {}
         full = resolve_name("." * level + name, importer.get("__package__"))
         asked = with_packages([full, *(f"{full}.{each}" for each in fromlist or ())])
@@ -121,7 +131,7 @@ def import_module(finder: Finder, name: str) -> Failure | None:
 
 
 def unusable_guesses(finder: Finder, entries: list[Entry]) -> list[Entry]:
-    """Of the entries for callees in the timings, those that lead nowhere. A guess imports no further module."""
+    """The callees' entries in the timings that do not resolve. Any that needs a further import is not checked."""
 
     def is_usable(entry: Entry) -> bool:
         modules = set(modules_of(entry)) - {"__main__"}
@@ -141,7 +151,7 @@ def missing_at_import(finder: Finder, recorded: tuple[str, ...]) -> list[str]:
 
 
 def examine(finder: Finder, entry: Entry) -> dict[str, Failure]:
-    """The signatures of a listed entry that do not resolve. If its capture loads, `choose` may use that again."""
+    """The failures of a listed entry's signatures. If the entry's capture loads, `choose` may reuse it."""
     failures = {}
     for text in () if entry.made_at_run_time else listing.texts(entry):
         try:
@@ -162,7 +172,7 @@ def _failure(error: BaseException) -> Failure:
 
 
 def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
-    """The first candidate that leads to the same code here. Failing that, the one that comes nearest."""
+    """The first candidate entry that gives the same code in this process, or else the nearest candidate."""
     by_import = _trials.by_import.get((seen.importing, seen.program))
     if by_import is not None and seen.importing not in finder.scripts and not _difference(seen, *by_import):
         return Choice(by_import=True)
@@ -175,13 +185,13 @@ def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
                 return _chosen(entry, request, seen)
             same_key = same_key or (entry if program.digest == seen.program and entry not in known else None)
             same_name = same_name or (None if entry.capture or entry.closure else entry)
-        except Skipped:  # it needs a GPU, so it cannot be compared here; a file's name is then the only clue
+        except Skipped:  # needs a GPU, so it cannot be compared here; the capture's file name is the only clue
             if entry not in known or seen.program[:10] in (entry.capture or ""):
                 return Choice(entry)
         except (Exception, SystemExit) as error:
             faults.expected(error)
             cause = short_cause(error)
-            if entry in seen.captured and cause.startswith("stale: "):  # although this very run has made it
+            if entry in seen.captured and cause.startswith("stale: "):  # although this very run made the capture
                 cause = "a new process finds another module under the name of one that it comes from"
         if entry not in known:
             causes["as a capture" if entry.capture else "by name"] = cause
@@ -197,7 +207,7 @@ def _known_captures(seen: Seen) -> Iterator[Entry]:
 
 
 def _try(finder: Finder, entry: Entry, wanted: str) -> tuple[Request | None, Program]:
-    """Of the entry's requests, the one with the `wanted` digest or else the first. A finished NumPy ufunc has none."""
+    """The entry's request with the `wanted` digest, or else its first. A finished NumPy ufunc has no request."""
 
     def program(request: Request) -> Program:
         return _trials.as_compiled.get((request.owner, request.args)) or program_of(request)
@@ -232,9 +242,9 @@ def _difference(seen: Seen, request: Request, here: Program) -> str:
 
 
 def _is_same_code(seen: Seen, request: Request) -> bool:
-    """A compile may read more than its key shows. The entry that the program used lists the rest, so look that up.
+    """A compile may read more than its key covers. The store entry that the program used lists the rest, so check it.
 
-    Where the answer depends on settings or on what has compiled before, it cannot be had here and is taken to be yes.
+    If the answer depends on settings or on earlier compiles, it cannot be known here and is assumed to be yes.
     """
     if seen.stored is None or seen.after:
         return True

@@ -21,7 +21,7 @@ from jitwarm.store.disk import Store
 
 
 def for_command(command: Sequence[str]) -> Workload:
-    """Where an argument holds the value of a variable, such as a token, the workload has that variable's name."""
+    """The workload for a command. A variable's value in an argument, such as a token, is replaced by `${NAME}`."""
     start = 2 if command[0] == "-m" else 1
     named = command[:start] if command[0] in program.NO_FILE else [os.path.relpath(command[0]).replace(os.sep, "/")]
     environment = Environment()
@@ -37,12 +37,12 @@ def for_command(command: Sequence[str]) -> Workload:
 
 
 def _movable(argument: str) -> str:
-    """A path into the working folder has to follow the project to another place."""
+    """Write the working folder as `${PWD}`, so that the path still works after the project has moved."""
     return re.sub(rf"(?<![^=:,]){re.escape(os.getcwd())}(?![^\\/])", "${PWD}", argument)
 
 
 def remember(workload: Workload, manifest: str, spool: Spool) -> None:
-    """So that the store which this run has filled serves a strict program at once."""
+    """Tell the store what the workload compiled, so that a strict program can use it without a `jitwarm warm`."""
     compiles = (each for each in spool.read() if isinstance(each, Seen))
     seen = [
         workloads.Seen(each.function, each.signature, None, each.stored[0] if each.stored else "", each.callees)

@@ -39,7 +39,7 @@ class Thread(NamedTuple):
 
 
 class Passes:
-    """Iterating gives each compiler pass as its name, its start after the event's, and its duration.
+    """Iterating gives each compiler pass as its name, its start relative to the event's start, and its duration.
 
     Most of a log is passes, so they are packed, and events that ran the same passes share the names.
     """
@@ -102,7 +102,7 @@ class LoggedEvent:
 
 
 class Log(NamedTuple):
-    """Each thread's top-level events in order of time, and a note on whatever was skipped."""
+    """Each thread's top-level events in order of time, and notes on the lines that were skipped."""
 
     threads: dict[Thread, list[LoggedEvent]]
     notes: list[str]
@@ -182,7 +182,7 @@ class _Keys:
         self._types = tuple(map(type, defaults.values()))
         self._pick = itemgetter(*defaults)
 
-    def read(self, record: dict[str, Any]) -> tuple[Any, ...]:
+    def read(self, record: dict[str, object]) -> tuple[Any, ...]:
         values: tuple[Any, ...] = self._pick(self._defaults | record)
         if tuple(map(type, values)) == self._types:
             return values
@@ -199,7 +199,7 @@ class _Keys:
 
 _PLACE = _Keys(version=0, host="", pid=0, thread="")
 _REASON = _Keys(text="", name="", parameter="", cure="")
-# The texts and the flags are in the order of `LoggedEvent`.
+# `_TEXTS` and `_FLAGS` are in the order of the fields of `LoggedEvent`.
 _WHAT = "function", "signature", "kind", "outcome", "source"
 _TEXTS = dict.fromkeys((*_WHAT, "call_site", "outer_site", "unstored", "raises", "entry", "no_entry"), "")
 _FLAGS = dict.fromkeys(("miss", "helper", "unwarmed", "wants_literals"), False)
@@ -224,7 +224,7 @@ def _top_level(record: object, path: str, number: int) -> tuple[Thread, LoggedEv
     return thread, event
 
 
-def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEvent:
+def _event(record: dict[str, object], default_time: float, depth: int) -> LoggedEvent:
     if not record.get("function"):
         raise ValueError('"function" is missing')
     if record.get("outcome") not in _OUTCOMES:
@@ -236,7 +236,7 @@ def _event(record: dict[str, Any], default_time: float, depth: int) -> LoggedEve
     time = cursor = _seconds(time, "time") if "time" in record else default_time
     seconds = own_seconds = _seconds(seconds, "seconds")
     children = []
-    for item in _objects(nested, "children"):  # one with no time of its own starts where the one before it ended
+    for item in _objects(nested, "children"):  # a child with no time starts where the previous child ended
         children.append(child := _event(item, cursor, depth + 1))
         cursor, own_seconds = child.time + child.seconds, own_seconds - child.seconds
     texts: Iterable[Any] = map(sys.intern, values[: len(_TEXTS)])
@@ -262,7 +262,7 @@ _reason = functools.lru_cache(maxsize=10_000)(Reason)
 
 @functools.lru_cache(maxsize=10_000)
 def _shared(texts: tuple[str, ...]) -> tuple[str, ...]:
-    """One tuple for all that are equal. Raises TypeError unless every item is text."""
+    """Intern a tuple of strings, so that equal tuples share memory. Raises TypeError for any other item."""
     return tuple(map(sys.intern, texts))
 
 
@@ -273,7 +273,7 @@ def _texts(items: list[Any], key: str) -> tuple[str, ...]:
         raise ValueError(f'"{key}" should hold items of type str') from None
 
 
-def _objects(items: list[Any], key: str) -> list[dict[str, Any]]:
+def _objects(items: list[Any], key: str) -> list[dict[str, object]]:
     for item in items:
         if type(item) is not dict:
             raise ValueError(f'"{key}" should hold items of type dict')

@@ -1,4 +1,4 @@
-"""Which of a log's misses a manifest entry covers, and why the others have none.
+"""Which of a log's misses a manifest entry covers, and why the other misses have no entry.
 
 A log comes from production and may be damaged, so an entry is used only if it has the form that jitwarm writes.
 """
@@ -25,7 +25,7 @@ _NO_REASON = "the log has no entry for it"
 
 @dataclass(frozen=True, slots=True)
 class Uncovered:
-    """A miss that no entry of the log covers. `cause` ends with the way out."""
+    """A miss that no entry of the log covers. `cause` ends with the cure."""
 
     function: str
     signature: str
@@ -52,7 +52,7 @@ def outermost(events: Iterable[LoggedEvent]) -> Iterator[LoggedEvent]:
 
 
 def coverage(misses: Iterable[LoggedEvent], manifest: str = "manifest.yaml") -> Coverage:
-    """Each distinct miss once. A script's path is taken to be relative to `manifest`."""
+    """Sort the distinct misses into covered and uncovered. A script's path is taken to be relative to `manifest`."""
     distinct: dict[tuple[object, ...], LoggedEvent] = {}
     interpreted: set[tuple[str, str]] = set()
     for event in misses:
@@ -84,7 +84,7 @@ def _obstacle(event: LoggedEvent) -> str:
 
 
 def _entry(event: LoggedEvent, manifest: str) -> Entry | str:
-    """The entry that a miss carries, or why that cannot be used."""
+    """The entry that was logged with a miss, or why that entry cannot be used."""
 
     def damaged(how: str) -> str:
         return f"its entry at {event.place or 'a nested event'} is damaged ({how}); {RECORD_IT}"
@@ -114,7 +114,7 @@ def manifest_text(covered: Iterable[Covered]) -> str:
         groups.setdefault(entry.identity, []).append(entry)
         folders.update(event.paths)
     lines = ["functions:"] if groups else []
-    if folders := folders - {"."}:  # as a comment, since a manifest has one `paths`, and may have these there already
+    if folders := folders - {"."}:  # a comment, as the manifest may already have a `paths` key
         lines.append(f"  # These need under paths: {render.flow(sorted(folders))}")
     for _, entries in sorted(groups.items()):
         texts = sorted({each.signatures[0].text for each in entries})

@@ -1,4 +1,4 @@
-"""What a log adds up to. The terminal, the page and `--json` all show this."""
+"""The totals and tables of a log. The terminal report, the HTML page and `--json` all show these."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Totals:
     refused: int
     interpreted: int
     misses: int
-    unstored: int  # signatures
+    unstored: int  # a count of signatures
     compile_seconds: float
     load_seconds: float
     saved_seconds: float
@@ -56,7 +56,7 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Varied:
-    """A function with several signatures. `parameters` has those whose type varies, the most varied first."""
+    """A function with several signatures. `parameters` has the types of each varying parameter, most types first."""
 
     function: str
     signatures: int
@@ -76,13 +76,13 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Every list is costliest first. `manifest` is the text that would cover all the misses but the `uncovered`."""
+    """Every list has its costliest item first. `manifest` is the text that would cover all misses but `uncovered`."""
 
     totals: Totals
     rows: list[Row]
     varied: list[Varied]
     misses: list[Row]
-    unwarmed: list[Row]  # planned, and compiled all the same
+    unwarmed: list[Row]  # planned, but compiled because the store lacked them
     unstored: list[Group]
     assumed: list[Group]
     uncovered: list[Uncovered]
@@ -197,7 +197,7 @@ def _groups(pairs: Iterable[tuple[str, Row]]) -> list[Group]:
     found = []
     for cause, rows in by_cause.items():
         compiled = [row for row in rows if row.outcome in _COMPILING]
-        # The time of a nested compile is also in its caller's, which has the same cause.
+        # A nested compile's time is also part of its caller's time, and the caller has the same cause.
         seconds = sum(row.seconds for row in compiled if row.top_level) or sum(row.own_seconds for row in compiled)
         signatures = len({(row.function, row.signature) for row in rows})
         found.append(Group(cause, signatures, seconds, list(dict.fromkeys(row.function for row in rows))))

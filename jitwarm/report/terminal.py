@@ -18,7 +18,7 @@ _SIGNATURE_LENGTH = 100
 
 
 def render(summary: Summary, *, verbose: bool = False) -> str:
-    """With `verbose`, cut nothing short, and include those of Numba's helpers whose time is in a caller's total."""
+    """With `verbose`, shorten nothing, and also list Numba's helpers, whose time is part of their callers' totals."""
     if not summary.rows:
         return "The log holds no compiles and no loads."
     rows = [row for row in summary.rows if verbose or row.top_level or not row.helper]

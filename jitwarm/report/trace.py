@@ -12,7 +12,7 @@ from typing import TextIO
 from jitwarm.report.log import Log, LoggedEvent
 from jitwarm.report.spans import spans
 
-# Beyond this the shortest passes are left out, so that a browser can still open the trace.
+# Beyond this many passes the shortest are left out, so that a browser can still open the trace.
 _MOST_PASSES = 250_000
 _WHAT = "signature", "kind", "outcome", "source", "saved", "miss"
 _DETAILS = *_WHAT, "call_site", "outer_site", "reasons", "unstored", "assumed"

@@ -1,1 +1,1 @@
-"""jitwarm inside a program: what is turned on, and making the signatures of a manifest ready there."""
+"""jitwarm inside a program: which features are on, and warming a manifest's signatures in that process."""

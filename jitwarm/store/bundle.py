@@ -84,7 +84,7 @@ def import_(store: Store, file: str | os.PathLike[str]) -> int:
 
 
 def open_trusted(path: str, secret: bytes) -> BinaryIO:
-    """With no `secret` to check its records by, a bundle is only as safe as its place."""
+    """Open a bundle. With no `secret` to check signatures, refuse a file that anyone could have written."""
     try:
         if not secret:
             trust.check_file(path)
@@ -117,7 +117,7 @@ def encode(records: Iterable[Record]) -> bytes:
 
 
 def decode(data: bytes) -> list[Record]:
-    """Raises `DamageError`."""
+    """The records of a bundle in memory. Raises `DamageError`."""
     stream = io.BytesIO(data)
     return [place.read(stream) for place in places(stream)]
 

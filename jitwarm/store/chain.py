@@ -22,8 +22,8 @@ class Stores(Part):
         self.main: Store | None = None
         # Where workers hand over their work when the main store is off or read-only. It is removed at exit.
         self.scratch: Store | None = None
-        self._fetcher: Fetcher | None = None  # there is one only if there are sources
-        # Set while only libraries have turned the store on. It says whether a function's label is one of theirs.
+        self._fetcher: Fetcher | None = None  # only while there are sources
+        # Set while only libraries have turned the store on. Says whether a function's label belongs to such a library.
         self.scope: Callable[[str], bool] | None = None
         self.touched: set[Pair] = set()  # the entries that this process has loaded or written
         self.read_only = False  # set by a check, which must leave the stores as it found them
@@ -45,7 +45,7 @@ class Stores(Part):
         return next((store for store in self.local() if store.writable and not self.read_only), None)
 
     def ensure_writable(self) -> Store:
-        """Open a scratch store if there is no other to write to."""
+        """A store to write to. Opens a scratch store if there is no other."""
         if (store := self.writable()) is not None:
             return store
         import atexit
@@ -66,7 +66,7 @@ class Stores(Part):
         return bool(self.sources) and not any(os.path.isdir(store.folder.entries) for store in self.local())
 
     def use_sources(self, wanted: Iterable[str | Source]) -> None:
-        """Replace the sources. Text is a URL or an absolute path. A source that is in use already stays open."""
+        """Replace the sources. A string is a URL or an absolute path. A source that is already in use stays open."""
         present = {source.location: source for source in self.sources}
         if not (unique := list(dict.fromkeys(wanted))):
             self._fetcher = None

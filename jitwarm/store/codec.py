@@ -1,6 +1,6 @@
 """Entries and hints as bytes.
 
-Bundles carry these bytes, so a release that writes a new version must go on decoding the old ones for them.
+Bundles carry these bytes, so a release that writes a new version must still decode the old versions.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ STAYS_HERE = "local "
 
 
 class Hint(NamedTuple):
-    """A few recent JSON values on one topic, newest first. No answer depends on a hint."""
+    """A few recent JSON values on one topic, newest first. Correctness never depends on a hint."""
 
     topic: str
     values: list[Any]
@@ -50,7 +50,7 @@ def hint_name(topic: str) -> str:
 
 
 def seal(name: str, payload: bytes, secret: bytes = b"") -> bytes:
-    """Add a version, a checksum and, with a `secret`, a signature. They cover `name`, so a renamed file fails them."""
+    """Add a version, a checksum and, with a `secret`, a signature. Both cover `name`, so a renamed file is refused."""
     digest = _digest(name, payload)
     if secret:
         return b"".join((_MAGIC, bytes([_VERSION | _SIGNED]), digest, _signature(digest, secret), payload))
@@ -58,7 +58,7 @@ def seal(name: str, payload: bytes, secret: bytes = b"") -> bytes:
 
 
 def unseal(name: str, data: bytes, secret: bytes = b"") -> memoryview:
-    """With a `secret`, the bytes must have been signed with it. With none, a signature is passed over."""
+    """Check and strip the seal. With a `secret` the bytes must be signed with it; without, a signature is ignored."""
     if len(data) < _PAYLOAD_AT or not data.startswith(_MAGIC):
         raise DamageError("cut short, or not written by jitwarm")
     if (version := data[len(_MAGIC)] & ~_SIGNED) != _VERSION:

@@ -1,4 +1,4 @@
-"""How often a store has served and missed, for `jitwarm status`.
+"""How often a store has had hits and misses, for `jitwarm status`.
 
 Each event appends one line to the day's file. That is atomic, so no process waits, and a kill loses no count.
 A day's lines are summed up once nobody writes to its file any more.
@@ -17,7 +17,7 @@ from jitwarm.store import folder
 from jitwarm.store.folder import NO_FOLLOW, OPEN_FLAGS, Folder
 
 HIT = "hit"
-"""Any other name in a line is the reason for a miss."""
+"""The name for a hit in a line of counts. Any other name is the reason for a miss."""
 
 _DAY = 86400
 _FILE = r"(\d{1,9})\.counts"  # by days since 1970
@@ -30,7 +30,7 @@ class Counts(NamedTuple):
 
 
 def add(store: Folder, name: str, seconds_saved: float = 0.0) -> None:
-    """A store that cannot be written to counts nothing."""
+    """Count one hit or miss. Does nothing if the store is read-only."""
     if not store.writable():
         return
     today = int(time.time() // _DAY)

@@ -24,7 +24,7 @@ from jitwarm.store.folder import Folder
 from jitwarm.store.trust import UntrustedError
 
 _HINT_VALUES = 4
-# Eviction frees this share of the limit more than it must, so that the next writes need not count the store again.
+# Eviction frees this extra share of the limit, so that the next writes need not measure the store again.
 _SLACK = 0.1
 
 
@@ -39,7 +39,7 @@ _protected = process.add(_Protected())
 class Store:
     """A folder of entries. Nothing is created until something is written.
 
-    What it writes is signed if JITWARM_SECRET is set, so that the folder can serve others as a source.
+    Entries and hints are signed if JITWARM_SECRET is set, so that the folder can serve others as a source.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, evicts: bool = True) -> None:
@@ -52,7 +52,7 @@ class Store:
         self._used: set[Pair] = set()
         self._warned: set[str] = set()
         self._evict_above = 0
-        self._may_touch: bool | None = None  # asked once, as every read would ask
+        self._may_touch: bool | None = None  # whether the store is writable; cached, as every read needs it
         if os.path.exists(self.path) and not os.path.isdir(self.path):
             raise StoreError(printable(f"the store {self.path} is not a folder"))
         for part in (self.folder.entries, self.folder.hints, self.folder.partials):
@@ -108,7 +108,7 @@ class Store:
         return True
 
     def lock(self, key: str) -> AbstractContextManager[bool]:
-        """Keep other processes from compiling `key`. Yields True if another held it, and so may have stored it."""
+        """Keep other processes from compiling `key`. Yields True if another held the lock, and may have stored it."""
         if self.writable:
             from jitwarm.store import locks
 
@@ -185,7 +185,7 @@ class Store:
         self.folder.publish(path, data)
         if self.evicts and (estimate is None or estimate > max(self.limit, self._evict_above)):
             size = usage.sweep(self.folder, int(self.limit * (1 - _SLACK)), self.protected()).size
-            # If protected entries keep the store over its limit, do not count it again at every write.
+            # If protected entries keep the store over its limit, do not measure it again at every write.
             self._evict_above = int(size * (1 + _SLACK))
 
     def _warn_once(self, name: str, message: str) -> None:

@@ -1,4 +1,4 @@
-"""Fetch entries from the sources, and keep them in the local store. With none to write to, they stay in memory."""
+"""Fetch entries from the sources into the local store. If no store is writable, the entries stay in memory."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from jitwarm.store.source import BundleSource, FolderSource, Source
 
 
 def open_source(location: str, timeout: float | None) -> Source:
-    """The source at a URL or a path. Nothing is read yet. A remote is waited for `timeout` seconds in all."""
+    """The source at a URL or a path. Nothing is read yet. `timeout` limits the total seconds spent on a remote."""
     secret = settings.secret()
     if not urls.is_url(location) and not os.path.isfile(os.path.join(location, catalog.INDEX)):
         return BundleSource(location, secret) if os.path.isfile(location) else FolderSource(location, secret)
@@ -34,7 +34,7 @@ class _ThisThread(threading.local):
 
 
 class Fetcher:
-    """The last store in the chain. It has the methods with which a `Store` is read."""
+    """The last store in the chain. It has the same methods for reading as a `Store`."""
 
     def __init__(self, local: Callable[[], list[Store]], writable: Callable[[], Store | None]) -> None:
         self.sources: list[Source] = []
@@ -53,9 +53,9 @@ class Fetcher:
             self._thread.offline = was
 
     def fetch(self, keys: Iterable[str]) -> bool:
-        """Get each key's entries from the first source that has some, with all they need. Return whether any came.
+        """Get each key's entries, and all they need, from the first source that has any. Return whether any arrived.
 
-        If those turn out not to suit this process, fetching the key again goes on to the next source.
+        If the entries turn out not to suit this process, fetching the key again goes on to the next source.
         """
         found = self._ask(set(keys))
         arrived = bool(found)
@@ -81,7 +81,7 @@ class Fetcher:
         return variant in self._entries.get(key, ()) or any(store.peek(key, variant) for store in self._local())
 
     def variants(self, key: str) -> list[str]:
-        # A host that runs portable code looks through every store for better code. That must cost no request.
+        # A host that runs portable code looks through every store for better code. That must cost no network request.
         if key not in self._entries and not any(store.variants(key) for store in self._local()):
             self.fetch([key])
         return list(self._entries.get(key, ()))

@@ -146,16 +146,16 @@ def create(path: str) -> int:
 
 
 def _keep_private(root: str) -> None:
-    """The default store holds code of all the user's programs, so it is theirs alone."""
+    """The default store holds code from all of the user's programs, so only that user may read it."""
     if sys.platform != "win32" and root == settings.default_store():
-        with tolerate(OSError):  # it is another user's, or the file system has no modes
+        with tolerate(OSError):  # the store is another user's, or the file system has no modes
             os.chmod(root, stat.S_IRWXU)
 
 
 def make_folder(path: str) -> None:
-    """Make a folder and its parents. They obey the umask, but are never open to all, as they would then be refused.
+    """Make a folder and its parents. They obey the umask, but are never world-writable, which jitwarm would refuse.
 
-    In a folder that its group can write to, they get that folder's group and mode instead.
+    Inside a group-writable folder, they get that folder's group and mode instead.
     """
     if os.path.isdir(path) or path == os.path.dirname(path):
         return

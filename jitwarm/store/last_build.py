@@ -9,7 +9,7 @@ from jitwarm.store.disk import Store
 
 
 def remember(store: Store, function: str, signature: str, cause: str) -> Hint | None:
-    """With no `cause` it has been built. Returns the hint if there is one, for a push to take along."""
+    """An empty `cause` means that the signature was built. Returns the hint, if any, for a push to include."""
     topic = _topic(function, signature)
     if not cause and not store.recall(topic):
         return None

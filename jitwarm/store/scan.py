@@ -33,7 +33,7 @@ def scan(folder: Folder, files: Iterable[File] | None = None, secret: bytes = b"
 
 
 def records(store: Store, pairs: Iterable[Pair] | None = None) -> Iterator[Record]:
-    """The undamaged entries and hints: all of them, or `pairs`, what those need and the hints that mention them."""
+    """The undamaged entries and hints. With `pairs`: only those entries, what they need, and hints that name them."""
     if pairs is None:
         for _, record in scan(store.folder):
             if isinstance(record, StoreEntry) or (

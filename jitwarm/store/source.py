@@ -1,4 +1,4 @@
-"""Sources: read-only stores behind the local one. These two are on this machine, and `remote` has the third kind."""
+"""Sources: read-only stores behind the local store. Folders and bundles are here, and remotes are in `remote`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from jitwarm.store.folder import Folder
 
 
 class Source(ABC):
-    """A fault in a source costs one warning and some misses. It never raises."""
+    """A fault in a source never raises. It costs one warning and some misses."""
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -55,7 +55,7 @@ class FolderSource(Source):
     def __init__(self, location: str, secret: bytes) -> None:
         super().__init__(location)
         self._secret = secret
-        # A signed entry is safe wherever it lies.
+        # A signed entry is safe in any folder.
         self._folder = Folder(os.path.abspath(location), trusted=bool(secret) or settings.trusts_any_store())
 
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:

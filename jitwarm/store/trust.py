@@ -1,7 +1,7 @@
 """The one rule for code from a folder, a bundle or a remote.
 
-With JITWARM_SECRET set, all that comes from a source must be signed with it, whatever kind the source appears to be.
-With no secret, code must come from a place that not everyone can write to, and over no connection without TLS.
+With JITWARM_SECRET set, everything from a source must be signed with it, whatever kind the source appears to be.
+With no secret, code must come from a place that not everyone can write to, and any connection must use TLS.
 This file checks places. Signatures are in `codec` and `remote.catalog`, and connections in `remote.client`.
 """
 
@@ -17,20 +17,20 @@ SIGN_IT = "have the entries signed, by setting JITWARM_SECRET here and where the
 
 
 class UntrustedError(OSError):
-    """Anyone can write to `path`. If it is a folder, `foreign` may name something in there that a stranger owns."""
+    """Anyone can write to `path`. If `path` is a folder, `foreign` may name an item in it that another user owns."""
 
     def __init__(self, path: str, foreign: str = "") -> None:
         super().__init__(f"anyone can write to {path}" + (foreign and f", where {foreign} belongs to another user"))
         self.path, self._foreign = path, foreign
 
     def with_cures(self, root: str, *others: str) -> str:
-        """The refusal of the store or source at `root`, with the ways out."""
+        """The message that refuses the store or source at `root`, with the possible cures."""
         close = f"run `chmod -R o-w {self.path}`"
         if self._foreign:
             cures = ["use a path of your own"]
         elif len(self.path) > len(root) or not os.path.isdir(self.path):
             cures = [close]
-        else:  # a folder such as /tmp or a Kubernetes emptyDir is not the user's to close
+        else:  # the user cannot be expected to chmod a folder such as /tmp or a Kubernetes emptyDir
             subfolder = f"use a folder inside it, such as {os.path.join(self.path, 'jitwarm')}"
             cures = [subfolder] if os.stat(self.path).st_mode & stat.S_ISVTX else [subfolder, close]
         return f"{self}. Entries are machine code: {', or '.join((*cures, *others))}, or set JITWARM_TRUST_STORE=1"
@@ -48,7 +48,7 @@ def check_folder(root: str, path: str) -> None:
 
 
 def check_file(path: str) -> None:
-    """Raise if anyone can write to a file that stands alone, as a bundle does, or can put another in its place."""
+    """Raise if anyone can write to or replace a single file, such as a bundle."""
     if settings.trusts_any_store():
         return
     status = _check_mode(path)
@@ -66,7 +66,7 @@ def _check_mode(path: str) -> os.stat_result:
 
 
 def _check_owner(path: str, status: os.stat_result) -> None:
-    """In a folder that is open to all, a stranger may have taken the name first."""
+    """In a world-writable folder, another user may have created `path` first."""
     if status.st_uid not in (0, os.geteuid()) and status.st_gid not in (os.getegid(), *os.getgroups()):
         folder = os.path.dirname(path)
         if os.stat(folder).st_mode & stat.S_IWOTH:

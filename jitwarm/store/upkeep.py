@@ -67,7 +67,7 @@ def entries(store: Store) -> list[Listed]:
 
 
 def verify(store: Store, *, repair: bool = False) -> Verified:
-    """Read every entry and hint. With `repair`, remove those that are reported."""
+    """Read every entry and hint. With `repair`, remove the unusable files."""
     checked = 0
     unusable: dict[File, str] = {}
     needs: dict[File, list[Pair]] = {}

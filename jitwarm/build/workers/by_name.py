@@ -1,4 +1,4 @@
-"""Look in the store for a signature that is made at run time. With no function there is no key, so names have to do."""
+"""Search the store by name for a signature that is made at run time. Without the function there is no key."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ def _entry(key: str, variant: str) -> StoreEntry | None:
 
 
 def _asks_for_literals(key: str, variant: str) -> bool:
-    """Every call with a literal starts with this same entry, whether a recipe lists that call or a name does."""
+    """Whether the entry only says that arguments must be literals. All calls of the function with literals share it."""
     return (entry := _entry(key, variant)) is not None and "literals" in entry.meta
 
 
 def _objection(key: str, variant: str) -> str:
-    """Why this entry cannot serve on this machine, as far as that shows without the function."""
+    """Why this entry cannot be used on this machine, as far as can be told without the function. Empty if it can."""
     if (entry := _entry(key, variant)) is None or any(_entry(*pair) is None for pair in entry.needs):
         return "it is no longer in the store"
     if entry.meta["target"] != "cpu":

@@ -1,4 +1,4 @@
-"""The variables of a worker process. It imports the program's modules, and must not be taken for the program."""
+"""A worker's environment variables. A worker imports the program's modules, but must not be taken for the program."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"  # the 
 
 @contextmanager
 def for_worker(config: WorkerConfig) -> Iterator[dict[str, str]]:
-    """Leave it once the worker has ended."""
+    """Yields the worker's variables. Leave the context only once the worker has ended."""
     variables = mpi.outside_the_job(settings.worker_environment())
     # Numba cannot compile a function until the lazy imports that it names have run, and a worker calls no function.
     variables.pop("PYTHON_LAZY_IMPORTS", None)
@@ -29,7 +29,8 @@ def for_worker(config: WorkerConfig) -> Iterator[dict[str, str]]:
     if variables.keys().isdisjoint(_METRICS_FOLDER):
         yield variables
         return
-    # Prometheus adds up the files that all processes leave in that folder. A module may need one in order to import.
+    # Prometheus adds up the files of all processes in its metrics folder, so the worker gets a temporary folder.
+    # Unsetting the variable would not do, as a module may need it in order to import.
     folder, owner = tempfile.mkdtemp(prefix="jitwarm-metrics-"), os.getpid()
     try:
         yield variables | {name: folder for name in _METRICS_FOLDER if name in variables}

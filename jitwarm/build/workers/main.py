@@ -34,7 +34,7 @@ from jitwarm.store.source import Source
 
 
 class Parent(Part):
-    """The connection to the pool. A child process of the user's code has none, as its messages would mix with these."""
+    """The connection to the pool. A fork by the user's code closes it, or the two processes' messages would mix."""
 
     def __init__(self, handle: int) -> None:
         self.connect(handle)
@@ -63,17 +63,17 @@ class Parent(Part):
             return self.connection.recv()
 
     def fork(self, *, can_fork: bool) -> int | None:
-        """Returns 0 in the fork, which has a connection of its own."""
+        """Returns the fork's process id, or None without `can_fork`. In the fork, which is reconnected, returns 0."""
         handles = []
         for _ in range(2):
             self.connection.poll(None)
             handles.append(reduction.recv_handle(self.connection))
-            os.set_blocking(self.connection.fileno(), True)  # a default timeout for sockets has just undone that
+            os.set_blocking(self.connection.fileno(), True)  # `recv_handle` unsets this if sockets have a timeout
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about the thread that waits for the parent's death
             pid = os.fork() if can_fork else None
         if pid == 0:
-            atexit._clear()  # those handlers clean up after the imports, which other forks still use
+            atexit._clear()  # the handlers would clean up what the imports made, which other forks still use
             self.connect(handles.pop(0))
             os.dup2(handles[0], 2)
         for handle in handles:
@@ -82,7 +82,7 @@ class Parent(Part):
 
 
 class _ParentsSource(Source):
-    """Only the parent talks to a source. So each file is downloaded once, and one that is down costs one wait."""
+    """A source read through the parent process, so each file is downloaded once and an outage costs one timeout."""
 
     def __init__(self, number: int, parent: Parent) -> None:
         super().__init__(f"source {number}")
@@ -101,7 +101,7 @@ def main(parents_id: int, handle: int) -> NoReturn:
         faults.expected(error)
         _end_group()
     except BaseException as error:
-        if faults.must_raise(error):  # the pool would take it for a crash of the user's code, which costs only a step
+        if faults.must_raise(error):  # or the pool would blame the user's code, and fail only the current step
             parent.send(Faulted(traceback.format_exc()))
         traceback.print_exc()
         _leave(1)
@@ -141,13 +141,13 @@ def _leave(status: int) -> NoReturn:
 
 
 def _exit_with_parent(parent: int) -> None:
-    """On Windows a parent's id stays after it has gone. There the end of the connection stops the worker."""
+    """On Windows `getppid` does not change when the parent dies. There the closed connection stops the worker."""
     while os.name != "posix" or os.getppid() == parent:
         time.sleep(0.2)
     _end_group()
 
 
 def _end_group() -> None:
-    """This worker, its forks, and whatever the user's code has started."""
+    """Kill this worker, its forks, and whatever the user's code has started."""
     if os.name == "posix":
         os.killpg(0, signal.SIGKILL)

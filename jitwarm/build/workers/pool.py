@@ -1,4 +1,4 @@
-"""Workers that have all done the same setup. One that crashes or hangs costs only the step that it was on.
+"""Workers that have all done the same setup. A worker that crashes or hangs costs only its current step.
 
 On Linux one process does the setup, and each worker is a fork of it. Elsewhere each worker repeats the setup.
 """
@@ -35,7 +35,7 @@ _NO_PYTHON = Crashed("it needs a worker process, and this application has no Pyt
 
 
 class Pool:
-    """Any number of threads may use it, and the callbacks run in those. `on_import_miss` answers a `MissQuery`."""
+    """Thread-safe: callbacks run in the thread that called the pool. `on_import_miss` answers a `MissQuery`."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Pool:
     ) -> None:
         self._config, self._on_message, self._on_import_miss = config, on_message, on_import_miss
         self._forks = forks and sys.platform == "linux"
-        self._template: Worker | None = None  # it has done the setup, and nothing else
+        self._template: Worker | None = None  # the worker to fork from: it has done the setup, and nothing else
         self._workers: list[Worker] = []  # in the order of their starts
         self._kept: list[Worker] = []
         self._starting, self._lock = threading.RLock(), threading.Lock()
@@ -62,9 +62,9 @@ class Pool:
     def run(
         self, steps: Sequence[Step], *, keeps_worker: bool = False, should_defer: Callable[[], bool] = lambda: False
     ) -> list[Reply]:
-        """Run steps in order, in a worker that has run no others, unless it was kept for that.
+        """Run steps in order, in a fresh worker or in a worker that an earlier call kept with `keeps_worker`.
 
-        After a crash they go on in a new worker. A step that is deferred cuts the replies short, and so does closing.
+        After a crash the remaining steps run in a new worker. A deferred step or `close` cuts the replies short.
         """
         replies: list[Reply] = []
         worker = None
@@ -101,7 +101,7 @@ class Pool:
             self._on_message(step, message)
 
     def _worker_for(self, step: Step) -> Worker | None:
-        if isinstance(step, RunWorkload):  # it runs the user's program, which does its own imports
+        if isinstance(step, RunWorkload):  # a workload runs the user's program, which does its own imports
             return self._new_worker(())
         with self._lock:
             if self._kept:

@@ -28,9 +28,9 @@ _ATTEMPTS = 2
 
 
 def run_job(payload: bytes, nonce: str) -> bytes:
-    """Runs in the executor. It compiles in a process of its own, so the executor's is left as it was.
+    """Runs in the executor, and compiles in a child process so that the executor's process is left unchanged.
 
-    Dask interprets tuples, so `payload` is bytes. It reuses the result of an equal call, so `nonce` differs.
+    `payload` is bytes because Dask interprets tuples. `nonce` keeps Dask from reusing the result of an equal call.
     """
     config, files, steps = pickle.loads(payload)
     messages: list[tuple[Step, Reply | WorkerEvent]] = []
@@ -61,7 +61,7 @@ class RemoteWorkers:
         from jitwarm.numba_api.cpus import host_cpu
 
         self._executor, self._on_message = executor, on_message
-        # The code is for this machine and its settings, wherever it is built.
+        # The code must suit this machine's CPU and Numba settings, on whichever host it is compiled.
         variables = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
         self._config = config._replace(cpu=config.cpu or host_cpu(), numba_settings=variables)
         self._files = named_files(config.manifest)
@@ -72,7 +72,7 @@ class RemoteWorkers:
         self._closed = self._warned = False
 
     def run(self, steps: Sequence[Step]) -> bool:
-        """Run a job, or with no steps only the setup. False if the executor has failed to."""
+        """Run a job, or with no steps only the setup. Returns False if the executor failed."""
         for _ in range(_ATTEMPTS):
             try:
                 self._attempt(steps)

@@ -24,7 +24,7 @@ class Reporter(Subscriber):
     def __init__(self, config: WorkerConfig, send: Callable[[WorkerEvent], None]) -> None:
         self.send = send
         self.in_users_code = False  # an import or a workload is running
-        self.lists = False  # whether events say how a manifest would list them
+        self.lists = False  # whether events carry the function and signature as a manifest would list them
         self._config = config
         self._reported: set[Pair] = set()
 
@@ -65,12 +65,12 @@ class Reporter(Subscriber):
 
 
 def write_error() -> str:
-    """Why a store's folder did not take an entry, if one did not."""
+    """Why writing an entry to a local store failed, or "" if no write has failed."""
     return next((store.write_error for store in stores.local() if store.write_error), "")
 
 
 def _listing(request: Request) -> tuple[str, str] | None:
-    """A function and a signature as a manifest would list them. With these the program fetches a workload's code."""
+    """The function and signature as a manifest would list them. The program fetches a workload's code by these."""
     from jitwarm.manifest.resolve import naming
     from jitwarm.signature.names import importable_name
 

@@ -1,4 +1,4 @@
-"""Run a workload in a worker. Its child processes build too, and report through a spool."""
+"""Run a workload in a worker. Its child processes also fill the store, and report through a spool folder."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _CONFIG = "config"
 
 
 def check(workload: Workload, finder: Finder) -> None:
-    """Raise if it is not there. Runs none of it."""
+    """Raise `ResolveError` if the workload cannot be found. Does not run the workload."""
     if not (command := _command(workload)):
         finder.find(Entry(workload.name))
     elif workload.folder and not os.path.isdir(workload.folder):
@@ -35,9 +35,10 @@ def check(workload: Workload, finder: Finder) -> None:
 
 
 def run(workload: Workload, finder: Finder, config: WorkerConfig, reporter: Reporter) -> None:
-    finder.scripts.clear()  # they are the workload's to run
+    finder.scripts.clear()  # the workload may import the scripts for real
     check(workload, finder)
-    reporter.lists = not workload.command  # to fetch by name is to import, which may be a part of the command's work
+    # Fetching a function by name imports its module, and for a command that import may do the program's work.
+    reporter.lists = not workload.command
     with _following_children(config, reporter):
         try:
             if command := _command(workload):
@@ -53,7 +54,7 @@ def run(workload: Workload, finder: Finder, config: WorkerConfig, reporter: Repo
 
 
 def _command(workload: Workload) -> list[str]:
-    """Empty for a callable."""
+    """The arguments that would follow `python`. Empty if the workload is a callable."""
     words = list(workload.command or [workload.name] * os.path.isabs(workload.name))
     words = [each.replace("${PWD}", workload.folder) for each in words]
     for name in workload.variables:
@@ -82,7 +83,7 @@ def _following_children(config: WorkerConfig, reporter: Reporter) -> Iterator[No
 
 
 def join(folder: str) -> None:
-    """Make this process, which a workload has started, build and report as the workload's own does."""
+    """Make this child process of a workload fill the store and report its compiles, as the workload's process does."""
     with tolerate(FileNotFoundError):  # the workload is over
         reporter = Reporter(pickle.loads(Path(folder, _CONFIG).read_bytes()), Spool[WorkerEvent](folder).add)
         reporter.in_users_code = True

@@ -46,7 +46,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def _log_to_stderr_only(logger: logging.Logger, record: logging.LogRecord) -> None:
-    """The program's log files and services must not hear a worker's imports. Its stderr may explain a crash."""
+    """Keep a worker's imports out of the program's log files and services. Its stderr may explain a crash."""
     if logging.lastResort and record.levelno >= logging.lastResort.level:
         logging.lastResort.handle(record)
 
@@ -119,7 +119,7 @@ class StepRunner:
         raise ValueError(f"{step} is no step for a runner")
 
     def _wait_for_guess(self, request: Request) -> bool:
-        is_a_miss = bool(compiling.thread.open)  # a `@jit` function also calls this before it has been looked up
+        is_a_miss = bool(compiling.thread.open)  # `@jit` also calls this hook earlier, before the store is searched
         is_waiting = is_a_miss and self._reporter.in_users_code
         return is_waiting and bool(self._ask(MissQuery(request.label, request.signature)))
 
@@ -134,7 +134,7 @@ class StepRunner:
         return Done(self._at_import.complaint(self._config.manifest.at_import.get(name, ())))
 
     def _start_guessing(self, timings: Timings) -> Done:
-        importlib.import_module("numba")  # first, as hooking it imports some of what the next line does
+        importlib.import_module("numba")  # first, as hooking Numba imports modules that the next line imports too
         from jitwarm.build.workers.guessing import Guesser
 
         self._guesser = Guesser(timings, self._finder, self._config.manifest, self._give_up)

@@ -45,9 +45,9 @@ class Worker:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._talking = threading.RLock()
         self._cleanup = ExitStack()
-        self._process: subprocess.Popen[bytes] | None = None  # it leads a group, which its forks share
-        self._original: Worker | None = None  # of a fork
-        self._pid = 0  # until it has started, and once it has been reaped
+        self._process: subprocess.Popen[bytes] | None = None  # leads a process group, which its forks share
+        self._original: Worker | None = None  # if this worker is a fork: the worker that it was forked from
+        self._pid = 0  # 0 before the process starts, and after it has been reaped
 
     def start(self, command: list[str]) -> None:
         config = self._config
@@ -61,7 +61,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [*command, json.dumps([os.getpid(), handle, config.sys_path])],
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,  # the program imports the same modules, and their output belongs there
+                stdout=subprocess.DEVNULL,  # the program imports the same modules, and prints their output itself
                 stderr=self._errors,
                 env=variables,
                 start_new_session=True,  # Ctrl-C is for the parent, which then ends the whole group
@@ -77,25 +77,26 @@ class Worker:
                 original._connection.send(step)
                 for each in (handle, self._errors.fileno()):
                     reduction.send_handle(original._connection, each, original._pid)
-                os.set_blocking(original._connection.fileno(), True)  # a default timeout for sockets has undone that
+                # `send_handle` has made the connection non-blocking if sockets have a default timeout.
+                os.set_blocking(original._connection.fileno(), True)
             self._original, self._pid = original, original._returned()
         return self.is_alive()
 
     @contextmanager
     def _connecting(self) -> Iterator[int]:
-        """Gives the far end. If a fork in another thread inherited that, the worker's death would not show."""
+        """Yields the pipe's far end, under a lock: a concurrent fork that inherited it would hide a worker's death."""
         with process.starting_worker:
             self._connection, far_end = connection.Pipe()
             with far_end:
                 for end in (self._connection, far_end) if os.name == "posix" else ():
-                    os.set_blocking(end.fileno(), True)  # gevent's sockets are not
+                    os.set_blocking(end.fileno(), True)  # gevent makes sockets non-blocking
                 yield far_end.fileno()
 
     def is_alive(self) -> bool:
         return bool(self._pid)
 
     def run(self, step: Step, hear: Callable[[WorkerEvent | Query], object]) -> Reply:
-        """What `hear` returns for a query is the answer."""
+        """Run one step. `hear` gets the worker's events and queries, and returns the answer to each query."""
         with self._talking:
             self._send(step)
             return self._reply(hear)
@@ -123,7 +124,7 @@ class Worker:
                 self._send(answer)
 
     def _returned(self) -> int:
-        """What the reply to `Fork` or `Reap` holds, or 0."""
+        """The process id or exit status in the reply to `Fork` or `Reap`, or 0."""
         reply = self._reply(lambda message: None)
         return reply.value if isinstance(reply, Returned) and isinstance(reply.value, int) else 0
 
@@ -151,20 +152,20 @@ class Worker:
                     (os.kill if self._original else os.killpg)(pid, signal.SIGKILL)
 
     def close(self) -> None:
-        """Let an idle worker run its exit handlers. A busy one is killed, and the thread that runs it cleans up."""
+        """Let an idle worker run its exit handlers. A busy worker is killed, and its thread in `run` cleans up."""
         if not self._talking.acquire(timeout=SLICE):
             self.kill()
             return
         try:
             with tolerate(OSError):
                 self._connection.send(None)
-                self._answers_within(_EXIT_SECONDS)  # with the end of the connection
+                self._answers_within(_EXIT_SECONDS)  # returns when the worker's exit closes the connection
             self._end()
         finally:
             self._talking.release()
 
     def _end(self) -> int:
-        """Kill what is left of it, and return its exit status."""
+        """Kill the process if it is still running, and return its exit status."""
         self.kill()
         pid, self._pid = self._pid, 0
         self._connection.close()

@@ -37,7 +37,7 @@ def _is_plain(array: Array) -> bool:
 
 
 def reduce(value: object) -> tuple[object, ...] | None:
-    """What pickle should make of `value`, or None if it is no array."""
+    """The `__reduce__` value that pickles `value`, or None if it is not a plain array."""
     array = value.get() if isinstance(value, _ShapeOnly) else value
     if not isinstance(array, np.ndarray) or not _is_plain(array):
         return None
@@ -55,7 +55,7 @@ def make_array(
     writeable: bool,
     content: bytes | None,
 ) -> Array:
-    """Without `content` it is all zeros. Pages that are never written take no memory."""
+    """Without `content` the array is all zeros. Pages that are never written take no memory."""
     spans = [stride * max(size - 1, 0) for size, stride in zip(shape, strides, strict=True)]
     start = -sum(span for span in spans if span < 0) + (not aligned)
     memory = np.zeros(start + sum(span for span in spans if span > 0) + dtype.itemsize, np.uint8)

@@ -15,7 +15,7 @@ def line_for(function: str, signature: str) -> str:
 
 
 class SeenAtImport(Subscriber):
-    """Subscribe it before the imports. It counts callees too, as the order of imports decides which compile is one."""
+    """Subscribe before the imports. Callees count too, as the order of imports decides which compiles are callees."""
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, ...]] = set()  # as digests
@@ -28,7 +28,7 @@ class SeenAtImport(Subscriber):
         return [line for line in recorded if tuple(map(name_digest, line.split(" ", 1))) not in self._seen]
 
     def complaint(self, recorded: Iterable[str]) -> str:
-        """Why `check --stored` fails for an import that once compiled `recorded`, or "" if it does not."""
+        """Why `check --stored` fails for an import that once compiled `recorded`, or "" if the check passes."""
         if not (missing := self.missing(recorded)):
             return ""
         others = f" and {len(missing) - 1} more" if missing[1:] else ""

@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core.funcdesc import FunctionDescriptor
 from numba.experimental import jitclass
@@ -18,16 +18,19 @@ from numba.extending import overload
 
 from jitwarm.manifest.resolve.nested import find_code
 
+if TYPE_CHECKING:
+    from numba.core import types
+
 _UNFILLED = "_jitwarm_unfilled"
 
 
 @functools.cache
 def compile_without_imports() -> None:
-    """For a worker. Numba imports the module of each function that it compiles, though a copy needs none."""
+    """For workers: keep Numba from importing the module of each function it compiles. A copy needs no module."""
     FunctionDescriptor.lookup_module = lambda self: sys.modules.get(self.modname) or ModuleType(self.modname)
 
 
-def remake(make: Callable[..., Any], function: FunctionType, options: dict[str, Any]) -> Any:
+def remake(make: Callable[..., object], function: FunctionType, options: dict[str, object]) -> object:
     return make(function, **options)
 
 
@@ -37,7 +40,7 @@ def make_function(code: bytes) -> FunctionType:
 
 
 def find_function(name: str) -> FunctionType:
-    """A nested function of Numba's own."""
+    """Rebuild a nested function of Numba's own from its `module:qualname`, with empty closure cells."""
     module, _, qualname = name.partition(":")
     code, namespace = find_code(importlib.import_module(module), qualname)
     return FunctionType(code, namespace, closure=tuple(CellType() for _ in code.co_freevars))
@@ -61,20 +64,20 @@ def make_jitclass(name: str, members: dict[str, object], fields: list[tuple[str,
     return jitclass(fields)(type(name, (), members))
 
 
-def make_type(constructor: Callable[..., Any], args: tuple[object, ...], state: dict[str, object]) -> Any:
-    """A type of an extension's. Numba keeps one instance of equal types, so this may be one that is in use."""
+def make_type(constructor: Callable[..., types.Type], args: tuple[object, ...], state: dict[str, object]) -> types.Type:
+    """Rebuild an extension's Numba type. Numba interns equal types, so the result may be an instance already in use."""
     made = constructor(*args)
     vars(made).update(state, **{_UNFILLED: True})
     return type(made)._intern(made)
 
 
 def fill_type(numba_type: object, attributes: dict[str, object]) -> None:
-    """Give a new type what its own pickling leaves out, such as caches. The key reads those too."""
+    """Give a newly made type the attributes that its pickling leaves out, such as caches. The key reads those too."""
     if vars(numba_type).pop(_UNFILLED, False):
         vars(numba_type).update(attributes)
 
 
-def make_module(name: str, attributes: dict[str, Any]) -> ModuleType:
+def make_module(name: str, attributes: dict[str, object]) -> ModuleType:
     module = ModuleType(name)
     vars(module).update(attributes)
     return module

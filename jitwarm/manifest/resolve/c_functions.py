@@ -11,23 +11,22 @@ import datetime
 import importlib
 import sys
 from types import BuiltinFunctionType
-from typing import Any
 
 from jitwarm.core import addresses
 
 _STAND_IN_ADDRESS = 1 << 12
-_FIRST_STAND_IN_INTEGER = (1 << 47) + 1  # large enough to count as an address, and above all real ones on x86-64
+_FIRST_STAND_IN_INTEGER = (1 << 47) + 1  # large enough to count as an address, and above all real x86-64 addresses
 _POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined]
 _CAPSULE = type(datetime.datetime_CAPI)
 _capsule_names: dict[bytes | None, bytes | None] = {}  # a capsule only borrows its name
 
 
-def _api(name: str) -> tuple[str, Any]:
+def _api(name: str) -> tuple[str, ctypes.PyDLL]:
     return name, ctypes.pythonapi
 
 
 def reduce(value: object) -> tuple[object, ...] | None:
-    """What pickle should make of `value`, or None if it is no C function, capsule or ctypes pointer type."""
+    """The `__reduce__` value that pickles `value`, or None if it is no C function, capsule or ctypes pointer type."""
     if isinstance(value, _FUNCTION):
         return make_ctypes_function, (value.restype, value.argtypes, value._flags_)
     if isinstance(value, type) and issubclass(value, _POINTER):
@@ -47,11 +46,11 @@ def is_address(value: object) -> bool:
 
 
 def stand_in_address(number: int) -> int:
-    """An integer that the key takes for a function's address. Each `number` gives another."""
+    """An integer that the key treats as a function's address. Each `number` gives a different integer."""
     return addresses.add(_FIRST_STAND_IN_INTEGER + number).value
 
 
-def make_ctypes_function(restype: object, argtypes: tuple[Any, ...] | None, flags: int) -> object:
+def make_ctypes_function(restype: object, argtypes: tuple[object, ...] | None, flags: int) -> object:
     attributes = {"_restype_": restype, "_flags_": flags} | ({} if argtypes is None else {"_argtypes_": argtypes})
     return type("CFunctionType", (_FUNCTION,), attributes)(_STAND_IN_ADDRESS)
 

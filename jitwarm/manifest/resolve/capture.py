@@ -48,13 +48,14 @@ BUILDERS = {
     "numba-cuda-mlir": "jitwarm.targets.gpu.mlir.backend:rejit",
     "numba-cuda-mlir type": "jitwarm.targets.gpu.mlir.translation:Foreign",
 }
-# A compiler is imported before its builder. Importing it hooks it, which fails while its back end is half imported.
+# A compiler is imported before its builder. The import hooks the compiler, which fails if jitwarm's back end for it
+# is only half imported.
 _COMPILERS = {
     "numba-cuda": "numba.cuda",
     "numba-cuda-mlir": "numba_cuda_mlir.cuda",
     "numba-cuda-mlir type": "numba_cuda_mlir.cuda",
 }
-# Format 1 referred to them by their module paths at that time, which all began with this.
+# Format 1 referred to the builders by their module paths at the time, which all began with this prefix.
 _FORMAT_1_PACKAGE = "jitwarm.backends."
 _FORMAT_1_NAMES = {
     "copying:remake": "callable",
@@ -82,16 +83,16 @@ def folder_for(manifest: str) -> str:
 
 
 class Head(TypedDict, total=False):
-    """The first line of a capture. Format 1 has the first four of these, and format 2 also the next two."""
+    """The first line of a capture. Format 1 has the first four keys, and format 2 the first six."""
 
     version: int
     python: str
-    modules: dict[str, str]  # those that its code was copied from, each with a digest of its file
+    modules: dict[str, str]  # the modules that code was copied from, each with a digest of its file
     script: list[str]  # digests of the code that was copied from the script
-    imports: list[str]  # the modules that loading it imports
+    imports: list[str]  # the modules that are imported when the capture is loaded
     checksum: str  # of the pickle
-    code: dict[str, str]  # for `modules`, a digest that a comment does not change; none if line numbers shape the code
-    data: list[str]  # the variables from which it holds arrays, or text that is not in the source
+    code: dict[str, str]  # for `modules`, digests that ignore comments; empty if line numbers shape the code
+    data: list[str]  # the variables from which the capture holds arrays, or text that is not in the source
 
 
 FileOf = Callable[[str], str | None]
@@ -105,7 +106,7 @@ def encode(data: bytes, about: Head) -> bytes:
 
 
 def head_of(path: str) -> Head:
-    """Empty for a file that is no capture."""
+    """The capture's first line, or an empty dict if the file is not a capture."""
     with faults.tolerate(OSError, ValueError), io.open(path, "rb") as file:
         head: Head = json.loads(file.readline())
         if isinstance(head, dict) and head.keys() >= {"version", "python"}:

@@ -24,14 +24,14 @@ Keep = Callable[[str, bytes], str]
 
 
 def captures_of(request: Request, privacy: Privacy, keep: Keep) -> Iterator[Entry]:
-    """Entries with ever deeper copies. Raises `CaptureError` or `SignatureError` at one that cannot be made."""
+    """Entries with ever deeper copies. Raises `CaptureError` or `SignatureError` when a copy cannot be made."""
     thing, worthwhile = _listed_callable(request), {Depth.NAMELESS}
     for depth in Depth:
         if depth not in worthwhile:
             continue
         text, objects = signature_of(request, depth)
         if depth is Depth.NAMELESS and len(signature_of(request, Depth.EXTENSIONS)[1]) > len(objects):
-            worthwhile |= {Depth.JITTED, Depth.EXTENSIONS}  # they copy functions or classes in the signature
+            worthwhile |= {Depth.JITTED, Depth.EXTENSIONS}  # these depths copy the signature's functions or classes
         if depth is Depth.NAMELESS and not objects and thing is request.owner and copying.lasting_name(thing):
             worthwhile.add(Depth.JITTED)  # this copy would hold nothing but the name
             continue
@@ -42,7 +42,7 @@ def captures_of(request: Request, privacy: Privacy, keep: Keep) -> Iterator[Entr
 
 
 def _listed_callable(request: Request) -> object:
-    """What `Finder.find` has to give. For a function that Numba generated, that is a class or `(jitclass, member)`."""
+    """What `Finder.find` must return. For a function that Numba generated, that is a class or `(jitclass, member)`."""
     if request.kind != "jit" or member_of_class(request.function, request.args) is None:
         return request.owner
     member = request.label.rpartition(".")[2]
@@ -61,7 +61,7 @@ def signature_of(request: Request, depth: Depth) -> tuple[str, list[object]]:
 
 
 def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Iterator[Entry]:
-    """There is none if the copy refers to a script that has no file, as in a notebook."""
+    """Yields the copy's entry, or nothing if the copy refers to a script that has no file, as in a notebook."""
     in_script = [each for each in copy.functions if _is_written_out(each) and _module_of(each) in MAIN_MODULES]
     named = {name.partition(":")[0] for name in copy.names}
     needs_script = in_script or "__main__:" in text or "__main__" in named
@@ -80,7 +80,7 @@ def _entry(request: Request, text: str, copy: copying.Copy, keep: Keep) -> Itera
         code={name: code for name, file in files.items() if not lines_count and (code := source_digests.of_code(file))},
         data=list(dict.fromkeys(copy.held_data)),
     )
-    if script and any(map(_reads_values, in_script)):  # any statement of the script may have set them
+    if script and any(map(_reads_values, in_script)):  # any statement of the script may have set those globals
         about["code"]["__main__"] = source_digests.of_code(script) or ""
     content = capture.encode(copy.data, about)
     path = keep(f"{source_digests.checksum(content)}.capture", content)
@@ -97,7 +97,7 @@ def _module_of(function: FunctionType) -> str:
 
 
 def _is_written_out(function: FunctionType) -> bool:
-    """Whether its code is in its module's file. That of a sourceless module still names the source."""
+    """Whether the function's code is in its module's file. Compares stems, as a .pyc's code names the .py file."""
     stems = (
         os.path.basename(each).partition(".")[0]
         for each in (file_of(function.__globals__), function.__code__.co_filename)
@@ -112,7 +112,7 @@ def _source_files(request: Request, functions: Iterable[FunctionType]) -> set[tu
     for function in functions:
         if _is_written_out(function):
             namespaces.append(function.__globals__)
-        else:  # the module that generated it is most likely the one that is calling it
+        else:  # the module that generated the function is most likely the module that is calling it
             namespaces += [namespace_of(function.__module__), _calling_module()]
     lasting = [each for each in namespaces if each and not module_kinds.is_generated(each)]
     return {(each["__name__"], file_of(each)) for each in lasting if each["__name__"] not in MAIN_MODULES}

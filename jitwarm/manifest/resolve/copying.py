@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from numba.core import types
 from numba.core.dispatcher import LiftedLoop
@@ -33,6 +33,9 @@ from jitwarm.manifest.resolve.privacy import Privacy, defaults_of
 from jitwarm.signature.names import importable_name
 from jitwarm.signature.spell import spell
 
+if TYPE_CHECKING:
+    from numba.core.typing.templates import _OverloadFunctionTemplate
+
 
 class CaptureError(JitwarmError):
     """A callable holds a value that cannot be pickled, or that must not be written down."""
@@ -48,9 +51,9 @@ class Depth(enum.IntEnum):
 
 class Copy(NamedTuple):
     data: bytes
-    functions: list[FunctionType]  # those that it holds by value
+    functions: list[FunctionType]  # the functions that it holds by value
     names: set[str]  # the `module:name` of all that it imports by name
-    deeper: set[Depth]  # the greater depths at which the copy would be another
+    deeper: set[Depth]  # the greater depths at which the copy would differ
     held_data: list[str]  # the variables from which it holds arrays, or text that is not in the source
 
 
@@ -75,27 +78,27 @@ def copy(thing: object, objects: list[object], privacy: Privacy | None, *, deep:
 
 
 def lasting_name(thing: object) -> str | None:
-    """Its importable name, unless that leads into a module which the program has generated."""
+    """The importable name of `thing`, unless that name leads into a module that the program generated."""
     name = importable_name(thing)
     return name if name and not module_kinds.is_generated(namespace_of(name.partition(":")[0])) else None
 
 
 def captured_name(thing: object, objects: list[object]) -> str:
-    """The name `captured:N` of `thing`, which is added to `objects` unless it is there."""
+    """The name `captured:N` of `thing`, which is appended to `objects` if it is not there yet."""
     if not any(thing is other for other in objects):
         objects.append(thing)
     return f"captured:{[id(other) for other in objects].index(id(thing))}"
 
 
 def is_copied(thing: object, depth: Depth) -> bool:
-    """Whether a copy of this depth holds a function or class in a signature by value, although it may have a name."""
+    """Whether a copy of this depth holds a signature's function or class by value, even if it has a name."""
     if isinstance(thing, JitClassType):
         return depth >= Depth.EXTENSIONS and _is_own_extension_code(thing)
     return depth >= Depth.JITTED and hasattr(thing, "py_func")
 
 
 def _unpicklable(failed: _Pickler) -> Iterator[str]:
-    """The variables at fault, those of the innermost function first."""
+    """Describe the variables that cannot be pickled, starting with those of the innermost function."""
     for function in reversed(failed.functions):
         for place, value in _variables(function, failed.globals_of(function), failed.cells_of(function)):
             try:
@@ -108,7 +111,7 @@ def _unpicklable(failed: _Pickler) -> Iterator[str]:
 def _variables(
     function: FunctionType, namespace: dict[str, object], cells: dict[int, object]
 ) -> Iterator[tuple[str, object]]:
-    """Each with words for it."""
+    """The function's closure values and globals, each with a description for messages."""
     named = [(f"closure variable {function.__code__.co_freevars[number]}", value) for number, value in cells.items()]
     named += [(f"global {name}", value) for name, value in namespace.items() if name not in ("__name__", "__package__")]
     for name, value in named:
@@ -126,12 +129,12 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         self.deeper: set[Depth] = set()
         self._jitted: set[FunctionType] = set()
         self._live: dict[FunctionType, Collection[Chain]] = {}  # what only object mode reads, and so is left out
-        self._stand_ins: dict[int, object] = {}  # for those values, by their ids
+        self._stand_ins: dict[int, object] = {}  # replacements for those live values, by the value's id
         self._addresses: dict[object, int] = {}
         self._arrays = arrays.ShapesOnly()
 
     def _reaches(self, depth: Depth) -> bool:
-        """Whether this copy goes as deep as `depth`. If not, note that a copy which does would differ."""
+        """Whether this copy goes as deep as `depth`. If not, note that a copy of that depth would differ."""
         if self.depth < depth:
             self.deeper.add(depth)
         return self.depth >= depth
@@ -154,7 +157,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         return ("name", name) if self._may_import(thing) and (name := self._name(thing)) else None
 
     def _type(self, numba_type: types.Type) -> tuple[object, ...]:
-        """Its text, and the jitclasses in it that are copied. Pickle would keep their addresses in the type's name."""
+        """The type as text, plus its copied jitclasses. Pickle would keep their addresses in the type's name."""
         classes: list[object] = []
 
         def name(thing: object) -> str | None:
@@ -165,7 +168,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         return "type", spell([numba_type], name), *classes
 
     def _may_import(self, thing: object) -> bool:
-        """Whether to refer to `thing` by its name, if it has one. Pickle itself does so for Numba's and NumPy's."""
+        """Whether to refer to `thing` by name, if it has one. Pickle does that itself for Numba's and NumPy's code."""
         if not isinstance(thing, type | FunctionType | _Intrinsic):
             recipe = _recipe(thing)
             return recipe is not None and (origins.is_toolchain(recipe[0]) or not self._reaches(Depth.JITTED))
@@ -176,16 +179,16 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         return not (_is_own_extension_code(thing) and self._reaches(Depth.EXTENSIONS))
 
     def _is_compiled(self, thing: object) -> bool:
-        """A library may make the user's function jitable only while the program runs."""
+        """Whether Numba compiles `thing`. A library may make a user's function jitable only while the program runs."""
         return thing in self._jitted or any(each.jitable for each in extensions.index.attached(thing))
 
-    def reducer_override(self, thing: object) -> Any:
+    def reducer_override(self, thing: object) -> object:
         if isinstance(thing, types.Dispatcher):
             return type(thing), (thing.dispatcher,)
         if isinstance(thing, types.Type) and type(thing).__reduce__ is types.Type.__reduce__ and _hides_state(thing):
             attributes = {name: value for name, value in vars(thing).items() if name != "_code"}
             *construction, state = thing.__reduce__()[1]
-            # With a new dict each time, a type that is met again inside its own state is still made whole.
+            # Use a new dict each time, so that a type that recurs inside its own state is still rebuilt completely.
             return builders.make_type, (*construction, dict(state)), attributes, None, None, builders.fill_type
         if isinstance(thing, JitClassType):
             return self._jitclass(thing)
@@ -210,7 +213,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             return builders.remake, (make, function, options)
         return arrays.reduce(thing) or c_functions.reduce(thing) or super().reducer_override(thing)
 
-    def _jitclass(self, cls: Any) -> tuple[object, ...]:
+    def _jitclass(self, cls: JitClassType) -> tuple[object, ...]:
         original = cls.__base__
         members: dict[str, object] = {"__module__": origins.module_name(original.__module__)}
         members["__qualname__"] = original.__qualname__
@@ -226,7 +229,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         namespace, cells = self.globals_of(function), self.cells_of(function)
         own_attributes = vars(function)
         if self._is_compiled(function):
-            if privacy := self.privacy:  # such as the source that it was generated from
+            if privacy := self.privacy:  # drop private attributes, such as the source it was generated from
                 own_attributes = {k: v for k, v in own_attributes.items() if not privacy.objection({k: v})}
             namespace = {name: self._as_compiled(value) for name, value in namespace.items()}
             cells = {number: self._as_compiled(value) for number, value in cells.items()}
@@ -239,7 +242,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         attributes["__module__"] = function.__module__ and origins.module_name(function.__module__)
         overloads = [_overload_of(each.template) for each in extensions.index.attached(function) if each.template]
         state = namespace, cells, attributes | own_attributes, overloads
-        if origins.is_toolchain(function):  # it counts as Numba's own only with the globals of its module
+        if origins.is_toolchain(function):  # the function counts as Numba's own only with its module's globals
             return builders.find_function, (nested_name(function),), state, None, None, builders.fill_function
         code = marshal.dumps(_without_folders(function.__code__))
         return builders.make_function, (code,), state, None, None, builders.fill_function
@@ -247,7 +250,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
     def _check_privacy(
         self, function: FunctionType, namespace: dict[str, object], cells: dict[int, object], attributes: object
     ) -> None:
-        """Raises `CaptureError`, or notes the program's data that the function holds."""
+        """Raise `CaptureError` if the function holds a value that must not be written. Note the data it holds."""
         if self.privacy is None:
             return
         label, live = origins.label(function), self._live.get(function, ())
@@ -267,7 +270,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
             raise CaptureError(f"the generated code of {label} {objection}")
 
     def _check_attributes(self, owner: ModuleType | type) -> None:
-        """Of a class or a module that no import gives, so that it is pickled with all that it holds."""
+        """Check a class or module that cannot be imported, and is therefore pickled with all its attributes."""
         if self.privacy is None or (sys.modules.get(owner.__name__) is owner or importable_name(owner)):
             return
         attributes = {name: value for name, value in vars(owner).items() if not name.startswith("__")}
@@ -281,7 +284,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         self.held_data += [place] * self.privacy.is_data(values)
 
     def _stand_in(self, value: object) -> object:
-        """For a value that only object mode reads. Stored code takes it from the running program."""
+        """A replacement for a value that only object mode reads. Stored code takes the real value at run time."""
         is_read_early = issubclass(type(value), type | ModuleType) or live_reads.is_inspected(value)
         return value if is_read_early else self._stand_ins.setdefault(id(value), object())
 
@@ -305,7 +308,7 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         return value if all(map(operator.is_, items, value)) else items  # `Privacy` knows a tuple by its identity
 
     def globals_of(self, function: FunctionType) -> dict[str, object]:
-        """Those that its code reads."""
+        """The globals that the function's code reads."""
         namespace: dict[str, object] = {}
         if origins.is_toolchain(function):
             return namespace
@@ -314,7 +317,8 @@ class _Pickler(NumbaPickler):  # type: ignore[misc]
         if package := function.__globals__.get("__package__"):
             namespace["__package__"] = package
         live = self._live.get(function, ())
-        for chain in sorted(reads(function.__code__).globals, key=lambda chain: chain not in live):  # the later wins
+        # Live reads come first, so that the real value replaces the stand-in if compiled code reads it too.
+        for chain in sorted(reads(function.__code__).globals, key=lambda chain: chain not in live):
             self._add(namespace, function.__globals__, chain, is_live=chain in live)
         return namespace
 
@@ -345,7 +349,7 @@ class _Attributes:
 
 
 def _is_own_extension_code(thing: object) -> bool:
-    """Whether it is the program's own function, intrinsic or jitclass, and a copy can have all its registrations."""
+    """Whether `thing` is the program's own function, intrinsic or jitclass, with only registrations we can copy."""
     if isinstance(thing, JitClassType):
         return not module_kinds.is_from_a_library(thing.__base__)
     function = thing._defn if isinstance(thing, _Intrinsic) else thing
@@ -355,7 +359,7 @@ def _is_own_extension_code(thing: object) -> bool:
 
 
 def _hides_state(part: object) -> bool:
-    """Whether a type, or one that is nested in it, has an extension's `__getstate__`."""
+    """Whether a Numba type, or a type nested in it, has a `__getstate__` that an extension defines."""
     if isinstance(part, types.Type):
         bases = (base for base in type(part).__mro__ if not origins.is_toolchain(base))
         return any("__getstate__" in vars(base) for base in bases) or (part.key is not part and _hides_state(part.key))
@@ -363,7 +367,7 @@ def _hides_state(part: object) -> bool:
 
 
 def _is_numbas_closure(function: FunctionType) -> bool:
-    """A hook on one of Numba's functions is a closure too, but it stands under that function's name."""
+    """Whether this is a nested function of Numba's. A hook is nested too, but bound to the hooked function's name."""
     is_named = namespace_of(function.__module__).get(function.__qualname__) is function
     return not is_named and bool(nested_name(function))
 
@@ -375,7 +379,7 @@ def _recipe(thing: object) -> tuple[FunctionType, Recipe] | None:
     return backend.recipe(thing) if backend else None
 
 
-def _overload_of(template: Any) -> tuple[FunctionType, dict[str, object]]:
+def _overload_of(template: type[_OverloadFunctionTemplate]) -> tuple[FunctionType, dict[str, object]]:
     """The function that `@overload` decorated, and the decorator's options."""
     options = {"jit_options": template._jit_options, "strict": template._strict, **template.metadata}
     options |= {"inline": template._inline.value, "prefer_literal": template.prefer_literal}

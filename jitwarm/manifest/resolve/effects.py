@@ -50,7 +50,7 @@ class Effects:
         self._classes = [each for node in nodes for each in ast.walk(node) if isinstance(each, ast.ClassDef)]
 
     def origin(self, node: ast.expr) -> str:
-        """The full name of an expression, with its first part replaced by what was imported under it."""
+        """The dotted name of an expression with its first part expanded, so `np.sum` gives "numpy.sum"."""
         root, *rest = dotted(node)
         return ".".join([self.origins.get(root, root), *rest])
 
@@ -61,7 +61,8 @@ class Effects:
             calls = [node.value]
         registering = [call for call in calls if self._is_registration(call)]
         if isinstance(node, ast.ClassDef) and any(self.origin(each).endswith("infer_getattr") for each in registering):
-            return mentioned(each for each in node.body if isinstance(each, ast.Assign)) & self.variables  # its `key`
+            # The type that the class extends is in its `key` attribute.
+            return mentioned(each for each in node.body if isinstance(each, ast.Assign)) & self.variables
         found = [call for call in registering if isinstance(call, ast.Call) and call.args]
         return mentioned(arg for call in found for arg in _innermost(call).args) & self.variables if found else None
 
@@ -72,7 +73,7 @@ class Effects:
         return any(not isinstance(each, ast.Lambda) and dotted(each)[0] not in self.definitions for each in firsts)
 
     def reports_results(self, call: ast.Call) -> bool:
-        """Whether the script's functions that a call reaches both use jitted code, and print, log or write."""
+        """Whether the script's functions that a call reaches use jitted code and also print, log or write."""
         reached, pending = set[str](), {dotted(call.func)[0]}
         is_jitted = reports = False
         while pending:
@@ -87,7 +88,7 @@ class Effects:
         return is_jitted and reports
 
     def has_checked(self, code: CodeType) -> bool:
-        """Whether `objection` has read the body of one of the script's functions, and it is no property or operator."""
+        """Whether `objection` has checked this function of the script, and the function is no property or operator."""
         line = code.co_firstlineno
         around = [each for each in self._checked if _spans(each, line)]
         if code.co_name.startswith("<"):  # a comprehension, or a lambda, which in a class may be a property
@@ -154,7 +155,7 @@ class Effects:
         return f"calls the script's own {'.'.join([root, *attributes])}"
 
     def _is_factory(self, definition: ast.stmt) -> bool:
-        """A plain function that returns a function or a class that it makes."""
+        """Whether `definition` is a plain function that makes and returns a function or a class."""
         assert isinstance(definition, FUNCTIONS)
         if not all(self.origin(decorator).startswith("functools.") for decorator in definition.decorator_list):
             return False

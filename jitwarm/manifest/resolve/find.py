@@ -30,7 +30,7 @@ class BrokenModule(ResolveError):
 
 
 class UnusableCapture(ResolveError):
-    """It is stale, damaged or missing. Building needs it, and a program whose store has the code does not."""
+    """A capture is stale, damaged or missing. A build needs the capture; a program that finds stored code does not."""
 
 
 class Finder:
@@ -41,7 +41,7 @@ class Finder:
         self.used_scripts: set[str] = set()
         self._is_for_a_worker = False
         self._found: dict[tuple[str, ...], Any] = {}
-        self._captures: dict[str, tuple[Any, list[Any]]] = {}
+        self._captures: dict[str, tuple[object, list[object]]] = {}
         self._failed_imports: dict[str, ResolveError] = {}
 
     def add_paths(self) -> None:
@@ -51,7 +51,7 @@ class Finder:
         self._failed_imports.clear()
 
     def rebuild_scripts(self) -> None:
-        """For a worker: from now on any import of a script gives a stand-in, which runs only what is asked of it."""
+        """For a worker: from now on, importing a script gives a stand-in module that defines names only on demand."""
         if self.scripts:
             from jitwarm.manifest.resolve.script_imports import ScriptImports
 
@@ -59,7 +59,7 @@ class Finder:
         self._is_for_a_worker = True
 
     def file_of(self, module: str) -> str | None:
-        """Imports only the packages above it."""
+        """The file of `module`. Imports the module's parent packages, but not the module."""
         import importlib.util
 
         self.used_scripts |= self.scripts.keys() & {module}
@@ -85,7 +85,7 @@ class Finder:
     def resolver(self, entry: Entry) -> Resolve:
         """Maps each name in a `ref` of this entry to its object."""
 
-        def resolve(name: str) -> Any:
+        def resolve(name: str) -> object:
             module, _, index = name.partition(":")
             if module == _CAPTURED and index.isdecimal():
                 objects = self._capture(entry)[1] if entry.capture else []
@@ -99,7 +99,7 @@ class Finder:
 
         return resolve
 
-    def _find(self, entry: Entry) -> Any:
+    def _find(self, entry: Entry) -> object:
         if entry.capture:
             return self._capture(entry)[0]
         resolve = self.resolver(entry)
@@ -125,13 +125,13 @@ class Finder:
         return rebuild.from_function(found, entry, resolve)
 
     def add_copy(self, entry: Entry, copy: bytes) -> None:
-        """For a worker: take this pickle for the entry's capture, which then needs no file."""
+        """For a worker: use the pickle `copy` as the entry's capture, so that no capture file is needed."""
         from jitwarm.manifest.resolve import builders, capture
 
         builders.compile_without_imports()
         self._captures[str(entry.capture)] = capture.unpickle(copy, self.resolver(entry))
 
-    def _capture(self, entry: Entry) -> tuple[Any, list[Any]]:
+    def _capture(self, entry: Entry) -> tuple[object, list[object]]:
         path = entry.capture or ""
         if path not in self._captures:
             from jitwarm.manifest.resolve import capture
@@ -165,7 +165,7 @@ class Finder:
         return module, rest
 
     def check_scripts_have_run(self, module: str) -> None:
-        """In a program, only the program itself may import a script."""
+        """Raise `Skipped` if importing `module` would run a script. Outside workers, only the program may do that."""
         for name in () if self._is_for_a_worker else self.scripts.keys() - sys.modules.keys():
             if f"{module}.".startswith(f"{name}."):
                 raise Skipped(f"{name} is a script that has not run yet, so its functions load at their first call")
@@ -173,7 +173,7 @@ class Finder:
     def import_module(self, name: str) -> ModuleType:
         self.check_scripts_have_run(name)
         if name in self.scripts and name in sys.modules:
-            return sys.modules[name]  # without waiting for another thread that is running it
+            return sys.modules[name]  # an import would wait for any other thread that is running the script
         # Failures are remembered, or the import would repeat its side effects for each of the module's entries.
         if name not in self._failed_imports or name in sys.modules:
             try:
@@ -202,7 +202,7 @@ class Finder:
 
 
 def main_script(function: object = None) -> str | None:
-    """The file that ran as `__main__` to make `function`, or else the program's. A notebook has none."""
+    """The `__main__` file that defined `function`, or else the program's main script. A notebook has none."""
     own = getattr(function, "__globals__", {})
     files = [own.get("__file__")] if own.get("__name__") == "__main__" else []
     files += [getattr(sys.modules.get(name), "__file__", None) for name in MAIN_MODULES]
@@ -272,7 +272,7 @@ def _failure(what: str, kind: type[ResolveError] = ResolveError) -> Iterator[Non
 
 
 def modules(entry: Entry) -> list[str]:
-    """The modules that finding `entry` and its refs would import, its own first. Imports nothing."""
+    """The modules that finding `entry` and its refs would import, the entry's own first. Imports nothing."""
     if entry.made_at_run_time:
         return []
     own = entry.function if ":" in entry.function else _guess_module(entry.function)
@@ -284,7 +284,7 @@ def modules(entry: Entry) -> list[str]:
 
 
 def _guess_module(dotted: str) -> str:
-    """The module in a name with no colon: all but the function, and any capitalised classes before that."""
+    """The module part of a name with no colon: drop the function, and any capitalised class names before it."""
     parts = dotted.partition(LOCALS)[0].split(".")[:-1]
     while len(parts) > 1 and parts[-1].lstrip("_")[:1].isupper() and ".".join(parts) not in sys.modules:
         parts.pop()

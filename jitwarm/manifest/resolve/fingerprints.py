@@ -22,7 +22,7 @@ class Program(NamedTuple):
 
 
 def graph_of(request: Request) -> Graph | None:
-    """None if it cannot be stored."""
+    """The graph of the request's key, without versions and settings. None if the request cannot be stored."""
     with tolerate(Unstorable):
         return keys.Reader().program_of(request)
     return None
@@ -37,7 +37,7 @@ def program_of(request: Request) -> Program:
 
 
 def callable_digest(thing: object) -> str:
-    """For a callable whatever its signature. It is "" if the callable cannot be stored."""
+    """A digest of a callable, independent of any signature. It is "" if the callable cannot be stored."""
     with tolerate(Unstorable):
         reader = keys.Reader()
         return reader.graph(reader.node(thing, False)).digest

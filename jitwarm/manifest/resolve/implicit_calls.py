@@ -7,16 +7,19 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jitwarm.core import origins
 
-# Whatever an import or a compile runs is their own affair.
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
+
+# Calls made inside an import or a compile are not checked.
 _UNCHECKED = "importlib", "_frozen_importlib", "numba", "numba_cuda_mlir", "jitwarm"
 
 
 class ImplicitCall(BaseException):
-    """It names the function, which has not run. An `Exception` could be caught on its way."""
+    """Names the function that was stopped before it ran. Not an `Exception`, which the script could catch."""
 
 
 @contextmanager
@@ -24,7 +27,7 @@ def refused(is_allowed: Callable[[CodeType], bool]) -> Iterator[None]:
     """In this block and thread, functions run only if they are Python's, NumPy's or Numba's, or `is_allowed`."""
     unchecked: list[FrameType] = []
 
-    def on_call(frame: FrameType, event: str, argument: object) -> Any:
+    def on_call(frame: FrameType, event: str, argument: object) -> TraceFunction | None:
         if unchecked:
             return None
         name, code = str(frame.f_globals.get("__name__")), frame.f_code
@@ -35,12 +38,12 @@ def refused(is_allowed: Callable[[CodeType], bool]) -> Iterator[None]:
             return on_return
         # Dataclasses and named tuples get their methods from `exec`.
         is_plain = not code.co_flags & inspect.CO_OPTIMIZED or code.co_filename == "<string>"
-        is_plain |= code.co_name == "__annotate__"  # from Python 3.14 on, annotations are evaluated apart
+        is_plain |= code.co_name == "__annotate__"  # from Python 3.14 on, annotations have a function of their own
         if is_plain or origins.is_toolchain_module(name) or is_allowed(code):
             return None
         raise ImplicitCall(f"{origins.module_name(name)}:{getattr(code, 'co_qualname', code.co_name)}")
 
-    def on_return(frame: FrameType, event: str, argument: object) -> Any:
+    def on_return(frame: FrameType, event: str, argument: object) -> TraceFunction:
         if event == "return":
             unchecked.clear()
         return on_return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jitwarm.core import registry
 from jitwarm.core.errors import ResolveError, SignatureError, Skipped
@@ -13,6 +13,9 @@ from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve.find import Finder
 from jitwarm.signature import syntax
 
+if TYPE_CHECKING:
+    from numba.core import types
+
 
 def texts(entry: Entry) -> list[str]:
     """An entry's signatures. If it lists none, "" stands for the explicit signatures of its function."""
@@ -20,7 +23,7 @@ def texts(entry: Entry) -> list[str]:
 
 
 def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> list[Request]:
-    """Imports what the entry names, unless `thing` is given. Raises a `JitwarmError`, or `Skipped`."""
+    """The requests for one signature. Imports the entry unless `thing` is given. Raises `JitwarmError`, `Skipped`."""
     for name in syntax.refs(text) if finder.scripts and text and not entry.made_at_run_time else ():
         finder.check_scripts_have_run(name.partition(":")[0])
     thing = finder.find(entry) if thing is None else thing
@@ -38,7 +41,7 @@ def requests(finder: Finder, entry: Entry, text: str, thing: object = None) -> l
     for request in found if entry.fails else ():
         request.may_fail = True
     if entry.capture and found and (declared := _return_type(finder, entry, text)) is not None:
-        found[0].return_type = declared  # the recorded function had an explicit signature that declared it
+        found[0].return_type = declared  # the recorded function's explicit signature declared this return type
     return found
 
 
@@ -57,7 +60,7 @@ def _is_finished_ufunc(thing: object) -> bool:
     return type(thing) is sys.modules["numpy"].ufunc
 
 
-def _return_type(finder: Finder, entry: Entry, text: str) -> Any:
+def _return_type(finder: Finder, entry: Entry, text: str) -> types.Type | None:
     from jitwarm.signature.build import parse
 
     return parse(text, finder.resolver(entry)).return_type if text and syntax.tree(text).return_type else None

@@ -1,4 +1,4 @@
-"""Whose a module of this process is, and how another process could get it."""
+"""Classify this process's modules: the project's or a library's, and how another process could import them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def is_from_a_library(function_or_class: object) -> bool:
 
 
 def kind_of(namespace: Namespace) -> Kind:
-    """A generated module is one that no later process will have."""
+    """How another process could get this module. A "generated" module will not exist in any later process."""
     name, file = str(namespace.get("__name__")), file_of(namespace)
     is_registered = namespace_of(name) is namespace
     if name in MAIN_MODULES or (is_registered and (is_installed(namespace) or origins.is_toolchain_module(name))):

@@ -38,7 +38,7 @@ def signature_text(request: Request, name: NameOf, *, with_return_type: bool = F
 
 
 def by_name(request: Request, manifest: str = "", privacy: Privacy | None = None) -> Iterator[Entry]:
-    """Entries that may lead to this request, plainest first. Only a fresh process can tell whether one does."""
+    """Entries that may resolve to this request, simplest first. Only a fresh process can tell which of them do."""
     signatures, privacy = (Signature(signature_text(request, name_of)),), privacy or Privacy(request)
     for entry in () if privacy.hides_request() else _entries(request, privacy):
         entry = replace(entry, signatures=signatures, file=manifest)
@@ -49,15 +49,15 @@ def by_name(request: Request, manifest: str = "", privacy: Privacy | None = None
 
 
 def _entries(request: Request, privacy: Privacy) -> Iterator[Entry]:
-    if request.kind == "block":  # it has the name of the function that it was lifted out of
+    if request.kind == "block":  # a lifted loop has only the name of the function that it was lifted out of
         return
     if name := importable_name(request.owner):
         yield Entry(name)
         return
     is_jit = type(request) is JitRequest and request.label == label(request.function)
     plain = importable_name(request.function) if is_jit else None
-    # A name may work although it does not lead to the owner now: that of a jitclass member, of a gufunc, or of a
-    # function that is compiling inside its decorator.
+    # A name may work even though it does not resolve to the owner now: the name of a jitclass member, of a gufunc, or
+    # of a function that is compiling inside its decorator.
     if "<" not in request.label and plain != request.label and not (is_jit and _names_a_jitted_function(request.label)):
         yield Entry(request.label)
     if is_jit:

@@ -1,7 +1,7 @@
-"""Which of a program's text may go into the files that users commit: manifests, timings and captures.
+"""Decide which of a program's strings may go into the files that users commit: manifests, timings and captures.
 
-Text that is in the source may. Any other text is data, and goes there only if the compile needs its value and it did
-not come from the environment.
+Text that appears in the source code may. Any other text is data, which is written only if the compile needs its value
+and it did not come from an environment variable.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ from jitwarm.signature.spell import exact_text
 
 Text = str | bytes
 
-_FIELD_GETTER = type(vars(collections.namedtuple("Pair", "a b"))["a"])  # it holds only a docstring of Python's
+_FIELD_GETTER = type(vars(collections.namedtuple("Pair", "a b"))["a"])  # holds only a docstring from Python
 _CODE = type, ModuleType, FunctionType, classmethod, staticmethod, property, _FIELD_GETTER
 _BY_NAME = *_CODE, enum.Enum, np.dtype, np.ufunc, logging.Logger
 _PRINTABLE = re.compile(rb"[ -~]{6,4096}")  # an array of such bytes is text
@@ -41,16 +41,16 @@ _NOT_NEEDED = "holds text that is not in the source, and that its code does not 
 
 
 class Privacy:
-    """Judges the values of one compile. Make it in the thread that compiles, as its callers' source counts too."""
+    """Judges the values of one compile. Create it in the compiling thread, as the callers' source counts too."""
 
     def __init__(self, request: Request, *, for_a_message: bool = False) -> None:
-        """A message shows no data at all, even where the compile needs it."""
+        """With `for_a_message` no data at all is allowed, even data that the compile needs."""
         self._request, self._for_a_message = request, for_a_message
 
     def objection(self, value: object, *, is_needed: bool = True, library: str = "") -> str:
-        """Why `value` must not be written down, as the end of a sentence. It is empty if it may be.
+        """Why `value` must not be written down, as the end of a sentence. Empty if there is no objection.
 
-        Where a function of a `library` holds that library's own objects, any of its code may use all that is in them.
+        Objects of the package `library` count as wholly used, since any of that library's code may read them.
         """
         own = [each for each, _ in self._parts(value, True) if library and _package(type(each)) == library]
         for text, is_used in (
@@ -63,7 +63,7 @@ class Privacy:
         return ""
 
     def objection_to_defaults(self, function: FunctionType, *, library: str = "") -> str:
-        """The compile does not use its own function's defaults if the call gave every argument."""
+        """Like `objection`. The compile does not use the defaults of its own function if no argument was omitted."""
         omits = function is not self._request.function or any(isinstance(each, Omitted) for each in self._request.args)
         return self.objection(defaults_of(function), is_needed=omits, library=library)
 
@@ -73,7 +73,7 @@ class Privacy:
         return has_bulk or not all(self._is_in_source(text) for text, _ in self._texts(value, True))
 
     def variable_in(self, content: bytes) -> str | None:
-        """The name of a variable of the environment whose value is somewhere in these bytes."""
+        """The name of an environment variable whose value occurs in these bytes."""
         found = ((name, value) for name, value in self._environment.distinctive() if os.fsencode(value) in content)
         return next((name for name, value in found if not self._is_in_source(value)), None)
 
@@ -84,7 +84,7 @@ class Privacy:
         return bool(has_secret) or self.label() != self._request.label
 
     def label(self) -> str:
-        """The request's name, or a digest in its place. A generated function may be named after anything."""
+        """The request's name, or its digest if the name holds a secret, as a generated function's name might."""
         words = re.findall(r"\w+", (label := self._request.label).partition(":")[2])
         is_secret = any(self._environment.has(word) and not self._is_in_source(word) for word in words)
         return redaction.name_digest(label) if is_secret else label
@@ -122,7 +122,7 @@ class Privacy:
                 yield (str.__str__(part) if isinstance(part, str) else bytes(part)), is_used
 
     def _parts(self, value: object, is_needed: bool, skipped: Iterable[object] = ()) -> Iterator[tuple[Any, bool]]:
-        """`value` and the data in it, each with whether the compile may use it. A function answers for itself."""
+        """`value` and the data in it, each with whether the compile may use it. Functions are checked separately."""
         pending, seen = [(value, is_needed)], {(id(each), used): each for each in skipped for used in (False, True)}
         while pending:
             part, is_used = pending.pop()
@@ -143,7 +143,7 @@ def defaults_of(function: FunctionType) -> list[object]:
 
 
 def _is_global_function(value: object) -> bool:
-    """Such as one that is written in C. It is pickled by its name."""
+    """Whether `value` is a callable that is pickled by name, such as a function written in C."""
     return callable(value) and not instances.intercepts_attributes(type(value)) and is_global(value)
 
 

@@ -55,7 +55,7 @@ def script_module(path: str, names: Iterable[str]) -> ModuleType:
 
 
 def keep_modules_unchanged() -> None:
-    """For the recorder. After `settings.SIZE = 5` has run for one function, every other would see that value."""
+    """For the recorder: refuse statements such as `settings.SIZE = 5`, whose effect every later function would see."""
     _rebuilt.may_change_modules = False
 
 
@@ -65,7 +65,7 @@ def check_rebuildable(path: str, name: str) -> None:
 
 
 def does_work(path: str, *, calls_jitted_code: bool) -> bool:
-    """Whether the import of this file, which has compiled a function, does a job's work."""
+    """Whether importing this file, which has compiled a function, runs a job and does not just define things."""
     module = ModuleType("imported")
     module.__file__ = path
     script = Script(module)
@@ -115,7 +115,7 @@ class Script:
         return has_star or name in self.bound | self.set_by_functions
 
     def statements_for(self, names: list[str]) -> set[Statement]:
-        """What has to run to define `names`. Raises `ResolveError` if any of that is not safe to run."""
+        """The statements that must run to define `names`. Raises `ResolveError` if any is not safe to run."""
         for name in itertools.filterfalse(self.may_define, names):
             raise ResolveError(f"{self.name} defines no {name}{suggestion(name, self.bound)}")
         return self._needed(set(names))
@@ -124,7 +124,7 @@ class Script:
         chosen = self.statements_for(names)
         for node in self.body:
             if part := {each for each in chosen - self.done if (*each.inside, each.node)[0] is node}:
-                self.done |= part  # first, as a module that it imports may ask for a name in turn
+                self.done |= part  # first, as a module that these statements import may ask for a name in turn
                 try:
                     self._run(_only([node], {statement.node for statement in part}), node.lineno)
                 except ResolveError:
@@ -133,7 +133,7 @@ class Script:
 
     def _needed(self, names: set[str]) -> set[Statement]:
         chosen = self._with_dependencies(set(), names)
-        # Star imports, changes to `sys.path` and registrations may matter too. One that is not safe is left out.
+        # Star imports, changes to `sys.path` and registrations may matter too. Any that are not safe are left out.
         tried: set[Statement] = set()
         while extra := [s for s in self.statements if s not in tried and self._may_matter(s, chosen)]:
             for statement in extra:
@@ -150,7 +150,7 @@ class Script:
             return True
         if isinstance(node, ast.Expr) and self.effects.origin(node.value).startswith("sys.path."):
             return True
-        if self.effects.compiles_at_once(node):  # it has to see what it reads before a later statement changes that
+        if self.effects.compiles_at_once(node):  # an eager compile must run before later statements change its globals
             earlier = {name for each in self.statements if each.node.lineno < node.lineno for name in each.binds}
             later = (each.changes | each.binds & earlier for each in chosen if each.node.lineno > node.lineno)
             if any(names & statement.reads for names in later):

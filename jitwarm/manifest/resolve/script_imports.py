@@ -1,4 +1,4 @@
-"""In a worker, importing one of the manifest's `scripts` gives a module that defines each name as it is asked for."""
+"""In a worker, importing one of the manifest's `scripts` gives a module that defines each name on first use."""
 
 from __future__ import annotations
 
@@ -52,4 +52,4 @@ class ScriptImports:
             return vars(module)[name]
 
         vars(module)["__getattr__"] = define
-        script.define([])  # what it registers with Numba
+        script.define([])  # runs the script's registrations with Numba

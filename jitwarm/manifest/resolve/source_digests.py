@@ -1,4 +1,4 @@
-"""Digests of a module's file, by which a capture knows that it is stale."""
+"""Digests of a module's file, which show whether a capture is stale."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ def checksum(content: bytes) -> str:
 
 
 def of_bytes(file: str | None) -> str | None:
-    """The quick one. It is None if the file cannot be read."""
+    """A digest of the file's bytes, quicker than `of_code`. None if the file cannot be read."""
     with tolerate(OSError):
         return checksum(program.read(file or "").replace(b"\r\n", b"\n"))
     return None
 
 
 def of_code(file: str | None) -> str | None:
-    """The same for a source, for that source with other comments or layout, and for its `.pyc`."""
-    with tolerate(Exception):  # it is missing, or is no module for this Python
+    """A digest of the compiled code: equal for a source file, its `.pyc`, and a copy with other comments or layout."""
+    with tolerate(Exception):  # the file is missing, or is not a module for this Python
         return _of_content(program.read(file or ""), file or "")
     return None
 

@@ -68,7 +68,7 @@ def is_main_guard(node: ast.stmt) -> bool:
 
 
 def blocks(node: ast.stmt) -> list[list[ast.stmt]]:
-    """The bodies of a statement from which single statements can be picked."""
+    """The bodies of a compound statement, from which single statements can be picked."""
     if isinstance(node, ast.If):
         return [node.body, node.orelse]
     if isinstance(node, ast.Try):

@@ -12,36 +12,36 @@ from urllib.parse import unquote
 
 from jitwarm.core import source_text
 
-_SHORTEST_PART = 6  # a shorter text may be a part of another by chance
+_SHORTEST_PART = 6  # a shorter text may occur inside another by chance
 _URL_WITH_PASSWORD = re.compile(r"://[^/:@]*:([^/@]{6,})@")
 _WORD = re.compile(r"[a-z_]{1,12}\d{0,3}")
 
 
 class Environment:
-    """Its variables as they are now, and as they were when the recording began: a program may remove one."""
+    """The environment variables, both now and as they were when recording began: a program may remove a variable."""
 
     def __init__(self) -> None:
         variables = *source_text.start.environment.items(), *os.environ.items()
         self._values = {value.casefold() for _, value in variables if value}
         longest_first = sorted(set(variables), key=lambda each: (-len(each[1]), each))
-        # Those whose values would not turn up by chance, as a module's name or the working folder might.
+        # The variables whose values would not turn up by chance, unlike a module's name or the working folder.
         self._telling = [each for each in longest_first if _is_telling(each[1])]
         texts = [value for _, value in self._telling if not _names_files(value)]  # a part of a path tells nothing
-        self._parts = {form.casefold() for value in texts for form in (value, unquote(value))}  # as in a URL
+        self._parts = {form.casefold() for value in texts for form in (value, unquote(value))}  # URL-decoded too
         self._wholes = self._parts | {value.casefold() for _, value in self._telling}
 
     def has(self, text: str | bytes) -> bool:
-        """Whether this text is a variable's value, holds one, or is a part of one."""
+        """Whether this text equals a variable's value, contains such a value, or is a part of one."""
         text = os.fsdecode(text).casefold()
         is_part = len(text) >= _SHORTEST_PART and any(text in value for value in self._parts)
         return is_part or text in self._values or any(value in text for value in self._wholes)
 
     def distinctive(self) -> Iterable[tuple[str, str]]:
-        """Without paths and the likes of "float32" and "default", which any pickle or message may hold."""
+        """The telling variables, minus paths and words like "float32" that any pickle or message may hold."""
         return ((name, value) for name, value in self._telling if not (_WORD.fullmatch(value) or _names_files(value)))
 
     def named_in(self, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-        """A command's arguments with `${NAME}` in place of each variable's value, and the names that this took."""
+        """A command's arguments with `${NAME}` in place of each variable's value, and the names of those variables."""
         arguments, names = list(arguments), []
         for name, value in self._telling:
             if name.isidentifier() and any(value in each for each in arguments):
@@ -72,7 +72,7 @@ def _is_telling(value: str) -> bool:
 
 @functools.cache
 def _names_files(value: str) -> bool:
-    """True of a path, and of a list of them such as PATH. Never of a URL."""
+    """Whether `value` is a path, or a list of paths such as PATH. A URL is neither."""
     parts = [part for part in value.split(os.pathsep) if part]
     is_list = "://" not in value and all(os.path.isabs(part) or os.path.exists(part) for part in parts)
     return is_list and any(map(os.path.exists, parts))

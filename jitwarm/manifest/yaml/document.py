@@ -13,10 +13,13 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jitwarm.core import faults
 from jitwarm.manifest import limits
+
+if TYPE_CHECKING:
+    from yaml import MarkedYAMLError
 
 Position = tuple[int, int]
 """A line and a column, both from 0."""
@@ -83,7 +86,7 @@ class Scalar(Node):
     plain: bool = False
 
     @property
-    def value(self) -> Any:
+    def value(self) -> bool | float | str | None:
         return plain_value(self.text) if self.plain else self.text
 
     @property
@@ -109,7 +112,7 @@ class Map(Node):
         return None if isinstance(value, Scalar) and value.is_null else value
 
 
-def plain_value(text: str) -> Any:
+def plain_value(text: str) -> bool | float | str | None:
     """What an unquoted scalar means. Unlike in YAML 1.1, `1e-6` is a number, and `1:30` and dates are text."""
     if text in _NULLS:
         return None
@@ -176,11 +179,11 @@ def _parser_events(text: str) -> Iterator[ParserEvent]:
         raise Unreadable(line, f"the control character {control[0]!r} is not allowed in YAML; remove it") from None
 
 
-def _syntax_fault(error: Any, text: str) -> Unreadable:
+def _syntax_fault(error: MarkedYAMLError, text: str) -> Unreadable:
     lines = LINE_BREAK.split(text)
     index = min(error.problem_mark.line, len(lines) - 1) if error.problem_mark else 0
     opened = min(error.context_mark.line, index) if error.context_mark else index
-    source, context = lines[index][:500], error.context or ""  # the searches below are quadratic in its length
+    source, context = lines[index][:500], error.context or ""  # the searches below take quadratic time
     if "nesting" in (error.problem or ""):  # some builds of libyaml have a limit of their own, and read ahead
         _check_nesting(limits.NESTING + 1, index + 1)
     if source.startswith("```"):
@@ -289,8 +292,8 @@ def _check_nesting(depth: int, line: int) -> None:
         raise Unreadable(line, f"nested deeper than the limit of {limits.NESTING} levels")
 
 
-def from_object(data: Any, report: Report) -> Node:
-    """The same tree for a manifest that was given as Python objects."""
+def from_object(data: object, report: Report) -> Node:
+    """Like `from_text`, for a manifest that was given as Python objects."""
     seen: dict[int, Node] = {}
     repeated = 0
 
@@ -327,7 +330,7 @@ def from_object(data: Any, report: Report) -> Node:
     return convert(data, 0)
 
 
-def data(node: Node) -> Any:
+def data(node: Node) -> object:
     """The plain Python value of a node."""
     if isinstance(node, Map):
         return {key.value: data(value) for key, value in node.pairs.values()}

@@ -51,7 +51,7 @@ def block_list(key: str, texts: Iterable[str]) -> list[str]:
     return [f"{key}:", *(f"  - {scalar(text)}" for text in texts)]
 
 
-def entry_fields(entry: Entry, folder: str) -> dict[str, Any]:
+def entry_fields(entry: Entry, folder: str) -> dict[str, object]:
     """The keys of an entry in the order in which they are written."""
     fields = {
         "factory" if entry.factory else "function": entry.function,
@@ -69,8 +69,8 @@ def entry_fields(entry: Entry, folder: str) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def workload_fields(workload: Workload, folder: str) -> dict[str, Any]:
-    """Of one that is a command."""
+def workload_fields(workload: Workload, folder: str) -> dict[str, object]:
+    """The keys of a workload that is a command."""
     fields = {"command": workload.name, "folder": relative(workload.folder, folder), "variables": workload.variables}
     return {key: value for key, value in fields.items() if value and (key, value) != ("folder", ".")}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jitwarm.core import urls
 from jitwarm.core.errors import StoreError
@@ -12,18 +12,21 @@ from jitwarm.store import trust
 from jitwarm.store.remote import catalog, failures
 from jitwarm.store.remote.client import Client, with_proxies
 
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
 
 class Bucket(Client):
     """An object store, where an upload is atomic and requests run side by side."""
 
-    def _open(self) -> tuple[Any, str]:
+    def _open(self) -> tuple[AbstractFileSystem, str]:
         system, root = super()._open()
         if re.match(r"[^/]*:.*@|.*\?", root):  # the client would send it as part of a name, and log it
             raise StoreError("this protocol takes no password or query in its URL; use its usual credentials")
         return system, root
 
     def _endpoint(self) -> str:
-        """The URL that the client has chosen, from its options, variables and files."""
+        """The server URL that the fsspec client has chosen from its options, variables and files, or "" if unknown."""
         return ""
 
     def _uncached(self) -> dict[str, object]:
@@ -55,7 +58,7 @@ class _S3(Bucket):
 
 
 class _Google(Bucket):
-    def _options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, object]:
         return with_proxies("gcs", "session_kwargs")
 
     def _endpoint(self) -> str:

@@ -29,7 +29,7 @@ _UNSIGNED = b"-"
 
 
 class Catalog(NamedTuple):
-    pack: str  # the name of its file
+    pack: str  # the pack's file name
     pushed: float  # in seconds since the epoch
     names: list[str]  # the keys of the pack's entries, or the names of its hints
     has_hints: bool

@@ -1,4 +1,4 @@
-"""How a remote's files are read and written through fsspec, and whether unsigned code is safe on its way."""
+"""How a remote's files are read and written through fsspec, and whether unsigned code is safe in transit."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ import io
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jitwarm.core import settings, urls
 from jitwarm.core.errors import StoreError
 from jitwarm.store import folder, trust
 from jitwarm.store.remote import catalog, failures
 
-# Where a rename cannot replace a file, that file is missing for a moment.
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
+# Where a rename cannot overwrite a file, the file is removed first, and so is missing for a moment.
 _REPLACING_SECONDS = 0.25
 _REPLACING_ATTEMPTS = 20
 
@@ -24,21 +27,21 @@ class Client:
     """Any of fsspec's file systems, used as a folder in which a file can be renamed."""
 
     def __init__(self, location: str, *, must_be_protected: bool) -> None:
-        """With `must_be_protected`, a remote whose files anyone could alter, there or on their way here, is refused."""
+        """`must_be_protected` refuses a remote whose files anyone could alter, in place or in transit."""
         self._location, self._must_be_protected = location, must_be_protected
         self._limit = settings.download_limit()
         self._system, self._root = self._open()
         if must_be_protected:
             self.check_protected()
 
-    def _open(self) -> tuple[Any, str]:
+    def _open(self) -> tuple[AbstractFileSystem, str]:
         import fsspec
 
         system, root = fsspec.url_to_fs(self._location, skip_instance_cache=True, **self._options())
         return system, root.rstrip("/")
 
-    def _options(self) -> dict[str, Any]:
-        # By default an SMB reader would lock out every other.
+    def _options(self) -> dict[str, object]:
+        # By default an SMB reader would lock out all other readers.
         return {"smb": {"share_access": "rwd"}} if "smb://" in self._location else {}
 
     def check_protected(self) -> None:
@@ -76,7 +79,7 @@ class Client:
         self._system.pipe_file(partial, data)
 
     def _replace(self, partial: str, path: str) -> None:
-        """Where `path` exists, SMB's rename raises, and WebHDFS's does nothing and says nothing."""
+        """Rename `partial` over `path`. If `path` exists, SMB's rename raises and WebHDFS's silently does nothing."""
         for _ in range(_REPLACING_ATTEMPTS):  # another pusher may take the name between the two steps
             try:
                 self._system.mv(partial, path)
@@ -91,7 +94,7 @@ class Client:
         raise StoreError(f"cannot rename a file to {path.rpartition('/')[2]}")
 
     def names(self, subfolder: str) -> set[str]:
-        """What is in a folder of the remote, or with "" at its top. fsspec's `find` would take an error for nothing."""
+        """List a folder of the remote, or with "" its top. fsspec's `find` would report an error as an empty folder."""
         self._system.invalidate_cache()
         try:
             paths = self._system.ls(f"{self._root}/{subfolder}".rstrip("/"), detail=False)
@@ -125,7 +128,7 @@ class Client:
 class LocalFolder(Client):
     """A folder on this machine, whose files get the same permissions as a store's."""
 
-    def _open(self) -> tuple[Any, str]:
+    def _open(self) -> tuple[AbstractFileSystem, str]:
         import fsspec
 
         if urls.is_url(self._location):
@@ -133,7 +136,7 @@ class LocalFolder(Client):
         return fsspec.filesystem("file"), os.path.abspath(self._location)  # fsspec would split a path at "::"
 
     def check_protected(self) -> None:
-        """A pack or a catalog is named after its digest, so only the files and folders that give names matter."""
+        """Packs and catalogs are named after their digests, so only the index and the catalog folder need checking."""
         try:
             for name in () if settings.trusts_any_store() else (catalog.INDEX, catalog.CATALOGS):
                 trust.check_folder(self._root, f"{self._root}/{name}")
@@ -141,7 +144,7 @@ class LocalFolder(Client):
             raise StoreError(error.with_cures(self._root, trust.SIGN_IT)) from None
 
     def read(self, names: Sequence[str], timeout: float | None) -> list[bytes | Exception]:
-        if self._must_be_protected:  # again, as the folder may be newer than this client
+        if self._must_be_protected:  # again, as the folder may have been created since this client was
             self.check_protected()
         return self._read(names)
 
@@ -151,10 +154,10 @@ class LocalFolder(Client):
             file.write(data)
 
 
-def with_proxies(protocol: str, option: str) -> dict[str, Any]:
+def with_proxies(protocol: str, option: str) -> dict[str, object]:
     """aiohttp ignores the proxy variables unless it is told to trust them. The user's fsspec configuration wins.
 
-    `option` is the one that the protocol's file system passes on to aiohttp's session.
+    `option` names the argument that the protocol's file system passes on to aiohttp's session.
     """
     import fsspec
 

@@ -22,7 +22,7 @@ class MissingError(StoreError):
 
 
 def is_missing(error: object) -> bool:
-    """smbclient raises one class of OSError for every code."""
+    """Whether `error` means a missing file. Checks errno too, as smbclient has one OSError class for all codes."""
     return isinstance(error, FileNotFoundError) or (isinstance(error, OSError) and error.errno == errno.ENOENT)
 
 
@@ -43,7 +43,7 @@ def retry_after(error: Exception) -> float:
 
 
 def status(error: BaseException) -> int | None:
-    """The HTTP status. aiohttp's errors hold it, and s3fs raises an OSError from the botocore error that does."""
+    """The HTTP status, if any. aiohttp's errors hold it, and s3fs has it in the botocore error behind its OSError."""
     response = getattr(error.__cause__, "response", None)
     if isinstance(response, dict):
         code = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
@@ -53,7 +53,7 @@ def status(error: BaseException) -> int | None:
 
 
 def translate(error: Exception) -> StoreError:
-    """An error that gives the class and code of a client's. Its text is left out, as it may hold a URL or a key."""
+    """A `StoreError` with a client error's class and code. The text is left out, as it may hold a URL or a key."""
     if isinstance(error, StoreError):
         return type(error)(str(error))
     number = None if isinstance(error, ssl.SSLError) else getattr(error, "errno", None)

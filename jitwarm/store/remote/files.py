@@ -1,4 +1,4 @@
-"""Read, write and list a remote's files: within a time limit, past passing faults, and never showing a credential."""
+"""Read, write and list a remote's files, with a time limit, retries for transient faults, and no credential shown."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from jitwarm.store.remote.client import Client
 _T = TypeVar("_T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
-# Retries leave the rest of the time for other files, so that one which keeps failing does not cost them all.
+# Retries may use only this share of the time left, so that a file that keeps failing leaves time for the others.
 _SHARE_FOR_RETRIES = 0.8
 
 
@@ -31,7 +31,7 @@ class RemoteFiles:
         self._clients: dict[int, Client] = {}  # by process, as a connection does not survive a fork
 
     def read(self, names: Sequence[str]) -> list[bytes | StoreError]:
-        """For each file, its contents or why it cannot be read. This raises only if the remote answers for none."""
+        """For each file, its contents or why it cannot be read. Raises only if the remote answers for no file."""
         found: dict[str, bytes | Exception] = {}
 
         def is_due(name: str) -> bool:
@@ -76,7 +76,7 @@ class RemoteFiles:
             self._call(lambda client: client.remove(names))
 
     def _call(self, action: Callable[[Client], _T]) -> _T:
-        """Run `action`, again and again if its fault may pass."""
+        """Run `action`, and retry it after transient faults."""
         kind = protocols.choose(self.location)  # importing can take a second, which does not count as waiting
         left = settings.source_timeout() if self._timeout is None else self._timeout - self._waited
         first_fault, pause = None, _FIRST_PAUSE
@@ -91,7 +91,7 @@ class RemoteFiles:
             first_fault = first_fault or now
             # A push has no time limit, so its retries are counted from the fault and not from the start of an upload.
             end = (first_fault if self._timeout is None else started) + left * _SHARE_FOR_RETRIES
-            # Jitter keeps a fleet from retrying in step. The `random` module's state is the program's.
+            # Jitter keeps a fleet from retrying in step. Using `random` would change the program's random state.
             seconds = max(pause * (0.5 + os.urandom(1)[0] / 256), failures.retry_after(errors[0]))
             if now + seconds > min(end, first_fault + failures.patience(errors[0])):
                 raise failures.translate(errors[0])

@@ -24,7 +24,7 @@ def is_web(location: str) -> bool:
 
 
 def require_secret(location: str) -> None:
-    """Refuse at once a URL whose very protocol has no TLS. `Client.check_protected` finds the other cases."""
+    """Refuse a URL whose protocol never has TLS, unless there is a secret. See also `Client.check_protected`."""
     if (plain := re.search(r"(?:^|::)(http|ftp|webhdfs)://", location, re.IGNORECASE)) and not settings.secret():
         raise SettingError(
             f"{urls.shown(location)} is plain {plain[1]}, so its entries must be signed: "
@@ -33,7 +33,7 @@ def require_secret(location: str) -> None:
 
 
 def choose(location: str) -> type[Client]:
-    """The class of client for a URL or a path. This imports the packages that it needs, and connects to nothing."""
+    """The class of client for a URL or a path. Imports the packages that the client needs, but does not connect."""
     try:
         import fsspec
         from fsspec.implementations.local import LocalFileSystem
@@ -42,7 +42,7 @@ def choose(location: str) -> type[Client]:
     protocol = without_caches(location).partition(":")[0] if urls.is_url(location) else "file"
     try:
         system = fsspec.get_filesystem_class("http" if is_web(location) else protocol)
-    except (ImportError, ValueError) as error:  # these name only the protocol, and what to install for it
+    except (ImportError, ValueError) as error:  # these errors name only the protocol, and what to install
         faults.expected(error)
         raise StoreError(str(error)) from None
     if is_web(location):

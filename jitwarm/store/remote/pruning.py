@@ -1,7 +1,7 @@
 """Trim a remote, while others may be reading it or pushing to it.
 
 The order is the reverse of a push: catalogs go first, then the index, then the packs that no catalog names. A pack that
-holds both wanted and unwanted records is first replaced by one that holds only the wanted.
+holds both wanted and unwanted records is first replaced by a pack with only the wanted records.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from jitwarm.store.remote import catalog, pushing
 from jitwarm.store.remote.catalog import Catalog
 from jitwarm.store.remote.reading import RemoteSource
 
-# A file that no catalog names may belong to a push that is under way. After this many seconds its pusher has died.
+# A file that no catalog names may belong to a running push. After this many seconds the pusher is presumed dead.
 _ABANDONED = 3600
 
 
 class Needs(NamedTuple):
-    """What must stay: all that is under these keys or names of hints, and every entry of these functions."""
+    """What must stay: the records with these keys or hint names, and every entry of these functions."""
 
     names: Collection[str]
     functions: Collection[str] = ()
@@ -39,7 +39,7 @@ class Pruned(NamedTuple):
 
 
 def prune(remote: RemoteSource, needs: Needs | None, older_than: float | None, *, dry_run: bool = False) -> Pruned:
-    """Remove all but what is in `needs`, and what a push has sent or relied on in the last `older_than` seconds."""
+    """Keep only `needs`, and what a push has sent or relied on in the last `older_than` seconds."""
     try:
         return _prune(remote, needs, older_than, dry_run)
     except (StoreError, DamageError) as error:
@@ -62,7 +62,7 @@ def _prune(remote: RemoteSource, needs: Needs | None, older_than: float | None, 
         raise StoreError("its protocol does not say how old a file is, so --older-than cannot be used")
     recent = {name for name, age in ages.items() if older_than is not None and (age or 0) < older_than}
     stays = _staying(found, needs or Needs(()), recent)
-    served = {each.file for each, _ in found}  # not a pack of hints that newer ones have all replaced
+    served = {each.file for each, _ in found}  # leaves out a pack whose hints have all been superseded
 
     def stays_whole(each: Catalog) -> bool:
         if each.pack not in ages or each in remote.broken:
@@ -71,7 +71,7 @@ def _prune(remote: RemoteSource, needs: Needs | None, older_than: float | None, 
             return True
         if each.is_signed or not settings.secret():
             return each.file in served and stays.issuperset(each.names)
-        return not stays.isdisjoint(each.names)  # for the readers that still have another secret
+        return not stays.isdisjoint(each.names)  # for readers that still use another secret
 
     whole = {each.file: each for each in catalogs if stays_whole(each)}
     left = {pushing.identity(record): record for each, record in found if each.file in whole}
@@ -100,13 +100,13 @@ def _decode(lines: list[bytes]) -> list[Catalog]:
 
 
 def _staying(found: list[tuple[Catalog, Record]], needs: Needs, recent: set[str]) -> set[str]:
-    """The keys and names of hints that are needed or are in a recent pack, with all that goes with those."""
+    """The keys and hint names that are needed or in a recent pack, plus what those entries need and their hints."""
     entries = [record for _, record in found if isinstance(record, StoreEntry)]
     names = {*needs.names, *(codec.name_of(record) for each, record in found if each.pack in recent)}
     names |= {entry.key for entry in entries if entry.meta.get("function", "").replace(":", ".") in needs.functions}
     while True:
         more = {key for entry in entries if entry.key in names for key, _ in entry.needs}
-        # A ufunc's loop has a key of its own for each CPU, and is the one that names its kernel.
+        # A ufunc's loop has a separate key for each CPU. The loop names its kernel, and not the other way round.
         more |= {entry.key for entry in entries if "symbol" in entry.meta and names >= {key for key, _ in entry.needs}}
         if more <= names:
             break

@@ -26,7 +26,7 @@ from jitwarm.store.remote.reading import RemoteSource, read_index
 # Large enough that a manifest needs few packs, and small enough that one miss is a quick download.
 _PACK_BYTES = 2**20
 _INDEX_ATTEMPTS = 50
-# A bucket expires files by whole days, so one that was written this recently need not be written again.
+# Buckets expire files by whole days, so a file that was written this recently need not be written again.
 _FRESH_SECONDS = 3600
 
 
@@ -47,7 +47,7 @@ def check_destination(location: str, verb: str = "push to") -> None:
 
 
 def require_secret_if_signed(lines: Iterable[bytes]) -> None:
-    """The readers of a signed remote would ignore all that is unsigned, and compile."""
+    """Refuse an unsigned write to a signed remote, whose readers would ignore unsigned entries and compile."""
     if not settings.secret() and any(map(catalog.has_signature, lines)):
         raise StoreError("its entries are signed, so set JITWARM_SECRET")
 
@@ -63,7 +63,7 @@ def push(records: Iterable[Record], location: str) -> Pushed:
 
 def _push(records: list[Record], remote: RemoteSource) -> Pushed:
     remote.warns = False
-    require_secret_if_signed(update_index(remote.files))  # an earlier pusher may have been killed before it did
+    require_secret_if_signed(update_index(remote.files))  # an earlier push may have died before updating it
     found = remote.locate({codec.name_of(record) for record in records})
     there = {identity(record): each for each, record in reversed(found)}  # of several copies, the newest
     relied_on = [there[identity(record)] for record in records if identity(record) in there]
@@ -79,7 +79,7 @@ def _push(records: list[Record], remote: RemoteSource) -> Pushed:
 def _renew(files: RemoteFiles, catalogs: list[Catalog]) -> tuple[bool, set[str]]:
     """Write these packs and catalogs again, since a bucket's expiry and a prune go by the time of the last write.
 
-    Returns whether any was written, and the packs that have been lost since they were read.
+    Returns whether any file was written, and the packs that have been lost since they were read.
     """
     packs = {each.file: each.pack for each in catalogs} | {each.pack: each.pack for each in catalogs}
     if not packs:
@@ -117,7 +117,7 @@ def count_entries(records: Iterable[Record]) -> int:
 
 
 def identity(record: Record) -> tuple[str, str]:
-    """Two compiles of one entry differ in their bytes, and either will do."""
+    """What makes two records interchangeable. Two compiles of one entry differ in their bytes, but either will do."""
     return (record.key, record.variant) if isinstance(record, StoreEntry) else (record.topic, repr(record.values[:1]))
 
 
@@ -138,10 +138,10 @@ def _groups(records: list[Record]) -> Iterator[list[Record]]:
 
 
 def update_index(files: RemoteFiles, *, renew: bool = False) -> list[bytes]:
-    """Make the index hold exactly the catalogs that exist, and return them. `renew` writes it even if it does.
+    """Make the index list exactly the catalogs that exist, and return their lines. `renew` forces a write.
 
-    Another pusher may overwrite it with an older list. But each checks again after it writes, so the last one notices.
-    Lines are copied as they are, so a pusher never puts its signature on another's.
+    Another pusher may overwrite the index with an older list. But each checks again after writing, so the last notices.
+    Lines are copied unchanged, so a pusher never signs another pusher's catalog.
     """
     damaged: set[str] = set()
     for _ in range(_INDEX_ATTEMPTS):

@@ -17,18 +17,18 @@ from jitwarm.store.source import Source
 
 
 class RemoteSource(Source):
-    """It reads each pack at most once. It reads the index once, and again if a pack has been pruned since."""
+    """Reads each pack at most once. Reads the index once, and again if a pack turns out to have been pruned."""
 
     def __init__(self, files: RemoteFiles) -> None:
         super().__init__(files.location)
         self.files = files
         self.lines: list[bytes] = []  # of the index, once that has been read
-        self.asked: set[str] = set()  # the keys and the names of hints
+        self.asked: set[str] = set()  # the keys and hint names that have been requested
         self.broken: list[Catalog] = []  # those whose pack is missing or damaged
         self.unread: list[str] = []  # why other packs, which may be sound, could not be read
         self._secret = settings.secret()
         self._index: dict[str, list[Catalog]] | None = None  # by the names that they list, newest first
-        self._packs: dict[str, dict[str, list[Record]]] = {}  # the records of each, by name
+        self._packs: dict[str, dict[str, list[Record]]] = {}  # by pack, and then by key or hint name
 
     def _get(self, names: Collection[str] | None) -> Iterator[Record]:
         return (record for _, record in self.locate(names))
@@ -86,7 +86,7 @@ class RemoteSource(Source):
         return trusted[:1] if trusted and trusted[0].has_hints else trusted
 
     def _download(self, wanted: Iterable[list[Catalog]]) -> list[tuple[Catalog, Exception]]:
-        """Fetch the packs that have not been tried yet, and return those that failed. Each of these counts as empty."""
+        """Fetch the packs that have not been tried yet, and return the failures. A failed pack counts as empty."""
         catalogs = {each.pack: each for found in wanted for each in found if each.pack not in self._packs}
         failed: list[tuple[Catalog, Exception]] = []
         for each, data in zip(catalogs.values(), self.files.read(list(catalogs)), strict=True):

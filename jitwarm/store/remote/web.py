@@ -6,7 +6,7 @@ import asyncio
 import io
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 from jitwarm.core.errors import StoreError
@@ -14,16 +14,20 @@ from jitwarm.store import trust
 from jitwarm.store.remote import catalog
 from jitwarm.store.remote.client import Client, with_proxies
 
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse, ClientSession
+    from fsspec import AbstractFileSystem
+
 _DOWNLOADS_AT_ONCE = 32
 
 
 class Web(Client):
     """A web server, which can only be read.
 
-    fsspec's own reads have no size limit and do not tell where they were redirected, so this uses only its session.
+    fsspec's reads have no size limit and do not report redirects, so this class uses only fsspec's aiohttp session.
     """
 
-    def _open(self) -> tuple[Any, str]:
+    def _open(self) -> tuple[AbstractFileSystem, str]:
         import fsspec
 
         url = urlsplit(self._location)
@@ -35,7 +39,7 @@ class Web(Client):
         return system, f"{url.scheme}://{login}{at}{host}{url.path.rstrip('/')}"
 
     def check_protected(self) -> None:
-        """Each download checks the connections that it went through."""
+        """Nothing to check here: each download checks its own redirects for TLS."""
 
     def read(self, names: Sequence[str], timeout: float | None) -> list[bytes | Exception]:
         from fsspec.asyn import sync
@@ -47,7 +51,7 @@ class Web(Client):
         session, turns = await self._system.set_session(), asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
         return await asyncio.gather(*(self._download(session, turns, name) for name in names), return_exceptions=True)
 
-    async def _download(self, session: Any, turns: asyncio.Semaphore, name: str) -> bytes:
+    async def _download(self, session: ClientSession, turns: asyncio.Semaphore, name: str) -> bytes:
         import aiohttp
 
         options = dict(self._system.kwargs)
@@ -59,7 +63,7 @@ class Web(Client):
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
             raise ConnectionResetError("the answer was cut short") from None
 
-    async def _body(self, response: Any) -> bytes:
+    async def _body(self, response: ClientResponse) -> bytes:
         plain = [each.url for each in (*response.history, response) if each.url.scheme != "https"]
         if plain and self._must_be_protected:
             raise StoreError(f"it is redirected to {plain[0].origin()}, which has no TLS, so {trust.SIGN_IT}")
@@ -81,7 +85,7 @@ class WebArchive(Client):
     The archive is downloaded whole by `Web`, since fsspec would log its URL, and would follow any redirect.
     """
 
-    def _open(self) -> tuple[Any, str]:
+    def _open(self) -> tuple[AbstractFileSystem, str]:
         import fsspec
 
         chain, address = re.split(r"::(?=https?://)", self._location, maxsplit=1, flags=re.IGNORECASE)
@@ -99,4 +103,4 @@ class WebArchive(Client):
         return system, root.rstrip("/")
 
     def check_protected(self) -> None:
-        """The download has checked the connections that it went through."""
+        """Nothing to check here: the download has checked its redirects for TLS."""
