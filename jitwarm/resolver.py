@@ -124,7 +124,7 @@ def _outcome(verdict: Verdict) -> _Outcome:
     if found.step is not None and "literals" in found.step.entry.meta:
         return _outcome(_with_literals(verdict, request, found.step.entry.meta["literals"]))
     if found.step is not None and "error" in found.step.entry.meta:
-        stored = Reason(f"the store has its {found.step.entry.meta['error']}", "failed-before")
+        stored = Reason(f"it failed to compile before, with {found.step.entry.meta['error']}", "failed-before")
         return _Outcome("error", request, [stored])
     if found.step is not None:
         return _Outcome("ready" if is_warmed(request, found) else "load", request, reasons, found.assumed)
@@ -150,5 +150,7 @@ def _with_literals(verdict: Verdict, plain: Request, positions: list[int]) -> Ve
         return Verdict("error", plain, Reason(f"Numba rejects the arguments: {error}", "bad-arguments"))
     request = type(plain)(plain.owner, tuple(args))
     if request.args == plain.args:
-        return Verdict("error", plain, Reason("it asks again for a literal that it has", "bad-arguments"))
+        return Verdict(
+            "error", plain, Reason("it calls `literally` on a value that is already a literal", "bad-arguments")
+        )
     return verdict._replace(outcome="compile" if request.existing() is None else "ready", request=request)

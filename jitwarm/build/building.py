@@ -193,7 +193,7 @@ class Build:
             text = f"the build was slower, as it could not follow all of the timings: {failures[0]}{more}"
             logging.getLogger("jitwarm").warning("%s [guess-failed]", printable(text))
 
-    def is_proved(self, item: Item | None = None) -> bool:
+    def is_verified(self, item: Item | None = None) -> bool:
         """Whether `item` (with None: the imports' code) has loaded in a process that did not compile it."""
         reply = self.ledger.replies[item] if item else ItemReply()
         return not (self._import_compiled or self._remote) and self._compiled_here.isdisjoint(reply.keys)
@@ -266,7 +266,9 @@ class Build:
             return None
         self._import_compiled |= event.outcome == "compile"
         machine = self._config.cuda_arch if event.target == "cuda" and not is_workload else ""
-        result = self.ledger.note_other(event, self._listed[step].where if step in self._listed else "", machine or "")
+        result = self.ledger.note_unlisted(
+            event, self._listed[step].where if step in self._listed else "", machine or ""
+        )
         # A function with explicit signatures compiles as it is defined. If it is listed, it is announced as an item.
         entries = self._config.manifest.entries
         names = (event.function, ""), (event.function, event.signature)

@@ -33,7 +33,7 @@ class Ledger:
             self._cpu_keys.update(event.compiled_keys)
         self.used_entries.update(event.used_entries)
 
-    def note_other(self, event: WorkerEvent, where: str, machine: str) -> Result | None:
+    def note_unlisted(self, event: WorkerEvent, where: str, machine: str) -> Result | None:
         """Note a compile or load by an import or a workload. Returns its result, unless there is nothing to report."""
         result = Result(event.function, event.signature, "loaded", where, "", event.seconds, event.unstored, machine)
         if event.outcome == "compile":

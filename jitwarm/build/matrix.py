@@ -201,8 +201,8 @@ class _Run:
         checks: dict[int, _BuildTarget] = {}
         for number, (machine, build) in enumerate(zip(machines, builds, strict=True)):
             ledger = build.ledger
-            new = [item for item in ledger.answered() if _is_new(ledger.result(item)) and not build.is_proved(item)]
-            whole = any(map(_is_new, _own_others(machine, ledger, builds[0].ledger))) and not build.is_proved()
+            new = [item for item in ledger.answered() if _is_new(ledger.result(item)) and not build.is_verified(item)]
+            whole = any(map(_is_new, _own_others(machine, ledger, builds[0].ledger))) and not build.is_verified()
             if new or whole:
                 checks[number] = machine._replace(config=machine.config._replace(mode="stored"), items=new, whole=whole)
         failures: list[_Failures] = [{} for _ in machines]

@@ -70,7 +70,12 @@ class Completion:
             self.graph = with_extensions(self._reader, self.graph, self._notes, self.declined, declining=True)
             self._examine_new_nodes()
             self._follow_uses(look_through=False)
-            steps = self._add_round, self._look_through_helpers, self._replace_stranded, self._add_round_by_name
+            steps = (
+                self._add_round,
+                self._look_through_helpers,
+                self._replace_unrepeatable_calls,
+                self._add_round_by_name,
+            )
             if not any(step() for step in steps):
                 break
         for dependency, node in self._pending.items():
@@ -149,7 +154,9 @@ class Completion:
         if provenance.has_own_globals or (request := provenance.request()) is None:
             return
         if not provenance.identity or self._reader.graph_of(request).digest != provenance.identity[0]:
-            raise Unstorable(f"what {provenance.label} reads has changed since it was compiled; set that first")
+            raise Unstorable(
+                f"what {provenance.label} reads has changed since it was compiled; set it before the first call"
+            )
         dependency, provenance.has_own_globals = Globals.of(request.function), True
         provenance.notes.dependencies[dependency] = self._reader.reading(dependency)
 
@@ -158,7 +165,7 @@ class Completion:
     def _can_replay(self, call: Replayed, node: Node) -> bool:
         run = node.answer
         if vouching.is_assumed_stable(call.label):
-            self._refuse(node, "it is not replayed")
+            self._refuse(node, "a load does not run it again")
         elif run.state and run.state.change:
             self._refuse(node, f"{call.label} changes {run.state.change}, so a load must not run it again")
         else:
@@ -176,7 +183,7 @@ class Completion:
             if type(code) is FunctionType and id(code) not in self.graph.position:
                 self._refuse(node, f"{node.label} cannot be checked at a load: {why}")
 
-    def _replace_stranded(self) -> bool:
+    def _replace_unrepeatable_calls(self) -> bool:
         """Replace the calls of extension code that a load could not repeat, as it could not rebuild their arguments."""
         stranded = {each: node for each, node in self._pending.items() if isinstance(each, OverloadCall | Replayed)}
         for call, node in stranded.items():

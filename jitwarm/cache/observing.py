@@ -201,7 +201,9 @@ def note_routine(
                 helpers.made(name, inner, Reader().toolchain_of(thread.open[-1].request))
     now, (inner, sensitive) = inner, result.library.jitwarm_notes
     if any(inner.dependencies.get(each, node).digest != node.digest for each, node in now.dependencies.items()):
-        taken.unstorable = f"what {origins.label(impl)} reads has changed since it was compiled; set that first"
+        taken.unstorable = (
+            f"what {origins.label(impl)} reads has changed since it was compiled; set it before the first call"
+        )
     if cached and sensitive:
         actual = flags.fastmath_of(result.target_context)
         shared.routine_fastmath.setdefault(name, (actual, top_level_label()))
@@ -216,7 +218,7 @@ def with_first_globals(routine: FunctionType, name: str, notes: Notes) -> Functi
     now = notes.dependencies[dependency]
     if not name or shared.first_readings.setdefault(dependency, now).digest == now.digest:
         return routine
-    notes.unstorable = f"what {now.label} reads has changed since it was first needed; set that first"
+    notes.unstorable = f"what {now.label} reads has changed since it was first needed; set it before the first call"
     namespace = routine.__globals__ | shared.routine_globals.get(name, {})
     return FunctionType(routine.__code__, namespace, routine.__name__, routine.__defaults__, routine.__closure__)
 

@@ -236,7 +236,7 @@ def _withdraw(root: Request, journal: list[OpenRequest], graph: Graph | None) ->
             held = Held(attempt.saved, attempt.result, attempt.notes)
             prefetched.held.setdefault(attempt.saved.entry.key, []).append(held)
     if unchecked:
-        raise Skipped("it cannot be kept aside, and compiling it early would fix the flags of its callees")
+        raise Skipped("it cannot be stored, and precompiling it would lock in its callees' options, such as fastmath")
 
 
 def _flags_vary(attempts: list[Attempt]) -> bool:

@@ -48,12 +48,12 @@ def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
     stored, fresh = comparable.instructions(bitcode_of(entry.blobs)), comparable.instructions(_bitcode(result))
     if stored != fresh:
         sides = ("stored", stored - fresh), ("fresh ", fresh - stored)
-        shown = ((side, line) for side, only in sides for line in _telling_first(only)[:_LINES_SHOWN])
+        shown = ((side, line) for side, only in sides for line in _lines_with_numbers_first(only)[:_LINES_SHOWN])
         lines = [f"\n  {side}: {redaction.of_type(line)[:150]}" for side, line in shown]
         text = printable(f"the entry for {request.label}{request.signature} differs from a compile:{''.join(lines)}")
         faults.seen.mismatches.append(text)
         logging.getLogger("jitwarm").warning("%s [verify-mismatch]", text)
 
 
-def _telling_first(lines: Counter[str]) -> list[str]:
+def _lines_with_numbers_first(lines: Counter[str]) -> list[str]:
     return sorted(lines, key=lambda line: (not re.search(r"[ (-]\d", line), line))

@@ -49,7 +49,7 @@ def save(
     uses = list(dict.fromkeys(_lasting_uses(notes, completion.graph, within, set())))
     callees = [use.provenance for use in uses if isinstance(use, Use) and use.provenance is not None]
     try:
-        meta = meta | _take_the_authors_word(notes, completion, callees)
+        meta = meta | _apply_assume_stable(notes, completion, callees)
     except Unstorable as error:
         notes.unstorable = notes.unstorable or str(error)
     graph, notes.dependencies, present = completion.graph, completion.dependencies, helpers.digest_of(before.toolchain)
@@ -110,7 +110,7 @@ def save(
     return Saved(entry, graph)
 
 
-def _take_the_authors_word(notes: Notes, completion: Completion, callees: list[Provenance]) -> EntryMeta:
+def _apply_assume_stable(notes: Notes, completion: Completion, callees: list[Provenance]) -> EntryMeta:
     """Accept the untracked inputs that `assume_stable` covers, or raise. A callee's entry answers for its own."""
     of_callees = {name for each in callees for name in each.notes.assumed}
     assumed = (UntrackedInput(name, f"the state of {name} is not known") for name in sorted(notes.assumed))

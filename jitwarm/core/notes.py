@@ -153,7 +153,9 @@ class Notes:
         self.helpers |= other.helpers
         for dependency, node in other.dependencies.items():
             if self.dependencies.setdefault(dependency, node).digest != node.digest:
-                self.unstorable = f"what {node.label} reads has changed since an earlier compile; set that first"
+                self.unstorable = (
+                    f"what {node.label} reads has changed since an earlier compile; set it before the first call"
+                )
         for key, use in other.uses.items():
             self.uses.setdefault(key, use)
 

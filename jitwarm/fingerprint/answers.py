@@ -52,7 +52,7 @@ class OverloadCall(Dependency):
 
     def read(self, reader: Reader, node: Node) -> None:
         if (answer := _remembered(self) or reader.answers.get(self)) is None:
-            with global_compiler_lock, memos.noticing(reader, [self.registration.template._overload_func]):
+            with global_compiler_lock, memos.emptied_afterwards(reader, [self.registration.template._overload_func]):
                 answer = reader.answers[self] = _ask(self)
         _describe(reader, node, self, answer)
 

@@ -24,7 +24,7 @@ _FARTHEST_CALL = 3
 
 
 @contextmanager
-def noticing(reader: Reader, code: Iterable[object]) -> Iterator[None]:
+def emptied_afterwards(reader: Reader, code: Iterable[object]) -> Iterator[None]:
     """Add to `reader.undo` the steps that empty the caches which `code` fills in this block. Not during an attempt."""
     if thread.open:
         yield

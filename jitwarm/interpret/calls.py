@@ -43,7 +43,7 @@ class _Known(Part):
 _known = process.add(_Known())
 
 
-def _in_place_of(request: Request, around: Callable[[Operation], Run | None]) -> Run | None:
+def _interpreted_call(request: Request, around: Callable[[Operation], Run | None]) -> Run | None:
     """What to call in place of compiling, or None to let Numba go on. `around` wraps the translated function."""
     if request.existing() is not None or not handover.applies_to(request):
         return None
@@ -79,7 +79,7 @@ def _compile_for_args(original: Original, dispatcher: CPUDispatcher, *args: obje
         return original(dispatcher, *args)
     entrypoints.init_all()  # an extension may be the one to type the arguments
     request = JitRequest(dispatcher, tuple(map(type_of, args)))
-    return _in_place_of(request, lambda call: call.run) or original(dispatcher, *args)
+    return _interpreted_call(request, lambda call: call.run) or original(dispatcher, *args)
 
 
 def _for_ufunc(subject: DUFunc | GUFunc, args: tuple[object, ...], kwargs: dict[str, object]) -> Run | None:
@@ -96,7 +96,7 @@ def _for_ufunc(subject: DUFunc | GUFunc, args: tuple[object, ...], kwargs: dict[
         _known.loops.setdefault(subject, set()).add(elements)
     if verdict.outcome != "compile" or verdict.request is None:
         return None
-    return _in_place_of(verdict.request, around)
+    return _interpreted_call(verdict.request, around)
 
 
 def _ufunc_call(original: Original) -> Original:

@@ -33,7 +33,7 @@ def dump(request: Request, result: CompileResult, packer: Packer) -> dict[str, b
     symbols = library.Symbols(result.library)
     # Optimisation drops many references to functions that were only passed along.
     packer.references = {
-        name: _portable(_by_its_use(result, name, reference), packer)
+        name: _portable(_weakened_if_only_passed_on(result, name, reference), packer)
         for name, reference in packer.references.items()
         if reference.kind in _UNSEEN_KINDS or name in symbols.needed
     }
@@ -61,7 +61,7 @@ def parts_of(function: FunctionType, result: CompileResult, symbols: library.Sym
     )
 
 
-def _by_its_use(result: CompileResult, name: str, reference: Reference) -> Reference:
+def _weakened_if_only_passed_on(result: CompileResult, name: str, reference: Reference) -> Reference:
     """Code that only passes a jitted function along also works for an identical function, as from a factory."""
     subject = reference.subject
     if reference.kind not in ("identity", "passed on"):

@@ -46,7 +46,7 @@ class PlannedCompiles:
         self.scripts = {"__main__", *manifest.scripts}  # their functions are defined while the program is at work
         self.modules = with_packages(named) - self.scripts
         self._by_name_alone: set[Name] = set()  # planned by name and signature only; kept as digests
-        self.ask_again: Callable[[], object] | None = None  # may call `add_names`; tried once before any miss
+        self.ask_sources: Callable[[], object] | None = None  # may call `add_names`; tried once before any miss
         self._listed: dict[Name, list[Listed]] = {}
         self._callees: dict[Name, list[Request]] = {}  # what the stored entries of the listed signatures call
         self._callees_unknown: dict[int, Request] = {}  # listed requests whose stored entry has not been read yet
@@ -56,7 +56,7 @@ class PlannedCompiles:
         unmade = (entry for entry in manifest.entries if entry.made_at_run_time)
         self.add_names((entry.function, each.text) for entry in unmade for each in entry.signatures)
 
-    def plainly_plans(self, key: str) -> bool:
+    def plans_key(self, key: str) -> bool:
         return False  # this class knows no keys
 
     def whole(self) -> PlannedCompiles:
@@ -144,7 +144,7 @@ class PlannedCompiles:
         self._find_callees()
         if any(_same(other, request, with_globals=False) for other in self._callees.get(name, ())):
             return True
-        return bool(self.ask_again and self.ask_again() and self.plans(request))
+        return bool(self.ask_sources and self.ask_sources() and self.plans(request))
 
     def _plans_neighbour(self, request: Request, is_stored: bool) -> bool:
         if not (varied := [each for each in self._all_listed(request.label) if each.entry.vary]):

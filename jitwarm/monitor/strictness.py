@@ -27,7 +27,7 @@ _warming = contextvars.ContextVar("jitwarm_warming", default=False)
 class Planner(Protocol):
     """A manifest whose entries may not have been read yet, as start-up can put that off."""
 
-    def plainly_plans(self, key: str) -> bool:
+    def plans_key(self, key: str) -> bool:
         """True if a load of this key is known to be planned, without reading the manifest's entries."""
 
     def whole(self) -> PlannedCompiles: ...
@@ -48,14 +48,14 @@ class Guard(Subscriber):
         hub.attach(self)
         if self.raises:
             try:
-                hooks.demand(True)
+                hooks.count_strict_scope(True)
             except BaseException:
                 self.stop()
                 raise
 
     def stop(self) -> None:
         if self.raises:
-            hooks.demand(False)
+            hooks.count_strict_scope(False)
         hub.detach(self)
 
     def admit(self, event: Event, request: Request) -> None:
@@ -65,7 +65,7 @@ class Guard(Subscriber):
             return
         if not self.manifests and (loads or not raises):
             return
-        if loads and any(each.plainly_plans(event.key) for each in self.manifests):
+        if loads and any(each.plans_key(event.key) for each in self.manifests):
             return
         # A guard with no manifest refuses every compile. The other guards' manifests then only shape the advice.
         planners = self.manifests or [each for guard in _guards() for each in guard.manifests]

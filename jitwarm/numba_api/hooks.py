@@ -78,7 +78,7 @@ def once_the_store_works(action: Callable[[], None]) -> None:
     _install()
 
 
-def demand(wanted: bool) -> None:
+def count_strict_scope(wanted: bool) -> None:
     """Count a strict scope in or out. Inside such a scope, a lack of the "events" hooks is an error."""
     with process.lock:
         hooked.strict_scopes += 1 if wanted else -1

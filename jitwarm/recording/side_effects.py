@@ -77,11 +77,11 @@ def _changes_something(event: str, args: tuple[Any, ...]) -> bool:
         caller = str(sys._getframe(2).f_globals.get("__name__"))
         if isinstance(path, int):  # a spawned process has no event of its own, but it gets its work through a pipe
             return caller.startswith("multiprocessing.popen")
-        return not (flags & os.O_APPEND and caller.startswith("logging")) or _is_new_each_time(path)
-    return event != "os.mkdir" or _is_new_each_time(args[0])
+        return not (flags & os.O_APPEND and caller.startswith("logging")) or _is_created_at_each_import(path)
+    return event != "os.mkdir" or _is_created_at_each_import(args[0])
 
 
-def _is_new_each_time(path: str | bytes | os.PathLike[str]) -> bool:
+def _is_created_at_each_import(path: str | bytes | os.PathLike[str]) -> bool:
     """Whether a worker's import creates a new folder or log, although the program's import has already run.
 
     Creating one with a fixed name is only set-up, and a worker finds that the program has made it.

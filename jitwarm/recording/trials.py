@@ -192,7 +192,7 @@ def choose(finder: Finder, seen: Seen, names_first: bool) -> Choice:
             faults.expected(error)
             cause = short_cause(error)
             if entry in seen.captured and cause.startswith("stale: "):  # although this very run made the capture
-                cause = "a new process finds another module under the name of one that it comes from"
+                cause = "in a new process, its module's name imports a different file"
         if entry not in known:
             causes["as a capture" if entry.capture else "by name"] = cause
     problem = "; ".join(filter(None, [*(f"{way}: {cause}" for way, cause in causes.items()), seen.problem]))

@@ -120,7 +120,7 @@ class TemplateCall(Replayed):
             "apply": lambda: origin(context).apply(args, dict(keywords)),
             "get_call_template": lambda: _signature_of(origin, args, dict(keywords)),
         }
-        with memos.noticing(reader, extensions.foreign_code_of(origin) if isinstance(origin, type) else ()):
+        with memos.emptied_afterwards(reader, extensions.foreign_code_of(origin) if isinstance(origin, type) else ()):
             run.result = run.call(calls[self.method])
 
     def loaded(self, node: Node) -> None:
@@ -158,7 +158,7 @@ class Emission(Replayed):
 
         def emit() -> object:
             function = generator[1] if generator else _look_up(*self.origin)
-            with memos.noticing(reader, [function]):
+            with memos.emptied_afterwards(reader, [function]):
                 return function(*given)
 
         with parts.context.push_code_library(parts.context.codegen().create_library("replay")):

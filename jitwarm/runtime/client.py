@@ -317,7 +317,7 @@ class WarmClient:
         asked = stores.readable()[:: -1 if from_sources else 1]
         # The local store may remember the run of an earlier release.
         is_due = stores.sources and not from_sources
-        self.planned.ask_again = functools.partial(self.plan_workloads, from_sources=True) if is_due else None
+        self.planned.ask_sources = functools.partial(self.plan_workloads, from_sources=True) if is_due else None
         known = {named: recall(asked, named, path) for named in self.manifest.workloads}
         compiles = [each for seen in known.values() for each in seen or ()]
         self.planned.add_names((each.function, each.signature) for each in compiles)

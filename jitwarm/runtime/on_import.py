@@ -75,7 +75,7 @@ class Follower(Subscriber):
 
     # What strict mode asks
 
-    def plainly_plans(self, key: str) -> bool:
+    def plans_key(self, key: str) -> bool:
         if is_importing(self._modules, self._scripts):
             return True
         if key and not self._was_ready:  # a script's function is called before any round of warming

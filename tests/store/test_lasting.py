@@ -306,7 +306,7 @@ def test_upkeep_on_s3(remote, monkeypatch, caplog):
             for endpoint.status, passes in ((503, True), (502, True), (403, False)):
                 with pytest.raises(OSError) as raised:
                     fsspec.filesystem("s3", **options).cat_file("bucket/file", start=0, end=9)
-                assert bool(failures.patience(raised.value)) == passes
+                assert bool(failures.seconds_to_retry(raised.value)) == passes
 
         caplog.set_level(1)
         assert served(chain("s3://key:hun/ter2@bucket/upkeep"), entry(1)) == [False]

@@ -32,7 +32,7 @@ def kind_of(namespace: Namespace) -> Kind:
     if is_new(file):
         return "generated"
     spec = _top_level_spec(name)
-    if is_registered and (_lies_as_named(name, file) or (spec and "." in name) or (spec and spec.origin == file)):
+    if is_registered and (_path_matches_name(name, file) or (spec and "." in name) or (spec and spec.origin == file)):
         return "importable"
     is_name_free = MODULE.fullmatch(name) and (is_registered or name not in sys.modules) and ("." in name or not spec)
     # A file from anywhere else, such as a cache of generated code, is not shipped with the manifest.
@@ -54,7 +54,7 @@ def search_folder(namespace: Namespace) -> str | None:
     return os.path.normpath(os.path.join(file, *[".."] * levels))
 
 
-def _lies_as_named(name: str, file: str) -> bool:
+def _path_matches_name(name: str, file: str) -> bool:
     folder, base = os.path.split(os.path.abspath(file))
     path = os.path.join(folder, base.partition(".")[0]).removesuffix(f"{os.sep}__init__")
     return path.endswith(os.sep + name.replace(".", os.sep))

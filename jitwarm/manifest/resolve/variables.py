@@ -25,10 +25,10 @@ class Environment:
         self._values = {value.casefold() for _, value in variables if value}
         longest_first = sorted(set(variables), key=lambda each: (-len(each[1]), each))
         # The variables whose values would not turn up by chance, unlike a module's name or the working folder.
-        self._telling = [each for each in longest_first if _is_telling(each[1])]
-        texts = [value for _, value in self._telling if not _names_files(value)]  # a part of a path tells nothing
+        self._distinctive = [each for each in longest_first if _is_distinctive(each[1])]
+        texts = [value for _, value in self._distinctive if not _names_files(value)]  # a part of a path tells nothing
         self._parts = {form.casefold() for value in texts for form in (value, unquote(value))}  # URL-decoded too
-        self._wholes = self._parts | {value.casefold() for _, value in self._telling}
+        self._wholes = self._parts | {value.casefold() for _, value in self._distinctive}
 
     def has(self, text: str | bytes) -> bool:
         """Whether this text equals a variable's value, contains such a value, or is a part of one."""
@@ -38,12 +38,14 @@ class Environment:
 
     def distinctive(self) -> Iterable[tuple[str, str]]:
         """The telling variables, minus paths and words like "float32" that any pickle or message may hold."""
-        return ((name, value) for name, value in self._telling if not (_WORD.fullmatch(value) or _names_files(value)))
+        return (
+            (name, value) for name, value in self._distinctive if not (_WORD.fullmatch(value) or _names_files(value))
+        )
 
     def named_in(self, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         """A command's arguments with `${NAME}` in place of each variable's value, and the names of those variables."""
         arguments, names = list(arguments), []
-        for name, value in self._telling:
+        for name, value in self._distinctive:
             if name.isidentifier() and any(value in each for each in arguments):
                 arguments = [each.replace(value, f"${{{name}}}") for each in arguments]
                 names.append(name)
@@ -51,7 +53,7 @@ class Environment:
 
     def url_with_password(self, text: str) -> str | None:
         """The name of a variable that holds a URL whose password is `text`."""
-        urls = ((name, _URL_WITH_PASSWORD.search(value)) for name, value in self._telling)
+        urls = ((name, _URL_WITH_PASSWORD.search(value)) for name, value in self._distinctive)
         return next((name for name, url in urls if url and unquote(url[1]) == unquote(text)), None)
 
     def hidden_in(self, message: str) -> str:
@@ -61,7 +63,7 @@ class Environment:
         return message
 
 
-def _is_telling(value: str) -> bool:
+def _is_distinctive(value: str) -> bool:
     if len(value) < _SHORTEST_PART or value in sys.modules:
         return False
     usual = os.getcwd(), tempfile.gettempdir(), os.path.expanduser("~"), sys.executable, *sys.path

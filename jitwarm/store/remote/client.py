@@ -85,7 +85,7 @@ class Client:
                 self._system.mv(partial, path)
             except (OSError, ftplib.error_perm) as error:
                 is_taken = getattr(error, "errno", None) == errno.EEXIST or self._system.exists(path)
-                if failures.patience(error) or not is_taken or not self._system.exists(partial):
+                if failures.seconds_to_retry(error) or not is_taken or not self._system.exists(partial):
                     raise
             else:
                 if not self._system.exists(partial):

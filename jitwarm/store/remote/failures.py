@@ -10,8 +10,8 @@ import ssl
 
 from jitwarm.core.errors import StoreError
 
-_PASSING_STATUSES = 408, 429, 500, 502, 503, 504
-_PASSING_ERRORS = errno.EBUSY, errno.ECONNRESET, errno.EPIPE, errno.ESTALE, errno.ETIMEDOUT
+_TRANSIENT_STATUSES = 408, 429, 500, 502, 503, 504
+_TRANSIENT_ERRORS = errno.EBUSY, errno.ECONNRESET, errno.EPIPE, errno.ESTALE, errno.ETIMEDOUT
 _UNREACHABLE = errno.ECONNREFUSED, errno.EHOSTUNREACH, socket.EAI_AGAIN
 # Enough for a server to restart. A host that is down for good must not cost every start its whole time limit.
 _UNREACHABLE_SECONDS = 2.0
@@ -26,14 +26,14 @@ def is_missing(error: object) -> bool:
     return isinstance(error, FileNotFoundError) or (isinstance(error, OSError) and error.errno == errno.ENOENT)
 
 
-def patience(error: Exception) -> float:
+def seconds_to_retry(error: Exception) -> float:
     """For how many seconds it is worth trying again after `error`."""
     if (code := status(error)) is not None:
-        return math.inf if code in _PASSING_STATUSES else 0
+        return math.inf if code in _TRANSIENT_STATUSES else 0
     number = getattr(error, "errno", None)
     if number in _UNREACHABLE:
         return _UNREACHABLE_SECONDS
-    return math.inf if number in _PASSING_ERRORS or isinstance(error, ConnectionError | TimeoutError) else 0
+    return math.inf if number in _TRANSIENT_ERRORS or isinstance(error, ConnectionError | TimeoutError) else 0
 
 
 def retry_after(error: Exception) -> float:

@@ -35,14 +35,16 @@ class RemoteFiles:
         found: dict[str, bytes | Exception] = {}
 
         def is_due(name: str) -> bool:
-            return name not in found or (isinstance(each := found[name], Exception) and failures.patience(each) > 0)
+            return name not in found or (
+                isinstance(each := found[name], Exception) and failures.seconds_to_retry(each) > 0
+            )
 
         def read(client: Client) -> None:
             # An abandoned request must end too, so the client gets a limit of its own.
             due, limit = list(filter(is_due, names)), self._timeout and self._timeout + 1
             found.update(dict(zip(due, client.read(due, limit), strict=True)))
             if errors := [each for each in found.values() if isinstance(each, Exception)]:
-                raise max(errors, key=failures.patience)
+                raise max(errors, key=failures.seconds_to_retry)
 
         if not names:
             return []
@@ -93,7 +95,7 @@ class RemoteFiles:
             end = (first_fault if self._timeout is None else started) + left * _SHARE_FOR_RETRIES
             # Jitter keeps a fleet from retrying in step. Using `random` would change the program's random state.
             seconds = max(pause * (0.5 + os.urandom(1)[0] / 256), failures.retry_after(errors[0]))
-            if now + seconds > min(end, first_fault + failures.patience(errors[0])):
+            if now + seconds > min(end, first_fault + failures.seconds_to_retry(errors[0])):
                 raise failures.translate(errors[0])
             time.sleep(seconds)
             self._waited += seconds

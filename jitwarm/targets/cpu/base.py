@@ -33,7 +33,7 @@ class CpuRequest(NumbaRequest):
         parts, recompile = packer.loads(blobs["result"]), functools.partial(_recompile, *again)
         return results.link(self.function, blobs, parts, recompile, packer.graph.values_to_keep_alive())
 
-    def compile_aside(self) -> CompileResult:
+    def compile_unreported(self) -> CompileResult:
         """Like `compile_copy`, and nothing is refused, logged or stored."""
         from jitwarm.cache import prefetch
 
@@ -54,7 +54,7 @@ class CpuRequest(NumbaRequest):
 def _recompile(
     kind: type[CpuRequest], owner: weakref.ref[object], args: Types, return_type: types.Type | None, inherited: Flags
 ) -> CompileResult:
-    return kind(owner(), args, return_type, inherited).compile_aside()
+    return kind(owner(), args, return_type, inherited).compile_unreported()
 
 
 class CpuBackend(Backend):

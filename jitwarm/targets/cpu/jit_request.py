@@ -67,7 +67,7 @@ class Offer:
             with taking_notes(None):
                 if (plan := look_up(request).plan) is not None:
                     return loading.link(plan)[request.slot]
-        return request.compile_aside()
+        return request.compile_unreported()
 
 
 def is_offered(dispatcher: Dispatcher, args: Types) -> bool:

@@ -49,7 +49,7 @@ class PipelineRequest(CpuRequest):
         """Always None: Numba keeps such results in its own tables, and has looked there already."""
 
     def run(self) -> None:
-        raise Skipped("it is compiled only when the function that holds it reaches it")
+        raise Skipped("it is a block of another function, and compiles only when that function reaches it")
 
     def reasons(self) -> list[Reason]:
         return [_LIFTED]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class _Loops(Part):
-    is_making_one = False  # changed only under the compiler's lock
+    is_being_built = False  # changed only under the compiler's lock
 
 
 _loops = process.add(_Loops())
@@ -69,7 +69,7 @@ def _wrapper(
 ) -> wrappers._wrapper_info:
     provenance = getattr(kernel.library, "jitwarm_provenance", None)
     # A parallel loop first makes a serial loop and links its bitcode. A stored loop has no bitcode, so cannot serve.
-    if provenance is None or provenance.entry is None or _loops.is_making_one:
+    if provenance is None or provenance.entry is None or _loops.is_being_built:
         return make()
     # The kernel's symbol is unique to one compile, so having it in the key ties the wrapper to that compile.
     key, machine = digest("wrapper", provenance.entry, kernel.fndesc.mangled_name, form), cpus.cpu()
@@ -81,7 +81,7 @@ def _wrapper(
                     stores.touched.add((entry.key, entry.variant))
                     return wrappers._wrapper_info(library=code, env=kernel.environment, name=entry.meta["symbol"])
     started = time.perf_counter()
-    with taking_notes(None), swapped(_loops, "is_making_one", True):
+    with taking_notes(None), swapped(_loops, "is_being_built", True):
         info = make()
     if not info.library._finalized:
         info.library.enable_object_caching()

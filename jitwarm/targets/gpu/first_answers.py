@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 class _Answers(Part):
     def __init__(self) -> None:
         self.targets: dict[str, Any] = {}  # by package
-        self.of_loads: dict[TypedOnce, Any] = {}
-        self.need_no_compiler: set[TypedOnce] = set()  # a load repeats only these, as it must compile nothing
+        self.given_by_loads: dict[TypedOnce, Any] = {}
+        self.typed_without_compiling: set[TypedOnce] = set()  # a load repeats only these, as it must compile nothing
 
 
 _answers = process.add(_Answers())
@@ -55,16 +55,16 @@ class TypedOnce(Dependency):
         node.label = self.registration.label
 
     def loaded(self, node: Node) -> None:
-        if self in _answers.need_no_compiler:
+        if self in _answers.typed_without_compiling:
             return
-        _answers.need_no_compiler.add(self)
+        _answers.typed_without_compiling.add(self)
         template, keywords = self.registration.template, dict(self.keywords)
         with faults.tolerate(Exception), taking_notes(None):
             if not extensions.is_overload(template):
                 context = _answers.targets[self.package].typing_context
-                _answers.of_loads[self] = template._definition_func(context, *self.args, **keywords)
+                _answers.given_by_loads[self] = template._definition_func(context, *self.args, **keywords)
             elif type(answer := template._overload_func(*self.args, **keywords)) is FunctionType:
-                _answers.of_loads[self], values = answer, Globals.of(answer, routine=self.routine)
+                _answers.given_by_loads[self], values = answer, Globals.of(answer, routine=self.routine)
                 values.loaded(Reader().reading(values))
 
 
@@ -94,7 +94,7 @@ def _typing(
 
     @functools.wraps(function)
     def answering(*args: object, **keywords: object) -> object:
-        if (answer := _answers.of_loads.get(call)) is not None:
+        if (answer := _answers.given_by_loads.get(call)) is not None:
             return observing.with_first_globals(answer, call.routine, notes) if overloads else answer
         try:
             with taking_notes(inner := Notes()):
@@ -102,7 +102,7 @@ def _typing(
         finally:
             notes.absorb(inner)
         if not inner.asked and not inner.uses:
-            _answers.need_no_compiler.add(call)
+            _answers.typed_without_compiling.add(call)
         return answer
 
     try:
@@ -110,5 +110,5 @@ def _typing(
         return original(template, args, keywords)
     finally:
         delattr(template, name)
-        if call in _answers.need_no_compiler:
+        if call in _answers.typed_without_compiling:
             note(call)

@@ -160,5 +160,5 @@ def dump_callbacks(callbacks: Iterable[Callback], kind: CallbackKind, graph: Gra
 def load_callbacks(dumped: list[list[int]], kind: CallbackKind, graph: Graph) -> list[Callback]:
     owned = [getattr(file.link, kind, None) for file in in_key(graph)]
     if any(owned[number] != owned[numbers[0]] for numbers in dumped for number in numbers):
-        raise Unloadable(f"two of its linked files had the same {kind} when it was stored, and now have not")
+        raise Unloadable(f"two linked files had the same {kind} when it was stored, and now differ")
     return [owned[numbers[0]] for numbers in dumped]  # type: ignore[misc]
