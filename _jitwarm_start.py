@@ -11,10 +11,12 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.abc import Loader
     from importlib.machinery import ModuleSpec
     from types import ModuleType
+
+    from _typeshed.importlib import MetaPathFinderProtocol
 
 _COMPILERS = "numba", "llvmlite", "numba_cuda_mlir"
 # These act on the program's own imports, which may come before Numba's.
@@ -22,6 +24,9 @@ _AT_ONCE = "JITWARM_RECORD", "JITWARM_WORKLOAD"
 _LATER = "JITWARM_ENABLE", "JITWARM_MANIFEST", "JITWARM_ON_MISS", "JITWARM_STRICT"
 _PATHS = {"JITWARM_STORE": "", "JITWARM_LOG": "", "JITWARM_MANIFEST": os.pathsep, "JITWARM_SOURCES": ","}  # separators
 _LONGEST_SCANNED = 2**20  # bytes of a manifest
+
+variables: dict[str, str] = {}
+"""The JITWARM_* variables as Python started, if jitwarm's own start has been put off."""
 
 
 # `jitwarm on` leaves one of these two files. jitwarm.pth names them too. Without jitwarm, nothing reads them.
@@ -61,8 +66,9 @@ def main() -> None:
     has_lazy_imports = "PYTHON_LAZY_IMPORTS" in os.environ or "lazy_imports" in sys._xoptions
     is_late = any(map(sys.modules.get, ("jitwarm", *_COMPILERS)))  # as when a program calls `site.addsitedir`
     if any(map(os.environ.get, _AT_ONCE)) or has_lazy_imports or is_late or not (_pin_paths() and _scan_manifests()):
-        _activate()
+        __import__("jitwarm.activation", fromlist=["_"]).from_environment()  # a statement could be a lazy import
     elif _Waiting not in sys.meta_path:  # a .pth file may be run twice
+        variables.update((name, value) for name, value in os.environ.items() if name.startswith("JITWARM_"))
         sys.meta_path.insert(0, _Waiting)
 
 
@@ -74,7 +80,10 @@ def _pin_paths() -> bool:
         if any(not (each.strip().lower() in ("", "off") or os.path.isabs(each) or "://" in each) for each in parts):
             if len(parts) > 1 or value != value.strip():
                 return False
-            os.environ[name] = os.path.abspath(os.path.expanduser(value))
+            try:
+                os.environ[name] = os.path.abspath(os.path.expanduser(value))
+            except FileNotFoundError:  # the working folder has been deleted
+                return False
     return True
 
 
@@ -92,21 +101,37 @@ def _scan_manifests() -> bool:
         is_plain = text.isascii() and b"\0" not in text and b"\\" not in text and words.isdisjoint(("include", "paths"))
         if not is_plain or os.path.isfile(os.path.join(folders[-1], "__init__.py")):
             return False
-        _Waiting.names |= words - sys.stdlib_module_names
-    sys.path += [folder for folder in folders if folder not in sys.path]  # where a manifest's modules are by default
+        _Waiting.names |= words
+    if folders:  # where a manifest's modules are by default; last, so that they hide nothing
+        after_site(lambda: sys.path.extend(each for each in folders if each not in sys.path))
     return True
+
+
+def after_site(action: "Callable[[], object]") -> None:
+    """Run it once all site folders are on `sys.path`."""
+    import site
+
+    if not getattr(site.__spec__, "_initializing", False):  # the program is running
+        action()
+        return
+    customize = site.execsitecustomize
+
+    def customize_and_act() -> None:
+        site.execsitecustomize = customize
+        customize()
+        action()
+
+    site.execsitecustomize = customize_and_act
 
 
 def stop_waiting() -> None:
     """Turn jitwarm on now, if that has been put off."""
     if _Waiting in sys.meta_path:
-        # Not in place: an import may be walking the list.
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not _Waiting]
-        _activate()
+        __import__("jitwarm.late_start")
 
 
-def _activate() -> None:
-    __import__("jitwarm.activation", fromlist=["_"]).from_environment()  # a statement could be a lazy import
+def remove_finder() -> None:
+    sys.meta_path = [each for each in sys.meta_path if each is not _Waiting]  # an import may be walking the old list
 
 
 class _Waiting:
@@ -116,16 +141,23 @@ class _Waiting:
 
     @staticmethod
     def find_spec(name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
-        if name.partition(".")[0] not in _Waiting.names or (spec := _usual_spec(name, path)) is None:
+        if name.partition(".")[0] not in _Waiting.names or _Waiting not in (finders := list(sys.meta_path)):
             return None
-        if spec.loader is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader, path)  # type: ignore[assignment]
+        spec = _spec(finders[finders.index(_Waiting) + 1 :], name, path)
+        if spec is None or spec.loader is None or not hasattr(spec.loader, "exec_module") or _is_pythons_own(spec):
+            return None
+        spec.loader = _Loader(spec.loader, path)  # type: ignore[assignment]
         return spec
 
 
-def _usual_spec(name: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
-    finders = (each for each in sys.meta_path if each is not _Waiting and hasattr(each, "find_spec"))
-    return next(filter(None, (each.find_spec(name, path) for each in finders)), None)
+def _spec(finders: "Sequence[MetaPathFinderProtocol]", name: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
+    return next(filter(None, (each.find_spec(name, path) for each in finders if hasattr(each, "find_spec"))), None)
+
+
+def _is_pythons_own(spec: "ModuleSpec") -> bool:
+    """A user's statistics.py is not the standard one."""
+    is_users_file = str(spec.origin).endswith(".py") and not str(spec.origin).startswith(os.path.dirname(os.__file__))
+    return spec.name.partition(".")[0] in sys.stdlib_module_names and not is_users_file
 
 
 class _Loader:
@@ -144,7 +176,8 @@ class _Loader:
         if (module := sys.modules.get(spec.name)) is not before:  # jitwarm has needed it too, as it may PyYAML
             self._has_run = True
             return module
-        if found := _usual_spec(spec.name, self._path):  # again, as jitwarm has just added finders of its own
+        # Find it again, as jitwarm has just added finders of its own.
+        if _Waiting not in sys.meta_path and (found := _spec(sys.meta_path, spec.name, self._path)):
             self._loader = found.loader or self._loader
         return self._loader.create_module(spec)
 

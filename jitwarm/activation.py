@@ -22,20 +22,8 @@ state = process.add(_Activation())
 
 def from_environment() -> None:
     """Called by `_jitwarm_start`. A later site folder may hold PyYAML or Numba, so wait for `site` to end."""
-    import site
-
     lazy_imports.exempt_jitwarm()  # Python reads PYTHON_LAZY_IMPORTS only after `site` has run
-    if not getattr(site.__spec__, "_initializing", False):  # the program is running
-        _activate_or_report()
-        return
-    customize = site.execsitecustomize
-
-    def customize_and_activate() -> None:
-        site.execsitecustomize = customize
-        customize()
-        _activate_or_report()
-
-    site.execsitecustomize = customize_and_activate
+    start.after_site(_activate_or_report)
 
 
 def from_program() -> None:

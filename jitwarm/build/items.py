@@ -37,11 +37,10 @@ def describe(inspector: Inspector | None, entry: Entry, thing: object, requests:
     """What a later start has to check, to know that these requests of `entry`, whose callable is `thing`, are ready."""
     if inspector is None:
         return None
-    modules = find.modules(entry)
-    names = [f"{module}:" for module in modules]
+    files = [f"{module}:" for module in find.modules(entry)]
+    label = entry.function if entry.capture else ""  # the name of a copy finds nothing
+    names = files + [name for name in find.names(entry) if LOCALS not in name and name != label]
     is_rebuilt = bool(entry.capture or LOCALS in entry.function or entry.options is not None or entry.closure)
-    if modules and not entry.capture and LOCALS not in entry.function:
-        names.append(f"{modules[0]}:{entry.function.removeprefix(modules[0])[1:]}")
     is_eager = not requests or bool((backend := registry.backend_for(thing)) and backend.own_requests(thing))
     if entry.factory or entry.after or (is_eager and is_rebuilt):
         return inspector.describe(requests, None, is_copy=False)

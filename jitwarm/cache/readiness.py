@@ -40,14 +40,17 @@ class Inspector:
         """`names` are the inputs by which the manifest finds these requests, or None if that takes more."""
         if any(each.target != "cpu" or each.unstorable for each in requests):
             return None
+        inputs = InputReader(self._reader)  # its own, so that no other entry's inputs count as covering these
         try:
-            found = [names, *(inputs_of(self._reader.program_of(each), is_copy=is_copy) for each in requests)]
-            digests = {name: self._inputs.digest_of(name) for each in found for name in sorted(each or ())}
+            graphs = list(map(self._reader.program_of, requests))
+            found = [names, *(inputs_of(each, is_copy=is_copy) for each in graphs)]
+            digests = {name: inputs.digest_of(name) for each in found for name in sorted(each or ())}
+            is_whole = None not in found and all(inputs.covers(each, is_copy=is_copy) for each in graphs)
             return Ready(
                 toolchain=self.toolchain,
                 functions=sorted({origins.label(each.function) for each in requests}),
                 keys=[self._reader.graph_of(each).digest for each in requests],
-                inputs=digests if None not in found and all(digests.values()) else None,
+                inputs=digests if is_whole and all(digests.values()) else None,
                 is_copy=is_copy,
             )
         except Unstorable:

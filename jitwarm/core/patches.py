@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from jitwarm.core import faults
@@ -19,21 +20,41 @@ _INHERITED = object()
 class Patches:
     """`on_fault` hears, in words, of each fault in a wrapper."""
 
-    def __init__(self, on_fault: Callable[[str], None] = lambda text: None) -> None:
+    def __init__(self, on_fault: Callable[[str], None] = lambda text: None, reserved_by: Patches | None = None) -> None:
         self.replaced: list[tuple[object, str]] = []
         self._undo: list[Callable[[], object]] = []
         self._on_fault = on_fault
+        self._reserved: dict[tuple[object, str], SimpleNamespace] = reserved_by._reserved if reserved_by else {}
+
+    def reserve(self, owner: object, name: str) -> None:
+        """Hold the place of a later patch, which then lies beneath any wrapper that the program adds meanwhile."""
+        place = SimpleNamespace(**{name: getattr(owner, name)})
+
+        @functools.wraps(getattr(owner, name))
+        def relay(*args: object, **kwargs: object) -> object:
+            return vars(place)[name](*args, **kwargs)
+
+        self._set(owner, name, relay)
+        self._reserved[owner, name] = place
+
+    def original(self, owner: object, name: str) -> Original:
+        """What a patch of this attribute has to call."""
+        found: Original = getattr(self._reserved.get((owner, name), owner), name)
+        return found
 
     def set(self, owner: object, name: str, value: object) -> None:
+        self._set(self._reserved.get((owner, name), owner), name, value)
+        self.replaced.append((owner, name))
+
+    def _set(self, owner: object, name: str, value: object) -> None:
         getattr(owner, name)  # a name that Numba has dropped must fail here
         previous = vars(owner).get(name, _INHERITED)
         setattr(owner, name, value)
-        self.replaced.append((owner, name))
         self.on_restore(lambda: delattr(owner, name) if previous is _INHERITED else setattr(owner, name, previous))
 
     def wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         """Calls go to `wrapper(original, ...)`. If the wrapper fails, they get what the original gives."""
-        original = getattr(owner, name)
+        original = self.original(owner, name)
 
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:

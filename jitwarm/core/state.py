@@ -8,6 +8,7 @@ from __future__ import annotations
 import gc
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -29,6 +30,7 @@ _P = TypeVar("_P", bound=Part)
 class Process:
     def __init__(self) -> None:
         self.parts: list[Part] = []
+        self.started = time.time()  # when jitwarm was imported
         self.lock = threading.RLock()  # for short changes to the parts; no import may happen under it
         # A fork waits for these two, in this order.
         self.taking_results = threading.RLock()  # a background warm-up's results go in, under Numba's lock

@@ -16,6 +16,8 @@ from jitwarm.core.digests import digest
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.faults import tolerate
 from jitwarm.core.graph import Graph, Node
+from jitwarm.core.paths import is_saved_since
+from jitwarm.core.state import process
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.walk import cell_contents
 from jitwarm.signature.names import importable_name
@@ -59,6 +61,25 @@ class InputReader:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._digests: dict[Input, str] = {}
+        self._functions: set[int] = set()  # the ids of those that the inputs have led to
+
+    def covers(self, graph: Graph, *, is_copy: bool) -> bool:
+        """Whether the inputs read so far lead to each function's options, defaults and cells, and are still in force.
+
+        Those of a copy or of a rebuilt closure are in the manifest. A file that was saved after this process began may
+        not be the one that it has imported.
+        """
+        for node in graph.nodes:
+            if (function := node.function) is None or origins.is_toolchain(function):
+                continue
+            is_rebuilt = node is graph.nodes[0] and "<locals>" in function.__qualname__
+            if origins.home(function) is None:
+                is_rebuilt = is_copy
+            elif is_saved_since(function.__code__.co_filename, process.started):
+                return False
+            if id(function) not in self._functions and not is_rebuilt:
+                return False
+        return True
 
     def digest_of(self, name: Input) -> str:
         """Empty if it cannot be read."""
@@ -84,7 +105,9 @@ class InputReader:
         backend = registry.backend_for(subject)
         function, recipe = (backend and backend.recipe(subject)) or (subject, None)
         if type(function) is not FunctionType:
-            return self._reader.node(subject, at_compile_time).digest
+            node = self._reader.node(subject, at_compile_time)
+            return node.digest, [child for child, _ in node.children if registry.backend_for(child)]
+        self._functions.add(id(function))
         cells = [cell_contents(each) for each in function.__closure__ or ()]
         defaults, line = (function.__defaults__, function.__kwdefaults__), function.__code__.co_firstlineno
         return origins.home(function), line, defaults, cells, recipe and sorted(recipe.options.items())

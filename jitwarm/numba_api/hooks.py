@@ -146,18 +146,24 @@ def _install_layer(layer: Layer, package: str) -> None:
         hooked.unsupported[layer, "numba"] = text
         logging.getLogger("jitwarm").warning("%s [unsupported-python]", text)
         return
-    patches = Patches(functools.partial(hook_failed, layer, package))
+    store_patches = hooked.installed.get(("store", package)) if layer == "notes" else None
+    patches = Patches(functools.partial(hook_failed, layer, package), reserved_by=store_patches)
     try:
         # Import outside `process.lock`, which would otherwise be taken both before and after Python's import lock.
         with process.collector_paused():
             if package == "numba":
                 inventory.check(inventory.NUMBA, layer)
             installers = registry.installers(package, layer)
+            later = inventory.patched(inventory.NUMBA, "notes") if (layer, package) == ("store", "numba") else []
         with process.lock:
             if hooked.users[layer] and (layer, package) not in hooked.installed:
                 for install in installers:
                     install(patches)
+                for owner, name in later:
+                    patches.reserve(owner, name)
                 hooked.installed[layer, package] = patches
+                if later and _has_compiled_routines():  # a load needs to know their `fastmath`
+                    hooked.users["notes"] = 1
     except Exception as error:
         patches.restore()
         faults.expected(error)
@@ -165,6 +171,12 @@ def _install_layer(layer: Layer, package: str) -> None:
         text = f"{_name(package)} lacks something that jitwarm needs ({error}), so jitwarm {loss}"
         hooked.unsupported[layer, package] = text if package == "numba" else f"{text} for it"
         logging.getLogger("jitwarm").warning("%s [unsupported-numba]", hooked.unsupported[layer, package])
+
+
+def _has_compiled_routines() -> bool:
+    from numba.core.registry import cpu_target
+
+    return bool(cpu_target.target_context.cached_internal_func)
 
 
 def _name(package: str) -> str:

@@ -7,6 +7,7 @@ tests/numba_api/test_inventory.py holds these lists against the source.
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -42,6 +43,16 @@ def check(inventory: Inventory, layer: Layer) -> None:
             for name in item.names.split():
                 if not hasattr(owner, name) and not _is_set_by_a_method(owner, name):
                     raise AttributeError(f"{item.owner.replace(':', '.')}.{name}")
+
+
+def patched(inventory: Inventory, layer: Layer) -> list[tuple[object, str]]:
+    """The owner and the name of each attribute that a layer patches."""
+    found: list[tuple[object, str]] = []
+    for item in inventory.patches[layer]:
+        module, _, path = item.owner.partition(":")
+        owner = attrgetter(path)(import_module(module)) if path else import_module(module)
+        found += [(owner, name) for name in item.names.split()]
+    return found
 
 
 def _is_set_by_a_method(cls: object, name: str) -> bool:

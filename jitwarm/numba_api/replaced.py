@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, compress, repeat
-from operator import attrgetter, is_, not_
+from itertools import chain, compress, count, pairwise, repeat
+from operator import attrgetter, eq, is_, not_
 from types import FunctionType, ModuleType
 from typing import Any
 
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
-from jitwarm.core import faults, origins
+from jitwarm.core import faults, origins, patches
 from jitwarm.core.state import Part, process
 
 _PACKAGES = "numba.", "llvmlite."
@@ -47,8 +48,8 @@ def functions() -> dict[str, object]:
 
     Every key calls this, and there are over 15,000 attributes to look at. So the loops are left to `itertools`.
     """
-    count = len(sys.modules)
-    modules = _scan.modules if count == _scan.module_count else _compilers_modules()
+    module_count = len(sys.modules)
+    modules = _scan.modules if module_count == _scan.module_count else _compilers_modules()
     if modules != _scan.modules or _has_changed():
         tables = dict(_tables(modules))
         views: list[Iterable[object]] = [table.values() for table in tables.values()]
@@ -58,7 +59,7 @@ def functions() -> dict[str, object]:
         foreign = set(map(id, _foreign_among(new)))
         _scan.found = _by_name(tables, foreign)
         _scan.modules, _scan.views, _scan.values, _scan.foreign = modules, views, values, foreign
-    _scan.module_count = count
+    _scan.module_count = module_count
     return _scan.found
 
 
@@ -84,7 +85,8 @@ def _tables(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Table]]:
             if (members := vars(cls)).get("__module__") == name:
                 yield f"{name}.{cls.__name__}", members
     # The code for each loop of NumPy's ufuncs, which Numba makes at its first compile.
-    for ufunc, loops in (getattr(sys.modules.get("numba.np.ufunc_db"), "_ufunc_db", None) or {}).items():
+    yield "NumPy's ufuncs", (by_ufunc := getattr(sys.modules.get("numba.np.ufunc_db"), "_ufunc_db", None) or {})
+    for ufunc, loops in by_ufunc.items():
         yield f"the loops of {getattr(ufunc, '__name__', ufunc)}", loops
 
 
@@ -94,7 +96,16 @@ def _foreign_among(values: list[object]) -> Iterator[object]:
     holders = {kind for kind in set(kinds) if kind in _CODE_IN or issubclass(kind, type | Dispatcher)}
     others = list(compress(values, map(holders.__contains__, kinds)))
     homes = [*map(dict.get, map(attrgetter("__globals__"), plain), repeat("__name__")), *map(_module_of, others)]
+    for number in compress(count(), map(eq, homes, repeat(patches.__name__))):
+        homes[number] = _module_of(_beneath_hooks(plain[number])) if number < len(plain) else None
     return compress(plain + others, map(set(filter(_is_foreign_module, set(homes))).__contains__, homes))
+
+
+def _beneath_hooks(value: object) -> object:
+    """The program may have replaced a function before jitwarm hooked it."""
+    while type(value) is FunctionType and value.__globals__ is vars(patches) and "__wrapped__" in vars(value):
+        value = vars(value)["__wrapped__"]
+    return value
 
 
 def _is_foreign_module(name: object) -> bool:
@@ -114,27 +125,23 @@ def _module_of(value: Any) -> object:
 
 def _by_name(tables: dict[str, _Table], ids: set[int]) -> dict[str, object]:
     found = {
-        f"{owner}.{name}": value
+        f"{owner}.{name}": _beneath_hooks(value)
         for owner, table in tables.items()
         if ids and not ids.isdisjoint(map(id, table.values()))
         for name, value in list(table.items())
-        if id(value) in ids and not _is_imported_by(owner, name, value)
+        if id(value) in ids and name not in _imported_by(owner)
     }
     return dict(sorted(found.items(), key=lambda item: item[0]))
 
 
-def _is_imported_by(owner: str, name: str, value: object) -> bool:
-    """Whether the module `owner` itself imports `value` from another package, such as colorama: no replacement."""
-    names, from_lists = _names_in(owner)
-    package = str(_module_of(value)).partition(".")[0]
-    has_package = any(each.partition(".")[0] == package for each in names)
-    return has_package and name in names and getattr(value, "__name__", None) in from_lists
-
-
 @functools.cache
-def _names_in(module: str) -> tuple[set[str], set[object]]:
-    """All the names in a module's own statements, and those that follow the `import` of a `from`."""
-    loader = getattr(sys.modules.get(module), "__loader__", None)
-    if not (code := loader.get_code(module) if loader and hasattr(loader, "get_code") else None):
-        return set(), set()
-    return set(code.co_names), {name for each in code.co_consts if type(each) is tuple for name in each}
+def _imported_by(owner: str) -> set[str]:
+    """The names that a module takes from other packages, such as colorama. Those never were Numba's functions."""
+    loader = getattr(sys.modules.get(owner), "__loader__", None)
+    code = loader.get_code(owner) if loader and hasattr(loader, "get_code") else None
+    names, source = set(), ""
+    for before, step in pairwise(dis.get_instructions(code) if code else ()):
+        source = step.argval if step.opname == "IMPORT_NAME" else source
+        if before.opname == "IMPORT_FROM" and not f"{source}.".startswith(_PACKAGES) and source in sys.modules:
+            names.add(step.argval)
+    return names

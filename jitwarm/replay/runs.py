@@ -227,7 +227,7 @@ def hook(patches: Patches) -> None:
     in_a_run(pythonapi.EnvironmentManager, "add_const", _constant)
     in_a_run(CPUCodeLibrary, "add_llvm_module", _module)
     in_a_run(CPUCodeLibrary, "add_linking_library", _library)
-    plain_insert = ir.IRBuilder._insert
+    plain_insert = patches.original(ir.IRBuilder, "_insert")
 
     def insert(builder: ir.IRBuilder, instruction: ir.Instruction) -> None:
         plain_insert(builder, instruction)

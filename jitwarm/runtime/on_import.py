@@ -45,12 +45,14 @@ class Follower(Subscriber):
         self._on_report = on_report
         self._modules, self._scripts = set(outline.summary["modules"]), set(outline.summary["scripts"])
         # No import marks the moment when a script's functions are defined, so their first call loads them.
-        numbered = enumerate(outline.summary["needs"])
-        self._waiting = {number: needs for number, needs in numbered if needs and self._scripts.isdisjoint(needs)}
+        all_needs = dict(enumerate(outline.summary["needs"]))
+        self._of_scripts = {number for number, needs in all_needs.items() if not self._scripts.isdisjoint(needs)}
+        self._waiting = {n: needs for n, needs in all_needs.items() if needs and n not in self._of_scripts}
         self._put_off: dict[str, list[int]] = {}  # the entries that were ready, by the labels of their functions
         self._was_ready: dict[str, dict[int, ready.Ready]] = {}  # by toolchain
         self._listed_keys: set[str] = set()
         self._compiled_at_import: set[str] = set()
+        self._has_called = False  # a call may have settled a callee's flags otherwise than a build does
         self._lock = threading.Lock()
         self._clients: list[WarmClient] = []  # made at first need; if two threads make one, the first counts
 
@@ -90,6 +92,7 @@ class Follower(Subscriber):
     def finished(self, event: Event, request: Request) -> None:
         if modules_being_imported():
             self._compiled_at_import.add(event.function)
+        self._has_called |= not is_importing(self._modules, self._scripts)
 
     @property
     def _client(self) -> WarmClient:
@@ -130,13 +133,15 @@ class Follower(Subscriber):
                 return certain, unchanged
             if inspector.toolchain not in self._was_ready:
                 found = ready.recall(stores.main, self._outline.identity, inspector.toolchain)
-                self._listed_keys.update(key for each in found.values() for key in each["keys"])
+                of_scripts = (each for number, each in found.items() if number in self._of_scripts)
+                self._listed_keys.update(key for each in of_scripts for key in each["keys"])
                 self._was_ready[inspector.toolchain] = found
             for number in numbers:
                 known = self._was_ready[inspector.toolchain].get(number)
                 if known is not None and (entries := inspector.stored_entries(known)) is not None:
                     unchanged.add(number)
-                    if inspector.is_certain(known, entries):
+                    self._listed_keys.update(known["keys"])
+                    if not self._has_called and inspector.is_certain(known, entries):
                         certain.add(number)
                         readiness.take_as_warmed(known, entries)
                         self._listed_keys.update(each.key for each in entries)

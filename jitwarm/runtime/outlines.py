@@ -17,7 +17,7 @@ from jitwarm.core import settings, urls
 from jitwarm.core.digests import digest
 from jitwarm.core.errors import StoreError
 from jitwarm.core.faults import tolerate
-from jitwarm.core.paths import shortened
+from jitwarm.core.paths import is_saved_since, shortened
 from jitwarm.store.codec import STAYS_HERE
 from jitwarm.store.disk import Store
 
@@ -31,7 +31,6 @@ FORMAT = 1
 
 _STORE_KEY = re.compile(rb"""^store:[ \t]*["']?([^\s"'#]+)""", re.MULTILINE)
 _LARGEST_FILE = 2**26  # no manifest may be as large
-_CLOCK_TICK = 0.05  # seconds by which a file's time may lag
 
 
 class Summary(TypedDict):
@@ -82,11 +81,10 @@ def read(paths: Sequence[str]) -> Outline:
     """Raises `ManifestError`."""
     from jitwarm.manifest.loader import load
 
-    started = time.time() - _CLOCK_TICK
+    started = time.time()
     manifest = load(paths)
     files = {file: _file_digest(file) for file in manifest.opened}
-    ended = time.time() + _CLOCK_TICK
-    if any(known and started <= os.path.getmtime(file) <= ended for file, known in files.items()):
+    if any(is_saved_since(file, started) for file in files):
         files = {}  # the digest may be of a later text than the one that was read
     return Outline(_summary(manifest, files), lambda: manifest, _topic(paths))
 

@@ -95,6 +95,27 @@ def test_a_manifest_is_read_when_a_module_that_it_names_is_imported(project, env
     assert done.stdout == "1 True SourceFileLoader\n" and (project.folder / "here" / "entries").exists()
 
 
+def test_a_start_that_is_put_off_holds_for_every_thread_and_hides_no_module(project, environment):
+    (next(environment.glob("lib/*/site-packages")) / "z.pth").write_text(str(project.folder / "installed"))
+    files = {
+        "sub/m.yaml": "functions: [{function: 'statistics:f', signatures: [int64]}]",
+        "sub/helpers.py": "raise AssertionError",
+        "installed/helpers.py": "",
+        "statistics.py": "import numba; f = numba.njit(lambda x: x)",
+        "main.py": """
+            import os, threading, helpers
+            del os.environ["JITWARM_MANIFEST"]
+            (thread := threading.Thread(target=__import__, args=["statistics"])).start()
+            import numba
+            thread.join()
+            numba.njit(lambda: 1)()
+        """,
+    }
+    variables = {"JITWARM_MANIFEST": "sub/m.yaml", "JITWARM_STRICT": 1, "JITWARM_NO_COMPILE": 1}
+    said = project.write(files, prelude="").python("main.py", env=variables, status=1).stderr
+    assert "WarmError" in said and "UnplannedCompileError" in said
+
+
 def test_it_starts_outside_the_import_lock_and_leaves_numba_its_own_loader(project, environment):
     (environment / "jitwarm.on").touch()
     project.write(

@@ -10,7 +10,11 @@ from jitwarm.manifest import model
 from jitwarm.runtime import outlines
 
 FILES = {
-    "tuning.py": "import os; OFFSET = int(os.environ.get('OFFSET', 0))",
+    "tuning.py": """
+        import os
+        OFFSET = int(os.environ.get("OFFSET", 0))
+        ROW = numba.from_dtype(np.dtype([("x", os.environ.get("WIDTH") and "f4" or "f8")]))
+    """,
     "lib.py": """
         import os, tuning
         GAIN = int(os.environ.get("GAIN", 2))
@@ -23,6 +27,13 @@ FILES = {
         @njit
         def down(x): return x - 1
         step = down if "DOWN" in os.environ else up
+        from tuning import ROW
+        @njit
+        def first(row): return row.x
+        class Tools:
+            @staticmethod
+            @njit(fastmath="QUICK" in os.environ)
+            def half(x): return x / 2
     """,
     "m.yaml": """
         functions:
@@ -66,6 +77,37 @@ def test_whatever_changes_a_key_still_fails_the_start(warmed, variable, lacking)
     assert done.stdout == "" and f"lib:{lacking} int64" in done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variable", "entry"),
+    [
+        ("WIDTH", "{function: 'lib:first', signatures: ['ref(lib:ROW)']}"),
+        ("QUICK", "{function: 'lib:Tools.half', signatures: [int64]}"),
+    ],
+)
+def test_so_does_a_change_to_a_type_or_a_member_that_the_manifest_names(project, variable, entry):
+    project.write(FILES | {"m.yaml": f"functions: [{entry}]"}).jitwarm("warm", "m.yaml", "-j", 1)
+    assert project.jitwarm(*START, env={variable: 1}, status=1).stdout == ""
+
+
+def test_a_function_that_is_closed_keeps_only_what_was_called(warmed):
+    then = "lib.twice(1.0); lib.twice.disable_compile(); print(lib.twice.signatures)"
+    assert warmed.jitwarm(*START, env={"THEN": then}).stdout == "started\n[(float64,)]\n"
+
+
+@pytest.mark.slow
+def test_a_file_that_is_saved_during_a_start_is_not_taken_for_the_imported_one(project):
+    library = """
+        import pathlib
+        @njit
+        def step(x): return x + 1
+        (file := pathlib.Path(__file__)).write_text(file.read_text().replace("x + " + "1", "x + 5"))
+    """
+    project.write(FILES | {"lib.py": library, "m.yaml": "functions: [{function: 'lib:step', signatures: [int64]}]"})
+    project.jitwarm("run", "--manifest", "m.yaml", "app.py")
+    assert "lib:step" in project.jitwarm("run", "--manifest", "m.yaml", "app.py").stdout
+
+
 def test_the_program_sees_what_it_would_after_a_full_start(warmed):
     then = """
 import jitwarm
@@ -89,7 +131,7 @@ def test_a_start_prepares_the_next_and_notices_edits_and_losses(project):
     project.env["JITWARM_STORE"] = None
     everything = ["lib:scale", "lib:twice", "lib:up"]
     assert (keyed(), keyed("--strict", THEN="assert 'jitwarm.manifest' not in sys.modules")) == (everything, [])
-    project.write({"tuning.py": "OFFSET = 1"})
+    project.write({"tuning.py": "OFFSET = ROW = 1"})
     assert (keyed(), keyed()) == (everything[:2], [])
     shutil.rmtree(project.folder / "own" / "entries")
     assert keyed() == everything

@@ -35,7 +35,7 @@ class Reporter(Subscriber):
         events.subscribe(self)
         hooks.acquire("events")
         hooks.acquire("store")
-        hooks.prepare_for_notes()  # once for all forks, and beneath the patches of a worker that guesses
+        hooks.prepare_for_notes()  # once, for all forks
 
     def finished(self, event: Event, request: Request) -> None:
         compiled = [each.key for each in event.walk() if each.outcome == "compile" and each.key and not each.helper]

@@ -23,6 +23,7 @@ from jitwarm.signature.names import MAIN_MODULES, Resolve, dotted_attribute
 from jitwarm.signature.words import closest
 
 _CAPTURED = "captured"
+_NO_MODULE = _CAPTURED, "None", ""
 
 
 class BrokenModule(ResolveError):
@@ -271,16 +272,22 @@ def _failure(what: str, kind: type[ResolveError] = ResolveError) -> Iterator[Non
         raise kind(f"{what}: {_cause(error)}") from error
 
 
-def modules(entry: Entry) -> list[str]:
-    """The modules that finding `entry` and its refs would import, the entry's own first. Imports nothing."""
+def names(entry: Entry) -> list[str]:
+    """The `module:name` of the entry's function, and then those of its refs. Imports nothing."""
     if entry.made_at_run_time:
         return []
-    own = entry.function if ":" in entry.function else _guess_module(entry.function)
+    module = entry.function.partition(":")[0] if ":" in entry.function else _guess_module(entry.function)
     data = [*entry.args, *(entry.defaults or ()), *(entry.closure or {}).values(), *(entry.options or {}).values()]
-    names = [own, *values.names(data), *(ref for signature in entry.signatures for ref in syntax.refs(signature.text))]
-    found = dict.fromkeys(module_name(name.partition(":")[0]) for name in names)
+    refs = (ref for signature in entry.signatures for ref in syntax.refs(signature.text))
+    found = [f"{module}:{entry.function[len(module) + 1 :]}", *values.names(data), *refs]
     # The name of a captured function is only a label, whose module part may be `<generated>` or `None`.
-    return [name for name in found if name not in (_CAPTURED, "None", "") and "<" not in name]
+    homes = (name.partition(":")[0] for name in found)
+    return [name for name, home in zip(found, homes, strict=True) if home not in _NO_MODULE and "<" not in home]
+
+
+def modules(entry: Entry) -> list[str]:
+    """The modules that finding `entry` and its refs would import, the entry's own first."""
+    return list(dict.fromkeys(module_name(name.partition(":")[0]) for name in names(entry)))
 
 
 def _guess_module(dotted: str) -> str:

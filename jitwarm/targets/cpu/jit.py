@@ -145,10 +145,10 @@ def _settle(dispatcher: Dispatcher) -> None:
 
 def _disable_compile(original: Original, dispatcher: Dispatcher, *args: object, **kwargs: object) -> None:
     # From now on Numba converts arguments to fit any signature, so drop signatures that the program never asked for.
+    finish_warming(dispatcher._compiler.py_func)
     if installed(dispatcher):
         drop_offers(dispatcher)
     else:
-        finish_warming(dispatcher._compiler.py_func)
         _settle(dispatcher)
     original(dispatcher, *args, **kwargs)
 

@@ -656,3 +656,65 @@ twins-with-twin-callers:
   - {prints: '(2.0, 3.0, 4.0)'}
   - {prints: '(2.0, 3.0, 4.0)', warm: true}
   - {prints: '(2.0, 3.0, 4.0)', cycle: true}
+hot-patch-of-a-function-that-jitwarm-hooks:
+  files:
+    main.py: |
+      import sys, jitwarm
+      from numba.core.base import BaseContext
+      if "early" in sys.argv: jitwarm.disable()
+      if "patch" in sys.argv:
+          plain = BaseContext.get_constant_generic
+          def rounded(self, builder, kind, value):
+              return plain(self, builder, kind, round(value, 1) if type(value) is float else value)
+          BaseContext.get_constant_generic = rounded
+      jitwarm.enable()
+      print(njit(lambda x: x + 0.125)(1.0), njit(lambda x: x + 0.375)(1.0))
+  steps:
+  - {args: patch, prints: 1.1 1.4}
+  - {args: patch early, prints: 1.1 1.4}
+  - {prints: 1.125 1.375}
+temporary-patch-around-the-first-compile:
+  slow: true
+  files:
+    tuning.py: import sys; K = int(sys.argv[1])
+    main.py: |
+      import tuning
+      from numba.core.typing.context import BaseContext
+      plain = BaseContext.resolve_module_constants
+      BaseContext.resolve_module_constants = lambda self, *args: plain(self, *args)
+      njit(lambda x: x)(1)
+      BaseContext.resolve_module_constants = plain
+      NAME = "K"
+      print(njit(lambda x: x + getattr(tuning, NAME))(1))
+  steps:
+  - {args: '1', prints: '2'}
+  - {args: '5', prints: '6'}
+routine-got-fastmath-before-the-store-was-on:
+  slow: true
+  files:
+    main.py: |
+      import sys, jitwarm
+      jitwarm.disable()
+      if "fast" in sys.argv: njit(fastmath=True)(lambda a, b: a / b)(1 + 2j, 3 + 4j)
+      jitwarm.enable()
+      def divide(a, b): return a / b
+      exact = njit(divide)
+      exact(1j, 1j)
+      print(list(jitwarm.stats(exact).signatures.values())[0].source)
+  steps:
+  - {prints: compiled}
+  - {args: fast, prints: compiled}
+hot-patch-of-all-loops-of-a-ufunc:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      from numba.np import ufunc_db
+      njit(lambda x: np.cos(x))(1.0), njit(lambda x: np.tan(x))(1.0)
+      if "patch" in sys.argv:
+          def always(context, builder, signature, args): return context.get_constant(signature.return_type, 42.0)
+          ufunc_db._ufunc_db[np.sin] = {**ufunc_db._ufunc_db[np.sin], "d->d": always}
+      print(njit(lambda x: np.sin(x))(0.0))
+  steps:
+  - {args: patch, prints: '42.0'}
+  - {prints: '0.0'}
