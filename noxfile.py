@@ -33,6 +33,7 @@ ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu")
 )
 def tests(session: nox.Session, numba: str) -> None:
     session.install("-e", ".[test]", numba)
+    session.run("python", "-m", "compileall", "-q", "jitwarm")  # the programs of the tests write no bytecode
     session.run("pytest", "-q", "-n", "auto", *session.posargs)
 
 
