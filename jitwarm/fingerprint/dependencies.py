@@ -302,7 +302,7 @@ class FunctionTypeSignatures(Dependency):
 
 @dataclass(frozen=True)
 class WithoutSciPy(Dependency):
-    """SciPy did not import, so Numba has used loops of its own in the place of BLAS."""
+    """SciPy is installed but did not import, so Numba has used loops of its own in the place of BLAS."""
 
     def read(self, reader: Reader, node: Node) -> None:
         node.label = SETTINGS

@@ -46,7 +46,7 @@ class Translation:
         extensions.index.update()
         try:
             self.call = self._request(request)
-        except (Obstacle, JitwarmError):
+        except JitwarmError:
             raise
         except Exception as error:  # the worker's compile will say what is wrong, if anything is
             faults.expected(error)

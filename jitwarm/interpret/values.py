@@ -20,8 +20,8 @@ _UNCHANGED = (
 )
 
 
-class Obstacle(Exception):
-    """Why some code cannot run as Python."""
+class Obstacle(BaseException):
+    """Why some code cannot run as Python. Older releases of Numba would turn an `Exception` into a typing error."""
 
 
 class Function(types.Opaque):  # type: ignore[misc]

@@ -21,7 +21,10 @@ _GLOBAL = re.compile(rf"@{_NAME}")
 _TEXT = re.compile(r'\[\d+ x i8\] c"(.*?)"')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 _PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/|__v\d{6,}|(?<=\))\d+(?=\])")
-_PICKLE_SIZE = re.compile(r"(?<=ptr @, i32 )\d+(?=, ptr @)")
+# The size of a pickle, and with LLVM 14's typed pointers that of any constant whose address is taken.
+_SIZE = re.compile(
+    r"(?<=ptr @, i32 )\d+(?=, ptr @)|(?<=i32 0\), i32 )\d+(?=, i8\*)|\[\d+ x i8\], \[\d+ x i8\](?=\* @,)"
+)
 # How many of these remain depends on the order in which Numba lets go of variables.
 _HOUSEKEEPING = re.compile(r"^  br label | phi ptr |call void @(?:Py_DecRef|NRT_decref|NRT_incref)\(")
 _ENVIRONMENT = re.compile(rf"^@{environments.PREFIX}.*\n", re.MULTILINE)  # a callee compiled with no store has more
@@ -61,7 +64,7 @@ def instructions(bitcode: bytes) -> Counter[str]:
             line = _GLOBAL.sub(lambda name: name[0] if name[0] in external else "@", _LOCAL.sub("%", line)).strip()
             if " phi " in line:
                 line = " ".join([line.partition("[ ")[0], *sorted(re.findall(r"\[ .*?, % \]", line))])
-            found[_PICKLE_SIZE.sub("", line)] += 1
+            found[_SIZE.sub("", line)] += 1
     return found
 
 

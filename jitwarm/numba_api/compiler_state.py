@@ -50,7 +50,7 @@ def settings() -> dict[str, str]:
     """The same dict each time, for as long as no setting changes."""
     config.reload_config()  # as the compiler does
     switches = (getattr(sys.modules.get(module), name, usual) for (module, name), usual in _SWITCHES.items())
-    return _described(*map(repr, (*map(vars(config).get, _setting_names()), *switches)), *_tables())
+    return _described(has_scipy(), *map(repr, (*map(vars(config).get, _setting_names()), *switches)), *_tables())
 
 
 def setting_values() -> dict[str, Any]:
@@ -75,7 +75,7 @@ def scipy_imports() -> bool:
 
 
 @functools.lru_cache(maxsize=1)
-def _described(*texts: str) -> dict[str, str]:
+def _described(with_scipy: bool, *texts: str) -> dict[str, str]:
     names = *_setting_names(), *(name for _, name in _SWITCHES)
     return versions() | dict(zip((*(f"setting {name}" for name in names), *_TABLES), texts, strict=True))
 
@@ -96,8 +96,17 @@ def _setting_names() -> list[str]:
     )
 
 
-@functools.cache
+def has_scipy() -> bool:
+    """With SciPy, Numba calls BLAS where it would otherwise loop."""
+    return bool(sys.modules.get("scipy") or importlib.util.find_spec("scipy"))
+
+
 def versions() -> dict[str, str]:
+    return _fixed_versions() | {"SciPy": "installed" if has_scipy() else "not installed"}
+
+
+@functools.cache
+def _fixed_versions() -> dict[str, str]:
     return {
         # A patch release keeps the C API, and one that changes the bytecode changes its magic number.
         "Python": f"{sys.version_info.major}.{sys.version_info.minor}{getattr(sys, 'abiflags', '')}",
@@ -109,6 +118,4 @@ def versions() -> dict[str, str]:
         "llvmlite": llvmlite.__version__,
         "NumPy": np.__version__,
         "jitwarm's engine": engine.source_digest(),
-        # With SciPy, Numba calls BLAS where it would otherwise loop.
-        "SciPy": "installed" if sys.modules.get("scipy") or importlib.util.find_spec("scipy") else "not installed",
     }

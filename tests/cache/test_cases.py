@@ -54,8 +54,8 @@ def run_step(project, step, env):
 
 
 def play(project, case, *, verify):
-    for module in case.get("needs", ()):
-        pytest.importorskip(module)
+    for module, _, version in (each.partition(">=") for each in case.get("needs", ())):
+        pytest.importorskip(module, version or None)
     project.write(case["files"], PRELUDE)
     project.env |= {"OPENBLAS_NUM_THREADS": 1}  # its idle threads would take a tenth of each program's time
     for number, step in enumerate(case["steps"], 1):

@@ -116,7 +116,7 @@ def test_the_environment_imports_nothing_early(project):
         "import lib; print(lib.f.signatures, lib.f(1))",
     }, prelude="")  # fmt: skip
     done = project.python("app.py", env={"JITWARM_MANIFEST": "m.yaml", "JITWARM_STRICT": 1, "JITWARM_LOG": "log.jsonl"})
-    assert (done.stdout, done.passes, project.log()[0]["outcome"]) == ("False True\n[(int64,)] 1\n", 0, "load")
+    assert (done.stdout, done.passes, project.log()[0]["outcome"]) == ("False False\n[(int64,)] 1\n", 0, "load")
     assert project.python("app.py", env={"JITWARM_STRICT": 1}).stdout == "False False\n[] 1\n"
 
 

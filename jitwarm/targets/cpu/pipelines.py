@@ -22,7 +22,7 @@ from jitwarm.core.reasons import Reason
 from jitwarm.core.request import Request, Types
 from jitwarm.fingerprint import extensions
 from jitwarm.linking import environments, library
-from jitwarm.numba_api import lazy_modules
+from jitwarm.numba_api import compiler_state, lazy_modules
 from jitwarm.targets.cpu.base import CpuBackend, CpuRequest
 from jitwarm.targets.pass_times import time_passes
 
@@ -72,7 +72,7 @@ def _run_pipeline(original: Original, pipeline: compiler.CompilerBase) -> object
     if pipeline.state.flags.auto_parallel.enabled:
         for name in ("sequential_parfor_lowering", "swap_functions_map"):
             note(NumbaState("numba.parfors.parfor", name))
-    if not getattr(sys.modules.get("numba.np.arraymath"), "_HAVE_BLAS", True):
+    if not getattr(sys.modules.get("numba.np.arraymath"), "_HAVE_BLAS", True) and compiler_state.has_scipy():
         note(WithoutSciPy())
     return original(pipeline)
 

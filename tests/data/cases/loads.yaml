@@ -166,6 +166,7 @@ as-numba-type-is-registered:
   - args: single
     prints: 'True'
 objmode-reads-a-graph-of-dicts:
+  needs: [numba>=0.61]  # before that, Numba itself prints the graph, which never ends
   files:
     main.py: |
       import resource
