@@ -23,10 +23,11 @@ _COMPILERS = "numba", "llvmlite", "numba_cuda_mlir"
 _AT_ONCE = "JITWARM_RECORD", "JITWARM_WORKLOAD"
 _LATER = "JITWARM_ENABLE", "JITWARM_MANIFEST", "JITWARM_ON_MISS", "JITWARM_STRICT"
 _PATHS = {"JITWARM_STORE": "", "JITWARM_LOG": "", "JITWARM_MANIFEST": os.pathsep, "JITWARM_SOURCES": ","}  # separators
+_REMEMBERED = "JITWARM_", "HOME", "XDG_CACHE_HOME"
 _LONGEST_SCANNED = 2**20  # bytes of a manifest
 
 variables: dict[str, str] = {}
-"""The JITWARM_* variables as Python started, if jitwarm's own start has been put off."""
+"""The variables that matter to jitwarm as Python started, if jitwarm's own start has been put off."""
 
 
 # `jitwarm on` leaves one of these two files. jitwarm.pth names them too. Without jitwarm, nothing reads them.
@@ -68,7 +69,7 @@ def main() -> None:
     if any(map(os.environ.get, _AT_ONCE)) or has_lazy_imports or is_late or not (_pin_paths() and _scan_manifests()):
         __import__("jitwarm.activation", fromlist=["_"]).from_environment()  # a statement could be a lazy import
     elif _Waiting not in sys.meta_path:  # a .pth file may be run twice
-        variables.update((name, value) for name, value in os.environ.items() if name.startswith("JITWARM_"))
+        variables.update((name, value) for name, value in os.environ.items() if name.startswith(_REMEMBERED))
         sys.meta_path.insert(0, _Waiting)
 
 
@@ -101,7 +102,7 @@ def _scan_manifests() -> bool:
         is_plain = text.isascii() and b"\0" not in text and b"\\" not in text and words.isdisjoint(("include", "paths"))
         if not is_plain or os.path.isfile(os.path.join(folders[-1], "__init__.py")):
             return False
-        _Waiting.names |= words
+        _Waiting.names |= words - {"jitwarm"}  # its import ends the wait by itself
     if folders:  # where a manifest's modules are by default; last, so that they hide nothing
         after_site(lambda: sys.path.extend(each for each in folders if each not in sys.path))
     return True

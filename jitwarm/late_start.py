@@ -7,9 +7,13 @@ import os
 
 import _jitwarm_start as start
 from jitwarm import activation
+from jitwarm.core import settings
 
 # The program may have removed the variables by now, to keep them from its children.
-_removed = {name: value for name, value in start.variables.items() if name not in os.environ}
+_removed = {
+    name: value for name, value in start.variables.items() if name.startswith("JITWARM_") and name not in os.environ
+}
+settings.home_at_start.update({name: start.variables.get(name, "") for name in ("HOME", "XDG_CACHE_HOME")})
 os.environ.update(_removed)
 try:
     activation.from_environment()

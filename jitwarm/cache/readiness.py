@@ -78,6 +78,8 @@ def _depends_on_its_key_alone(entry: StoreEntry) -> bool:
     meta = entry.meta
     if meta["graph"] != entry.key or meta["asked"] is None or any(meta["helpers"].values()) or vouching.refusal(meta):
         return False
+    if meta["follows_others"] and not meta["helper"]:
+        return False
     could_answer = (each for each in extensions.index.general() if not each.asked or each.asked & set(meta["asked"]))
     return all(each.template is not None and each.identity in meta["declined"] for each in could_answer)
 

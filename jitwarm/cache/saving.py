@@ -15,7 +15,7 @@ from jitwarm.cache.completing import Completion
 from jitwarm.cache.loading import returned
 from jitwarm.cache.plan import Saved
 from jitwarm.core import held_data, origins
-from jitwarm.core.compiling import thread
+from jitwarm.core.compiling import predecessors, thread
 from jitwarm.core.digests import digest
 from jitwarm.core.entry import EntryMeta, StoreEntry, compress, history_topic
 from jitwarm.core.errors import Unstorable
@@ -96,6 +96,7 @@ def save(
         "assumed": sorted(notes.assumed),
         "exclusive": packer.exclusive,
         "threads": notes.threads,
+        "follows_others": bool(predecessors(provenance)),
         "helpers": dict.fromkeys(notes.helpers.keys() - {provenance.helper}, "") | unusual,
     }
     copies = _MOST_COPIES if packer.exclusive or notes.references else 1

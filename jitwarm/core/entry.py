@@ -36,6 +36,7 @@ class EntryMeta(TypedDict, total=False):
     exclusive: bool  # the code has state of its own, so only one function in a process can use it
     copy: int  # identical functions that cannot share code each take the first copy that is free
     within: list[str]  # the keys of the callers that the code calls back, as in mutual recursion
+    follows_others: bool  # earlier compiles gave flags, such as fastmath, to some of its callees
     threads: bool  # compiling it starts Numba's thread pool
     literals: list[int]  # there is no code: the compiler asked for the values of these arguments
     error: str  # there is no code: the compiler raised an error of this class

@@ -16,6 +16,8 @@ _BYTES = {"": 1, "b": 1} | {
 }
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
+home_at_start: dict[str, str] = {}
+"""Set where jitwarm starts later than Python. A program that moves its own caches must not move the default store."""
 
 StoreChoice = str | os.PathLike[str] | bool | None
 """A folder, False for no store, or None for the default."""
@@ -158,8 +160,9 @@ def source_timeout() -> float:
 
 def default_store() -> str | None:
     if sys.platform == "linux":  # platformdirs takes longer to import than a hit takes to load
-        cache = os.environ.get("XDG_CACHE_HOME", "")
-        path = os.path.join(cache if os.path.isabs(cache) else os.path.expanduser("~/.cache"), "jitwarm")
+        variables = home_at_start or os.environ
+        cache, home = variables.get("XDG_CACHE_HOME", ""), variables.get("HOME") or os.path.expanduser("~")
+        path = os.path.join(cache if os.path.isabs(cache) else os.path.join(home, ".cache"), "jitwarm")
     else:
         import platformdirs
 

@@ -7,7 +7,6 @@ import inspect
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from contextvars import Token
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from jitwarm.core import patterns
@@ -48,13 +47,13 @@ class Strict:
 
 class Allow:
     def __init__(self) -> None:
-        self._tokens: list[Token[tuple[Guard, ...] | None]] = []
+        self._undo: list[Callable[[], None]] = []
 
     def __enter__(self) -> None:
-        self._tokens.append(since_allow.set(()))
+        self._undo.append(since_allow.set(()))
 
     def __exit__(self, *exception: object) -> None:
-        since_allow.reset(self._tokens.pop())
+        self._undo.pop()()
 
     def __call__(self, function: _F) -> _F:
         if inspect.isgeneratorfunction(function):  # it would also lift strict mode for whoever takes its items

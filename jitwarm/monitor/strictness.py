@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import os
-from collections.abc import Iterator, Sequence
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from jitwarm.core import events, patterns, settings
 from jitwarm.core.errors import JitwarmError, UnplannedCompileError, UnsupportedNumbaError
@@ -19,9 +22,29 @@ from jitwarm.numba_api import hooks
 if TYPE_CHECKING:
     from jitwarm.monitor.planned import PlannedCompiles
 
-# The guards entered inside the innermost `allow` block, the only ones that may refuse there. None outside any `allow`.
-since_allow: contextvars.ContextVar[tuple[Guard, ...] | None] = contextvars.ContextVar("jitwarm_allow", default=None)
-_warming = contextvars.ContextVar("jitwarm_warming", default=False)
+_T = TypeVar("_T")
+
+
+class _PerTask(Generic[_T]):
+    """A context variable that a new thread does not inherit, as it would on free-threaded Python 3.14, and for good."""
+
+    def __init__(self, name: str, default: _T) -> None:
+        self._default = default
+        self._variable = contextvars.ContextVar(name, default=(0, default))
+
+    def get(self) -> _T:
+        thread, value = self._variable.get()
+        is_inherited = getattr(sys.flags, "thread_inherit_context", False) and thread != threading.get_ident()
+        return self._default if is_inherited else value
+
+    def set(self, value: _T) -> Callable[[], None]:
+        """Returns the function that takes this back."""
+        return functools.partial(self._variable.reset, self._variable.set((threading.get_ident(), value)))
+
+
+# The guards that were entered inside the innermost `allow`. Only these may refuse there. None outside any `allow`.
+since_allow: _PerTask[tuple[Guard, ...] | None] = _PerTask("jitwarm_allow", None)
+_warming = _PerTask("jitwarm_warming", False)
 
 
 class Planner(Protocol):
@@ -136,8 +159,8 @@ def _compare_with_listed(event: Event, request: Request, manifests: list[Planned
 @contextmanager
 def warming() -> Iterator[None]:
     """Treat every compile in this block as planned, since it warms a manifest."""
-    token = _warming.set(True)
+    undo = _warming.set(True)
     try:
         yield
     finally:
-        _warming.reset(token)
+        undo()

@@ -25,6 +25,7 @@ from jitwarm.store.chain import stores
 if TYPE_CHECKING:
     from jitwarm.build.items import Item
     from jitwarm.build.results import Result, WarmReport
+    from jitwarm.core.entry import StoreEntry
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.runtime.client import WarmClient
 
@@ -51,6 +52,7 @@ class Follower(Subscriber):
         self._put_off: dict[str, list[int]] = {}  # the entries that were ready, by the labels of their functions
         self._was_ready: dict[str, dict[int, ready.Ready]] = {}  # by toolchain
         self._listed_keys: set[str] = set()
+        self._listed_names: list[tuple[str, str]] = []  # of functions and signatures, yet to be handed to `whole`
         self._compiled_at_import: set[str] = set()
         self._has_called = False  # a call may have settled a callee's flags otherwise than a build does
         self._lock = threading.Lock()
@@ -85,7 +87,10 @@ class Follower(Subscriber):
         return key in self._listed_keys
 
     def whole(self) -> PlannedCompiles:
-        return self._client.planned
+        planned = self._client.planned
+        while self._listed_names:  # the program may have rebound or changed these since the import
+            planned.add_names([self._listed_names.pop()])
+        return planned
 
     # Warming
 
@@ -146,6 +151,7 @@ class Follower(Subscriber):
                         readiness.take_as_warmed(known, entries)
                         self._listed_keys.update(each.key for each in entries)
                         self._put_off_resolving(number, known["functions"])
+                        self._listed_names += [] if known["is_copy"] else _names_of(entries)
         return certain, unchanged
 
     def _put_off_resolving(self, number: int, labels: list[str]) -> None:
@@ -186,3 +192,8 @@ class Follower(Subscriber):
         report = WarmReport(results)
         session.state.reports += [report] if results else []
         self._on_report(report) if self._on_report else session.conclude(report, strict=self._strict)
+
+
+def _names_of(entries: list[StoreEntry]) -> list[tuple[str, str]]:
+    """Closures and lambdas share their names, so those are left out."""
+    return [(each.meta["function"], each.meta["signature"]) for each in entries if "<" not in each.meta["function"]]

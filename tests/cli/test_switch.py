@@ -80,19 +80,21 @@ def test_a_program_without_numba_imports_one_module(project, environment, variab
 
 @pytest.mark.parametrize("first", ["import yaml", "pass"])
 def test_a_manifest_is_read_when_a_module_that_it_names_is_imported(project, environment, first):
-    manifest = "# not the only m.yaml\nfunctions: [{function: 'space.lib:f', signatures: [int64]}]"
+    manifest = "# jitwarm warm m.yaml\nfunctions: [{function: 'space.lib:f', signatures: [int64]}]"
     project.write({"sub/m.yaml": manifest, "sub/space/lib.py": "f = njit(lambda x: x + 1)"})
     program = f"""
         import os, sys
         assert "jitwarm" not in sys.modules
         os.chdir("/")
+        os.environ["XDG_CACHE_HOME"] = "/nowhere"
         {first}
         import space.lib, yaml
         print(len(space.lib.f.signatures), yaml.Loader is yaml.loader.Loader, type(yaml.__spec__.loader).__name__)
     """
-    variables = {"JITWARM_MANIFEST": "sub/m.yaml", "JITWARM_STORE": "here"}
+    variables = {"JITWARM_MANIFEST": "sub/m.yaml", "JITWARM_STORE": "here" if first == "pass" else None}
     done = project.write({"main.py": program}, prelude="").python("main.py", env=variables)
-    assert done.stdout == "1 True SourceFileLoader\n" and (project.folder / "here" / "entries").exists()
+    assert done.stdout == "1 True SourceFileLoader\n"
+    assert ((project.folder / "here" if first == "pass" else project.root / "cache" / "jitwarm") / "entries").exists()
 
 
 def test_a_start_that_is_put_off_holds_for_every_thread_and_hides_no_module(project, environment):

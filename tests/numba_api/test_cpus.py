@@ -107,7 +107,7 @@ def test_nor_do_they_change_what_the_optimiser_makes(project):
     def optimised(features):
         env = {"NUMBA_CPU_NAME": "skylake", "NUMBA_CPU_FEATURES": features}
         text = project.script("from kernel import ir; print(ir)", env=env).stdout
-        return re.sub(r"\d{12,}", "an address", text)
+        return re.sub(r"\d{12,}|0x[0-9a-f]{12}\b", "an address", text)
 
     project.write({"kernel.py": KERNEL})
     on, off = (",".join(sign + name for name in sorted(INTRINSIC_ONLY_FEATURES)) for sign in "+-")

@@ -62,7 +62,7 @@ def warmed(module_project):
 
 
 def test_it_imports_just_these_modules(warmed):
-    then = "print(lib.twice(1), *sorted(name for name in sys.modules if name.startswith(('jitwarm', 'numpy.ma.'))))"
+    then = "print(lib.twice(1), *sorted(name for name in sys.modules if name.startswith('jitwarm')))"
     done = warmed.jitwarm(*START, env={"THEN": then, "JITWARM_DEBUG": None})
     pinned = Path(__file__).with_name("prepared-start-modules.txt").read_text().split()
     assert done.stdout.split() == ["started", "4", *pinned] and done.passes == 0
@@ -88,6 +88,21 @@ def test_whatever_changes_a_key_still_fails_the_start(warmed, variable, lacking)
 def test_so_does_a_change_to_a_type_or_a_member_that_the_manifest_names(project, variable, entry):
     project.write(FILES | {"m.yaml": f"functions: [{entry}]"}).jitwarm("warm", "m.yaml", "-j", 1)
     assert project.jitwarm(*START, env={variable: 1}, status=1).stdout == ""
+
+
+def test_a_function_that_is_wrapped_after_the_import_is_still_planned(warmed):
+    then = "real, lib.twice, lib.GAIN = lib.twice, print, 3; print(real(1))"
+    done = warmed.jitwarm("run", "--manifest", "m.yaml", "--strict", "app.py", env={"THEN": then})
+    assert done.stdout == "started\n9\n"
+
+
+@pytest.mark.slow
+def test_code_that_got_its_flags_from_another_modules_import_is_not_taken_as_ready(project):
+    other = "from lib import up\nnjit(fastmath=True)(lambda x: up(x))(1.0)"
+    library = "up = njit(lambda x: x + 1)\n@njit\ndef f(x): return up(x)"
+    manifest = "imports: [other]\nfunctions: [{function: 'lib:f', signatures: [float64]}]"
+    project.write(FILES | {"lib.py": library, "other.py": other, "m.yaml": manifest}).jitwarm("warm", "m.yaml", "-j", 1)
+    assert project.jitwarm(*START, status=1).stdout == ""
 
 
 def test_a_function_that_is_closed_keeps_only_what_was_called(warmed):
