@@ -24,7 +24,7 @@ class Patches:
         self.replaced: list[tuple[object, str]] = []
         self._undo: list[Callable[[], object]] = []
         self._on_fault = on_fault
-        self._reserved: dict[tuple[object, str], SimpleNamespace] = reserved_by._reserved if reserved_by else {}
+        self._reserved: dict[tuple[int, str], SimpleNamespace] = reserved_by._reserved if reserved_by else {}
 
     def reserve(self, owner: object, name: str) -> None:
         """Hold the place of a later patch, which then lies beneath any wrapper that the program adds meanwhile."""
@@ -35,15 +35,15 @@ class Patches:
             return vars(place)[name](*args, **kwargs)
 
         self._set(owner, name, relay)
-        self._reserved[owner, name] = place
+        self._reserved[id(owner), name] = place
 
     def original(self, owner: object, name: str) -> Original:
         """What a patch of this attribute has to call."""
-        found: Original = getattr(self._reserved.get((owner, name), owner), name)
+        found: Original = getattr(self._reserved.get((id(owner), name), owner), name)
         return found
 
     def set(self, owner: object, name: str, value: object) -> None:
-        self._set(self._reserved.get((owner, name), owner), name, value)
+        self._set(self._reserved.get((id(owner), name), owner), name, value)
         self.replaced.append((owner, name))
 
     def _set(self, owner: object, name: str, value: object) -> None:
