@@ -211,7 +211,7 @@ class Attempt(OpenRequest):
         self._name_helper(self.provenance, step.packer.graph)
         self.event.outcome, self.event.source = "load", "memory" if step.held else "store"
         self.event.assumed = step.entry.meta["assumed"]
-        self.event.saved, self.event.is_twin = step.entry.meta["seconds"], bool(step.entry.meta["copy"])
+        self.event.saved, self.event.copy = step.entry.meta["seconds"], step.entry.meta["copy"]
         if result is None:  # the compiler had failed, or had asked for the values of some arguments
             self.step, self.notes = step, self.provenance.notes
             if "error" in step.entry.meta:
@@ -257,7 +257,7 @@ class Attempt(OpenRequest):
                 meta |= {"seconds": time.perf_counter() - self.event.started, "within": self._unfinished_callees()}
                 with taking_notes(None):
                     self.saved = saving.save(self.request, result, provenance, self.graph, meta, error)
-                self.event.is_twin = bool(self.saved.entry.meta["copy"])
+                self.event.copy = self.saved.entry.meta["copy"]
         except Unstorable as cause:
             provenance.unstored = provenance.unstored or str(cause)
         except Exception as fault:

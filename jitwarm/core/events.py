@@ -65,7 +65,7 @@ class Event:
         self.saved = 0.0  # for a load: the seconds that the compile took
         self.miss = False
         self.unwarmed = False  # a manifest plans the signature, yet the store did not have it
-        self.is_twin = False  # an identical function with other objects uses the first entry, so this uses a copy
+        self.copy = 0  # how many identical functions, with objects of their own, have taken an entry before it
         self.unstored = ""  # why the store could not keep the code
         self.assumed: list[str] = []  # the names that `assume_stable` exempted from the checks
         self.caller: Caller = parent.caller if parent else _caller(request)

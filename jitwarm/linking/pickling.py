@@ -22,6 +22,7 @@ from numba.core.serialize import NumbaPickler
 from numba.core.types.abstract import _type_reconstructor
 
 from jitwarm.core import addresses, faults, origins, redaction, registry
+from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.notes import ByIdentity, Namespace
@@ -295,9 +296,18 @@ def plain_pickle(numba_type: object) -> bytes | None:
     if not isinstance(numba_type, types.Type):  # the index of a `static_getitem`
         return _pickle_if_plain(numba_type)
     if numba_type._code not in _plain:
-        has_data = "Literal[str]" in (name := numba_type.name) and redaction.of_message(name) != name
-        _plain[numba_type._code] = None if has_data else _pickle_if_plain(numba_type)
+        _plain[numba_type._code] = None if _has_data(numba_type) else _pickle_if_plain(numba_type)
     return _plain[numba_type._code]
+
+
+def _has_data(numba_type: types.Type) -> bool:
+    """Text in the source of a function that is being compiled is no data, also where that function is Numba's own."""
+    if "Literal[str]" not in (name := numba_type.name) or redaction.of_message(name) == name:
+        return False
+    from jitwarm.core import source_text
+
+    files = {each.request.function.__code__.co_filename for each in thread.open}
+    return not (isinstance(numba_type, types.StringLiteral) and source_text.has(numba_type.literal_value, files))
 
 
 def _pickle_if_plain(value: object) -> bytes | None:

@@ -6,6 +6,7 @@ import functools
 import logging
 import os
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -78,7 +79,8 @@ class Listener(Subscriber):
             self._spool.add(Seen(*(seen or self._describe(event, request))[:2], wants_literals=True))
             return
         seen = (seen or self._describe(event, request))._replace(fails=bool(event.raises), unstored=event.unstored)
-        seen = seen._replace(twin=next((each.function for each in event.walk() if each.is_twin), ""))
+        made = Counter(each.key for each in event.walk())  # a recipe makes again the copies of its own compile
+        seen = seen._replace(twin=next((each.function for each in event.walk() if each.copy >= made[each.key]), ""))
         if provenance := event.provenance:
             # A trial runs with ordinary imports, so it could not use an entry that was compiled with lazy imports.
             stored = provenance.identity if provenance.entry and not lazy_imports.are_all_lazy() else None
