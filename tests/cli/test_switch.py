@@ -126,7 +126,7 @@ def test_it_starts_outside_the_import_lock_and_leaves_numba_its_own_loader(proje
         import _imp, importlib.util, sys
         assert importlib.util.find_spec("numba") and "jitwarm" not in sys.modules
         held = []
-        sys.addaudithook(lambda e, args: e == "import" and args[0] == "jitwarm.activation" and held.append(_imp.lock_held()))
+        sys.addaudithook(lambda e, a: e == "import" and a[0] == "jitwarm.activation" and held.append(_imp.lock_held()))
         import numba
         loaders = {type(each).__name__ for each in (numba.__loader__, numba.__spec__.loader)}
         print(held, *loaders, "jitwarm.cache" in sys.modules)
