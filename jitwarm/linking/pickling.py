@@ -22,7 +22,6 @@ from numba.core.serialize import NumbaPickler
 from numba.core.types.abstract import _type_reconstructor
 
 from jitwarm.core import addresses, faults, origins, redaction, registry
-from jitwarm.core.compiling import thread
 from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph
 from jitwarm.core.notes import ByIdentity, Namespace
@@ -301,13 +300,12 @@ def plain_pickle(numba_type: object) -> bytes | None:
 
 
 def _has_data(numba_type: types.Type) -> bool:
-    """Text in the source of a function that is being compiled is no data, also where that function is Numba's own."""
+    """A string in Numba's own code, such as a part of a message, is no data."""
     if "Literal[str]" not in (name := numba_type.name) or redaction.of_message(name) == name:
         return False
-    from jitwarm.core import source_text
-
-    files = {each.request.function.__code__.co_filename for each in thread.open}
-    return not (isinstance(numba_type, types.StringLiteral) and source_text.has(numba_type.literal_value, files))
+    being_typed = filter(origins.is_toolchain, (frame.func_id.func for frame in cpu_target.typing_context.callstack))
+    constants = (each for function in being_typed for code in nested_code(function.__code__) for each in code.co_consts)
+    return not (isinstance(numba_type, types.StringLiteral) and numba_type.literal_value in constants)
 
 
 def _pickle_if_plain(value: object) -> bytes | None:
