@@ -47,10 +47,11 @@ class Completion:
         self._reader, self._request, self._notes = reader, request, notes
         self._proof = Proof(reader)
         self.untracked = self._proof.untracked
-        # For each round: the digest of the graph before it, and each dependency's pickle and digest.
-        self._rounds: list[tuple[str, list[tuple[bytes, str]]]] = []
+        # For each round: the digest of the graph before it, and each dependency with its pickle and digest.
+        self._rounds: list[tuple[str, list[tuple[bytes, Dependency, str]]]] = []
         self._pending: dict[Dependency, Node] = {}
         self._proposed: dict[Dependency, Node] = {}
+        self._borrowed: set[Dependency] = set()  # those of callees, on which this code does not depend itself
         self._uses: list[Use] = []
         self._followed: set[Provenance] = set()
         self._examined = 0  # nodes
@@ -59,7 +60,11 @@ class Completion:
 
     @property
     def blob(self) -> bytes:
-        return marshal.dumps(self._rounds)
+        rounds = [
+            (before, [(pickled, digest, dependency in self._borrowed) for pickled, dependency, digest in stored])
+            for before, stored in self._rounds
+        ]
+        return marshal.dumps(rounds)
 
     def add(self, dependency: Dependency) -> None:
         self._propose_as_now(dependency)
@@ -85,6 +90,7 @@ class Completion:
 
     def _take(self, notes: Notes) -> None:
         for dependency, node in notes.dependencies.items():
+            self._borrowed.discard(dependency)
             if dependency not in self._proposed:
                 self._proposed[dependency] = self._pending[dependency] = node
             elif self._proposed[dependency].digest != node.digest:
@@ -92,6 +98,7 @@ class Completion:
         self._uses += [use for use in notes.uses.values() if isinstance(use, Use)]
 
     def _propose_as_now(self, dependency: Dependency, node: Node | None = None) -> None:
+        self._borrowed.discard(dependency)
         if dependency not in self._proposed:
             self._proposed[dependency] = self._pending[dependency] = node or self._reader.reading(dependency)
 
@@ -111,7 +118,7 @@ class Completion:
                 continue  # a later round may add the objects that the dependency names
             del self._pending[dependency]
             if not isinstance(dependency, Replayed) or self._can_replay(dependency, node):
-                stored.append((pickled, node.digest))
+                stored.append((pickled, dependency, node.digest))
                 nodes[dependency] = node
         if nodes:
             self.dependencies |= nodes
@@ -134,8 +141,9 @@ class Completion:
                 continue
             if owner is not None and id(owner) in self.graph.position:
                 for dependency, node in provenance.notes.dependencies.items():
-                    if node.children:  # only so that this entry can name the objects that the dependency reaches
+                    if node.children and dependency not in self._proposed:  # so that this entry can name its objects
                         self._propose_as_now(dependency, node)
+                        self._borrowed.add(dependency)
             elif own or look_through:
                 if not own:
                     self._note_globals_of_helper(provenance)

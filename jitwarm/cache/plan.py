@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from jitwarm.cache import helpers, vouching
-from jitwarm.core import faults, notes
+from jitwarm.core import faults, notes, registry
 from jitwarm.core.compiling import shared
 from jitwarm.core.entry import Pair, StoreEntry
 from jitwarm.core.errors import Unstorable
@@ -239,9 +239,11 @@ class Plan:
             if graph.digest != expected:  # this round's positions in the graph would name other objects
                 raise _changed(request, entry, graph.nodes)
             packer, nodes = EntryPacker(graph, request), []
-            for pickled, digest in stored:
+            for pickled, digest, is_borrowed in stored:
                 dependency = packer.loads(pickled)
-                nodes.append(node := found.setdefault(dependency, self.reader.reading(dependency)))
+                earlier = _as_a_callee_read_it(graph, digest) if is_borrowed else None
+                node = earlier or self.reader.reading(dependency)
+                nodes.append(node := found.setdefault(dependency, node))
                 if node.digest != digest:
                     dependency.differs(self.reader, digest)
                     raise _changed(request, entry, [node])
@@ -340,6 +342,17 @@ def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Pr
     from jitwarm.cache.same_code import adopt
 
     return adopt(request, result, identity)
+
+
+def _as_a_callee_read_it(graph: Graph, digest: str) -> Node | None:
+    """A callee that is in memory stays as it is, whatever has become of its dependencies since."""
+    for subject in (node.subject for node in graph.nodes[1:] if node.function is not None):
+        for callee in backend.present(subject) if (backend := registry.backend_for(subject)) else ():
+            provenance = notes.provenance_of(callee, result) if (result := callee.existing()) is not None else None
+            for reading in provenance.notes.dependencies.values() if provenance else ():
+                if reading.digest == digest:
+                    return reading
+    return None
 
 
 def _changed(request: Request, entry: StoreEntry, nodes: list[Node]) -> Miss:

@@ -26,11 +26,12 @@ direct:
     write: K$n = K$n._replace(b=$k)
   enum: {setup: "E$n = enum.Enum('E', {'K': $k})", read: E$n.K.value}
   attribute: {setup: &module "m$n = ModuleType('m'); m$n.K = $k", read: m$n.K, write: m$n.K = $k}
-  attribute by a literal name: {setup: *module, read: "getattr(m$n, 'K')", write: m$n.K = $k}
+  # Plain Numba fails an assertion if what `getattr` has read gets another type.
+  attribute by a literal name: {setup: *module, read: "getattr(m$n, 'K')", write: m$n.K = type(m$n.K)($k)}
   attribute by a global name:
     setup: m$n = ModuleType("m"); m$n.Q = $k; NAME$n = chr(81)
     read: getattr(m$n, NAME$n)
-    write: m$n.Q = $k
+    write: m$n.Q = type(m$n.Q)($k)
   attribute of a module in a variable: {setup: *module, before: v = m$n, read: v.K, write: m$n.K = $k}
   attribute of a module that is passed on: {setup: *module, read: "(lambda m: m.K)(m$n)", write: m$n.K = $k}
   attribute from a module's hook:

@@ -243,3 +243,21 @@ numba-takes-functions-from-another-package:
   steps:
   - {shell: mv colorama/__init__.txt colorama/__init__.py; jitwarm run main.py, prints: colorama 1, never_says: [not-stored]}
   - {prints: colorama 1, warm: true}
+callee-in-memory-whose-intrinsic-would-now-emit-other-code:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      def emit(context, builder, signature, args):
+          k = K
+          return context.compile_internal(builder, lambda: k, signature, args)
+      constant = numba.extending.intrinsic(lambda typing: (numba.int64(), emit))
+      callee = njit(lambda: constant())
+      callee()
+      K = 11
+      print(njit(lambda: callee() + 1)())
+  steps:
+  - {args: '7', prints: '8'}
+  - {args: '7', prints: '8', warm: true}
+  - {args: '2', prints: '3'}
