@@ -45,7 +45,11 @@ def _bitcode(result: CompileResult) -> bytes:
 
 def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
     """Warn if an entry that would have been loaded is not what a compile has just made."""
-    stored, fresh = comparable.instructions(bitcode_of(entry.blobs)), comparable.instructions(_bitcode(result))
+    old, new = bitcode_of(entry.blobs), _bitcode(result)
+    stored, fresh = comparable.instructions(old), comparable.instructions(new)
+    if stored != fresh and comparable.function_count(old) != comparable.function_count(new):
+        # Two identical callees share one function if the second was loaded, and have one each if it was compiled.
+        stored, fresh = Counter(stored.keys()), Counter(fresh.keys())
     if stored != fresh:
         sides = ("stored", stored - fresh), ("fresh ", fresh - stored)
         shown = ((side, line) for side, only in sides for line in _lines_with_numbers_first(only)[:_LINES_SHOWN])

@@ -68,6 +68,10 @@ def instructions(bitcode: bytes) -> Counter[str]:
     return found
 
 
+def function_count(bitcode: bytes) -> int:
+    return sum(not each.is_declaration for each in llvm.parse_bitcode(bitcode).functions)
+
+
 def _contents(line: str, escaped: str) -> Iterator[str]:
     """The contents of a constant that is a string, an array or a pickle."""
     data = _ESCAPE.sub(lambda code: b"\\" if code[1] == b"\\" else bytes.fromhex(code[1].decode()), escaped.encode())

@@ -14,6 +14,7 @@ from numba.core.base import OverloadSelector
 from numba.core.codegen import CodeLibrary as BaseLibrary
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.datamodel.manager import DataModelManager
 from numba.core.imputils import builtin_registry
 from numba.core.registry import cpu_target
 from numba.core.runtime import _nrt_python, rtsys
@@ -202,12 +203,18 @@ def _link_runtime() -> None:
 
 def hook(patches: Patches) -> None:
     """After a load, the program and Numba may count on all the set-up that a compile would have done."""
-    context = cpu_target.target_context
+    context, plain_lookup = cpu_target.target_context, DataModelManager.lookup
 
     def find(original: Original, selector: OverloadSelector, *args: object) -> object:
         if builtin_registry not in context._registries:  # such as for the loop around a loaded kernel
             context.refresh()
         return original(selector, *args)
+
+    def data_model(manager: DataModelManager, numba_type: object) -> object:
+        """Not through `wrap`, which would slow down every compile."""
+        if type(numba_type) not in manager._handlers and builtin_registry not in context._registries:
+            context.refresh()  # such as for the result of a loaded function that is passed as an argument
+        return plain_lookup(manager, numba_type)
 
     def finish_runtime() -> None:
         if linked.runtime:
@@ -220,5 +227,6 @@ def hook(patches: Patches) -> None:
 
     patches.wrap(type(rtsys), "_init_guard", guard)
     patches.wrap(OverloadSelector, "find", find)
+    patches.set(DataModelManager, "lookup", data_model)
     patches.on_restore(finish_runtime)
     patches.on_restore(lambda: context.refresh() if linked.code else None)

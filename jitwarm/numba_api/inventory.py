@@ -102,6 +102,7 @@ _STORE_PATCHES = (
     Item("numba.stencils.stencil:StencilFunc", "_stencil_wrapper", "Tell an inferred neighborhood from a given one."),
     Item("numba.core.compiler:CompilerBase", "_compile_core", "Notice `pycc`, and note state that few compiles read."),
     Item("numba.core.base:OverloadSelector", "find", "Register Numba's own lowerings, which a load leaves out."),
+    Item("numba.core.datamodel.manager:DataModelManager", "lookup", "The same for its data models."),
 )
 
 _NOTE_PATCHES = (

@@ -719,3 +719,14 @@ hot-patch-of-all-loops-of-a-ufunc:
   steps:
   - {args: patch, prints: '42.0'}
   - {prints: '0.0'}
+loaded-function-that-returns-text-is-passed-as-an-argument:
+  slow: true
+  files:
+    main.py: |
+      from numba import types
+      name = njit(lambda n: "ab" * n)
+      length = njit(types.int64(types.FunctionType(types.unicode_type(types.int64))))(lambda f: len(f(2)))
+      print(length(name))
+  steps:
+  - {prints: '4'}
+  - {prints: '4'}
