@@ -71,6 +71,7 @@ def main() -> None:
     elif _Waiting not in sys.meta_path:  # a .pth file may be run twice
         variables.update((name, value) for name, value in os.environ.items() if name.startswith(_REMEMBERED))
         sys.meta_path.insert(0, _Waiting)
+        after_site(lambda: sys.meta_path.sort(key=lambda each: each is not _Waiting))  # before later files' finders
 
 
 def _pin_paths() -> bool:

@@ -40,9 +40,13 @@ def describe(inspector: Inspector | None, entry: Entry, thing: object, requests:
     files = [f"{module}:" for module in find.modules(entry)]
     label = entry.function if entry.capture else ""  # the name of a copy finds nothing
     names = files + [name for name in find.names(entry) if LOCALS not in name and name != label]
-    is_rebuilt = bool(entry.capture or LOCALS in entry.function or entry.options is not None or entry.closure)
+    has_recipe = any(each is not None for each in (entry.capture, entry.options, entry.closure, entry.defaults))
+    is_rebuilt = has_recipe or LOCALS in entry.function
     is_eager = not requests or bool((backend := registry.backend_for(thing)) and backend.own_requests(thing))
     if entry.factory or entry.after or (is_eager and is_rebuilt):
         return inspector.describe(requests, None, is_copy=False)
     # Explicit signatures are loaded by the import that defines them.
-    return inspector.describe([] if is_eager else requests, names, is_copy=bool(entry.capture))
+    ready = inspector.describe([] if is_eager else requests, names, is_copy=bool(entry.capture))
+    if ready and not is_rebuilt:
+        ready["name"] = next(iter(find.names(entry)), "")
+    return ready

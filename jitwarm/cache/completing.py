@@ -7,7 +7,10 @@ are added in rounds. An entry keeps the rounds, and a load goes through them aga
 from __future__ import annotations
 
 import marshal
+from collections.abc import Iterable
 from types import FunctionType, ModuleType
+
+from numba.core import types
 
 from jitwarm.cache import vouching
 from jitwarm.core import origins, settings
@@ -32,6 +35,7 @@ from jitwarm.fingerprint.extensions import Registration
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.proof import Proof
 from jitwarm.linking.pickling import EntryPacker
+from jitwarm.linking.references import is_inner
 from jitwarm.replay.calls import Replayed
 
 _NAMES_OF_LINES = frozenset({"firstlineno", "co_firstlineno", "line", "lineno"})
@@ -139,7 +143,10 @@ class Completion:
             own = origins.is_toolchain_module(use.label.partition(":")[0])
             if provenance is None or provenance in self._followed:
                 continue
-            if owner is not None and id(owner) in self.graph.position:
+            is_in_graph = owner is not None and id(owner) in self.graph.position
+            if is_in_graph and takes_inner_function(use.args, self.graph):  # such a signature gets no entry
+                self._take(provenance.notes)
+            elif is_in_graph:
                 for dependency, node in provenance.notes.dependencies.items():
                     if node.children and dependency not in self._proposed:  # so that this entry can name its objects
                         self._propose_as_now(dependency, node)
@@ -233,6 +240,17 @@ class Completion:
         for node in (each for each in nodes if rewrites or each.has_own_pipeline):
             if node.subject and node.function and not node.runs_at_compile_time:
                 self._propose_as_now(WholeFunction(node.function))
+
+
+def takes_inner_function(args: Iterable[types.Type], graph: Graph) -> bool:
+    """Whether a signature has a lambda or a nested function that was made for this compile."""
+    for each in args:
+        function = each._wr() if isinstance(each, types.Dispatcher) else None
+        if is_inner(function) and id(function) not in graph.position:
+            return True
+        if isinstance(each, types.BaseTuple) and takes_inner_function(each, graph):
+            return True
+    return False
 
 
 def _present_part(module: ModuleType, chain: Chain) -> Chain:

@@ -241,7 +241,7 @@ class Plan:
             packer, nodes = EntryPacker(graph, request), []
             for pickled, digest, is_borrowed in stored:
                 dependency = packer.loads(pickled)
-                earlier = _as_a_callee_read_it(graph, digest) if is_borrowed else None
+                earlier = _as_a_callee_read_it(graph, dependency, digest) if is_borrowed else None
                 node = earlier or self.reader.reading(dependency)
                 nodes.append(node := found.setdefault(dependency, node))
                 if node.digest != digest:
@@ -344,14 +344,14 @@ def _adopt(request: Request, result: Any, identity: tuple[str, str]) -> notes.Pr
     return adopt(request, result, identity)
 
 
-def _as_a_callee_read_it(graph: Graph, digest: str) -> Node | None:
+def _as_a_callee_read_it(graph: Graph, dependency: Dependency, digest: str) -> Node | None:
     """A callee that is in memory stays as it is, whatever has become of its dependencies since."""
     for subject in (node.subject for node in graph.nodes[1:] if node.function is not None):
         for callee in backend.present(subject) if (backend := registry.backend_for(subject)) else ():
             provenance = notes.provenance_of(callee, result) if (result := callee.existing()) is not None else None
-            for reading in provenance.notes.dependencies.values() if provenance else ():
-                if reading.digest == digest:
-                    return reading
+            reading = provenance.notes.dependencies.get(dependency) if provenance else None
+            if reading is not None and reading.digest == digest:
+                return reading
     return None
 
 

@@ -48,6 +48,7 @@ class Inspector:
             is_whole = None not in found and all(inputs.covers(each, is_copy=is_copy) for each in graphs)
             return Ready(
                 toolchain=self.toolchain,
+                name="",
                 functions=sorted({origins.label(each.function) for each in requests}),
                 keys=[self._reader.graph_of(each).digest for each in requests],
                 inputs=digests if is_whole and all(digests.values()) else None,

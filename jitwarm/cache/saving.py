@@ -8,10 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core import types
-
 from jitwarm.cache import helpers, vouching, warning_log
-from jitwarm.cache.completing import Completion
+from jitwarm.cache.completing import Completion, takes_inner_function
 from jitwarm.cache.loading import returned
 from jitwarm.cache.plan import Saved
 from jitwarm.core import held_data, origins
@@ -28,7 +26,6 @@ from jitwarm.fingerprint.dependencies import Source
 from jitwarm.fingerprint.ingredients import ingredients
 from jitwarm.linking import failures
 from jitwarm.linking.pickling import EntryPacker, stable_name, without_defaults
-from jitwarm.linking.references import is_inner
 from jitwarm.signature.names import MAIN_MODULES
 from jitwarm.store.chain import stores
 
@@ -183,7 +180,7 @@ def _lasting_uses(
             continue
         owner, own = use.owner(), origins.is_toolchain_module(use.label.partition(":")[0])
         named = own and "<" not in use.label and owner is not None and stable_name(owner)
-        private = (own or fresh) and any(_holds_inner_function(arg, graph) for arg in use.args)
+        private = (own or fresh) and takes_inner_function(use.args, graph)
         lasting = not private and (named or (owner is not None and id(owner) in graph.position))
         if use.provenance is None:
             if not own:
@@ -197,13 +194,6 @@ def _lasting_uses(
             seen.add(id(use.provenance))
             yield from _lasting_uses(use.provenance.notes, graph, within, seen, fresh and private)
             within.append(use.provenance)
-
-
-def _holds_inner_function(numba_type: types.Type, graph: Graph) -> bool:
-    if isinstance(numba_type, types.BaseTuple):
-        return any(_holds_inner_function(each, graph) for each in numba_type)
-    function = numba_type._wr() if isinstance(numba_type, types.Dispatcher) else None
-    return is_inner(function) and id(function) not in graph.position
 
 
 def _portable(use: Use | RoutineFastmath) -> tuple[object, ...]:

@@ -18,6 +18,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.paths import is_saved_since
 from jitwarm.core.state import process
+from jitwarm.fingerprint.bytecode import reads
 from jitwarm.fingerprint.keys import Reader
 from jitwarm.fingerprint.walk import cell_contents
 from jitwarm.signature.names import importable_name
@@ -110,7 +111,8 @@ class InputReader:
         self._functions.add(id(function))
         cells = [cell_contents(each) for each in function.__closure__ or ()]
         defaults, line = (function.__defaults__, function.__kwdefaults__), function.__code__.co_firstlineno
-        return origins.home(function), line, defaults, cells, recipe and sorted(recipe.options.items())
+        code = reads(function.__code__).digest if function.__name__ == "<lambda>" else ""  # two may share a line
+        return origins.home(function), line, code, defaults, cells, recipe and sorted(recipe.options.items())
 
 
 def _file(namespace: origins.Namespace) -> str:

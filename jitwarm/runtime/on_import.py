@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from jitwarm.core import faults
+from jitwarm.core import faults, origins
 from jitwarm.core.compiling import open_requests, shared
 from jitwarm.core.events import Event, Subscriber
 from jitwarm.core.importing import ImportWatch, is_importing, modules_being_imported
@@ -25,7 +25,6 @@ from jitwarm.store.chain import stores
 if TYPE_CHECKING:
     from jitwarm.build.items import Item
     from jitwarm.build.results import Result, WarmReport
-    from jitwarm.core.entry import StoreEntry
     from jitwarm.monitor.planned import PlannedCompiles
     from jitwarm.runtime.client import WarmClient
 
@@ -52,7 +51,7 @@ class Follower(Subscriber):
         self._put_off: dict[str, list[int]] = {}  # the entries that were ready, by the labels of their functions
         self._was_ready: dict[str, dict[int, ready.Ready]] = {}  # by toolchain
         self._listed_keys: set[str] = set()
-        self._listed_names: list[tuple[str, str]] = []  # of functions and signatures, yet to be handed to `whole`
+        self._found: dict[int, object] = {}  # for those entries, what their names meant at the import, if that is plain
         self._compiled_at_import: set[str] = set()
         self._has_called = False  # a call may have settled a callee's flags otherwise than a build does
         self._lock = threading.Lock()
@@ -87,10 +86,7 @@ class Follower(Subscriber):
         return key in self._listed_keys
 
     def whole(self) -> PlannedCompiles:
-        planned = self._client.planned
-        while self._listed_names:  # the program may have rebound or changed these since the import
-            planned.add_names([self._listed_names.pop()])
-        return planned
+        return self._client.planned
 
     # Warming
 
@@ -109,7 +105,11 @@ class Follower(Subscriber):
             client = WarmClient(PlannedCompiles(self._outline.manifest()), compiles=self._compiles, jobs=self._jobs)
             client.is_importing = True
             self._clients.append(client)
-        return self._clients[0]
+        client = self._clients[0]
+        for number in list(self._found):  # the program may have rebound the name since
+            if (thing := self._found.pop(number, None)) is not None:
+                client.planned.finder.add_found(client.manifest.entries[number], thing)
+        return client
 
     def _warm_what_is_imported(self) -> None:
         if open_requests():  # they would inherit this compile's flags, so leave them to a later import or their call
@@ -151,7 +151,8 @@ class Follower(Subscriber):
                         readiness.take_as_warmed(known, entries)
                         self._listed_keys.update(each.key for each in entries)
                         self._put_off_resolving(number, known["functions"])
-                        self._listed_names += [] if known["is_copy"] else _names_of(entries)
+                        module, _, name = known["name"].partition(":")
+                        self._found[number] = origins.namespace_of(module).get(name)
         return certain, unchanged
 
     def _put_off_resolving(self, number: int, labels: list[str]) -> None:
@@ -192,8 +193,3 @@ class Follower(Subscriber):
         report = WarmReport(results)
         session.state.reports += [report] if results else []
         self._on_report(report) if self._on_report else session.conclude(report, strict=self._strict)
-
-
-def _names_of(entries: list[StoreEntry]) -> list[tuple[str, str]]:
-    """Closures and lambdas share their names, so those are left out."""
-    return [(each.meta["function"], each.meta["signature"]) for each in entries if "<" not in each.meta["function"]]

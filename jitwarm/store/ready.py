@@ -17,6 +17,7 @@ class Ready(TypedDict):
     """One entry of a manifest, or one of its signatures."""
 
     toolchain: str  # a digest
+    name: str  # the `module:name` of its callable, or "" if that has to be made
     functions: list[str]  # their labels
     keys: list[str]
     inputs: dict[str, str] | None  # see `fingerprint.inputs`; None if the keys follow from more than these

@@ -105,6 +105,11 @@ def test_code_that_got_its_flags_from_another_modules_import_is_not_taken_as_rea
     assert project.jitwarm(*START, status=1).stdout == ""
 
 
+def test_another_function_with_a_listed_ones_name_is_refused(warmed):
+    then = "numba.njit(lib.twice.py_func, fastmath=True)(1)"
+    assert "UnplannedCompileError" in warmed.jitwarm(*START[:4], "app.py", env={"THEN": then}, status=1).stderr
+
+
 def test_a_function_that_is_closed_keeps_only_what_was_called(warmed):
     then = "lib.twice(1.0); lib.twice.disable_compile(); print(lib.twice.signatures)"
     assert warmed.jitwarm(*START, env={"THEN": then}).stdout == "started\n[(float64,)]\n"

@@ -83,6 +83,9 @@ class Finder:
                 self._found.setdefault(key, self._find(entry))
         return self._found[key]
 
+    def add_found(self, entry: Entry, thing: object) -> None:
+        self._found.setdefault(entry.recipe, thing)
+
     def resolver(self, entry: Entry) -> Resolve:
         """Maps each name in a `ref` of this entry to its object."""
 

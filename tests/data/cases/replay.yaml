@@ -261,3 +261,29 @@ callee-in-memory-whose-intrinsic-would-now-emit-other-code:
   - {args: '7', prints: '8'}
   - {args: '7', prints: '8', warm: true}
   - {args: '2', prints: '3'}
+intrinsic-in-a-callee-that-takes-a-lambda:
+  files:
+    main.py: |
+      import sys
+      K = int(sys.argv[1])
+      @numba.extending.intrinsic
+      def constant(typing): return numba.int64(), lambda context, *_: context.get_constant(numba.int64, K)
+      apply = njit(lambda f, x: f(x) + constant())
+      print(njit(lambda x: apply(lambda y: y, x))(0))
+  steps:
+  - {args: '1', prints: '1'}
+  - {args: '5', prints: '5'}
+  - {args: '1', prints: '1', warm: true}
+callee-in-memory-has-asked-one-overload-about-two-types:
+  slow: true
+  files:
+    main.py: |
+      def half(x): pass
+      @numba.extending.overload(half)
+      def _(x): return (lambda x: x // 2) if isinstance(x, numba.types.Integer) else (lambda x: x / 2)
+      inner = njit(lambda x: half(x))
+      outer = njit(lambda x: inner(x) + 1)
+      print(outer(1), outer(1.0))
+  steps:
+  - {prints: 1 1.5}
+  - {prints: 1 1.5, warm: true}
