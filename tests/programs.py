@@ -84,7 +84,7 @@ class Program:
             holder = reader = PARTS["direct"][self._pick(f"reading {n}", PARTS["direct"])]
             extension = ""
         if "write" in holder:
-            self._later.append((fill(holder["write"], k=11), reader.get("proved", False)))
+            self._later.append((fill(holder["write"], k=11), reader.get("proved", reader.get("read once", False))))
         if "drop" in holder:
             self._droppable.append(fill(holder["drop"]))
         inner = self._pick(f"callee {n}", ["x", *(f"f{m}(x)" for m in range(n) for _ in range(3))]) if n else "x"

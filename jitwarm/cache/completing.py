@@ -154,12 +154,19 @@ class Completion:
             elif own or look_through:
                 if not own:
                     self._note_globals_of_helper(provenance)
+                self._refuse_changed_attributes(provenance.notes)
                 self._take(provenance.notes)
             else:
                 self._uses.append(use)
                 continue
             self._followed.add(provenance)
         return len(self._followed) > known
+
+    def _refuse_changed_attributes(self, notes: Notes) -> None:
+        """Numba compiles `getattr(module, name)` once. If the attribute has changed since, no load would match."""
+        for dependency, node in notes.dependencies.items():
+            if type(dependency) is ModuleAttribute and self._reader.reading(dependency).digest != node.digest:
+                self._refuse(node, f"{node.label}.{'.'.join(dependency.chain)} has changed since Numba first read it")
 
     def _look_through_helpers(self) -> bool:
         return self._follow_uses(look_through=True)

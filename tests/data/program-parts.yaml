@@ -2,6 +2,7 @@
 # In each text, $n is the number of the function that it belongs to, $id is a name that no other program uses, and $k is
 # the value. `setup` is at the top of the module, `before` is a statement that precedes the expression `read`, and
 # `write` gives the value $k later on. `drop` names the global that keeps alive what the code holds by its address.
+# With `read once`, Numba keeps the first value that it read, so code that is compiled after a write cannot be stored.
 
 # How compiled code reads a value itself.
 direct:
@@ -27,11 +28,16 @@ direct:
   enum: {setup: "E$n = enum.Enum('E', {'K': $k})", read: E$n.K.value}
   attribute: {setup: &module "m$n = ModuleType('m'); m$n.K = $k", read: m$n.K, write: m$n.K = $k}
   # Plain Numba fails an assertion if what `getattr` has read gets another type.
-  attribute by a literal name: {setup: *module, read: "getattr(m$n, 'K')", write: m$n.K = type(m$n.K)($k)}
+  attribute by a literal name:
+    setup: *module
+    read: getattr(m$n, 'K')
+    write: m$n.K = type(m$n.K)($k)
+    read once: true
   attribute by a global name:
     setup: m$n = ModuleType("m"); m$n.Q = $k; NAME$n = chr(81)
     read: getattr(m$n, NAME$n)
     write: m$n.Q = type(m$n.Q)($k)
+    read once: true
   attribute of a module in a variable: {setup: *module, before: v = m$n, read: v.K, write: m$n.K = $k}
   attribute of a module that is passed on: {setup: *module, read: "(lambda m: m.K)(m$n)", write: m$n.K = $k}
   attribute from a module's hook:
