@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from jitwarm.core import registry
+from jitwarm.core import origins, registry
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.manifest.resolve.nested import LOCALS
@@ -47,6 +47,7 @@ def describe(inspector: Inspector | None, entry: Entry, thing: object, requests:
         return inspector.describe(requests, None, is_copy=False)
     # Explicit signatures are loaded by the import that defines them.
     ready = inspector.describe([] if is_eager else requests, names, is_copy=bool(entry.capture))
-    if ready and not is_rebuilt:
-        ready["name"] = next(iter(find.names(entry)), "")
+    module, _, name = next(iter(find.names(entry)), "").partition(":")
+    if ready and origins.namespace_of(module).get(name) is thing:
+        ready["name"] = f"{module}:{name}"
     return ready

@@ -166,7 +166,8 @@ class Completion:
         """Numba compiles `getattr(module, name)` once. If the attribute has changed since, no load would match."""
         for dependency, node in notes.dependencies.items():
             if type(dependency) is ModuleAttribute and self._reader.reading(dependency).digest != node.digest:
-                self._refuse(node, f"{node.label}.{'.'.join(dependency.chain)} has changed since Numba first read it")
+                name = ".".join((node.label, *dependency.chain))
+                self._notes.unstorable = f"{name} has changed since Numba first read it; set it before the first call"
 
     def _look_through_helpers(self) -> bool:
         return self._follow_uses(look_through=True)

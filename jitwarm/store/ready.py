@@ -12,6 +12,8 @@ from typing import TypedDict
 from jitwarm.store.codec import STAYS_HERE
 from jitwarm.store.disk import Store
 
+_FORMAT = 1  # of `Ready`
+
 
 class Ready(TypedDict):
     """One entry of a manifest, or one of its signatures."""
@@ -53,4 +55,4 @@ def remember(store: Store, manifest: str, new: Mapping[int, Ready]) -> None:
 
 
 def _topic(manifest: str, toolchain: str) -> str:
-    return f"{STAYS_HERE}ready for {manifest} with {toolchain}"
+    return f"{STAYS_HERE}ready {_FORMAT} for {manifest} with {toolchain}"
