@@ -76,7 +76,10 @@ class Scheduler:
 
     def _start(self, task: Task) -> None:
         self._taken += task.slots
-        threading.Thread(target=self._run, args=(task,), name="jitwarm-build", daemon=True).start()
+        try:
+            threading.Thread(target=self._run, args=(task,), name="jitwarm-build", daemon=True).start()
+        except RuntimeError as error:  # Python 3.12 starts no thread once the program has ended
+            self._error = self._error or error
 
     def _run(self, task: Task) -> None:
         self._running.slots = task.slots

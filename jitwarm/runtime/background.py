@@ -112,8 +112,9 @@ class Background:
             for result in self._failures():
                 logger.warning("cannot warm %s [warm-failed]", result)
         except Exception as error:
-            faults.expected(error)
-            logger.warning("the background warm-up broke off: %r [warm-failed]", error)
+            if threading.main_thread().is_alive() or type(error) is not RuntimeError:  # or else Python is exiting
+                faults.expected(error)
+                logger.warning("the background warm-up broke off: %r [warm-failed]", error)
         finally:
             with process.taking_results:
                 self._for_children.give(self._build.ledger)
