@@ -13,7 +13,7 @@ from jitwarm.core.protocols import CompileResult
 from jitwarm.core.reasons import printable
 from jitwarm.core.request import Request
 from jitwarm.linking import comparable
-from jitwarm.linking.library import bitcode_of
+from jitwarm.linking.library import bitcode_of, lacks_blas
 from jitwarm.store.chain import stores
 
 _LINES_SHOWN = 4
@@ -45,6 +45,8 @@ def _bitcode(result: CompileResult) -> bytes:
 
 def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
     """Warn if an entry that would have been loaded is not what a compile has just made."""
+    if request.target == "cpu" and lacks_blas(entry.blobs):  # then it would not have been loaded
+        return
     old, new = bitcode_of(entry.blobs), _bitcode(result)
     stored, fresh = comparable.instructions(old), comparable.instructions(new)
     if stored != fresh and comparable.function_count(old) != comparable.function_count(new):

@@ -168,10 +168,20 @@ def prepare(blobs: dict[str, bytes]) -> None:
             _require(names)
 
 
+def lacks_blas(blobs: dict[str, bytes]) -> bool:
+    """Whether `load` would refuse this code, as it calls BLAS or LAPACK and SciPy does not import."""
+    _, _, needed, _ = marshal.loads(zlib.decompress(blobs["symbols"]))
+    return _lacks_blas(needed)
+
+
+def _lacks_blas(needed: list[str]) -> bool:
+    return any(name.startswith(_LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports()
+
+
 def _import_providers(needed: list[str]) -> None:
     if any(_HASH_SECRET in name for name in needed):
         importlib.import_module("numba.cpython.hashing")
-    if any(name.startswith(_LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports():
+    if _lacks_blas(needed):
         raise Unloadable("it calls BLAS or LAPACK, and SciPy does not import")
 
 

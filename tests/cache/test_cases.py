@@ -4,7 +4,7 @@ A case has `files` and `steps`, and may say what it `needs` and that it is `slow
 project, `damage` the store and set `env`. It then runs main.py, or its `script`, with `args`. That must print
 `prints`; with `warm`, no compiler pass may run. With `cycle` it first records a manifest, empties the store and warms,
 and then runs strictly. A `shell` step runs that line instead, with this repository as $PROJECT. It may give the exit
-`status`, and words that its output `says` or `never_says`.
+`status`, and words that its output `says` or `never_says`. A case that `sees_compiles` cannot run under --verify.
 """
 
 import os
@@ -81,6 +81,8 @@ def test_case(project, name):
 
 @pytest.mark.slow
 @pytest.mark.bulk
-@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("gates")])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if not name.startswith("gates") and "sees_compiles" not in CASES[name]]
+)
 def test_case_under_verify(project, name):
     play(project, CASES[name], verify=True)

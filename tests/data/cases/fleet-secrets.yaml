@@ -21,7 +21,7 @@ a-manifests-text-stays-out-of-bundles:
       def make(word):
           def f(): return 1 if word is None else 2
   steps:
-  - shell: jitwarm run --manifest m.yaml -c pass && grep -rl fromafile "$JITWARM_STORE" && jitwarm store export b && ! grep fromafile b
+  - shell: jitwarm run --manifest m.yaml -c pass && grep -rl "local outline" "$JITWARM_STORE" && jitwarm store export b && ! grep -e outline -e fromafile b
 a-literal-from-the-source-and-one-from-a-variable:
   files:
     k.py: |

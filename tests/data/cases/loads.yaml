@@ -461,6 +461,7 @@ reload-of-enum-tuple-and-exception:
   - warm: true
     prints: True True ('no', -1) True True ('no', -1)
 deferred-ufunc-subclass:
+  sees_compiles: true
   files:
     lazy.py: |
       from numba.np.ufunc.dufunc import DUFunc

@@ -78,6 +78,7 @@ other-script-is-no-change:
     never_says:
     - its code changed
 first-dict-write-after-warm:
+  sees_compiles: true
   slow: true
   files:
     work.py: |

@@ -693,7 +693,7 @@ two-stages-with-a-module-of-one-name:
       for stage in "ab": subprocess.run([sys.executable, f"{stage}/stage.py"], check=True)
   steps:
   - shell: jitwarm record -o m.yaml main.py
-    says: [another module under the name, made_at_run_time]
+    says: [imports a different file, made_at_run_time]
     never_says: [has changed]
   - shell: jitwarm run --manifest m.yaml --strict --no-compile main.py
     prints: "2\n5"
