@@ -85,8 +85,11 @@ def test_a_renamed_name_costs_the_store_and_one_warning(project, count):
     names = ["_failed_cache", *random.Random(1).sample(used_names(), count)] if count else used_names()
     done = project.python("-m", "renaming", *names, env={"JITWARM_DEBUG": None}, timeout=3600)
     found = json.loads(done.stdout)
-    for name, (cold, warm, strict) in found.items():
-        for run in (cold, warm):
-            assert run.get("answer") == [2, 2, -4, 7] and len(run["warnings"]) <= 1, (name, run)
-        assert strict == {"passed in silence": []}, (name, strict)
+    wrong = [
+        f"{name}: {cold} {warm} {strict}"
+        for name, (cold, warm, strict) in found.items()
+        if strict != {"passed in silence": []}
+        or any(run.get("answer") != [2, 2, -4, 7] or len(run["warnings"]) > 1 for run in (cold, warm))
+    ]
+    assert not wrong, "\n".join(wrong)
     assert "_failed_cache" in found["_failed_cache"][0]["warnings"][0]

@@ -104,7 +104,7 @@ def _chosen(original: Original, dispatcher: Dispatcher, signature: object) -> ob
     found = original(dispatcher, signature)
     _note_use(dispatcher, args)
     takes_a_function = any(isinstance(arg, types.Dispatcher | types.FunctionType) for arg in args)
-    if takes_a_function and dispatcher._can_compile and not origins.is_toolchain(dispatcher.py_func):
+    if thread.notes and takes_a_function and dispatcher._can_compile and not origins.is_toolchain(dispatcher.py_func):
         from jitwarm.fingerprint.dependencies import FunctionTypeSignatures, note
 
         note(FunctionTypeSignatures(types.Dispatcher(dispatcher)))
@@ -159,12 +159,12 @@ def _recompile(original: Original, dispatcher: Dispatcher) -> None:
 
 
 def _precise(original: Original, function_type: types.UndefinedFunctionType) -> types.FunctionType:
-    from jitwarm.fingerprint.dependencies import FirstSignature, note
-
     # A variable that may hold either of two lazy functions gets the type of the first signature that they have.
     for dispatcher in function_type.dispatchers:
         drop_offers(dispatcher)
-    for dispatcher in sorted(function_type.dispatchers, key=origins.label):
+    for dispatcher in sorted(function_type.dispatchers, key=origins.label) if thread.notes else ():
+        from jitwarm.fingerprint.dependencies import FirstSignature, note
+
         note(FirstSignature(types.Dispatcher(dispatcher)))
     return original(function_type)
 

@@ -67,6 +67,8 @@ def _run_pipeline(original: Original, pipeline: compiler.CompilerBase) -> object
     if pipeline.state.targetctx.aot_mode:
         with swapped(thread, "in_pycc", True), taking_notes(None):
             return original(pipeline)
+    if thread.notes is None:
+        return original(pipeline)
     from jitwarm.fingerprint.dependencies import NumbaState, WithoutSciPy, note
 
     if pipeline.state.flags.auto_parallel.enabled:
