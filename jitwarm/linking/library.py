@@ -222,8 +222,12 @@ def hook(patches: Patches) -> None:
 
     def data_model(manager: DataModelManager, numba_type: object) -> object:
         """Not through `wrap`, which would slow down every compile."""
-        if type(numba_type) not in manager._handlers and builtin_registry not in context._registries:
-            context.refresh()  # such as for the result of a loaded function that is passed as an argument
+        try:
+            return plain_lookup(manager, numba_type)
+        except KeyError:
+            if builtin_registry in context._registries:
+                raise
+        context.refresh()  # such as for the result of a loaded function that is passed as an argument
         return plain_lookup(manager, numba_type)
 
     def finish_runtime() -> None:
