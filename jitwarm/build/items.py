@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from jitwarm.core import origins, registry
@@ -27,19 +28,19 @@ def is_neighbour(manifest: Manifest, item: Item) -> bool:
     return bool(entry.vary and item[1]) and all(each.text != item[1] for each in entry.signatures)
 
 
-def items_of(manifest: Manifest) -> list[Item]:
-    return [
-        (number, text) for number, entry in enumerate(manifest.entries) for text in dict.fromkeys(listing.texts(entry))
-    ]
+def items_of(manifest: Manifest, numbers: Iterable[int] | None = None) -> list[Item]:
+    """Those of the entries at these positions, or else of all entries."""
+    numbers = range(len(manifest.entries)) if numbers is None else numbers
+    return [(number, text) for number in numbers for text in dict.fromkeys(listing.texts(manifest.entries[number]))]
 
 
 def describe(inspector: Inspector | None, entry: Entry, thing: object, requests: list[Request]) -> Ready | None:
     """What a later start has to check, to know that these requests of `entry`, whose callable is `thing`, are ready."""
     if inspector is None:
         return None
-    files = [f"{module}:" for module in find.modules(entry)]
+    named, files = find.names(entry), [f"{module}:" for module in find.modules(entry)]
     label = entry.function if entry.capture else ""  # the name of a copy finds nothing
-    names = files + [name for name in find.names(entry) if LOCALS not in name and name != label]
+    names = files + [name for name in named if LOCALS not in name and name != label]
     has_recipe = any(each is not None for each in (entry.capture, entry.options, entry.closure, entry.defaults))
     is_rebuilt = has_recipe or LOCALS in entry.function
     is_eager = not requests or bool((backend := registry.backend_for(thing)) and backend.own_requests(thing))
@@ -47,7 +48,7 @@ def describe(inspector: Inspector | None, entry: Entry, thing: object, requests:
         return inspector.describe(requests, None, is_copy=False)
     # Explicit signatures are loaded by the import that defines them.
     ready = inspector.describe([] if is_eager else requests, names, is_copy=bool(entry.capture))
-    module, _, name = next(iter(find.names(entry)), "").partition(":")
+    module, _, name = next(iter(named), "").partition(":")
     if ready and origins.namespace_of(module).get(name) is thing:
         ready["name"] = f"{module}:{name}"
     return ready

@@ -170,10 +170,9 @@ class Follower(Subscriber):
                 faults.contain(fault, label or "a manifest")
 
     def _items(self, numbers: Iterable[int]) -> list[Item]:
-        from jitwarm.manifest.resolve import listing
+        from jitwarm.build.items import items_of
 
-        entries = self._client.manifest.entries
-        return [(number, text) for number in numbers for text in dict.fromkeys(listing.texts(entries[number]))]
+        return items_of(self._client.manifest, numbers)
 
     def _warm(self, numbers: list[int], described: set[int]) -> None:
         entries = self._client.manifest.entries

@@ -22,9 +22,9 @@ from jitwarm.store.codec import STAYS_HERE
 from jitwarm.store.disk import Store
 
 if TYPE_CHECKING:
-    from jitwarm.manifest.model import Entry, Manifest, Named
+    from jitwarm.manifest.model import Entry, Manifest, Named, Workload
 
-    _Item = TypeVar("_Item", Entry, Named)
+    _Item = TypeVar("_Item", Entry, Workload, Named)
 
 FORMAT = 1
 """Of `Summary`, and of the classes in `manifest.model`, whose pickles an outline holds."""
@@ -52,7 +52,7 @@ class Outline:
         self.summary, self.manifest = summary, manifest
         self._topic = topic  # under which a store has yet to keep it
 
-    @property
+    @functools.cached_property
     def identity(self) -> str:
         """Changes with any of its files. It is empty if they cannot be read again, as a pipe cannot."""
         files = self.summary["files"]
@@ -158,5 +158,5 @@ def _with_file_names(manifest: Manifest, name: Callable[[str], str]) -> Manifest
     def renamed(items: Sequence[_Item]) -> tuple[_Item, ...]:
         return tuple(replace(each, file=name(each.file)) for each in items)
 
-    workloads = tuple(replace(each, file=name(each.file)) for each in manifest.workloads)
-    return replace(manifest, entries=renamed(manifest.entries), imports=renamed(manifest.imports), workloads=workloads)
+    entries, imports, workloads = renamed(manifest.entries), renamed(manifest.imports), renamed(manifest.workloads)
+    return replace(manifest, entries=entries, imports=imports, workloads=workloads)
