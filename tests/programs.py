@@ -53,7 +53,9 @@ class Program:
         self._later = []  # statements that may come between two calls
         count = random.Random(seed).choice([1, 1, 1, 1, 1, 1, 2, 2, 2, 3])
         lines = [line for n in range(count) for line in self._function(n)]
-        self.text = IMPORTS + "\n".join(line.rstrip("\n") for line in [*lines, *self._calls(count)] if line) + "\n"
+        self.definitions = IMPORTS + "".join(line.rstrip("\n") + "\n" for line in lines if line)
+        self.text = self.definitions + "".join(f"{line}\n" for line in self._calls(count))
+        self.functions = [f"f{n}" for n in range(count)]
 
     def with_one_change(self):
         """Mostly of a value, since that leaves the code as it is and is the hardest to notice."""

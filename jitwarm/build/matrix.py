@@ -61,7 +61,7 @@ def deploy(
     limit: float | None = None,
 ) -> dict[int, Ready]:
     """Fills `report` as it goes, so that it holds what was done also after Ctrl-C. Returns what `Ledger.ready` does."""
-    cpus = _cpus(manifest, cpus)
+    cpus = cpu_levels(manifest, cpus)
     archs = [] if target == "cpu" else _architectures(manifest, archs)
     _check_store(store, mode)
     varying.check_count(manifest)
@@ -96,7 +96,7 @@ def _for_gpu(config: WorkerConfig, items: list[Item], arch: str) -> _BuildTarget
     return _BuildTarget(config._replace(cuda_arch=arch, target="cuda", manifest=manifest), items, arch)
 
 
-def _cpus(manifest: Manifest, more: Sequence[str]) -> list[str]:
+def cpu_levels(manifest: Manifest, more: Sequence[str]) -> list[str]:
     names = list(dict.fromkeys((*manifest.cpu, *more)))
     if unknown := next((name for name in names if name not in LEVELS), None):
         message = f"cannot build for the CPU {unknown}; choose from {', '.join(LEVELS)}"

@@ -14,7 +14,7 @@ from jitwarm.core import urls
 from jitwarm.core.errors import JitwarmError
 
 _MODULES = {"on": "switch", "off": "switch", "check": "warm"}  # where the module is not named after the command
-_NAMES = ("on", "off", "status", "record", "warm", "run", "check", "predict", "store", "report", "inspect")
+_NAMES = ("on", "off", "status", "record", "warm", "run", "check", "predict", "native", "store", "report", "inspect")
 # These two commands pass the rest of their command line to a program, so they parse it themselves.
 _OWN_PARSER = {
     "run": "Run a program that loads its compiled code from the store.",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,10 +14,10 @@ from jitwarm.build import key_lists
 from jitwarm.build.matrix import deploy
 from jitwarm.build.results import Result, WarmReport
 from jitwarm.build.workers.protocol import Mode
-from jitwarm.cli.command_line import mention_other_environment
+from jitwarm.cli.building import build_options, end_workers_on_sigterm, open_store, print_failures, refuse_urls
 from jitwarm.cli.progress import display
 from jitwarm.cli.store import describe_push
-from jitwarm.core import settings, urls
+from jitwarm.core import settings
 from jitwarm.core.errors import ManifestError, StoreError
 from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
@@ -27,9 +26,7 @@ from jitwarm.runtime import outlines
 from jitwarm.store import last_build, ready, scan
 from jitwarm.store.chain import stores
 from jitwarm.store.codec import Hint
-from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
-from jitwarm.store.folder import make_folder
 from jitwarm.store.remote import pushing
 
 _WORD_FOR_SUCCESS = {"compile": "loaded", "stored": "stored", "resolve": "found"}
@@ -43,24 +40,11 @@ def _architectures(context: click.Context, parameter: click.Parameter, values: t
     return names
 
 
-def _timeout(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
-    return None if value is None else settings.parse_timeout(value, "--timeout")
-
-
 def _shared(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.argument("manifests", metavar="[MANIFEST]...", nargs=-1),
         click.option("--installed", is_flag=True, help="Also the manifests that installed packages ship."),
-        click.option(
-            "-j",
-            "--jobs",
-            type=click.IntRange(1),
-            help="How many worker processes compile. Default: what cores and memory allow.",
-        ),
         click.option("--target", type=click.Choice(["cpu", "cuda"]), help="Only the functions for this target."),
-        click.option(
-            "--cpu", "cpus", type=click.Choice(list(LEVELS)), multiple=True, help="Also build for this level of CPU."
-        ),
         click.option(
             "--cuda-arch",
             "archs",
@@ -69,33 +53,7 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
             callback=_architectures,
             help="Build kernels for this architecture, such as sm_90. Needs no GPU.",
         ),
-        click.option(
-            "--timeout",
-            "limit",
-            metavar="SECONDS",
-            callback=_timeout,
-            help="Stop a worker that has finished nothing for this long. Default: JITWARM_TIMEOUT, or 30m.",
-        ),
-        click.option(
-            "--store", metavar="DIR", help="The store. Default: JITWARM_STORE, the manifest's, or the user's cache."
-        ),
-        click.option(
-            "--from",
-            "sources",
-            metavar="SOURCE",
-            multiple=True,
-            help="A read-only store to try when the store lacks an entry: a folder, a bundle or a URL.",
-        ),
-        click.option(
-            "--ignore",
-            "ignored",
-            metavar="PATTERN",
-            multiple=True,
-            help='A failure of these functions, such as "geo.*", is only reported. Adds to JITWARM_IGNORE.',
-        ),
-        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
-        click.option("-q", "--quiet", is_flag=True, help="Print only what went wrong."),
-        click.option("-v", "--verbose", is_flag=True, help="Print every signature."),
+        build_options,
     )
     for option in reversed(options):
         command = option(command)
@@ -143,8 +101,8 @@ def _warm_or_check(
     stores.use_sources(settings.sources(sources, manifest.sources))
     if push is not None:
         pushing.check_destination(push)
-    local = _open(path, create=mode == "compile") if path else None
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the workers are ended first
+    local = open_store(path, create=mode == "compile") if path else None
+    end_workers_on_sigterm()
     status = 0
     summary: dict[str, object] = {"store": path}
     try:
@@ -188,8 +146,7 @@ def _remember_causes(store: Store, report: WarmReport) -> list[Hint]:
 
 def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> outlines.Outline:
     """An installed package's bad manifest becomes a failure in `report`, not an error: the user cannot fix it."""
-    if url := next(filter(urls.is_url, paths), None):
-        raise click.UsageError(f"a manifest is a file, not a URL such as {urls.shown(url)}")
+    refuse_urls(paths)
     if not installed:
         if not paths:
             raise click.UsageError("name a MANIFEST, or give --installed")
@@ -203,26 +160,12 @@ def _load(paths: tuple[str, ...], installed: bool, report: WarmReport) -> outlin
     return outlines.of(load([*paths, *shipped]))
 
 
-def _open(path: str, *, create: bool) -> Store:
-    """Create the folder now, so that an unwritable location fails before any compile."""
-    store = Store(path)
-    if create and store.writable:
-        try:
-            make_folder(path)
-        except OSError as error:
-            raise StoreError(printable(f"cannot write to the store {path}: {error.strerror}")) from error
-    return store
-
-
 def _print(report: WarmReport, mode: str, store: str | None, manifest: Manifest, quiet: bool) -> None:
     for result in () if quiet else report.skipped:
         click.echo(f"skipped: {result}")
     for result in report.unstored:
         click.echo(f"warning: {result}", err=True)
-    for result in report.failed:
-        click.echo(f"failed: {result}", err=True)
-    if any("cannot import" in result.reason for result in report.failed):
-        mention_other_environment()
+    print_failures(report)
     if quiet:
         return
     by_name = {each.function for each in manifest.entries if each.made_at_run_time} & {

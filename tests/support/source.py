@@ -9,7 +9,8 @@ import jitwarm
 
 ROOT = Path(jitwarm.__file__).parent
 FILES = [path for path in sorted(ROOT.rglob("*.py")) if not path.name.startswith("inventory")]
-CPU_FILES = [path for path in FILES if "gpu" not in path.relative_to(ROOT).parts and path.name != "sycl.py"]
+# `native` hooks no program. If Numba drops a name that it uses, a build fails.
+CPU_FILES = [path for path in FILES if {"gpu", "sycl.py", "native"}.isdisjoint(path.relative_to(ROOT).parts)]
 PRIVATE = re.compile(r"_[A-Za-z]\w*")
 
 

@@ -1,0 +1,77 @@
+"""What the process that builds a package and its workers tell each other. Importing this does not import Numba."""
+
+from __future__ import annotations
+
+import importlib
+import keyword
+import os
+import re
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from jitwarm.manifest.model import Entry
+    from jitwarm.manifest.resolve.find import Finder
+    from jitwarm.native.shipped.index import Member, Pickle
+
+Place = tuple[str, str]
+"""A module of the package, and a name in it."""
+
+
+def module_of_script(path: str) -> str:
+    stem = re.sub(r"\W|^(?=\d)", "_", os.path.splitext(os.path.basename(path))[0])
+    return "main" if stem == "__main__" else stem + "_" * keyword.iskeyword(stem)
+
+
+class Job(NamedTuple):
+    """One function to export."""
+
+    entry: Entry
+    texts: list[str]  # its signatures with their neighbours; "" stands for its explicit ones
+    loops_at_import: int = 0  # of a lazy ufunc that its module calls
+
+
+@dataclass
+class Export:
+    job: Job
+    place: Place | None = None
+    member: Member | None = None  # None if the function is refused as a whole
+    factory: tuple[Member, Pickle] | None = None  # the factory that gives the member, and its arguments
+    built: list[str] = field(default_factory=list)  # signatures
+    refused: dict[str, str] = field(default_factory=dict)  # the cause, by signature
+    annotations: list[tuple[list[str], str]] = field(default_factory=list)  # of each signature's arguments and result
+    objects: list[str] = field(default_factory=list)  # files
+    mentioned: dict[Place, Member] = field(default_factory=dict)
+    modules: set[str] = field(default_factory=set)  # those whose source shapes the code
+    needs: set[str] = field(default_factory=set)
+    limits_threads: bool = False
+
+
+class SourceFile(NamedTuple):
+    path: str
+    is_installed: bool
+
+
+@dataclass
+class Survey:
+    """What a worker finds once it has imported the manifest's modules."""
+
+    explicit: list[Entry]  # the functions with explicit signatures in the modules of `imports` that no entry lists
+    others: dict[Place, Member]  # the modules' remaining jitted functions
+    loops_at_import: dict[tuple[str, ...], int]  # by `Entry.recipe`
+    docs: dict[str, str | None]  # by module
+    files: dict[str, SourceFile]  # of every imported module
+    helpers: dict[str, tuple[str, str]]
+    extensions: list[str]  # the files of Numba's that the package needs
+    conversions: dict[tuple[str, str], int]
+    thread_count: int
+
+
+class InWorker:
+    """A task for `Call` whose module is imported only in the worker, and only once the user's modules have been."""
+
+    def __init__(self, module: str, function: str, *args: object) -> None:
+        self._module, self._function, self._args = module, function, args
+
+    def __call__(self, finder: Finder) -> object:
+        return getattr(importlib.import_module(f"{__package__}.{self._module}"), self._function)(*self._args, finder)

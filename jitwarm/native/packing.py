@@ -1,0 +1,148 @@
+"""Pickle Python objects in the form that `shipped.constants` reads: with no Numba, and for any release of NumPy."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import io
+import pickle
+import re
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from llvmlite import ir
+
+from jitwarm.core import faults, origins, registry
+from jitwarm.core.errors import SignatureError
+from jitwarm.native.errors import Refused
+from jitwarm.native.exports import Place, module_of_script
+from jitwarm.signature.names import importable_name
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from jitwarm.native.shipped.index import Member, Pickle, Shown
+
+
+class Packer:
+    """It serves one manifest entry, whose `script` is the file that `__main__` stands for."""
+
+    def __init__(self, script: str | None) -> None:
+        self.script = script
+        self.mentioned: dict[Place, Member] = {}  # the classes and functions that users need in order to call it
+        self.known_names: dict[int, str] = {}  # by id, for the objects that `importable_name` cannot find
+
+    def module(self, name: str) -> str:
+        return module_of_script(self.script) if name == "__main__" and self.script else name
+
+    def dumps(self, value: object, *, allows_numba: bool = False) -> Pickle:
+        file = io.BytesIO()
+        try:
+            _Pickler(file, self, allows_numba).dump(value)
+        except (pickle.PicklingError, TypeError, AttributeError, SignatureError) as error:
+            faults.expected(error)
+            raise Refused(f"it holds a value that cannot be shipped: {error}") from None
+        return file.getvalue()
+
+    def described(self, function: Callable[..., object]) -> Member:
+        """What `help` and `inspect` show of a function."""
+        signature = inspect.signature(function, follow_wrapped=False)
+        return {
+            "kind": "unbuilt",
+            "name": function.__name__,
+            "doc": function.__doc__,
+            "parameters": [
+                (each.name, int(each.kind), self._shown(each.default), self._shown(each.annotation))
+                for each in signature.parameters.values()
+            ],
+            "return_annotation": self._shown(signature.return_annotation),
+        }
+
+    def _shown(self, value: object) -> Shown:
+        if value is inspect.Parameter.empty:
+            return None
+        try:
+            return self.dumps(value)
+        except Refused:
+            return inspect.formatannotation(value) if isinstance(value, type) else re.sub(r" at 0x\w+", "", repr(value))
+
+    def place(self, thing: object) -> Place | None:
+        module, _, name = (self.known_names.get(id(thing)) or importable_name(thing) or "").partition(":")
+        return (self.module(module), name) if name else None
+
+    def for_class(self, cls: Any) -> tuple[object, ...]:
+        module, name = self.place(cls) or (self.module(cls.__module__), cls.__qualname__.replace("<locals>.", ""))
+        described = "class", module, name, _recipe(cls)
+        if not origins.is_toolchain_module(module) and (module, name) not in self.mentioned:
+            self.mentioned[module, name] = {"kind": "value"}  # first, as the next line comes back here
+            self.mentioned[module, name]["value"] = self.dumps(cls)
+        return described
+
+    def for_function(self, function: Any) -> tuple[object, ...]:
+        if (place := self.place(function)) is None:
+            raise Refused(f"it takes the function {origins.label(function)}, which has no name in its module")
+        if place not in self.mentioned:
+            self.mentioned[place] = {}  # a default may be the function itself
+            self.mentioned[place] = self.described(inspect.unwrap(function))
+        return "function", *place
+
+
+def _recipe(cls: Any) -> tuple[object, ...]:
+    """How to make a class that can stand in for `cls`."""
+    head = cls.__name__, cls.__doc__
+    if issubclass(cls, BaseException):
+        return "exception", *head, tuple(base for base in cls.__bases__ if issubclass(base, BaseException))
+    if issubclass(cls, enum.Enum):
+        base = next(each for each in cls.__mro__ if each.__module__ == "enum")
+        mixed_in = next((each for each in (int, float, str) if issubclass(cls, each) > issubclass(base, each)), None)
+        return "enum", *head, base, [(name, each.value) for name, each in cls.__members__.items()], mixed_in
+    return "named tuple", *head, cls._fields, tuple(cls._field_defaults.values())
+
+
+def _fields(dtype: np.dtype[Any]) -> object:
+    """What `np.dtype` takes in order to make this dtype."""
+    if dtype.subdtype is not None:
+        return dtype.subdtype
+    if dtype.names is None or dtype.fields is None:
+        return dtype.char if dtype.kind in "iu" and dtype.isnative else dtype.str
+    formats, offsets, titles = ([(*dtype.fields[name], None)[part] for name in dtype.names] for part in range(3))
+    shape = {"itemsize": dtype.itemsize, "aligned": dtype.isalignedstruct}
+    return {"names": dtype.names, "formats": formats, "offsets": offsets, "titles": titles, **shape}
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, packer: Packer, allows_numba: bool) -> None:
+        super().__init__(file, protocol=4)
+        self._packer, self._allows_numba = packer, allows_numba
+
+    def persistent_id(self, thing: Any) -> tuple[object, ...] | None:
+        if isinstance(thing, np.dtype):
+            return "dtype", _fields(thing)
+        if type(thing) is np.ndarray and not thing.dtype.hasobject:
+            return "array", thing.dtype, thing.shape, thing.tobytes()
+        if isinstance(thing, np.generic):
+            return "scalar", thing.dtype, thing.tobytes()
+        if isinstance(thing, ir.Value):  # it marks an argument of a `raise` that is not a constant
+            return ("run-time value",)
+        if isinstance(thing, type) and thing in np.sctypeDict.values():
+            return "scalar class", np.dtype(thing)
+        if isinstance(thing, type) and _can_stand_in(thing):
+            return self._packer.for_class(thing)
+        if not isinstance(thing, type | tuple | str) and callable(thing) and registry.backend_for(thing):
+            return self._packer.for_function(thing)
+        if isinstance(thing, type | FunctionType | ModuleType) and not self._is_there(origins.home(thing) or ""):
+            raise Refused(f"it needs the Python object {origins.label(thing)} as it runs")
+        return None
+
+    def _is_there(self, module: str) -> bool:
+        package = module.partition(".")[0]
+        if package in origins.TOOLCHAIN:
+            return package == "numpy" or (package == "numba" and self._allows_numba)
+        return origins.is_toolchain_module(module)
+
+
+def _can_stand_in(cls: type) -> bool:
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_field_defaults")
+    is_standard = origins.is_toolchain(cls) and cls.__module__.partition(".")[0] not in origins.TOOLCHAIN
+    return (is_named_tuple or issubclass(cls, BaseException | enum.Enum)) and not is_standard

@@ -1,0 +1,80 @@
+"""The form of the index: plain data that the build writes beside each CPU level's code, with `marshal`.
+
+A package carries the runtime that reads its index, so no other release of jitwarm ever has to.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+Kind = Literal["jit", "ufunc", "cfunc", "factory", "unbuilt", "value"]
+Pickle = bytes
+"""A value in the form that `constants.loads` reads."""
+Binding = tuple[Any, ...]
+"""A kind from `code.ADDRESS_OF`, and the arguments for that."""
+Source = tuple[str, str, bytes]
+"""A module's name, its file relative to `sys.path`, and a digest of that file."""
+Shown = Pickle | str | None
+"""A default or an annotation, if there is one. Text is the `repr` of a value that could not be shipped."""
+Parameter = tuple[str, int, Shown, Shown]
+"""The name, kind, default and annotation."""
+
+
+class Code(TypedDict):
+    """One entry point in the shared library, and all that must be in place before it runs."""
+
+    symbol: str
+    bindings: dict[str, Binding]
+    environments: dict[str, Pickle]  # by the variable that points to each: its list of constants
+    constants: dict[bytes, Pickle]  # by the SHA-1 of the pickle that Numba wrote into the code
+    uses_blas: bool
+
+
+class Signature(TypedDict):
+    text: str
+    types: Pickle  # a tuple with an `argument_types.Type` for each parameter; empty if one has no such type
+    for_numba: Pickle  # Numba's own return type and argument types, with None for an omitted one; may be empty
+    code: Code | None  # None if the build has left it out
+    numbers: list[int]  # of a ufunc's loop: NumPy's numbers for its inputs and outputs
+
+
+class Member(TypedDict, total=False):
+    """One name in a module."""
+
+    kind: Kind
+    name: str  # its `__name__`
+    doc: str | None
+    parameters: list[Parameter]
+    return_annotation: Shown
+    sources: list[Source]
+    signatures: list[Signature]
+    is_lazy: bool  # it has no explicit signatures, so Numba would compile for any types
+
+    default_count: int  # of "jit"; Numba does not count those of keyword-only parameters
+
+    inputs: int  # of "ufunc"
+    outputs: int
+    identity: int
+    layout: str | None
+    writable: tuple[int, ...]
+    loops_at_import: int
+
+    c_types: list[tuple[str, int] | None] | str  # of "cfunc": `ctypes` names with levels of pointers, or why not
+
+    products: list[tuple[Pickle, Member]]  # of "factory": the arguments, and the function that they give
+
+    value: Pickle  # of "value": a class, or a function that has another name too
+
+
+class Module(TypedDict):
+    script: str | None  # the name of its file, if importing it would run a program
+    members: dict[str, bytes]  # each is a marshalled `Member`, read at its first use
+
+
+class Index(TypedDict):
+    modules: dict[str, Module]
+    anchor: tuple[str, int]  # a symbol and its offset, which tell where the library has been loaded
+    slots: dict[str, list[tuple[int, int]]]  # by symbol: the offsets at which its address belongs, each with an addend
+    helpers: dict[str, tuple[str, str]]  # by symbol: the extension module that has it, and its name there
+    conversions: dict[tuple[str, str], int]  # between numbers, as `choosing` ranks them
+    thread_count: int  # NUMBA_NUM_THREADS in the build

@@ -1,0 +1,76 @@
+"""The modules that the package was built from: their functions and classes, and whether their source has changed."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import operator
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from . import package
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import ModuleType
+
+    from .index import Source
+
+import_errors: dict[str, BaseException] = {}
+"""A module is tried only once, as each try repeats what the module does before it fails."""
+
+
+def _script(module: str) -> str | None:
+    return package.index["modules"][module]["script"] if module in package.index["modules"] else None
+
+
+def imported(module: str) -> ModuleType | None:
+    main = sys.modules.get("__main__")
+    is_running = _script(module) == os.path.basename(getattr(main, "__file__", None) or "")
+    return main if is_running else sys.modules.get(module)
+
+
+def find(module: str, name: str, *, imports: bool = True) -> Any:
+    """None if there is no such thing here. A script is never imported, since that would run it."""
+    found = imported(module)
+    if imports and not _script(module) and module not in import_errors:
+        try:
+            found = importlib.import_module(module)
+        except (Exception, SystemExit) as error:
+            import_errors[module] = error
+    try:
+        return operator.attrgetter(name)(found)
+    except AttributeError:
+        return None
+
+
+def changed_file(sources: list[Source]) -> str | None:
+    """The first of these files that is here, and is not as it was in the build."""
+    found = ((path, digest) for module, relative, digest in sources for path in _places(module, relative))
+    return next((path for path, digest in found if _digest(path) not in (digest, None)), None)
+
+
+def _places(module: str, relative: str) -> Iterator[str]:
+    """Where Python would import the module from, and where it would lie beside the package. Imports nothing."""
+    top, (_, _, within) = module.partition(".")[0], relative.partition("/")
+    if file := getattr(imported(module), "__file__", None):
+        yield file
+    elif not _script(module) and (spec := _spec(top)):
+        folders = spec.submodule_search_locations
+        yield from (os.path.join(folder, within) for folder in folders) if folders else [spec.origin or ""]
+    beside = os.path.dirname(os.path.dirname(package.FOLDER))
+    yield os.path.join(beside, relative)
+    yield os.path.normpath(os.path.join(beside, *[os.pardir] * package.NAME.count("."), relative))
+
+
+def _spec(name: str) -> importlib.machinery.ModuleSpec | None:
+    return getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+
+
+@functools.cache
+def _digest(path: str) -> bytes | None:
+    if not (path.endswith(".py") and os.path.isfile(path)):
+        return None
+    with open(path, "rb") as file:
+        return importlib.util.source_hash(file.read())

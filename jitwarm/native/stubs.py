@@ -1,0 +1,105 @@
+"""Type stubs for the package's modules."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from jitwarm.native.shipped.argument_types import Type
+    from jitwarm.native.shipped.index import Member
+
+Annotations = tuple[list[str], str]
+"""Those of one signature's arguments, with "" for an omitted one, and that of its result."""
+
+_HEAD = """\
+# Written by `jitwarm native`.
+# mypy: disable-error-code="overload-overlap, overload-cannot-match"
+import builtins as _builtins
+import collections.abc as _abc
+import enum as _enum
+import typing as _typing
+
+import numpy as _np
+import numpy.typing as _npt
+"""
+_ANY = "_typing.Any"
+_PYTHONS = {"bool": "bool", "int": "int", "uint": "int", "float": "float", "complex": "complex", "unicode_type": "str"}
+
+
+def annotations_of(arguments: tuple[Type, ...], result: Type) -> Annotations:
+    return [_annotation(each, is_result=False) for each in arguments], _annotation(result, is_result=True)
+
+
+def _annotation(kind: Type, *, is_result: bool) -> str:
+    """A class of the user's is not named, as it is either the user's own or a stand-in."""
+
+    def inner(each: Type) -> str:
+        return _annotation(each, is_result=is_result)
+
+    match kind:
+        case "simple", "omitted":
+            return ""
+        case "simple", "none":
+            return "None"
+        case "simple", "npy_rng":
+            return "_np.random.Generator"
+        case "simple", name if python := _PYTHONS.get(name.rstrip("0123456789").removesuffix("ean")):
+            return f"_builtins.{python}" + ("" if is_result or python == "str" else f" | {_scalar(kind)}")
+        case "array", element, *_:
+            return f"_npt.NDArray[{_scalar(element)}]"
+        case ("tuple", members) | ("named tuple", members, _, _) if kind[0] == "tuple" or not is_result:
+            return f"_builtins.tuple[{', '.join(map(inner, members)) or '()'}]"
+        case "list" | "set" as name, member:
+            return f"_builtins.{name}[{inner(member) if is_result else _ANY}]"
+        case "optional", member:
+            return f"{inner(member)} | None"
+        case "generator", member:
+            return f"_abc.Iterator[{inner(member)}]"
+        case "literal", member, _:
+            return inner(member)
+        case "enum", _ if not is_result:
+            return "_enum.Enum"
+    return _ANY
+
+
+def _scalar(element: Type) -> str:
+    if element[0] == "simple":
+        return "_np." + str(element[1]).partition("[")[0].replace("boolean", "bool_")
+    return "_np.void" if element[0] == "record" else "_np.bytes_" if element[1] == "CharSeq" else "_np.str_"
+
+
+def module(members: dict[str, Member], signatures: dict[str, list[Annotations]], inner_modules: list[str]) -> str:
+    lines = [f"from . import {name} as {name}" for name in inner_modules]
+    for name in sorted({name.partition(".")[0] for name in members} - set(inner_modules)):
+        kind = members[name]["kind"] if name in members else "value"
+        if kind in ("value", "cfunc", "ufunc"):
+            lines.append(f"{name}: {'_np.ufunc' if kind == 'ufunc' else _ANY}")
+        else:
+            lines += _definitions(name, members[name], signatures.get(name, []) if kind == "jit" else [])
+    return "\n".join([_HEAD, *lines, ""])
+
+
+def _definitions(name: str, member: Member, signatures: list[Annotations]) -> Iterator[str]:
+    """One overload for each type of result. A function with explicit signatures converts, so it may take any."""
+    results = list(dict.fromkeys(result for _, result in signatures)) or [_ANY]
+    for result in results:
+        arguments = [given for given, its_result in signatures if its_result == result]
+        parameters = []
+        for number, (parameter, kind, default, _) in enumerate(member["parameters"]):
+            choices = dict.fromkeys(part for given in arguments for part in [given[number]] if part)
+            is_plain = kind != inspect.Parameter.VAR_POSITIONAL
+            annotation = _Source(" | ".join(choices) if choices and is_plain else _ANY)
+            shown = inspect.Parameter.empty if default is None else _Source("...")
+            parameters.append(inspect.Parameter(parameter, kind, default=shown, annotation=annotation))  # type: ignore[arg-type]
+        yield from ["@_typing.overload"] * (len(results) > 1)
+        yield f"def {name}{inspect.Signature(parameters)} -> {result}:"
+        yield f"    {member['doc']!r}" if member["doc"] else "    ..."
+
+
+class _Source(str):
+    """Text that `inspect` prints without quotes."""
+
+    __repr__ = str.__str__

@@ -1,0 +1,88 @@
+"""In a worker: look through the manifest's modules, and note what the package has to know of this Numba."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numba
+import numpy as np
+
+from jitwarm.core import origins, registry
+from jitwarm.core.errors import JitwarmError, Skipped
+from jitwarm.core.faults import tolerate
+from jitwarm.manifest.model import Entry, Manifest
+from jitwarm.manifest.resolve import find
+from jitwarm.native import boundary, helpers, noting
+from jitwarm.native.exports import Place, SourceFile, Survey
+from jitwarm.native.packing import Packer
+from jitwarm.signature.names import importable_name
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from jitwarm.native.shipped.index import Member
+
+
+def survey(manifest: Manifest, finder: find.Finder) -> Survey:
+    names: dict[int, str] = {}  # of the functions that the package will hold, by id
+    loops_at_import = {}
+    for entry in manifest.entries:
+        with tolerate(JitwarmError, Skipped):  # its export says why
+            backend = registry.backend_for(thing := finder.find(entry))
+            if backend and not entry.factory and not entry.script and find.names(entry):
+                names.setdefault(id(thing), find.names(entry)[0])
+            if backend and hasattr(thing, "_frozen"):
+                loops_at_import[entry.recipe] = len(backend.present(thing))
+    explicit = []
+    for module in manifest.imports:
+        for name, thing, _ in _jitted(module.name):
+            is_its_own = (importable_name(thing) or f"{module.name}:").startswith(f"{module.name}:")
+            if is_its_own and id(thing) not in names and _is_explicit(thing):
+                names[id(thing)] = f"{module.name}:{name}"
+                explicit.append(Entry(names[id(thing)], file=module.file, line=module.line))
+    modules = {each.name for each in manifest.imports} | {
+        next(iter(find.modules(each)), "") for each in manifest.entries
+    }
+    modules = modules & sys.modules.keys() - {"__main__"}
+    everything = {
+        name: origins.namespace_of(name) for name in list(sys.modules) if not origins.is_toolchain_module(name)
+    }
+    return Survey(
+        explicit,
+        dict(member for module in sorted(modules) for member in _others(module, names)),
+        loops_at_import,
+        {module: sys.modules[module].__doc__ for module in modules},
+        {name: SourceFile(origins.file_of(each), origins.is_installed(each)) for name, each in everything.items()},
+        helpers.symbols(),
+        [str(importlib.import_module(name).__file__) for name in helpers.EXTENSIONS],
+        boundary.conversions(),
+        numba.config.NUMBA_NUM_THREADS,
+    )
+
+
+def _jitted(module: str) -> Iterator[tuple[str, Any, Any]]:
+    """Each name in a module for a function that Numba compiles for the CPU, with its Python function."""
+    for name, thing in list(origins.namespace_of(module).items()):
+        owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
+        is_for_cpu = type(owner).__module__.startswith(("numba.core.", "numba.np.ufunc."))
+        backend = registry.backend_for(owner) if is_for_cpu else None
+        if backend and (recipe := backend.recipe(owner)) and name.isidentifier():
+            yield name, thing, recipe[0]
+
+
+def _is_explicit(thing: object) -> bool:
+    backend = registry.backend_for(thing)
+    return type(thing) is np.ufunc or bool(backend and backend.own_requests(thing))
+
+
+def _others(module: str, names: dict[int, str]) -> Iterator[tuple[Place, Member]]:
+    packer = Packer(None)
+    packer.known_names = names
+    for name, thing, function in _jitted(module):
+        if names.get(id(thing), f"{module}:{name}") == f"{module}:{name}":
+            yield (module, name), packer.described(function)
+        else:
+            yield (module, name), {"kind": "value", "value": packer.dumps(thing)}
+    yield from packer.mentioned.items()
