@@ -19,6 +19,7 @@ NUMBAS = {
 }
 EMULATED_PYTHON = "3.12"
 EMULATED_TESTS = "tests/test_platform.py", "tests/cache/test_cases.py", "-m", "", "-k", "platform or test_case[store-"
+ARM_COMPILER = "aarch64-linux-gnu-gcc"  # for `jitwarm native`
 ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu")
 
 
@@ -58,14 +59,14 @@ def windows(session: nox.Session) -> None:
 @nox.session(python=EMULATED_PYTHON)
 def arm(session: nox.Session) -> None:
     """The store's cases on the Arm builds of Python and Numba, under QEMU."""
-    present = shutil.which("qemu-aarch64-static") and ARM_LIBRARIES.exists()
-    _require(session, present, "qemu-user-static libc6-arm64-cross libstdc++6-arm64-cross")
+    present = shutil.which("qemu-aarch64-static") and shutil.which(ARM_COMPILER) and ARM_LIBRARIES.exists()
+    _require(session, present, "qemu-user-static gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross")
     root = _install(session, "linux-aarch64", "aarch64-manylinux_2_28", f"lib/python{EMULATED_PYTHON}/site-packages")
     # This script becomes `sys.executable`, so the processes that the tests start are emulated too.
     script = root / "bin" / "emulated-python"
     script.write_text(f'#!/bin/sh\nexec qemu-aarch64-static -0 "$0" "{root}/bin/python{EMULATED_PYTHON}" "$@"\n')
     script.chmod(0o755)
-    _test(session, script, env={"QEMU_LD_PREFIX": str(ARM_LIBRARIES)})
+    _test(session, script, env={"QEMU_LD_PREFIX": str(ARM_LIBRARIES), "CC": ARM_COMPILER})
 
 
 def _require(session: nox.Session, present: object, packages: str) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 import building
 import extensions
 import growth
+import native
 import predicting
 from bench import ROOT, Bench, Row, Sample, check_equal, printed, seconds
 from large_log import report
@@ -188,6 +189,7 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{each.__name__.replace("_", "-"): each for each in (first_call, first_kernel, ready_call, cold, start, report)},
     **building.MEASURES,
     **growth.MEASURES,
+    **native.MEASURES,
     **predicting.MEASURES,
     **extensions.MEASURES,
 }

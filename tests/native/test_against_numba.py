@@ -59,9 +59,8 @@ def test_generated_programs(project, first):
 @pytest.mark.slow
 @pytest.mark.bulk
 def test_each_way_in_which_a_value_reaches_the_code(project):
-    modules = {
-        f"way_{number}": re.sub(r"@([^@\n|]*)\|[^@\n]*@", r"\1", text) for number, text in enumerate(WAYS.values())
-    }
+    fixed = [text for text in WAYS.values() if "    global K" not in text]  # a package has the globals of its build
+    modules = {f"way_{number}": re.sub(r"@([^@\n|]*)\|[^@\n]*@", r"\1", text) for number, text in enumerate(fixed)}
     project.write({f"{name}.py": text for name, text in modules.items()})
     assert compare(project, *modules) > len(modules) / 2
 

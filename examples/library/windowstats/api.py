@@ -4,7 +4,15 @@ import operator
 
 import numpy as np
 
-from windowstats import kernels
+try:
+    from windowstats._native.windowstats import kernels  # only the platform wheel has it, and it needs no Numba
+except ImportError:
+    import jitwarm
+
+    # First, because a function with explicit signatures compiles as it is imported.
+    jitwarm.enable(only=["windowstats"])
+
+    from windowstats import kernels
 
 
 def moving_mean(values, window):
