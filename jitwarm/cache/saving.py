@@ -159,7 +159,7 @@ def _refuse_if_changed(reader: keys.Reader, request: Request, before: Graph) -> 
         return {id(node.subject): node.facts | {"options": ""} for node in compiled}
 
     if not request.is_numbas_own:
-        now = reads(reader.graph_of(request))
+        now = reads(reader.program_of(request).extended(before.toolchain))
         for subject, facts in reads(before).items():
             if now.get(subject) != facts:
                 label = before.nodes[before.position[subject]].label

@@ -7,9 +7,9 @@ import functools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, compress, count, pairwise, repeat
-from operator import attrgetter, eq, is_, not_
+from operator import attrgetter, eq, is_
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
@@ -30,13 +30,22 @@ _CODE_IN = {
 _Table = Mapping[Any, Any]
 
 
+class _Seen(NamedTuple):
+    """The attributes of one module or class, at the last scan."""
+
+    table: _Table
+    values: list[object]
+    inner: dict[str, _Table]  # of a module: the tables of its classes
+
+
 class _Scan(Part):
     def __init__(self) -> None:
         self.module_count = 0  # of the whole process
         self.modules: dict[str, ModuleType] = {}  # the compiler's
-        self.views: list[Iterable[object]] = []  # of the attributes of each module and class
+        self.seen: dict[str, _Seen] = {}  # by the name of each module and class
+        self.views: list[Iterable[object]] = []  # of their attributes
         self.values: list[object] = []  # the values in `views` at the last scan
-        self.foreign: set[int] = set()  # the ids of the values that come from other packages
+        self.foreign: list[object] = []  # the values that come from other packages
         self.found: dict[str, object] = {}
 
 
@@ -50,23 +59,24 @@ def functions() -> dict[str, object]:
     """
     module_count = len(sys.modules)
     modules = _scan.modules if module_count == _scan.module_count else _compilers_modules()
-    if modules != _scan.modules or _has_changed():
-        tables = dict(_tables(modules))
-        views: list[Iterable[object]] = [table.values() for table in tables.values()]
-        values = list(chain.from_iterable(views))
-        cleared = set(map(id, _scan.values)) - _scan.foreign
-        new = list(compress(values, map(not_, map(cleared.__contains__, map(id, values))))) if cleared else values
-        foreign = set(map(id, _foreign_among(new)))
-        _scan.found = _by_name(tables, foreign)
-        _scan.modules, _scan.views, _scan.values, _scan.foreign = modules, views, values, foreign
+    if modules != _scan.modules or _differ(chain.from_iterable(_scan.views), _scan.values):
+        seen = dict(_look_at(modules))
+        changed = (each.values for name, each in seen.items() if each is not _scan.seen.get(name))
+        candidates = list(_foreign_among([*_scan.foreign, *chain.from_iterable(changed)]))
+        tables = {name: each.table for name, each in seen.items()}
+        values = list(chain.from_iterable(each.values for each in seen.values()))
+        _scan.found = _by_name(tables, set(map(id, candidates)))
+        _scan.foreign = list({id(each): each for each in candidates}.values())
+        _scan.modules, _scan.seen, _scan.values = modules, seen, values
+        _scan.views = [table.values() for table in tables.values()]
     _scan.module_count = module_count
     return _scan.found
 
 
-def _has_changed() -> bool:
+def _differ(now: Iterable[object], before: list[object]) -> bool:
     """Lists compare by identity first, so `==` runs only on a replaced value. A function equals no other function."""
     try:
-        return list(chain.from_iterable(_scan.views)) != _scan.values
+        return list(now) != before
     except Exception as error:  # such as from an array
         faults.expected(error)
         return True
@@ -77,17 +87,26 @@ def _compilers_modules() -> dict[str, ModuleType]:
     return {name: module for name, module in named if module is not None and not name.startswith(_NO_PART_OF_A_COMPILE)}
 
 
-def _tables(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Table]]:
+def _look_at(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Seen]]:
+    """A compile changes only a few tables. For any other, this gives the same `_Seen` as before."""
+
+    def look(name: str, table: _Table, *, is_module: bool = False) -> _Seen:
+        if (known := _scan.seen.get(name)) and known.table is table and not _differ(table.values(), known.values):
+            return known
+        values = list(table.values())
+        classes = compress(values, map(issubclass, map(type, values), repeat(type))) if is_module else ()
+        own = {f"{name}.{cls.__name__}": members for cls in classes if (members := vars(cls)).get("__module__") == name}
+        return _Seen(table, values, own)
+
     for name, module in modules.items():
-        yield name, (attributes := origins.namespace(module))
-        values = list(attributes.values())
-        for cls in compress(values, map(issubclass, map(type, values), repeat(type))):
-            if (members := vars(cls)).get("__module__") == name:
-                yield f"{name}.{cls.__name__}", members
+        yield name, (attributes := look(name, origins.namespace(module), is_module=True))
+        for cls, members in attributes.inner.items():
+            yield cls, look(cls, members)
     # The code for each loop of NumPy's ufuncs, which Numba makes at its first compile.
-    yield "NumPy's ufuncs", (by_ufunc := getattr(sys.modules.get("numba.np.ufunc_db"), "_ufunc_db", None) or {})
+    by_ufunc = getattr(sys.modules.get("numba.np.ufunc_db"), "_ufunc_db", None) or {}
+    yield "NumPy's ufuncs", look("NumPy's ufuncs", by_ufunc)
     for ufunc, loops in by_ufunc.items():
-        yield f"the loops of {getattr(ufunc, '__name__', ufunc)}", loops
+        yield (name := f"the loops of {getattr(ufunc, '__name__', ufunc)}"), look(name, loops)
 
 
 def _foreign_among(values: list[object]) -> Iterator[object]:
