@@ -18,6 +18,7 @@ from jitwarm.build.workers.protocol import (
     Call,
     Crashed,
     ImportModule,
+    ItemReply,
     MakeReady,
     Returned,
     Step,
@@ -86,12 +87,13 @@ def build_package(
                 raise NativeError("the manifest lists no function that a package could hold" + _hint(manifest, report))
             survey, scripts = level.survey, _scripts(manifest)
             files = survey.files | {name: SourceFile(path, False) for name, path in scripts.items()}
-            modules = writing.gather(level.exports, survey, Sources(files, started))
-            writing.write_level(runtime / name, compiler, level.exports, modules, survey, scripts)
+            exports = level.exports + [each for each in level.implied if each.built]
+            modules = writing.gather(exports, survey, Sources(files, started))
+            writing.write_level(runtime / name, compiler, exports, modules, survey, scripts)
         (workshop / "tables").rename(runtime / "tables")
-        writing.write_modules(package, modules, level.exports, survey)
+        writing.write_modules(package, modules, exports, survey)
         writing.write_runtime(runtime, survey)
-        outcome.needs = ["numpy", *sorted({need for each in level.exports for need in each.needs} - {"numpy"})]
+        outcome.needs = ["numpy", *sorted({need for each in exports for need in each.needs} - {"numpy"})]
         outcome.notes = _notes(manifest, level.exports, survey)
         versions = {name: importlib.metadata.version(name) for name in ("jitwarm", "numba", "numpy")}
         destination.write_record(package, {"built_with": versions, "cpu": outcome.levels, "needs": outcome.needs})
@@ -141,6 +143,7 @@ class _Level:
         self._failures: list[Result] = []
         self.survey: Survey | None = None
         self.exports: list[Export] = []
+        self.implied: list[Export] = []  # what cannot be built of these is left out in silence
 
     def run(self, workshop: Path) -> None:
         items = self._compile()
@@ -154,11 +157,12 @@ class _Level:
             by_function: dict[tuple[str, ...], list[Item]] = {}
             for item in items:
                 by_function.setdefault(self._manifest.entries[item[0]].recipe, []).append(item)
-            work = [(self._job(each, survey), each) for each in by_function.values()]
+            entries = self._manifest.entries
+            work = [(Job(entries[each[0][0]], [text for _, text in each]), each) for each in by_function.values()]
             work += [(Job(entry, [""]), []) for entry in survey.explicit]
-            self.survey, self.exports = survey, [Export(job) for job, _ in work]
-            tasks = [functools.partial(self._export, pool, workshop, number, *each) for number, each in enumerate(work)]
-            self._scheduler.wait(list(map(self._scheduler.add, tasks)))
+            self.survey, self.exports = survey, self._export_all(pool, workshop, work)
+            found = [(each.implied, items) for each, (_, items) in zip(self.exports, work, strict=True)]
+            self.implied = self._export_all(pool, workshop, self._still_lacking([(survey.implied, []), *found]))
         self._refuse_namesakes()
 
     def _compile(self) -> list[Item]:
@@ -188,22 +192,38 @@ class _Level:
                 self._failures.append(results[item]._replace(outcome="failed", reason=reason))
         return ready
 
-    def _job(self, items: list[Item], survey: Survey) -> Job:
-        entry = self._manifest.entries[items[0][0]]
-        return Job(entry, list(dict.fromkeys(text for _, text in items)), survey.loops_at_import.get(entry.recipe, 0))
+    def _still_lacking(self, found: list[tuple[list[Job], list[Item]]]) -> list[tuple[Job, list[Item]]]:
+        """Each implied signature that is not exported yet, with the items that first brought it into memory."""
+        done = {(each.place, text) for each in self.exports for text in (*each.built, *each.refused)}
+        rebuilt = {each.place for each in self.exports if any(each.job.entry.recipe[2:])}  # so it is another function
+        lacking = []
+        for jobs, items in found:
+            for job in jobs:
+                module, _, name = job.entry.function.partition(":")
+                place = module_of_script(job.entry.script or "") if module == "__main__" else module, name
+                if place not in rebuilt and (texts := [text for text in job.texts if (place, text) not in done]):
+                    lacking.append((job._replace(texts=texts), items))
+                    done.update((place, text) for text in texts)
+        return lacking
 
-    def _export(self, pool: Pool, workshop: Path, number: int, job: Job, items: list[Item]) -> None:
-        """In a fork of its own, so that the function's callees get the options that they got in the build."""
-        steps: list[Step] = [*map(MakeReady, items), Call(InWorker("exporting", "export", job, str(workshop)))]
-        replies = pool.run(steps)
-        failures = [each for each in replies if isinstance(each, Crashed) or getattr(each, "outcome", "") == "failed"]
-        if failures or len(replies) < len(steps):
-            cause = next(
-                (getattr(each, "cause", "") or getattr(each, "reason", "") for each in failures), "it was stopped"
-            )
-            self.exports[number].refused = dict.fromkeys(job.texts, cause)
-        elif isinstance(replies[-1], Returned) and isinstance(replies[-1].value, Export):
-            self.exports[number] = replies[-1].value
+    def _export_all(self, pool: Pool, workshop: Path, work: list[tuple[Job, list[Item]]]) -> list[Export]:
+        """Each in a fork of its own, so that the function's callees get the options that they got in the build."""
+        exports = [Export(job) for job, _ in work]
+
+        def export(number: int, job: Job, items: list[Item]) -> None:
+            task = InWorker("exporting", "export", job, self._manifest, str(workshop))
+            steps: list[Step] = [*map(MakeReady, items), Call(task)]
+            for reply in pool.run(steps):
+                if isinstance(reply, Returned) and isinstance(reply.value, Export):
+                    exports[number] = reply.value
+                elif isinstance(reply, Crashed) or (isinstance(reply, ItemReply) and reply.outcome == "failed"):
+                    exports[number].refused = dict.fromkeys(
+                        job.texts, reply.cause if isinstance(reply, Crashed) else reply.reason
+                    )
+                    return
+
+        self._scheduler.wait([self._scheduler.add(functools.partial(export, n, *each)) for n, each in enumerate(work)])
+        return exports
 
     def _refuse_namesakes(self) -> None:
         """Entries with different `options` or `closure` are different functions, and a name can stand for only one."""

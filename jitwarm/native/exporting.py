@@ -21,7 +21,8 @@ from jitwarm.fingerprint import keys
 from jitwarm.fingerprint.inputs import inputs_of
 from jitwarm.manifest import values
 from jitwarm.manifest.resolve import find, listing
-from jitwarm.native import boundary, noting, stubs
+from jitwarm.manifest.resolve.script import script_module
+from jitwarm.native import boundary, noting, stubs, surveying
 from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Export, Job
 from jitwarm.native.objects import Emitter
@@ -31,7 +32,7 @@ from jitwarm.signature import syntax
 if TYPE_CHECKING:
     from jitwarm.core.graph import Graph
     from jitwarm.core.request import Request
-    from jitwarm.manifest.model import Entry
+    from jitwarm.manifest.model import Entry, Manifest
     from jitwarm.native.shipped.index import Code, Kind, Member, Signature
 
 _KINDS: dict[str, Kind] = {"jit": "jit", "cfunc": "cfunc", "vectorize": "ufunc", "guvectorize": "ufunc"}
@@ -39,7 +40,7 @@ _KINDS: dict[str, Kind] = {"jit": "jit", "cfunc": "cfunc", "vectorize": "ufunc",
 _COUNTS_ON_THREADS = {"get_thread_id", "set_num_threads", "NUMBA_NUM_THREADS"}
 
 
-def export(job: Job, folder: str, finder: find.Finder) -> Export:
+def export(job: Job, manifest: Manifest, folder: str, finder: find.Finder) -> Export:
     result = Export(job)
     try:
         with global_compiler_lock, taking_notes(None):
@@ -48,6 +49,9 @@ def export(job: Job, folder: str, finder: find.Finder) -> Export:
         faults.expected(error)
         result.built, result.refused = [], dict.fromkeys(job.texts, str(error))
         result.member, result.objects = None, []
+    if not job.is_implied:
+        script = job.entry.script
+        result.implied = surveying.implied(manifest, script, vars(script_module(script, [])) if script else {})
     return result
 
 
@@ -80,7 +84,7 @@ class _Exporter:
         self._check_name(module, name, thing)
         self._modules.add(module)
         result.place = self._packer.module(module), name
-        for ref in (ref for text in job.texts if text for ref in syntax.refs(text)):
+        for ref in (ref for text in job.texts if text and not job.is_implied for ref in syntax.refs(text)):
             if "<" not in ref and not ref.startswith("captured:"):
                 self._packer.known_names[id(self._finder.resolver(entry)(ref))] = ref
         owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
@@ -94,7 +98,7 @@ class _Exporter:
         elif first.kind == "cfunc":
             member["c_types"] = _c_types(first)
         else:
-            member |= _form_of_ufunc(owner, first) | {"loops_at_import": job.loops_at_import}
+            member |= _form_of_ufunc(owner, first)
         if entry.factory:
             arguments = tuple(values.decode(each, self._finder.resolver(entry)) for each in entry.args)
             factory = self._finder.resolver(entry)(f"{module}:{name}")
@@ -125,16 +129,21 @@ class _Exporter:
         if backend is None:
             raise Refused("it is not jitted")
         explicit = backend.present(owner) if thing is not owner else backend.own_requests(thing)
-        listed = [each for text in job.texts for each in listing.requests(self._finder, self._entry, text, thing)]
+        if job.is_implied:
+            listed = [each for each in backend.present(thing) if each.signature in job.texts]
+        else:
+            listed = [each for text in job.texts for each in listing.requests(self._finder, self._entry, text, thing)]
+        if not (explicit or listed):
+            raise Refused("it has no signatures")
         if (first := next(iter(explicit or listed))).target != "cpu":
             raise Refused(f"it is for the {first.target} target, and the package holds only code for the CPU")
         if first.kind not in _KINDS:
             raise Refused(f"Numba compiles a {first.kind} anew for calls from Python; call it from a jitted function")
         if explicit:
             return explicit, False
-        if first.kind != "jit":
-            return backend.present(owner), True
-        return list({each.args: each for each in listed if each.owner is thing and each.existing()}.values()), True
+        return list(
+            {each.args: each for each in listed if each.owner is first.owner and each.existing()}.values()
+        ), True
 
     def _signature(self, request: Request) -> Signature:
         signature: Signature = {"text": request.signature, "types": b"", "for_numba": b"", "code": None, "numbers": []}

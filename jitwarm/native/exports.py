@@ -28,7 +28,9 @@ class Job(NamedTuple):
 
     entry: Entry
     texts: list[str]  # its signatures with their neighbours; "" stands for its explicit ones
-    loops_at_import: int = 0  # of a lazy ufunc that its module calls
+    # No entry lists these signatures. They have been compiled for a listed function, or by an import, so a recorded
+    # program may have called them from Python without a trace in its manifest.
+    is_implied: bool = False
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Export:
     modules: set[str] = field(default_factory=set)  # those whose source shapes the code
     needs: set[str] = field(default_factory=set)
     limits_threads: bool = False
+    implied: list[Job] = field(default_factory=list)
 
 
 class SourceFile(NamedTuple):
@@ -58,7 +61,7 @@ class Survey:
 
     explicit: list[Entry]  # the functions with explicit signatures in the modules of `imports` that no entry lists
     others: dict[Place, Member]  # the modules' remaining jitted functions
-    loops_at_import: dict[tuple[str, ...], int]  # by `Entry.recipe`
+    implied: list[Job]  # what the imports have compiled
     docs: dict[str, str | None]  # by module
     files: dict[str, SourceFile]  # of every imported module
     helpers: dict[str, tuple[str, str]]

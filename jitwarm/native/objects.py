@@ -217,15 +217,18 @@ def _bytes_of(constant: llvm.ValueRef) -> bytes:
 
 
 def _without_folders(constant: object) -> object:
-    """An exception comes with the place of its `raise`. Give the file as it lies on `sys.path`."""
+    """An exception comes with the place of its `raise`, and some of Numba's messages name a file as well."""
+
+    def shortened(text: object) -> object:
+        for root in sorted(map(os.path.abspath, sys.path), key=len, reverse=True) if type(text) is str else ():
+            text = re.sub(rf"(?<![\w./]){re.escape(root)}/(?=\S+\.py\b)", "", str(text))
+        return text
+
     match constant:
-        case error, arguments, (str(function), str(file), int(line)) if isinstance(error, type | None):
-            roots = [root for root in map(os.path.abspath, sys.path) if os.path.abspath(file).startswith(root + os.sep)]
-            return (
-                error,
-                arguments,
-                (function, os.path.relpath(file, max(roots, key=len)) if roots else os.path.basename(file), line),
-            )
+        case error, (tuple() | None) as arguments, (str(function), str(file), int(line)) if isinstance(
+            error, type | None
+        ):
+            return error, arguments and tuple(map(shortened, arguments)), (function, shortened(file), line)
     return constant
 
 

@@ -15,7 +15,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find
 from jitwarm.native import boundary, helpers, noting
-from jitwarm.native.exports import Place, SourceFile, Survey
+from jitwarm.native.exports import Job, Place, SourceFile, Survey
 from jitwarm.native.packing import Packer
 from jitwarm.signature.names import importable_name
 
@@ -27,32 +27,26 @@ if TYPE_CHECKING:
 
 def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     names: dict[int, str] = {}  # of the functions that the package will hold, by id
-    loops_at_import = {}
     for entry in manifest.entries:
         with tolerate(JitwarmError, Skipped):  # its export says why
             backend = registry.backend_for(thing := finder.find(entry))
             if backend and not entry.factory and not entry.script and find.names(entry):
                 names.setdefault(id(thing), find.names(entry)[0])
-            if backend and hasattr(thing, "_frozen"):
-                loops_at_import[entry.recipe] = len(backend.present(thing))
     explicit = []
     for module in manifest.imports:
-        for name, thing, _ in _jitted(module.name):
+        for name, thing, _ in _jitted(origins.namespace_of(module.name)):
             is_its_own = (importable_name(thing) or f"{module.name}:").startswith(f"{module.name}:")
             if is_its_own and id(thing) not in names and _is_explicit(thing):
                 names[id(thing)] = f"{module.name}:{name}"
                 explicit.append(Entry(names[id(thing)], file=module.file, line=module.line))
-    modules = {each.name for each in manifest.imports} | {
-        next(iter(find.modules(each)), "") for each in manifest.entries
-    }
-    modules = modules & sys.modules.keys() - {"__main__"}
+    modules = _modules_of(manifest) & sys.modules.keys()
     everything = {
         name: origins.namespace_of(name) for name in list(sys.modules) if not origins.is_toolchain_module(name)
     }
     return Survey(
         explicit,
         dict(member for module in sorted(modules) for member in _others(module, names)),
-        loops_at_import,
+        implied(manifest, None, {}),
         {module: sys.modules[module].__doc__ for module in modules},
         {name: SourceFile(origins.file_of(each), origins.is_installed(each)) for name, each in everything.items()},
         helpers.symbols(),
@@ -62,9 +56,36 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     )
 
 
-def _jitted(module: str) -> Iterator[tuple[str, Any, Any]]:
+def _modules_of(manifest: Manifest) -> set[str]:
+    own = {next(iter(find.modules(each)), "") for each in manifest.entries}
+    return own - {"__main__"} | {each.name for each in manifest.imports}
+
+
+def implied(manifest: Manifest, script: str | None, main: origins.Namespace) -> list[Job]:
+    """The signatures that are in memory now, in the manifest's modules and in those of the project.
+
+    `main` is the namespace of `script`.
+    """
+    listed, namespaces = _modules_of(manifest), {name: origins.namespace_of(name) for name in sorted(sys.modules)}
+    jobs: dict[int, Job] = {}
+    for module, namespace in (namespaces | {"__main__": main}).items():
+        is_own = origins.is_of_the_project(namespace) and not origins.is_toolchain_module(module)
+        for name, thing, _ in _jitted(namespace) if is_own or module in listed else ():
+            backend, home = registry.backend_for(thing), importable_name(thing) or f"{module}:{name}"
+            # A jitted caller has its constants compiled as literals, which no call from Python asks for.
+            texts = (
+                [each.signature for each in backend.present(thing) if "Literal[" not in str(each.args)]
+                if backend
+                else []
+            )
+            if texts and home == f"{module}:{name}":
+                jobs.setdefault(id(thing), Job(Entry(home, script=script), texts, is_implied=True))
+    return list(jobs.values())
+
+
+def _jitted(namespace: origins.Namespace) -> Iterator[tuple[str, Any, Any]]:
     """Each name in a module for a function that Numba compiles for the CPU, with its Python function."""
-    for name, thing in list(origins.namespace_of(module).items()):
+    for name, thing in list(namespace.items()):
         owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
         is_for_cpu = type(owner).__module__.startswith(("numba.core.", "numba.np.ufunc."))
         backend = registry.backend_for(owner) if is_for_cpu else None
@@ -80,7 +101,7 @@ def _is_explicit(thing: object) -> bool:
 def _others(module: str, names: dict[int, str]) -> Iterator[tuple[Place, Member]]:
     packer = Packer(None)
     packer.known_names = names
-    for name, thing, function in _jitted(module):
+    for name, thing, function in _jitted(origins.namespace_of(module)):
         if names.get(id(thing), f"{module}:{name}") == f"{module}:{name}":
             yield (module, name), packer.described(function)
         else:

@@ -39,6 +39,7 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
     """Every module of the package, with the packages above each."""
     members = survey.others | {place: each for export in exports for place, each in export.mentioned.items()}
     members |= {place: each for place, each in survey.others.items() if each["kind"] == "value"}
+    exported = set()
     products: dict[object, list[tuple[bytes, Member]]] = {}
     for export in exports:
         if export.place and (member := export.member):
@@ -46,7 +47,15 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
             if export.factory:
                 products.setdefault(export.place, []).append((export.factory[1], member))
                 member = export.factory[0] | {"kind": "factory", "products": products[export.place]}
+            elif export.job.is_implied and export.place in exported:
+                member = _joined(members[export.place], member)
             members[export.place] = member
+            exported.add(export.place)
+    for job in survey.implied:
+        module, _, name = job.entry.function.partition(":")
+        if (ufunc := members.get((module, name), {})).get("kind") == "ufunc" and ufunc["is_lazy"]:
+            texts = [each["text"] for each in ufunc["signatures"]]
+            ufunc["loops_at_import"] = [texts.index(text) for text in job.texts if text in texts]
     modules: Members = {name: {} for name in ("", *survey.docs)}
     for (module, name), member in members.items():
         modules.setdefault(module, {})[name] = member
@@ -54,6 +63,13 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
         for length in range(1, len(parts)):
             modules.setdefault(".".join(parts[:length]), {})
     return modules
+
+
+def _joined(member: Member, implied: Member) -> Member:
+    if member["kind"] != implied["kind"] or not member.get("is_lazy"):
+        return member
+    sources = list(dict.fromkeys(member["sources"] + implied["sources"]))
+    return member | {"signatures": member["signatures"] + implied["signatures"], "sources": sources}
 
 
 def write_level(
@@ -95,7 +111,10 @@ def write_modules(package: Path, modules: Members, exports: list[Export], survey
         inner = sorted(other.rpartition(".")[2] for other in modules if other and other.rpartition(".")[0] == name)
         parts = [*filter(None, name.split(".")), *["__init__"] * (bool(inner) or not name)]
         (path := package.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
-        annotations = {each.place[1]: each.annotations for each in exports if each.place and each.place[0] == name}
+        annotations: dict[str, list[stubs.Annotations]] = {}
+        for each in exports:
+            if each.place and each.place[0] == name:
+                annotations.setdefault(each.place[1], []).extend(each.annotations)
         doc = survey.docs.get(name) if name else _DOC
         path.with_suffix(".py").write_text(
             _MODULE.format(doc=doc, dots="." * len(parts)).removeprefix("None\n\n"), "utf-8"

@@ -24,8 +24,17 @@ CASES = {
     for name, case in yaml.safe_load((DATA / "cases" / f"{file}.yaml").read_text()).items()
     if "shell" not in case["steps"][0] and "needs" not in case
 }
-# These change a global, or a setting of Numba's, as they run. A package has the values of its build.
-CHANGES_AS_IT_RUNS = set()
+# These change a global, a function or a setting as they run. A package has those of its build.
+CHANGES_AS_IT_RUNS = {
+    "answers-overload-keeps-its-first-reading",
+    "extension-forms-reload-of-an-extension-module",
+    "kinds-of-value-big-matrix-stays-live",
+    "kinds-of-value-lazy-callee-has-a-declared-return-type",
+    "lifetimes-notebook-redefines-a-function-that-is-returned",
+    "loads-boundscheck-turned-on-mid-process",
+    "loads-function-type-signature",
+    "storable-getattr-of-a-module-after-a-write-is-said-to-be-unstorable",
+}
 
 
 def compare(project, *program):
@@ -42,7 +51,7 @@ def compare(project, *program):
     assert [each for each in reasons if "its worker" in each] == []
     project.python("-m", "call_log", "repeat")
     found = json.loads(project.read("found.json"))
-    print(json.dumps([collections.Counter(verdict for _, verdict in found), collections.Counter(reasons)]))
+    print("calls:", json.dumps([collections.Counter(verdict for _, verdict in found), collections.Counter(reasons)]))
     assert [(name, verdict) for name, verdict in found if verdict not in ("same", "not built")] == []
     return sum(verdict == "same" for _, verdict in found)
 

@@ -161,8 +161,12 @@ def test_each_form_of_entry(project):
                 for _ in prange(n): seen[numba.get_thread_id()] += 1
                 return seen
         """,
-        "eager.py": "@njit('int64(int64)')\ndef twice(x): return 2 * x",
-        "my-app.py": "@njit\ndef step(x): return x - 1\nopen('ran', 'w')",
+        "eager.py": """
+            twice = njit("int64(int64)")(lambda x: 2 * x)
+            halve, same = njit(lambda x: x / 2), numba.vectorize(lambda x: x)
+            HALF = same(halve(1))
+        """,
+        "my-app.py": "less = njit(lambda x: x - 1)\nstep = njit(lambda x: less(x))\nopen('ran', 'w')",
         "m.yaml": """
             imports: [eager]
             functions:
@@ -189,6 +193,7 @@ def test_each_form_of_entry(project):
         with pytest.raises(TypeError, match=r"only for the arguments \\(2,\\)"):
             ops.make(2.0)
         assert ops.plain(1) == fast.eager.twice(1) == fast.my_app.step(3) == 2 and ops.Shapes.area(2) == 12
+        assert fast.my_app.less(1) == 0 and fast.eager.halve(3) == 1.5 and fast.eager.same(1).dtype == "f8"  # implied
         assert ops.total(frozen) == ops.total(np.ones(3, "f4")) == 3
         assert ops.ids(16).tolist() == [8, 8]
     """,

@@ -54,7 +54,7 @@ class StandIn:
             raise error(f"{problem}. It cannot be compiled here, as {lack}.") from cause
         if problem not in self._reported:
             self._reported.add(problem)
-            package.warn(f"{problem}. The call goes to {self._home}.{self.__qualname__}.", "native-miss")
+            package.report_miss(f"{problem}. The call goes to {self._home}.{self.__qualname__}.")
         return original
 
     def original_for_types(self, given: choosing.Types, listed: list[choosing.Types]) -> Any:

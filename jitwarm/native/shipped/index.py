@@ -57,7 +57,7 @@ class Member(TypedDict, total=False):
     identity: int
     layout: str | None
     writable: tuple[int, ...]
-    loops_at_import: int
+    loops_at_import: list[int]  # of a lazy one: the positions of the loops that importing its module compiles
 
     c_types: list[tuple[str, int] | None] | str  # of "cfunc": `ctypes` names with levels of pointers, or why not
 

@@ -49,7 +49,7 @@ def has_numba() -> bool:
     return sys.modules.get("numba") is not None or importlib.util.find_spec("numba") is not None
 
 
-def warn(text: str, name: str) -> None:
+def report_miss(text: str) -> None:
     import logging
 
-    logging.getLogger("jitwarm").warning("%s [%s]", text, name)
+    logging.getLogger("jitwarm").warning("%s [native-miss]", text)

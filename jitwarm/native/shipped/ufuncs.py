@@ -33,7 +33,7 @@ class Ufunc(StandIn):
         self.ufunc = self.with_loops(range(len(self._addresses)))
         self._has_missed = False  # from then on, only the original knows all the loops in use
         self._in_use: tuple[list[int], np.ufunc | None] = [], None
-        for number in range(member["loops_at_import"] if member["is_lazy"] else 0):
+        for number in member.get("loops_at_import", ()):
             self._use(number)
         if member["is_lazy"]:
             core.intercept_calls(self.ufunc, self._call)
