@@ -63,7 +63,7 @@ def arm(session: nox.Session) -> None:
     _require(session, present, "qemu-user-static gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross")
     root = _install(session, "linux-aarch64", "aarch64-manylinux_2_28", f"lib/python{EMULATED_PYTHON}/site-packages")
     # This script becomes `sys.executable`, so the processes that the tests start are emulated too.
-    script = root / "bin" / "emulated-python"
+    script = root / "bin" / "python-emulated"
     script.write_text(f'#!/bin/sh\nexec qemu-aarch64-static -0 "$0" "{root}/bin/python{EMULATED_PYTHON}" "$@"\n')
     script.chmod(0o755)
     _test(session, script, env={"QEMU_LD_PREFIX": str(ARM_LIBRARIES), "CC": ARM_COMPILER})

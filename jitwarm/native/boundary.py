@@ -62,6 +62,9 @@ def _described(kind: types.Type, what: str, *, is_result: bool) -> Type:
         return "named tuple", tuple(map(inner, kind)), kind.instance_class.__name__, tuple(kind.fields)
     if isinstance(kind, types.BaseAnonymousTuple):
         return "tuple", tuple(map(inner, kind))
+    is_plain_container = isinstance(kind, types.List | types.Set) and not kind.reflected
+    if not is_result and (is_plain_container or isinstance(kind, types.NestedArray)):
+        return "unknown", describe_type(kind)  # only jitted code passes these
     if isinstance(kind, types.List | types.Set):
         return "list" if isinstance(kind, types.List) else "set", inner(kind.dtype)
     if isinstance(kind, types.Optional):

@@ -26,6 +26,7 @@ from jitwarm.build.workers.protocol import (
     config_for,
 )
 from jitwarm.build.workers.resources import default_jobs
+from jitwarm.core import settings
 from jitwarm.manifest import varying
 from jitwarm.manifest.resolve import find
 from jitwarm.native import destination, toolchain, writing
@@ -77,7 +78,12 @@ def build_package(
         config = config_for(replace(manifest, workloads=()), store or Store(str(workshop / "store")))
         for name in outcome.levels:
             level = _Level(config._replace(cpu=(name, ""), target="cpu", timeout=limit), scheduler, progress)
-            level.run(workshop)
+            # A module may take its functions from the earlier package, if that imports. See `shipped.package`.
+            settings.put("BUILDING", folder.name)
+            try:
+                level.run(workshop)
+            finally:
+                settings.put("BUILDING", "")
             report = WarmReport(level.results(is_baseline=name == baseline))
             report.excuse(ignored)
             outcome.report.results.extend(report.results if name == baseline else report.failed)

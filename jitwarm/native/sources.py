@@ -27,12 +27,12 @@ class Sources:
         self._started = started
         self._read = functools.cache(self._source_and_imports)
 
-    def behind(self, modules: Iterable[str]) -> list[Source]:
-        """These modules, and all that they import from the project or from their own packages.
+    def behind(self, home: str, others: Iterable[str]) -> list[Source]:
+        """The function's own module, the others that it uses, and their imports from the project or their packages.
 
         A global may have been computed from anything that its module imports, as with `from settings import SIZE`.
         """
-        found = sorted(self._files.keys() & modules)
+        found = sorted(self._files.keys() & {home, *others}, key=lambda name: (name != home, name))
         packages = {name.partition(".")[0] for name in found}
         for module in found:  # it grows
             for name in self._read(module)[1]:

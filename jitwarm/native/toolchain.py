@@ -33,7 +33,10 @@ def baseline() -> str:
 
 class Compiler:
     def __init__(self) -> None:
-        named = shlex.split(os.environ.get("CC", ""))
+        try:
+            named = shlex.split(os.environ.get("CC", ""))
+        except ValueError as error:
+            raise NativeError(f"CC is not a command: {error}") from None
         self._command = named or [next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")]
         if not shutil.which(self._command[0]):
             where = f"CC names {named[0]}, which was not found" if named else "no cc, gcc or clang is on the path"

@@ -31,6 +31,7 @@ _MODULE = """\
 from {dots}_jitwarm.modules import fill as _fill
 
 _fill(globals())
+del _fill
 """
 _DOC = "Compiled code that runs without Numba."
 
@@ -43,10 +44,11 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
     products: dict[object, list[tuple[bytes, Member]]] = {}
     for export in exports:
         if export.place and (member := export.member):
-            member["sources"] = sources.behind(export.modules)
+            member["sources"] = sources.behind(export.place[0], export.modules)
             if export.factory:
                 products.setdefault(export.place, []).append((export.factory[1], member))
                 member = export.factory[0] | {"kind": "factory", "products": products[export.place]}
+                member["sources"] = sources.behind(export.place[0], ())
             elif export.job.is_implied and export.place in exported:
                 member = _joined(members[export.place], member)
             members[export.place] = member
@@ -100,6 +102,9 @@ def write_level(
         "anchor": (anchor, offset),
         "slots": {symbol: places for symbol, places in slots.items() if symbol in bound or symbol in helpers},
         "helpers": helpers,
+        "tables": sorted(
+            {each[1] for code in codes for each in code["bindings"].values() if each[0].endswith("table")}
+        ),
         "conversions": survey.conversions,
         "thread_count": survey.thread_count,
     }

@@ -220,7 +220,7 @@ _STORE_NAMES = (
     Item(_DUFUNC, "_type_me", "A subclass may settle its loops there."),
     Item("numba.core.transforms", "_get_with_contextmanager _cfg_nodes_in_region", "Find the `objmode` blocks."),
     Item("numba.np.arraymath", "_HAVE_BLAS", "Whether SciPy imported."),
-    Item("numba.np.ufunc_db", "_ufunc_db", "A table in which a program may replace code."),
+    Item("numba.np.ufunc_db", "_ufunc_db _fill_ufunc_db", "A table in which a program may replace code."),
     Item(_TEMPLATES, "_OverloadFunctionTemplate", "Recognise an `@overload`."),
     Item(f"{_TEMPLATES}:_OverloadFunctionTemplate", "_get_jit_decorator", "Jit its answer as Numba would."),
     Item("numba.core.pythonapi", "_Registry", "The class of the tables for boxing."),

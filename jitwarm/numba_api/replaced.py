@@ -8,9 +8,10 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, compress, count, pairwise, repeat
 from operator import attrgetter, eq, is_
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from numba import types
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
@@ -23,6 +24,7 @@ _NO_PART_OF_A_COMPILE = "numba.cuda", "numba.tests", "numba.testing"  # numba-cu
 _CODE_IN = {
     staticmethod: "__func__",
     classmethod: "__func__",
+    MethodType: "__func__",
     property: "fget",
     functools.partial: "func",
     _Intrinsic: "_defn",
@@ -65,7 +67,7 @@ def functions() -> dict[str, object]:
         candidates = list(_foreign_among([*_scan.foreign, *chain.from_iterable(changed)]))
         tables = {name: each.table for name, each in seen.items()}
         values = list(chain.from_iterable(each.values for each in seen.values()))
-        _scan.found = _by_name(tables, set(map(id, candidates)))
+        _scan.found = _by_name(tables, set(map(id, candidates))) | dict(_swapped_loops(tables["NumPy's ufuncs"]))
         _scan.foreign = list({id(each): each for each in candidates}.values())
         _scan.modules, _scan.seen, _scan.values = modules, seen, values
         _scan.views = [table.values() for table in tables.values()]
@@ -109,15 +111,40 @@ def _look_at(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Seen]]:
         yield (name := f"the loops of {getattr(ufunc, '__name__', ufunc)}"), look(name, loops)
 
 
+def _swapped_loops(by_ufunc: _Table) -> Iterator[tuple[str, object]]:
+    """The loops to which the program has given other code of Numba's own."""
+    for ufunc, name, code in _original_loops() if by_ufunc else ():
+        now = by_ufunc.get(ufunc, {}).get(name)
+        if type(now) is FunctionType and now.__code__ is not code and origins.is_toolchain(now):
+            yield f"the loops of {ufunc.__name__}.{name}", now
+
+
+@functools.cache
+def _original_loops() -> list[tuple[Any, str, object]]:
+    sys.modules["numba.np.ufunc_db"]._fill_ufunc_db(by_ufunc := dict[Any, _Table]())
+    loops = ((ufunc, name, each) for ufunc, table in by_ufunc.items() for name, each in table.items())
+    return [(ufunc, name, each.__code__) for ufunc, name, each in loops if type(each) is FunctionType]
+
+
 def _foreign_among(values: list[object]) -> Iterator[object]:
     kinds = list(map(type, values))
     plain = list(compress(values, map(is_, kinds, repeat(FunctionType))))
-    holders = {kind for kind in set(kinds) if kind in _CODE_IN or issubclass(kind, type | Dispatcher)}
+    holders = {
+        kind
+        for kind in set(kinds)
+        if kind in _CODE_IN or issubclass(kind, type | Dispatcher) or _is_foreign_callable(kind)
+    }
     others = list(compress(values, map(holders.__contains__, kinds)))
     homes = [*map(dict.get, map(attrgetter("__globals__"), plain), repeat("__name__")), *map(_module_of, others)]
     for number in compress(count(), map(eq, homes, repeat(patches.__name__))):
         homes[number] = _module_of(_beneath_hooks(plain[number])) if number < len(plain) else None
     return compress(plain + others, map(set(filter(_is_foreign_module, set(homes))).__contains__, homes))
+
+
+def _is_foreign_callable(kind: type) -> bool:
+    """Whether its instances can stand in for a function, as a mock does. Calling a type only makes a signature."""
+    is_foreign = _is_foreign_module(origins.claimed_module(kind)) and not issubclass(kind, types.Type)
+    return is_foreign and any("__call__" in vars(base) for base in kind.__mro__)
 
 
 def _beneath_hooks(value: object) -> object:
@@ -128,7 +155,7 @@ def _beneath_hooks(value: object) -> object:
 
 
 def _is_foreign_module(name: object) -> bool:
-    return name in sys.modules and not origins.is_toolchain_module(name)
+    return name == "unittest.mock" or (name in sys.modules and not origins.is_toolchain_module(name))
 
 
 def _module_of(value: Any) -> object:
@@ -139,7 +166,7 @@ def _module_of(value: Any) -> object:
         return origins.claimed_module(value)
     if kind in _CODE_IN or issubclass(kind, Dispatcher):
         return _module_of(getattr(value, _CODE_IN.get(kind, "py_func")))
-    return None
+    return origins.claimed_module(kind) if _is_foreign_callable(kind) else None
 
 
 def _by_name(tables: dict[str, _Table], ids: set[int]) -> dict[str, object]:

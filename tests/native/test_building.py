@@ -55,7 +55,37 @@ def test_changed_source_is_never_run_and_a_failed_build_keeps_the_package(projec
     assert "compiled other" not in project.jitwarm("native", "m.yaml", "-o", "fast").stdout
     shutil.copytree(project.folder / "fast", project.root / "elsewhere" / "renamed")
     project.folder = project.root / "elsewhere"
-    alone(project, "from renamed.geo import f; assert f(1) == 3")
+    alone(project.write({"settings.py": "UNRELATED = 1"}, prelude=""), "from renamed.geo import f; assert f(1) == 3")
+
+
+@pytest.mark.slow
+def test_a_module_may_replace_its_functions_with_those_of_the_package(project):
+    source = """
+        TABLE = np.full(200_000, {0})
+        f = njit(lambda x: TABLE[0] * x)
+        def make(k={0}): return njit(lambda: k)
+        try: from fast.geo import f
+        except ImportError: pass
+    """
+    manifest = (
+        "functions: [{function: 'geo:f', signatures: [(int64)]}, {factory: 'geo:make', args: [2], signatures: [()]}]"
+    )
+    project.write({"geo.py": source.format(2), "m.yaml": manifest}).jitwarm("native", "m.yaml", "-o", "fast")
+    project.script("import geo; assert geo.f(1) == 2 and not probe.passes.count and geo.f(1.5) == 3")
+    project.write({"geo.py": source.format(3)})
+    project.script("import geo, fast; assert geo.f(1) == fast.geo.make()() == 3")
+    project.write({"geo.py": source.format(2)})
+    alone(
+        project,
+        """
+        import fast, pathlib, subprocess
+        f = fast.geo.f
+        pathlib.Path("geo.py").write_text(pathlib.Path("geo.py").read_text().replace("2)", "3)"))
+        subprocess.check_call([sys.executable, "-m", "jitwarm", "native", "m.yaml", "-o", "fast"])
+        assert f(1) == 2
+    """,
+    )
+    alone(project, "import fast; assert fast.geo.f(1) == 3")
 
 
 @pytest.mark.parametrize(
@@ -66,6 +96,7 @@ def test_changed_source_is_never_run_and_a_failed_build_keeps_the_package(projec
         ("geo", {}, "would hide the module geo"),
         ("my-package", {}, "must be a Python name"),
         ("fast", {"PATH": ""}, "needs a C compiler, and no cc, gcc or clang is on the path"),
+        ("fast", {"CC": 'gcc "'}, "CC is not a command"),
         ("fast", {"CC": "no-such-cc -O1"}, "CC names no-such-cc"),
     ],
 )
@@ -192,7 +223,7 @@ def test_each_form_of_entry(project):
         assert ops.make(2)(1.5).tolist() == [1.5, 1.5] and pickle.loads(pickle.dumps(ops.make(n=2))) is ops.make(2)
         with pytest.raises(TypeError, match=r"only for the arguments \\(2,\\)"):
             ops.make(2.0)
-        assert ops.plain(1) == fast.eager.twice(1) == fast.my_app.step(3) == 2 and ops.Shapes.area(2) == 12
+        assert ops.plain(1) == fast.eager.twice(1) == fast.my_app.step(3) == 2 and ops.Shapes().area(2) == 12
         assert fast.my_app.less(1) == 0 and fast.eager.halve(3) == 1.5 and fast.eager.same(1).dtype == "f8"  # implied
         assert ops.total(frozen) == ops.total(np.ones(3, "f4")) == 3
         assert ops.ids(16).tolist() == [8, 8]

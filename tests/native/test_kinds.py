@@ -97,8 +97,10 @@ def test_a_seed_and_the_number_of_threads_reach_both_runtimes(built):
         assert numba.njit(lambda: np.random.normal())() == np.random.RandomState(5).normal()
         values = np.random.default_rng(0).random(10_001) ** 9
         with_three = k.total(values)
+        assert set(k.thread_of(np.arange(9))) == {0, 1, 2}
         numba.set_num_threads(1)
         assert k.total(values) == np.cumsum(values)[-1] != with_three
+        assert not k.thread_of(np.arange(9)).any()
     """,
         BESIDE,
     )

@@ -67,8 +67,9 @@ def note(arguments):
         if script:
             sys.argv = arguments
             runpy.run_path(script, run_name="__main__")
-        for module in () if script else arguments:
-            outcome(importlib.import_module(module).run, (), {})
+        # All imports come first, as in a build, since some change the state of the whole process.
+        for module in list(map(importlib.import_module, () if script else arguments)):
+            outcome(module.run, (), {})
     finally:
         Path("calls.pickle").write_bytes(pickle.dumps([(*each, script) for each in calls]))
         Path("m.yaml").write_text(json.dumps({"functions": [each for each in entries.values() if each["signatures"]]}))

@@ -35,39 +35,40 @@ _BY_CLASS: dict[type, Type] = {
     type(None): NONE,
     type(...): ("simple", "ellipsis"),
 }
+_BASES = {enum.Enum, enum.IntEnum, np.generic, int, tuple, list, set}
 _BUFFERS = {"bytes": "bytes", "bytearray": "bytearray", "memoryview": "memoryview", "array": "pyarray"}
 
 
 def type_of(value: Any, *, is_nested: bool = False) -> Type:
     """It follows `numba.typeof`, but for a plain `int`: Numba's dispatcher takes that for int64 whatever its size."""
     kind = type(value)
-    if kind in _BY_CLASS:
-        return _BY_CLASS[kind]
     if isinstance(value, np.ndarray):
         if hasattr(value, "__numba_array_subtype_dispatch__") or _is_a("numpy.ma", "MaskedArray", value):
             return _unknown(value)
         return "array", element_type(value.dtype), value.ndim, _layout(value.flags), not value.flags.writeable
-    if isinstance(value, enum.Enum):
+    # The nearest base decides, so the members of an `IntFlag` are integers, and those of a `StrEnum` are strings.
+    base = next((each for each in kind.__mro__ if each in _BY_CLASS or each in _BASES), None)
+    if base in _BY_CLASS:
+        return _BY_CLASS[base]
+    if base in (enum.Enum, enum.IntEnum):
         return "enum", kind
-    if isinstance(value, np.generic) and not isinstance(value, str):
+    if base is np.generic:
         return element_type(value.dtype)
-    if isinstance(value, int):
+    if base is int:
         if (kind is int and not is_nested) or -(1 << 63) <= value < 1 << 63:
             return INT64
         return ("simple", "uint64") if 0 <= value < 1 << 64 else _unknown(value)
-    if isinstance(value, tuple):
+    if base is tuple:
         members = tuple(type_of(each, is_nested=True) for each in value)
         is_named = hasattr(kind, "_asdict")
         return ("named tuple", members, kind.__name__, tuple(kind._fields)) if is_named else ("tuple", members)
-    if isinstance(value, list | set) and value:
-        return "list" if isinstance(value, list) else "set", type_of(next(iter(value)), is_nested=True)
+    if base in (list, set) and value:
+        return "list" if base is list else "set", type_of(next(iter(value)), is_nested=True)
     return _rarer_type(value)
 
 
 def _rarer_type(value: Any) -> Type:
     kind = type(value)
-    if base := next((each for each in (float, complex, str) if isinstance(value, each)), None):
-        return _BY_CLASS[base]
     if kind is slice:
         return "simple", "slice2_type" if value.step in (None, 1) else "slice3_type"
     if isinstance(value, np.dtype):

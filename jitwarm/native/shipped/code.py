@@ -127,12 +127,16 @@ def address_of(code: Code) -> int:
     return _exported(code["symbol"])
 
 
+def uses_threads(code: Code) -> bool:
+    return any(binding[0] == "threads" for binding in code["bindings"].values())
+
+
 def entry_point(code: Code, name: str) -> Callable[..., object]:
     """The function that Numba has written to unbox the arguments, run the code and box the result."""
     functions, address = extension("_dynfunc"), address_of(code)
     # The last argument looks optional, but without it Numba reads an uninitialised pointer.
     call: Callable[..., object] = functions.make_function(package, name, "", address, functions.Environment({}), None)
-    if any(binding[0] == "threads" for binding in code["bindings"].values()):
+    if uses_threads(code):
         from . import threads
 
         return threads.following_numba(call)

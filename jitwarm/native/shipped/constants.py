@@ -10,7 +10,6 @@ import functools
 import importlib
 import io
 import operator
-import os
 import pickle
 from typing import TYPE_CHECKING, Any
 
@@ -91,9 +90,7 @@ def table(file: str, form: Pickle) -> NDArray[Any]:
     """A global array that was too large, or too scattered, for Numba to put into the code."""
     if (file, form) not in _tables:
         dtype, shape, strides, order, is_writable = loads(form)
-        # The system reads each page at its first use, and a write stays within this process.
-        path = os.path.join(package.FOLDER, "tables", file)
-        array = np.ndarray(shape, dtype, np.memmap(path, mode="c"), order=order)
+        array = np.ndarray(shape, dtype, package.tables[file], order=order)
         if array.strides != strides:  # the code has the strides built in
             reaches = [stride * (length - 1) for stride, length in zip(strides, shape, strict=True)]
             memory = np.zeros(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,9 @@ class StandIn:
         self.__module__, self.__qualname__ = f"{package.NAME}.{module}", name
         self.__name__, self.__doc__ = member["name"], member["doc"]
         self.member, self._home, self._arguments = member, module, arguments
-        self._original: Any = None
+        # Now, as the module may be about to replace its function with this one.
+        found = originals.find(module, name, imports=False) if arguments is None else None
+        self._original: Any = None if isinstance(found, StandIn) or not sys.modules.get("numba") else found
         self._reported: set[str] = set()
 
     def original(self) -> Any:
@@ -43,13 +46,19 @@ class StandIn:
         return self._original
 
     def stands_for(self, function: object) -> bool:
-        return function is self or function is originals.find(self._home, self.__qualname__, imports=False)
+        return any(
+            function is each
+            for each in (self, self._original, originals.find(self._home, self.__qualname__, imports=False))
+        )
 
     def original_for(self, problem: str, error: type[Exception] = TypeError) -> Any:
         """The function that has to take a call, as this one cannot. Says so once, or raises."""
         problem = f"{self.__module__}.{self.__qualname__} {problem}"
         if (original := self.original()) is None:
-            lack = f"{self._home} cannot be imported" if package.has_numba() else "Numba is not installed"
+            lack = f"{self._home} " + (
+                "no longer has the original" if originals.imported(self._home) else "cannot be imported"
+            )
+            lack = lack if package.has_numba() else "Numba is not installed"
             cause = originals.import_errors.get(self._home) if package.has_numba() else None
             raise error(f"{problem}. It cannot be compiled here, as {lack}.") from cause
         if problem not in self._reported:
@@ -112,11 +121,19 @@ class Unbuilt(StandIn):
 
     changed_file: str | None = None
 
-    def __call__(self, *args: object, **kwargs: object) -> object:
+    def _original_or_error(self) -> Any:
         if self.changed_file:
             problem = f"is out of date, as {self.changed_file} has changed; build {package.NAME} again"
-            return self.original_for(problem, RuntimeError)(*args, **kwargs)
-        return self.original_for("has no code, as the build had no signature for it")(*args, **kwargs)
+            return self.original_for(problem, RuntimeError)
+        return self.original_for("has no code, as the build had no signature for it")
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._original_or_error()(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        """Such as a ufunc's `reduce`, or a cfunc's `ctypes`."""
+        is_out_of_date = self.changed_file and not name.startswith("_")
+        return getattr(self._original_or_error(), name) if is_out_of_date else super().__getattr__(name)
 
 
 class Function(StandIn, core.Dispatcher):

@@ -76,5 +76,6 @@ class Index(TypedDict):
     anchor: tuple[str, int]  # a symbol and its offset, which tell where the library has been loaded
     slots: dict[str, list[tuple[int, int]]]  # by symbol: the offsets at which its address belongs, each with an addend
     helpers: dict[str, tuple[str, str]]  # by symbol: the extension module that has it, and its name there
+    tables: list[str]  # the names of their files
     conversions: dict[tuple[str, str], int]  # between numbers, as `choosing` ranks them
     thread_count: int  # NUMBA_NUM_THREADS in the build

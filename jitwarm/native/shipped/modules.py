@@ -20,11 +20,15 @@ def fill(namespace: dict[str, Any]) -> None:
     inner = {name.removeprefix(prefix) for name in modules if name and name.rpartition(".")[0] == module}
     names = sorted({name.partition(".")[0] for name in members} | inner)
 
-    def make(name: str) -> object:
+    def make(name: str) -> Any:
         if name in members:
             return _make(module, name, marshal.loads(members[name]))
         within = {each.removeprefix(f"{name}.").partition(".")[0] for each in members if each.startswith(f"{name}.")}
-        return type(name, (), {each: make(f"{name}.{each}") for each in within} | {"__module__": namespace["__name__"]})
+        return type(
+            name,
+            (),
+            {each: staticmethod(make(f"{name}.{each}")) for each in within} | {"__module__": namespace["__name__"]},
+        )
 
     def __getattr__(name: str) -> object:
         if name in inner:

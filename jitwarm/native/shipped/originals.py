@@ -46,9 +46,15 @@ def find(module: str, name: str, *, imports: bool = True) -> Any:
 
 
 def changed_file(sources: list[Source]) -> str | None:
-    """The first of these files that is here, and is not as it was in the build."""
-    found = ((path, digest) for module, relative, digest in sources for path in _places(module, relative))
-    return next((path for path, digest in found if _digest(path) not in (digest, None)), None)
+    """The first of these files that is here, and is not as it was in the build.
+
+    The first is the function's own module. If that is not here, a module with the name of another is someone else's.
+    """
+    for number, (module, relative, digest) in enumerate(sources):
+        found = {path: now for path in _places(module, relative) if (now := _digest(path))}
+        if (changed := next((path for path in found if found[path] != digest), None)) or not (found or number):
+            return changed
+    return None
 
 
 def _places(module: str, relative: str) -> Iterator[str]:

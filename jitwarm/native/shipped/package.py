@@ -1,4 +1,4 @@
-"""The package's compiled files. All are opened at import, so that a rebuild cannot hand a process a mixture."""
+"""The package's code, index and tables. All are opened at import, so a rebuild does not disturb a running process."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     from types import ModuleType
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 NAME = __name__.rsplit(".", 2)[0]
 
+if os.environ.get("JITWARM_BUILDING") == NAME.rpartition(".")[2]:
+    raise ImportError(f"{NAME} is being built again, from the source alone", name=NAME)
 if not os.path.exists(os.path.join(FOLDER, f"core{EXTENSION_SUFFIXES[0]}")):
     _built_for = [name.split(".")[1] for name in os.listdir(FOLDER) if name.startswith("core.")]
     raise ImportError(
@@ -41,6 +45,8 @@ LEVEL = _best_level()
 with open(os.path.join(FOLDER, LEVEL, "index"), "rb") as _file:
     index: Index = marshal.loads(_file.read())
 library = ctypes.CDLL(os.path.join(FOLDER, LEVEL, "code.so"))
+# The system reads each page at its first use, and a write stays within this process.
+tables = {name: np.memmap(os.path.join(FOLDER, "tables", name), mode="c") for name in index["tables"]}
 
 
 def has_numba() -> bool:

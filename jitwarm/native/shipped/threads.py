@@ -42,14 +42,14 @@ _get_chunk, _set_chunk = _get(address_of("get_parallel_chunksize")), _set(addres
 def following_numba(entry_point: Callable[..., object]) -> Callable[..., object]:
     """Once Numba's own pool runs, its `set_num_threads` and `set_parallel_chunksize` apply here, and the reverse."""
 
-    def call(*arguments: object) -> object:
+    def call(*args: object, **kwargs: object) -> object:
         numbas = sys.modules.get("numba.np.ufunc.parallel")
         if numbas is None or not getattr(numbas, "_is_initialized", False):
-            return entry_point(*arguments)
+            return entry_point(*args, **kwargs)
         _set_count(count := numbas.get_num_threads())
         _set_chunk(chunk := numbas.get_parallel_chunksize())
         try:
-            return entry_point(*arguments)
+            return entry_point(*args, **kwargs)
         finally:
             if (_get_count(), _get_chunk()) != (count, chunk):
                 numbas.set_num_threads(min(_get_count(), numbas.NUM_THREADS))

@@ -33,12 +33,17 @@ class Ufunc(StandIn):
         self.ufunc = self.with_loops(range(len(self._addresses)))
         self._has_missed = False  # from then on, only the original knows all the loops in use
         self._in_use: tuple[list[int], np.ufunc | None] = [], None
-        for number in member.get("loops_at_import", ()):
+        for number in member.get("loops_at_import", ()) if member["is_lazy"] else range(len(self._addresses)):
             self._use(number)
-        if member["is_lazy"]:
+        if any(code.uses_threads(each["code"]) for each in member["signatures"] if each["code"]):
+            from . import threads
+
+            core.intercept_calls(self.ufunc, threads.following_numba(self._call))
+        elif member["is_lazy"]:
             core.intercept_calls(self.ufunc, self._call)
         if hasattr(self.ufunc, "__dict__"):  # from NumPy 2.2
-            vars(self.ufunc).update(__module__=self.__module__, __qualname__=name, __doc__=self.__doc__)
+            described = "__module__", "__qualname__", "__doc__", "__signature__"
+            vars(self.ufunc).update({each: getattr(self, each) for each in described})
         stand_ins[self.ufunc] = self
         _tell_numba()
 
@@ -62,6 +67,8 @@ class Ufunc(StandIn):
             if (result := value.__array_ufunc__(self.ufunc, "__call__", *args, **kwargs)) is not NotImplemented:
                 return result
         numbers, current = self._in_use
+        if current and not self.member["is_lazy"]:
+            return current(*args, **kwargs)
         if self.member["layout"]:
             args = (*args, kwargs.pop("out")) if "out" in kwargs else args
             if len(args) != self.ufunc.nargs:

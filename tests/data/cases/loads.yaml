@@ -731,3 +731,28 @@ loaded-function-that-returns-text-is-passed-as-an-argument:
   steps:
   - {prints: '4'}
   - {prints: '4'}
+hot-patch-that-is-no-function-of-the-programs:
+  slow: true
+  files:
+    main.py: |
+      import sys
+      from unittest import mock
+      from numba.cpython import numbers
+      from numba.np import npyfuncs, ufunc_db
+      plain = numbers.real_divmod
+      class Fix:
+          def __call__(self, context, builder, x, y):
+              quotient, rest = plain(context, builder, x, y)
+              return quotient, builder.fadd(rest, rest.type(100))
+      if sys.argv[1] == "swap":
+          ufunc_db.get_ufunc_info(np.sin)["d->d"] = npyfuncs.np_real_cos_impl
+      elif sys.argv[1] != "none":
+          numbers.real_divmod = {"object": Fix(), "method": Fix().__call__, "mock": mock.Mock(side_effect=Fix())}[sys.argv[1]]
+      print(njit(lambda x: (divmod(x + 8, 3.5)[1], np.sin(x)))(0.0))
+  steps:
+  - {args: none, prints: '(1.0, 0.0)'}
+  - {args: object, prints: '(101.0, 0.0)'}
+  - {args: method, prints: '(101.0, 0.0)'}
+  - {args: mock, prints: '(101.0, 0.0)'}
+  - {args: swap, prints: '(1.0, 1.0)'}
+  - {args: none, warm: true, prints: '(1.0, 0.0)'}

@@ -1,5 +1,6 @@
 """Call kinds.py, from the module that the argument names, and print all that a caller can see."""
 
+import enum
 import importlib
 import inspect
 import sys
@@ -65,6 +66,11 @@ print(k.containers("a b")[3] == hash("a b"))
 show(k.grow, items := [1.5])
 print(items)
 show(k.grow, [1.5, 2])
+show(k.filled)
+show(k._fill, items := [1])
+print(items)
+show(k.same, enum.Enum("Method", {"MEAN": "mean"}, type=str).MEAN)
+show(k.same, enum.IntFlag("Permission", "READ WRITE").WRITE)
 show(k.seed, 3)
 show(k.draw, 2)
 show(k.draw_from, np.random.default_rng(1))

@@ -106,6 +106,18 @@ def grow(items):
 
 
 @njit
+def _fill(items):
+    items.append(7)
+
+
+@njit
+def filled():
+    items = [1]
+    _fill(items)
+    return items
+
+
+@njit
 def seed(n):
     np.random.seed(n)
     random.seed(n)
@@ -217,6 +229,11 @@ def running(values, out):
 @guvectorize(["void(float64[:], float64, float64[:])"], "(n),()->()", target="parallel")
 def largest(values, least, out):
     out[0] = max(values.max(), least)
+
+
+@vectorize(["int64(int64)"], target="parallel")
+def thread_of(x):
+    return numba.get_thread_id()
 
 
 @guvectorize("(n)->(n)")
