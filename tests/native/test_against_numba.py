@@ -7,6 +7,7 @@ import collections
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,12 @@ def test_case(project, name):
     step = CASES[name]["steps"][0]
     project.write(CASES[name]["files"] | step.get("write", {}), PRELUDE).env |= step.get("env", {})
     compare(project, step.get("script", "main.py"), *shlex.split(step.get("args", "")))
+
+
+@pytest.mark.slow
+@pytest.mark.libraries
+@pytest.mark.parametrize("workload", ["sparse_algebra", "quantecon_markov", "stumpy_profile"])
+def test_a_real_librarys_kernels(project, workload):
+    pytest.importorskip(workload.partition("_")[0])
+    shutil.copy(DATA.parents[1] / "benchmarks" / "workloads" / f"{workload}.py", project.folder)
+    assert compare(project, f"{workload}.py") >= 2

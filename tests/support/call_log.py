@@ -7,16 +7,20 @@
 `note` writes calls.pickle, and m.yaml with the signatures. A call is logged if its function has a name.
 """
 
+import hashlib
 import importlib
 import io
 import json
 import os
 import pickle
+import re
 import runpy
 import sys
 import warnings
 from operator import attrgetter
 from pathlib import Path
+
+import numpy as np
 
 
 def outcome(function, args, kwargs):
@@ -26,7 +30,13 @@ def outcome(function, args, kwargs):
     except Exception as raised:
         result, error = None, raised
     shown = "a generator" if hasattr(result, "__next__") else result
-    return result, error, repr((shown, error, [each for each in args if not callable(each)]))
+    with np.printoptions(override_repr=described) if np.__version__ >= "2.1" else np.printoptions(floatmode="unique"):
+        text = repr((shown, error, [each for each in args if not callable(each)]))
+    return result, error, re.sub(r" at 0x\w+", "", text)
+
+
+def described(array):
+    return f"{array.dtype}{array.shape}:{hashlib.sha1(repr(array.tolist()).encode()).hexdigest()}"
 
 
 def note(arguments):
