@@ -55,6 +55,7 @@ def build_package(
     outcome = Outcome(levels=sorted({baseline, *cpu_levels(manifest, cpus)} - {"generic"}) or [baseline])
     varying.check_count(manifest)
     _check_name(manifest, folder)
+    scripts = _scripts(manifest)
     destination.check(folder)
     compiler, scheduler = toolchain.Compiler(), Scheduler(jobs or default_jobs())
     with destination.workshop(folder) as workshop:
@@ -78,7 +79,7 @@ def build_package(
                 return outcome
             if not report.loaded or level.survey is None:
                 raise NativeError("the manifest lists no function that a package could hold" + _hint(manifest, report))
-            survey, scripts = level.survey, _scripts(manifest)
+            survey = level.survey
             files = survey.files | {name: SourceFile(path, False) for name, path in scripts.items()}
             exports = level.exports + [each for each in level.implied if each.built]
             modules = writing.gather(exports, survey, Sources(files, started))
@@ -98,8 +99,11 @@ def build_package(
 
 def _scripts(manifest: Manifest) -> dict[str, str]:
     """By module of the package: the file, for the modules that must never be imported."""
-    mains = {each.script for each in manifest.entries if each.script}
-    return manifest.scripts | {module_of_script(path): path for path in sorted(mains)}
+    scripts = dict(manifest.scripts)
+    for path in sorted({each.script for each in manifest.entries if each.script}):
+        if (other := scripts.setdefault(name := module_of_script(path), path)) != path:
+            raise NativeError(f"{other} and {path} would both be the module {name}; rename one, or build two packages")
+    return scripts
 
 
 def _check_name(manifest: Manifest, folder: Path) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jitwarm.core.faults import tolerate
+from jitwarm.core import faults
 from jitwarm.native.errors import NativeError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def check(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise NativeError(f"{folder} is a file; name a new folder")
     written: set[str] = set()
-    with tolerate(OSError, ValueError, KeyError, TypeError):
+    with faults.tolerate(OSError, ValueError, KeyError, TypeError):
         written = {RECORD.as_posix(), *json.loads((folder / RECORD).read_bytes())["files"]}
     if foreign := sorted(_files(folder) - written):
         cure = "move that away, or name a new folder" if written else "name a new folder"
@@ -52,6 +52,7 @@ def workshop(folder: Path) -> Iterator[Path]:
         folder.parent.mkdir(parents=True, exist_ok=True)
         path = tempfile.mkdtemp(prefix=f".{folder.name}-building-", dir=folder.parent)
     except OSError as error:
+        faults.expected(error)
         raise NativeError(f"cannot write to {folder.parent}: {error.strerror}") from error
     try:
         yield Path(path)

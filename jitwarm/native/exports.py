@@ -61,6 +61,7 @@ class Survey:
 
     explicit: list[Entry]  # the functions with explicit signatures in the modules of `imports` that no entry lists
     others: dict[Place, Member]  # the modules' remaining jitted functions
+    first_names: dict[str, str]  # for the other names of a listed function: the first that the manifest gives it
     implied: list[Job]  # what the imports have compiled
     docs: dict[str, str | None]  # by module
     files: dict[str, SourceFile]  # of every imported module

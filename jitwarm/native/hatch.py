@@ -29,11 +29,16 @@ class NativeBuildHook(BuildHookInterface[Any]):
             return
         self._folder = tempfile.TemporaryDirectory()
         parts = package.split(".")
-        output = os.path.join(self._folder.name, parts[-1])
+        # A package that was built in the source tree would also get into the wheel, so build in its place.
+        in_tree = (os.path.join(self.root, source, *parts) for source in (*self.build_config.sources, ""))
+        output = next(filter(os.path.isdir, in_tree), os.path.join(self._folder.name, parts[-1]))
         command = [sys.executable, "-m", "jitwarm", "native", manifest, "-o", output, *options]
         if subprocess.run(command, cwd=self.root).returncode:
             raise RuntimeError(f"`jitwarm native {manifest}` failed, for the reasons above")
-        build_data["force_include"][output] = "/".join(parts)
+        if output.startswith(self._folder.name):
+            build_data["force_include"][output] = "/".join(parts)
+        else:
+            build_data["artifacts"].append(f"/{os.path.relpath(output, self.root)}")
         build_data |= {"pure_python": False, "infer_tag": True}
 
     def _text(self, name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from jitwarm.build.building import Build
@@ -21,6 +22,7 @@ from jitwarm.build.workers.protocol import (
     Step,
     WorkerConfig,
 )
+from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import find
 from jitwarm.native.errors import NativeError
 from jitwarm.native.exports import Export, InWorker, Job, Survey, module_of_script
@@ -31,6 +33,12 @@ if TYPE_CHECKING:
 
 _MADE_AT_RUN_TIME = "it is made at run time, so it has no name that a package could give it"
 _FOR_A_GPU = "it is for a GPU, and a package holds only code for the CPU"
+
+
+def _by_its_first_name(entry: Entry, survey: Survey) -> Entry:
+    """One function has one set of signatures, under however many names."""
+    is_plain = not any(entry.recipe[1:])
+    return replace(entry, function=survey.first_names.get(entry.function, entry.function)) if is_plain else entry
 
 
 class Level:
@@ -51,15 +59,15 @@ class Level:
             (reply,) = pool.run([Call(InWorker("surveying", "survey", self._manifest))])
             if not (isinstance(reply, Returned) and isinstance(survey := reply.value, Survey)):
                 raise NativeError(f"cannot read the manifest's modules: {getattr(reply, 'cause', reply)}")
+            entries = [_by_its_first_name(each, survey) for each in self._manifest.entries]
             by_function: dict[tuple[str, ...], list[Item]] = {}
             for item in items:
-                by_function.setdefault(self._manifest.entries[item[0]].recipe, []).append(item)
-            entries = self._manifest.entries
+                by_function.setdefault(entries[item[0]].recipe, []).append(item)
             work = [(Job(entries[each[0][0]], [text for _, text in each]), each) for each in by_function.values()]
             work += [(Job(entry, [""]), []) for entry in survey.explicit]
             self.survey, self.exports = survey, self._export_all(pool, workshop, work)
             found = [(each.implied, items) for each, (_, items) in zip(self.exports, work, strict=True)]
-            self.implied = self._export_all(pool, workshop, self._still_lacking([(survey.implied, []), *found]))
+            self.implied = self._export_all(pool, workshop, self._still_lacking([(survey.implied, []), *found], survey))
         self._refuse_namesakes()
 
     def _compile(self) -> list[Item]:
@@ -86,13 +94,13 @@ class Level:
                 self._failures.append(result._replace(outcome="failed", reason=reason))
         return ready
 
-    def _still_lacking(self, found: list[tuple[list[Job], list[Item]]]) -> list[tuple[Job, list[Item]]]:
+    def _still_lacking(self, found: list[tuple[list[Job], list[Item]]], survey: Survey) -> list[tuple[Job, list[Item]]]:
         """Each implied signature that is not exported yet, with the items that first brought it into memory."""
         done = {(each.place, text) for each in self.exports for text in (*each.built, *each.refused)}
         rebuilt = {each.place for each in self.exports if any(each.job.entry.recipe[2:])}  # so it is another function
         lacking = []
         for jobs, items in found:
-            for job in jobs:
+            for job in (each._replace(entry=_by_its_first_name(each.entry, survey)) for each in jobs):
                 module, _, name = job.entry.function.partition(":")
                 place = module_of_script(job.entry.script or "") if module == "__main__" else module, name
                 if place not in rebuilt and (texts := [text for text in job.texts if (place, text) not in done]):

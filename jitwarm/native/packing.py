@@ -5,9 +5,11 @@ from __future__ import annotations
 import enum
 import inspect
 import io
+import marshal
+import os
 import pickle
 import re
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +17,13 @@ from llvmlite import ir
 
 from jitwarm.core import faults, origins, registry
 from jitwarm.core.errors import SignatureError
+from jitwarm.fingerprint.bytecode import reads
 from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Place, module_of_script
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from jitwarm.native.shipped.index import Member, Pickle, Shown
 
@@ -90,7 +93,7 @@ class Packer:
 
 def _recipe(cls: Any) -> tuple[object, ...]:
     """How to make a class that can stand in for `cls`."""
-    head = cls.__name__, cls.__doc__
+    head = cls.__name__, cls.__doc__, dict(_methods(cls))
     if issubclass(cls, BaseException):
         return "exception", *head, tuple(base for base in cls.__bases__ if issubclass(base, BaseException))
     if issubclass(cls, enum.Enum):
@@ -98,6 +101,25 @@ def _recipe(cls: Any) -> tuple[object, ...]:
         mixed_in = next((each for each in (int, float, str) if issubclass(cls, each) > issubclass(base, each)), None)
         return "enum", *head, base, [(name, each.value) for name, each in cls.__members__.items()], mixed_in
     return "named tuple", *head, cls._fields, tuple(cls._field_defaults.values())
+
+
+def _methods(cls: type) -> Iterator[tuple[str, tuple[object, ...]]]:
+    """The methods and properties that need nothing from their module, such as most exceptions' `__init__`."""
+    for name, member in vars(cls).items():
+        function = member.fget if type(member) is property else member
+        if type(function) is not FunctionType or origins.is_toolchain(function) or function.__kwdefaults__:
+            continue
+        code, defaults = function.__code__, function.__defaults__ or ()
+        needs = {name for name, *_ in reads(code).globals} & function.__globals__.keys() | {*code.co_freevars} - {
+            "__class__"
+        }
+        if not needs and all(type(each) in (bool, int, float, str, type(None)) for each in defaults):
+            yield name, (marshal.dumps(_without_folder(code)), defaults, function is not member)
+
+
+def _without_folder(code: CodeType) -> CodeType:
+    constants = tuple(_without_folder(each) if type(each) is CodeType else each for each in code.co_consts)
+    return code.replace(co_filename=os.path.basename(code.co_filename), co_consts=constants)
 
 
 def _fields(dtype: np.dtype[Any]) -> object:

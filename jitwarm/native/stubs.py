@@ -72,8 +72,8 @@ def _scalar(element: Type) -> str:
 
 
 def module(members: dict[str, Member], signatures: dict[str, list[Annotations]], inner_modules: list[str]) -> str:
-    lines = [f"from . import {name} as {name}" for name in inner_modules]
-    for name in sorted({name.partition(".")[0] for name in members} - set(inner_modules)):
+    lines = [f"from . import {name} as {name}" for name in inner_modules if name not in members]
+    for name in sorted({name.partition(".")[0] for name in members}):
         kind = members[name]["kind"] if name in members else "value"
         if kind in ("value", "cfunc", "ufunc"):
             lines.append(f"{name}: {'_np.ufunc' if kind == 'ufunc' else _ANY}")
@@ -83,10 +83,21 @@ def module(members: dict[str, Member], signatures: dict[str, list[Annotations]],
 
 
 def _definitions(name: str, member: Member, signatures: list[Annotations]) -> Iterator[str]:
-    """One overload for each type of result. A function with explicit signatures converts, so it may take any."""
-    results = list(dict.fromkeys(result for _, result in signatures)) or [_ANY]
-    for result in results:
-        arguments = [given for given, its_result in signatures if its_result == result]
+    """One overload for each type of result. To a type checker an int is also a float, so narrower numbers go first."""
+    overloads: dict[str, list[list[str]]] = {}
+    for given, result in sorted(
+        signatures, key=lambda each: [str(each[0]).count(f"_builtins.{kind}") for kind in ("complex", "float", "int")]
+    ):
+        overloads.setdefault(result, []).append(given)
+    results = list(overloads.items()) or [(_ANY, [])]
+    if signatures and not member["is_lazy"]:  # it converts any number
+        any_number = "_builtins.complex | _np.number | _np.bool_"
+        widened = [
+            [any_number if "_builtins." in each and "_np." in each and "[" not in each else each for each in given]
+            for given, _ in signatures
+        ]
+        results = [(results[0][0], widened)] if len(results) == 1 else [*results, (_ANY, widened)]
+    for result, arguments in results:
         parameters = []
         for number, (parameter, kind, default, _) in enumerate(member["parameters"]):
             choices = dict.fromkeys(part for given in arguments for part in [given[number]] if part)

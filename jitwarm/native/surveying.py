@@ -27,11 +27,13 @@ if TYPE_CHECKING:
 
 def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     names: dict[int, str] = {}  # of the functions that the package will hold, by id
+    first_names: dict[str, str] = {}
     for entry in manifest.entries:
         with tolerate(JitwarmError, Skipped):  # its export says why
-            backend = registry.backend_for(thing := finder.find(entry))
-            if backend and not entry.factory and not entry.script and find.names(entry):
-                names.setdefault(id(thing), find.names(entry)[0])
+            is_plain = not any(entry.recipe[1:]) and find.names(entry)
+            if is_plain and registry.backend_for(thing := finder.find(entry)):
+                first = names.setdefault(id(thing), find.names(entry)[0])
+                first_names |= {name: first for name in (entry.function, importable_name(thing)) if name}
     explicit = []
     for module in manifest.imports:
         for name, thing, _ in _jitted(origins.namespace_of(module.name)):
@@ -46,6 +48,7 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     return Survey(
         explicit,
         dict(member for module in sorted(modules) for member in _others(module, names)),
+        first_names,
         implied(manifest, None, {}),
         {module: sys.modules[module].__doc__ for module in modules},
         {name: SourceFile(origins.file_of(each), origins.is_installed(each)) for name, each in everything.items()},

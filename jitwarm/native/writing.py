@@ -54,7 +54,7 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
             members[export.place] = member
             exported.add(export.place)
     for job in survey.implied:
-        module, _, name = job.entry.function.partition(":")
+        module, _, name = survey.first_names.get(job.entry.function, job.entry.function).partition(":")
         if (ufunc := members.get((module, name), {})).get("kind") == "ufunc" and ufunc["is_lazy"]:
             texts = [each["text"] for each in ufunc["signatures"]]
             ufunc["loops_at_import"] = [texts.index(text) for text in job.texts if text in texts]
@@ -124,7 +124,9 @@ def write_modules(package: Path, modules: Members, exports: list[Export], survey
         path.with_suffix(".py").write_text(
             _MODULE.format(doc=doc, dots="." * len(parts)).removeprefix("None\n\n"), "utf-8"
         )
-        path.with_suffix(".pyi").write_text(stubs.module(members, annotations, inner), "utf-8")
+        path.with_suffix(".pyi").write_text(
+            stubs.module(members, annotations, inner) + "__cpu__: str\n" * (not name), "utf-8"
+        )
     (package / "py.typed").touch()
 
 

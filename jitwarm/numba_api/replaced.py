@@ -113,9 +113,9 @@ def _look_at(modules: dict[str, ModuleType]) -> Iterator[tuple[str, _Seen]]:
 
 def _swapped_loops(by_ufunc: _Table) -> Iterator[tuple[str, object]]:
     """The loops to which the program has given other code of Numba's own."""
-    for ufunc, name, code in _original_loops() if by_ufunc else ():
+    for ufunc, name, original in _original_loops() if by_ufunc else ():
         now = by_ufunc.get(ufunc, {}).get(name)
-        if type(now) is FunctionType and now.__code__ is not code and origins.is_toolchain(now):
+        if type(now) is FunctionType and _code_and_cells(now) != original and origins.is_toolchain(now):
             yield f"the loops of {ufunc.__name__}.{name}", now
 
 
@@ -123,7 +123,14 @@ def _swapped_loops(by_ufunc: _Table) -> Iterator[tuple[str, object]]:
 def _original_loops() -> list[tuple[Any, str, object]]:
     sys.modules["numba.np.ufunc_db"]._fill_ufunc_db(by_ufunc := dict[Any, _Table]())
     loops = ((ufunc, name, each) for ufunc, table in by_ufunc.items() for name, each in table.items())
-    return [(ufunc, name, each.__code__) for ufunc, name, each in loops if type(each) is FunctionType]
+    return [(ufunc, name, _code_and_cells(each)) for ufunc, name, each in loops if type(each) is FunctionType]
+
+
+def _code_and_cells(value: object) -> object:
+    """Equal for the closures that a factory makes from the same arguments."""
+    if type(value) is not FunctionType:
+        return value
+    return value.__code__, [_code_and_cells(cell.cell_contents) for cell in value.__closure__ or ()]
 
 
 def _foreign_among(values: list[object]) -> Iterator[object]:

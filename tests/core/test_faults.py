@@ -105,7 +105,7 @@ def test_no_handler_hides_a_bug_from_the_debug_variable():
     """A clause that could catch a bug must call `faults.expected` or `faults.contain`, or end with `raise`."""
     found = [
         (path.relative_to(source.ROOT).as_posix(), function)
-        for path in source.ROOT.rglob("*.py")
+        for path in source.ENGINE
         for function in handlers.Module(path.read_text()).hiding()
     ]
     assert sorted(found) == sorted(EXCUSED)

@@ -176,7 +176,8 @@ def test_what_cannot_work_is_refused_by_name_with_its_cause(project):
 @pytest.mark.slow
 def test_each_form_of_entry(project):
     files = {
-        "pkg/__init__.py": "",
+        "pkg/__init__.py": "from pkg.zero import zero",
+        "pkg/zero.py": "@njit\ndef zero(x): return 0",
         "pkg/inner/ops.py": """
             def make(n, dtype=np.float64):
                 return njit(lambda x: np.full(n, x, dtype))
@@ -201,6 +202,8 @@ def test_each_form_of_entry(project):
         "m.yaml": """
             imports: [eager]
             functions:
+              - {function: 'pkg:zero', signatures: [(int64)]}
+              - {function: 'pkg.zero:zero', signatures: [(float64)]}
               - {factory: 'pkg.inner.ops:make', args: [2], signatures: [(float64)]}
               - {function: 'pkg.inner.ops:plain', options: {}, signatures: [(int64)]}
               - {function: 'pkg.inner.ops:Shapes.area', signatures: [(int64)]}
@@ -225,6 +228,9 @@ def test_each_form_of_entry(project):
             ops.make(2.0)
         assert ops.plain(1) == fast.eager.twice(1) == fast.my_app.step(3) == 2 and ops.Shapes().area(2) == 12
         assert fast.my_app.less(1) == 0 and fast.eager.halve(3) == 1.5 and fast.eager.same(1).dtype == "f8"  # implied
+        assert fast.pkg.zero(1) == fast.pkg.zero(1.0) == 0
+        from fast.pkg.zero import zero
+        assert zero is fast.pkg.zero
         assert ops.total(frozen) == ops.total(np.ones(3, "f4")) == 3
         assert ops.ids(16).tolist() == [8, 8]
     """,
@@ -235,6 +241,9 @@ def test_each_form_of_entry(project):
         assert fast.pkg.inner.ops.make(3)(1.0).size == 3
         with pytest.raises(TypeError, match="my_app cannot be imported"):
             fast.my_app.step(1.5)
+        sys.modules["pkg"] = None
+        zero = fast.pkg.zero
+        assert njit(lambda x: zero(x))(1) == 0
     """)
     assert not (project.folder / "ran").exists()
 

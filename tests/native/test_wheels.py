@@ -22,6 +22,7 @@ def test_the_first_example(project):
 def test_a_hatchling_wheel_runs_with_numpy_alone_and_with_the_oldest_numpy(project):
     pytest.importorskip("auditwheel")
     copy_example(project).env["PYTHONPATH"] = None
+    project.jitwarm("native", "windowstats/jitwarm.yaml", "-o", "windowstats/_native")  # as a developer would have
     howto.follow(project, "native.md", "## Put it in a wheel")
 
     needs = " ".join(importlib.metadata.requires("numba"))

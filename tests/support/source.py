@@ -8,7 +8,9 @@ from pathlib import Path
 import jitwarm
 
 ROOT = Path(jitwarm.__file__).parent
-FILES = [path for path in sorted(ROOT.rglob("*.py")) if not path.name.startswith("inventory")]
+# What `native` ships runs without the rest of jitwarm.
+ENGINE = [path for path in sorted(ROOT.rglob("*.py")) if path.parent.name != "shipped"]
+FILES = [path for path in ENGINE if not path.name.startswith("inventory")]
 # `native` hooks no program. If Numba drops a name that it uses, a build fails.
 CPU_FILES = [path for path in FILES if {"gpu", "sycl.py", "native"}.isdisjoint(path.relative_to(ROOT).parts)]
 PRIVATE = re.compile(r"_[A-Za-z]\w*")

@@ -9,8 +9,10 @@ import collections
 import functools
 import importlib
 import io
+import marshal
 import operator
 import pickle
+from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,7 +76,7 @@ def _class(module: str, name: str, recipe: tuple[Any, ...]) -> type:
     """The user's own class if its module imports. Otherwise one with the same name and fields, members or bases."""
     if isinstance(own := originals.find(module, name), type):
         return own
-    kind, title, doc, *parts = recipe
+    kind, title, doc, methods, *parts = recipe
     made: type
     if kind == "named tuple":
         made = functools.partial(collections.namedtuple, rename=True)(title, parts[0], defaults=parts[1])
@@ -83,6 +85,10 @@ def _class(module: str, name: str, recipe: tuple[Any, ...]) -> type:
     else:
         made = type(title, parts[0], {})
     made.__module__, made.__qualname__, made.__doc__ = f"{package.NAME}.{module}", name, doc
+    for method, (marshalled, defaults, is_property) in methods.items():
+        code = marshal.loads(marshalled)
+        function = FunctionType(code, {}, None, defaults, tuple(CellType(made) for _ in code.co_freevars))
+        setattr(made, method, property(function) if is_property else function)
     return made
 
 

@@ -19,6 +19,8 @@ from . import constants, core
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_calls: list[Callable[..., object]] = []
+
 
 class _Overloaded(types.Function):  # type: ignore[misc]
     """Unlike its base, it can be the type of an argument."""
@@ -69,7 +71,12 @@ def _choose(function: Any, args: tuple[types.Type, ...], kwargs: dict[str, types
     if chosen is None:
         raise TypingError(f"{function.__qualname__} has no code for {given}, only for {', '.join(function.signatures)}")
     entry_point = function.entry_point(numbers[chosen])
-    return lambda *args, **kwargs: entry_point(*function.fold(*args, **kwargs)), chosen.return_type
+    return lambda *args, **kwargs: entry_point(*function.fold(*args, **kwargs)), types.unliteral(chosen.return_type)
+
+
+def _run(number: int, *values: object) -> object:
+    """Numba pickles what an `objmode` block names, and a function of a module pickles as its name."""
+    return _calls[number](*values)
 
 
 def _overloaded(choose: Callable[[Any, Any], tuple[Any, types.Type]]) -> Callable[..., None]:
@@ -80,13 +87,11 @@ def _overloaded(choose: Callable[[Any, Any], tuple[Any, types.Type]]) -> Callabl
         call, result = choose(args, kwargs)
         names = ", ".join([*(f"_argument{n}" for n in range(len(args))), *kwargs])
 
-        def run(*values: object) -> object:
-            return call(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True)))
-
+        _calls.append(lambda *values: call(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))))
+        run, used = f"_run({len(_calls) - 1}, {names})", {"_objmode": numba.objmode, "_run": _run, "_type": result}
         if result == types.none:
-            return _define(names, f"with _objmode(): _run({names})", _objmode=numba.objmode, _run=run)
-        body = f"with _objmode(_result=_type): _result = _run({names})\n    return _result"
-        return _define(names, body, _objmode=numba.objmode, _run=run, _type=result)
+            return _define(names, f"with _objmode(): {run}", **used)
+        return _define(names, f"with _objmode(_result=_type): _result = {run}\n    return _result", **used)
 
     extending.overload(function, strict=False)(implement)
     cpu_target.typing_context.refresh()

@@ -31,7 +31,7 @@ def fill(namespace: dict[str, Any]) -> None:
         )
 
     def __getattr__(name: str) -> object:
-        if name in inner:
+        if name in inner and name not in members:
             return importlib.import_module(f"{namespace['__name__']}.{name}")
         if name not in names:
             raise AttributeError(
@@ -41,6 +41,9 @@ def fill(namespace: dict[str, Any]) -> None:
 
     namespace["__getattr__"], namespace["__dir__"] = __getattr__, lambda: sorted({*names, *namespace})
     namespace["__all__"] = [name for name in names if not name.startswith("_")]
+    for name in inner & members.keys():  # as after `from .smooth import smooth`, the function hides the module
+        importlib.import_module(f"{namespace['__name__']}.{name}")
+        del namespace[name]
     if not module:
         namespace["__cpu__"] = package.LEVEL
 

@@ -756,3 +756,16 @@ hot-patch-that-is-no-function-of-the-programs:
   - {args: mock, prints: '(101.0, 0.0)'}
   - {args: swap, prints: '(1.0, 1.0)'}
   - {args: none, warm: true, prints: '(1.0, 0.0)'}
+class-that-goes-by-another-name:
+  files:
+    opt.py: |
+      import collections, enum
+      Result, State = collections.namedtuple("result", "x"), enum.Enum("state", "OK BAD")
+      solve = njit(lambda x: (Result(x), State.OK))
+    main.py: |
+      import opt
+      result, state = opt.solve(1.0)
+      print(type(result) is opt.Result, state is opt.State.OK)
+  steps:
+  - {prints: True True}
+  - {warm: true, prints: True True}

@@ -13,7 +13,7 @@ from numba import cfunc, guvectorize, njit, prange, vectorize
 from numba.experimental import jitclass
 from numba.typed import List
 
-Point = collections.namedtuple("Point", "x y", defaults=[0.0])
+Point = collections.namedtuple("point", "x y", defaults=[0.0])
 ROW = np.dtype([("id", "i4"), ("xy", "f8", (2,)), ("tag", "S3")], align=True)
 TABLE = np.arange(300_000.0)
 SCATTERED = np.arange(40.0).reshape(5, 8)[::-2, 1::3]
@@ -33,6 +33,9 @@ class Level(enum.IntEnum):
 
 class BadInput(ValueError):
     """The input is bad."""
+
+    def __init__(self, problem, *values):
+        super().__init__(f"{problem} input", *values)
 
 
 @njit
