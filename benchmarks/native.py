@@ -64,17 +64,19 @@ CALLS = {
     "waves": "long",
     "length": "long, long, out",
 }
-# Both sides run in one process, in turns. Each gets its best time, in microseconds.
+# It prints the best time of each call, in microseconds. Each side gets a process of its own, as the idle threads of
+# Numba's OpenMP pool would spin on the cores that the package's threads need.
 TIMING = f"""
-import sys, timeit, numpy as np, kernels
-a, long, out, square = np.ones(8_000), np.linspace(0, 9, 100_000), np.empty(100_000), np.empty((200, 200))
+import importlib, sys, timeit, numpy as np
+a = np.ones(8_008)
+a = a[-a.ctypes.data % 64 // 8 :][:8_000]  # AVX is a third slower off its alignment, which would differ by process
+long, out, square = np.linspace(0, 9, 100_000), np.empty(100_000), np.empty((200, 200))
 points = np.random.default_rng(0).random((200, 8))
-modules = [kernels, *(__import__(f"{{name}}.kernels").kernels for name in sys.argv[1:])]
+kernels = importlib.import_module(sys.argv[1])
 for name, arguments in {CALLS}.items():
-    timers = [timeit.Timer(f"f({{arguments}})", globals=globals() | {{"f": getattr(m, name)}}) for m in modules]
-    number = max(1, int(0.003 / min(timers[0].repeat(3, 1))))
-    rounds = [[timer.timeit(number) for timer in timers] for _ in range(60 if sys.argv[1:] else 1)]
-    print(*(min(each) / number * 1e6 for each in zip(*rounds)))
+    timer = timeit.Timer(f"f({{arguments}})", globals=globals() | {{"f": getattr(kernels, name)}})
+    number = max(1, int(0.003 / min(timer.repeat(3, 1))))
+    print(min(timer.repeat(60, number)) / number * 1e6)
 """
 
 
@@ -105,13 +107,16 @@ def processes(bench: Bench) -> Iterator[Row]:
 def calls(bench: Bench) -> Iterator[Row]:
     bench.write("kernels.py", KERNELS)
     program = bench.write("timing.py", TIMING)
-    bench.jitwarm("record", "-o", "m.yaml", program)
+    bench.jitwarm("record", "-o", "m.yaml", program, "kernels")
     for level in ("x86-64", "x86-64-v3") if platform.machine() == "x86_64" else ("generic",):
         bench.jitwarm("native", "m.yaml", "-o", "fast", "--cpu", level)
         same_cpu = {"NUMBA_CPU_NAME": level, "NUMBA_CPU_FEATURES": ""}
-        (samples,) = bench.in_turns(functools.partial(bench.python, program, "fast", variables=same_cpu))
+        sides = (
+            functools.partial(bench.python, program, each, variables=same_cpu) for each in ("kernels", "fast.kernels")
+        )
+        theirs, ours = bench.in_turns(*sides)
         for number, name in enumerate(CALLS):
-            jitted, native = printed(samples, 2 * number), printed(samples, 2 * number + 1)
+            jitted, native = printed(theirs, number), printed(ours, number)
             yield Row(
                 f"native call at {level}: {name}", jitted, native, "at most", 2 if name == "nothing" else 1.05, "us"
             )

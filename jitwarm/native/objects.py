@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from jitwarm.native.packing import Packer
     from jitwarm.native.shipped.index import Binding, Code
 
-_LOCAL = llvm.Linkage.internal, llvm.Linkage.private
 _RAW_ADDRESS = re.compile(r"\bi64 (\d{10,15})\b")
 _IMPORT = re.compile(r'@PyImport_ImportModule\w*\([^@\n]*@"?\.const\.(\w+(?:\.[A-Za-z_]\w*)*)')
+# With this flag and `nonlazybind`, a call reads the callee's address itself, and not through the linker's stub.
+_NO_JUMP_TABLE = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
@@ -71,6 +72,7 @@ class Emitter:
                 )
         for old, new in exported.items():
             module.get_function(old).name = new
+        module.link_in(llvm.parse_assembly(_NO_JUMP_TABLE))
         self.needs |= {"scipy"} if code["uses_blas"] else set()
         self.objects.append(self._write("objects", f"{prefix}.o", _target_machine().emit_object(module)))
         return code
@@ -102,6 +104,8 @@ class Emitter:
             code["bindings"][value.name] = binding
         if binding or (value.name in helpers.symbols() and not foreign.address_in_process(value.name)):
             value.linkage = "external_weak"
+        if value.is_function:
+            value.add_function_attribute("nonlazybind")
 
     def _binding(self, name: str, exported: dict[str, str]) -> Binding | None:
         """None for what the system's loader finds, and for the helpers that the package binds as it is imported."""
