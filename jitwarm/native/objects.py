@@ -17,11 +17,11 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.environment import lookup_environment
 from numba.core.registry import cpu_target
 
-from jitwarm.core import addresses, origins
+from jitwarm.core import addresses
 from jitwarm.core.digests import digest
 from jitwarm.linking import bindings, environments
 from jitwarm.linking.references import unique_number
-from jitwarm.native import foreign, helpers, noting
+from jitwarm.native import foreign, helpers, noting, stand_ins
 from jitwarm.native.errors import Refused
 
 if TYPE_CHECKING:
@@ -54,7 +54,14 @@ class Emitter:
         self._link_callees(module, exported, references)
         _keep_only(module, exported)
         _refuse_what_needs_this_process(str(module))
-        code: Code = {"symbol": prefix, "bindings": {}, "environments": {}, "constants": {}, "uses_blas": False}
+        code: Code = {
+            "symbol": prefix,
+            "bindings": {},
+            "environments": {},
+            "constants": {},
+            "classes": [],
+            "uses_blas": False,
+        }
         for value in (*module.functions, *module.global_variables):
             name = value.name
             if name.startswith("llvm."):
@@ -66,10 +73,9 @@ class Emitter:
                 value.name, value.linkage = f"{prefix}_environment{len(code['environments'])}", "external"
                 code["environments"][value.name] = self._packer.dumps(getattr(lookup_environment(name), "consts", []))
             elif name.startswith(".const.pickledata") and ".sha1" not in name:
-                data = _bytes_of(value)
-                code["constants"][hashlib.sha1(data).digest()] = self._packer.dumps(
-                    _without_folders(pickle.loads(data))
-                )
+                constant = _without_folders(pickle.loads(data := _bytes_of(value)))
+                code["constants"][sha1 := hashlib.sha1(data).digest()] = self._packer.dumps(constant)
+                code["classes"] += [sha1] * isinstance(constant, type)
         for old, new in exported.items():
             module.get_function(old).name = new
         module.link_in(llvm.parse_assembly(_NO_JUMP_TABLE))
@@ -210,8 +216,7 @@ def _refuse_what_needs_this_process(ir: str) -> None:
     for module in sorted(set(_IMPORT.findall(ir))):
         if module.startswith("numba.typed"):
             raise Refused("it prints or raises a typed container, which takes Numba to turn into a Python object")
-        is_there = origins.is_toolchain_module(module) and module.partition(".")[0] not in origins.TOOLCHAIN - {"numpy"}
-        if module != "numba" and not is_there:  # for "numba", see `import_module` in core.c
+        if module != "numba" and not stand_ins.is_always_there(module):  # for "numba", see `import_module` in core.c
             raise Refused(f"its code imports {module} as it runs")
 
 

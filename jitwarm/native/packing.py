@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import enum
 import inspect
 import io
-import marshal
-import os
 import pickle
 import re
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +14,13 @@ from llvmlite import ir
 
 from jitwarm.core import faults, origins, registry
 from jitwarm.core.errors import SignatureError
-from jitwarm.fingerprint.bytecode import reads
+from jitwarm.native import stand_ins
 from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Place, module_of_script
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
 
     from jitwarm.native.shipped.index import Member, Pickle, Shown
 
@@ -76,7 +73,7 @@ class Packer:
 
     def for_class(self, cls: Any) -> tuple[object, ...]:
         module, name = self.place(cls) or (self.module(cls.__module__), cls.__qualname__.replace("<locals>.", ""))
-        described = "class", module, name, _recipe(cls)
+        described = "class", module, name, stand_ins.recipe(cls)
         if not origins.is_toolchain_module(module) and (module, name) not in self.mentioned:
             self.mentioned[module, name] = {"kind": "value"}  # first, as the next line comes back here
             self.mentioned[module, name]["value"] = self.dumps(cls)
@@ -89,37 +86,6 @@ class Packer:
             self.mentioned[place] = {}  # a default may be the function itself
             self.mentioned[place] = self.described(inspect.unwrap(function))
         return "function", *place
-
-
-def _recipe(cls: Any) -> tuple[object, ...]:
-    """How to make a class that can stand in for `cls`."""
-    head = cls.__name__, cls.__doc__, dict(_methods(cls))
-    if issubclass(cls, BaseException):
-        return "exception", *head, tuple(base for base in cls.__bases__ if issubclass(base, BaseException))
-    if issubclass(cls, enum.Enum):
-        base = next(each for each in cls.__mro__ if each.__module__ == "enum")
-        mixed_in = next((each for each in (int, float, str) if issubclass(cls, each) > issubclass(base, each)), None)
-        return "enum", *head, base, [(name, each.value) for name, each in cls.__members__.items()], mixed_in
-    return "named tuple", *head, cls._fields, tuple(cls._field_defaults.values())
-
-
-def _methods(cls: type) -> Iterator[tuple[str, tuple[object, ...]]]:
-    """The methods and properties that need nothing from their module, such as most exceptions' `__init__`."""
-    for name, member in vars(cls).items():
-        function = member.fget if type(member) is property else member
-        if type(function) is not FunctionType or origins.is_toolchain(function) or function.__kwdefaults__:
-            continue
-        code, defaults = function.__code__, function.__defaults__ or ()
-        needs = {name for name, *_ in reads(code).globals} & function.__globals__.keys() | {*code.co_freevars} - {
-            "__class__"
-        }
-        if not needs and all(type(each) in (bool, int, float, str, type(None)) for each in defaults):
-            yield name, (marshal.dumps(_without_folder(code)), defaults, function is not member)
-
-
-def _without_folder(code: CodeType) -> CodeType:
-    constants = tuple(_without_folder(each) if type(each) is CodeType else each for each in code.co_consts)
-    return code.replace(co_filename=os.path.basename(code.co_filename), co_consts=constants)
 
 
 def _fields(dtype: np.dtype[Any]) -> object:
@@ -149,7 +115,7 @@ class _Pickler(pickle.Pickler):
             return ("run-time value",)
         if isinstance(thing, type) and thing in np.sctypeDict.values():
             return "scalar class", np.dtype(thing)
-        if isinstance(thing, type) and _can_stand_in(thing):
+        if isinstance(thing, type) and stand_ins.is_possible(thing):
             return self._packer.for_class(thing)
         if not isinstance(thing, type | tuple | str) and callable(thing) and registry.backend_for(thing):
             return self._packer.for_function(thing)
@@ -158,13 +124,4 @@ class _Pickler(pickle.Pickler):
         return None
 
     def _is_there(self, module: str) -> bool:
-        package = module.partition(".")[0]
-        if package in origins.TOOLCHAIN:
-            return package == "numpy" or (package == "numba" and self._allows_numba)
-        return origins.is_toolchain_module(module)
-
-
-def _can_stand_in(cls: type) -> bool:
-    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_field_defaults")
-    is_standard = origins.is_toolchain(cls) and cls.__module__.partition(".")[0] not in origins.TOOLCHAIN
-    return (is_named_tuple or issubclass(cls, BaseException | enum.Enum)) and not is_standard
+        return stand_ins.is_always_there(module) or (self._allows_numba and module.partition(".")[0] == "numba")

@@ -71,11 +71,17 @@ def _scalar(element: Type) -> str:
     return "_np.void" if element[0] == "record" else "_np.bytes_" if element[1] == "CharSeq" else "_np.str_"
 
 
-def module(members: dict[str, Member], signatures: dict[str, list[Annotations]], inner_modules: list[str]) -> str:
+def module(
+    members: dict[str, Member], signatures: dict[str, list[Annotations]], inner_modules: list[str], root: str
+) -> str:
+    """`root` is the dots that lead from this module to the top of the package."""
     lines = [f"from . import {name} as {name}" for name in inner_modules if name not in members]
     for name in sorted({name.partition(".")[0] for name in members}):
         kind = members[name]["kind"] if name in members else "value"
-        if kind in ("value", "cfunc", "ufunc"):
+        home, _, first_name = members.get(name, {}).get("first_name", "").partition(":")
+        if first_name.isidentifier():
+            lines += f"from {root}{home} import {first_name} as _{name}_itself", f"{name} = _{name}_itself"
+        elif kind in ("value", "cfunc", "ufunc"):
             lines.append(f"{name}: {'_np.ufunc' if kind == 'ufunc' else _ANY}")
         else:
             lines += _definitions(name, members[name], signatures.get(name, []) if kind == "jit" else [])

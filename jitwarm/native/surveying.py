@@ -14,7 +14,8 @@ from jitwarm.core.errors import JitwarmError, Skipped
 from jitwarm.core.faults import tolerate
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find
-from jitwarm.native import boundary, helpers, noting
+from jitwarm.native import boundary, helpers, noting, stand_ins
+from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Job, Place, SourceFile, Survey
 from jitwarm.native.packing import Packer
 from jitwarm.signature.names import importable_name
@@ -41,13 +42,14 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
             if is_its_own and id(thing) not in names and _is_explicit(thing):
                 names[id(thing)] = f"{module.name}:{name}"
                 explicit.append(Entry(names[id(thing)], file=module.file, line=module.line))
-    modules = _modules_of(manifest) & sys.modules.keys()
+    parts = [module.split(".") for module in _modules_of(manifest)]  # a package may export what its modules define
+    modules = {".".join(each[: n + 1]) for each in parts for n in range(len(each))} & sys.modules.keys()
     everything = {
         name: origins.namespace_of(name) for name in list(sys.modules) if not origins.is_toolchain_module(name)
     }
     return Survey(
         explicit,
-        dict(member for module in sorted(modules) for member in _others(module, names)),
+        dict(member for module in sorted(modules) for member in _others(module, names, modules)),
         first_names,
         implied(manifest, None, {}),
         {module: sys.modules[module].__doc__ for module in modules},
@@ -101,12 +103,28 @@ def _is_explicit(thing: object) -> bool:
     return type(thing) is np.ufunc or bool(backend and backend.own_requests(thing))
 
 
-def _others(module: str, names: dict[int, str]) -> Iterator[tuple[Place, Member]]:
-    packer = Packer(None)
+def _others(module: str, names: dict[int, str], listed: set[str]) -> Iterator[tuple[Place, Member]]:
+    """The module's jitted functions, named tuples, enums and exceptions, also those imported from the project."""
+
+    def is_held(name: str) -> bool:
+        home = name.partition(":")[0]
+        return home in listed or origins.is_of_the_project(origins.namespace_of(home))
+
+    packer, namespace = Packer(None), origins.namespace_of(module)
     packer.known_names = names
-    for name, thing, function in _jitted(origins.namespace_of(module)):
-        if names.get(id(thing), f"{module}:{name}") == f"{module}:{name}":
-            yield (module, name), packer.described(function)
+    for name, thing, function in _jitted(namespace):
+        first = names.get(id(thing)) or importable_name(thing)
+        if first and first != f"{module}:{name}" and is_held(first):
+            yield (module, name), {"kind": "value", "value": packer.dumps(thing), "first_name": first}
         else:
-            yield (module, name), {"kind": "value", "value": packer.dumps(thing)}
+            yield (module, name), packer.described(function)
+    for name, thing in list(namespace.items()):
+        if (
+            type(name) is str
+            and issubclass(type(thing), type)
+            and stand_ins.is_possible(thing)
+            and is_held(origins.label(thing))
+        ):
+            with tolerate(Refused):
+                packer.mentioned[module, name] = {"kind": "value", "value": packer.dumps(thing)}
     yield from packer.mentioned.items()

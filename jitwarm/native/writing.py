@@ -125,7 +125,7 @@ def write_modules(package: Path, modules: Members, exports: list[Export], survey
             _MODULE.format(doc=doc, dots="." * len(parts)).removeprefix("None\n\n"), "utf-8"
         )
         path.with_suffix(".pyi").write_text(
-            stubs.module(members, annotations, inner) + "__cpu__: str\n" * (not name), "utf-8"
+            stubs.module(members, annotations, inner, "." * len(parts)) + "__cpu__: str\n" * (not name), "utf-8"
         )
     (package / "py.typed").touch()
 

@@ -176,7 +176,7 @@ def test_what_cannot_work_is_refused_by_name_with_its_cause(project):
 @pytest.mark.slow
 def test_each_form_of_entry(project):
     files = {
-        "pkg/__init__.py": "from pkg.zero import zero",
+        "pkg/__init__.py": "from pkg.zero import zero, zero as nothing",
         "pkg/zero.py": "@njit\ndef zero(x): return 0",
         "pkg/inner/ops.py": """
             def make(n, dtype=np.float64):
@@ -196,13 +196,13 @@ def test_each_form_of_entry(project):
         "eager.py": """
             twice = njit("int64(int64)")(lambda x: 2 * x)
             halve, same = njit(lambda x: x / 2), numba.vectorize(lambda x: x)
-            HALF = same(halve(1))
+            HALF, half_of = same(halve(1)), halve
         """,
         "my-app.py": "less = njit(lambda x: x - 1)\nstep = njit(lambda x: less(x))\nopen('ran', 'w')",
         "m.yaml": """
             imports: [eager]
             functions:
-              - {function: 'pkg:zero', signatures: [(int64)]}
+              - {function: 'pkg:nothing', signatures: [(int64)]}
               - {function: 'pkg.zero:zero', signatures: [(float64)]}
               - {factory: 'pkg.inner.ops:make', args: [2], signatures: [(float64)]}
               - {function: 'pkg.inner.ops:plain', options: {}, signatures: [(int64)]}
@@ -227,8 +227,8 @@ def test_each_form_of_entry(project):
         with pytest.raises(TypeError, match=r"only for the arguments \\(2,\\)"):
             ops.make(2.0)
         assert ops.plain(1) == fast.eager.twice(1) == fast.my_app.step(3) == 2 and ops.Shapes().area(2) == 12
-        assert fast.my_app.less(1) == 0 and fast.eager.halve(3) == 1.5 and fast.eager.same(1).dtype == "f8"  # implied
-        assert fast.pkg.zero(1) == fast.pkg.zero(1.0) == 0
+        assert fast.my_app.less(1) == 0 and fast.eager.half_of(3) == 1.5 and fast.eager.same(1).dtype == "f8"  # implied
+        assert fast.pkg.zero(1) == fast.pkg.nothing(1.0) == 0
         from fast.pkg.zero import zero
         assert zero is fast.pkg.zero
         assert ops.total(frozen) == ops.total(np.ones(3, "f4")) == 3

@@ -124,6 +124,8 @@ def address_of(code: Code) -> int:
         environment.consts.extend(constants.loads(values))
         ctypes.c_void_p.in_dll(library, variable).value = id(environment)
     constants.in_code.update(code["constants"])
+    for sha1 in code["classes"]:  # now, since the code would crash if Ctrl-C ended the import of the user's module
+        constants.load_from_code(sha1)
     return _exported(code["symbol"])
 
 

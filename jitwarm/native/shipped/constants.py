@@ -28,6 +28,8 @@ in_code: dict[bytes, Pickle] = {}
 """For each pickle in the code that is ready to run, by its SHA-1: the pickle that replaces it."""
 
 _RUN_TIME_VALUE = object()
+_WRAPPERS: dict[str, Any] = {each.__name__: each for each in (property, staticmethod, classmethod)}
+_WRAPPERS["function"] = lambda function: function
 _classes: dict[tuple[str, str], type] = {}
 _tables: dict[tuple[str, Pickle], NDArray[Any]] = {}
 
@@ -76,7 +78,7 @@ def _class(module: str, name: str, recipe: tuple[Any, ...]) -> type:
     """The user's own class if its module imports. Otherwise one with the same name and fields, members or bases."""
     if isinstance(own := originals.find(module, name), type):
         return own
-    kind, title, doc, methods, *parts = recipe
+    kind, title, doc, attributes, *parts = recipe
     made: type
     if kind == "named tuple":
         made = functools.partial(collections.namedtuple, rename=True)(title, parts[0], defaults=parts[1])
@@ -85,11 +87,28 @@ def _class(module: str, name: str, recipe: tuple[Any, ...]) -> type:
     else:
         made = type(title, parts[0], {})
     made.__module__, made.__qualname__, made.__doc__ = f"{package.NAME}.{module}", name, doc
-    for method, (marshalled, defaults, is_property) in methods.items():
-        code = marshal.loads(marshalled)
-        function = FunctionType(code, {}, None, defaults, tuple(CellType(made) for _ in code.co_freevars))
-        setattr(made, method, property(function) if is_property else function)
+    for attribute, (wrapper, value) in attributes.items():
+        setattr(made, attribute, value if wrapper is None else _WRAPPERS[wrapper](_method(made, *value)))
+    for each in made.__members__.values() if kind == "enum" and "__init__" in attributes else ():  # type: ignore[attr-defined]
+        each.__init__(*each.value if isinstance(each.value, tuple) else [each.value])
     return made
+
+
+def _method(
+    cls: type,
+    marshalled: bytes,
+    defaults: tuple[object, ...] | None,
+    keyword_defaults: dict[str, object],
+    constants: dict[str, object],
+    modules: dict[str, str],
+    names_for_the_class: list[str],
+) -> FunctionType:
+    names = constants | {name: importlib.import_module(each) for name, each in modules.items()}
+    code = marshal.loads(marshalled)
+    cells = tuple(CellType(cls) for _ in code.co_freevars)  # for `super()`
+    function = FunctionType(code, names | dict.fromkeys(names_for_the_class, cls), None, defaults, cells)
+    function.__kwdefaults__ = keyword_defaults
+    return function
 
 
 def table(file: str, form: Pickle) -> NDArray[Any]:

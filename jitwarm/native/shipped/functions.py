@@ -99,7 +99,12 @@ class StandIn:
         return jitted_callers.numba_type(self)
 
     def __getattr__(self, name: str) -> Any:
-        """Such as `py_func`."""
+        """Such as `py_func`. A function that hides its own module, as `pkg.smooth` may, also stands for that."""
+        if (
+            self.__module__.endswith(f".{self.__qualname__}")
+            and name in package.index["modules"][self._home]["members"]
+        ):
+            return constants.member(self._home, name)
         if name.startswith("_") or (original := self.original()) is None:
             raise AttributeError(f"{self.__module__}.{self.__qualname__} has no attribute {name!r}")
         return getattr(original, name)

@@ -27,6 +27,7 @@ class Code(TypedDict):
     bindings: dict[str, Binding]
     environments: dict[str, Pickle]  # by the variable that points to each: its list of constants
     constants: dict[bytes, Pickle]  # by the SHA-1 of the pickle that Numba wrote into the code
+    classes: list[bytes]  # those of `constants` that a result is made with
     uses_blas: bool
 
 
@@ -64,6 +65,7 @@ class Member(TypedDict, total=False):
     products: list[tuple[Pickle, Member]]  # of "factory": the arguments, and the function that they give
 
     value: Pickle  # of "value": a class, or a function that has another name too
+    first_name: str  # that other `module:name`, for the stubs
 
 
 class Module(TypedDict):

@@ -34,8 +34,17 @@ class Level(enum.IntEnum):
 class BadInput(ValueError):
     """The input is bad."""
 
+    template = "{} input"
+
     def __init__(self, problem, *values):
-        super().__init__(f"{problem} input", *values)
+        super().__init__(self.shout(self.template.format(problem)), *values)
+
+    @staticmethod
+    def shout(text):
+        return text.upper() + "!" * math.ceil(0.5)
+
+    def needs_numba(self):
+        return numba.__version__
 
 
 @njit
