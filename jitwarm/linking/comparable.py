@@ -42,17 +42,20 @@ def renumbered(bitcode: bytes) -> str:
     return _COUNTER.sub(numbered, _NOISE.sub("", _ENVIRONMENT.sub("", str(llvm.parse_bitcode(bitcode)))))
 
 
-def instructions(bitcode: bytes) -> Counter[str]:
+def instructions(bitcode: bytes, *, twins_once: bool = False) -> Counter[str]:
     """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored.
 
-    Where the order of the operands matters, each operand is replaced by the kind of instruction that made it.
+    Where the order of the operands matters, each operand is replaced by the kind of instruction that made it. With
+    `twins_once`, functions with the same instructions count as one, and so do constants.
     """
     module = llvm.parse_bitcode(bitcode)
     external = {f"@{each.name}" for each in module.functions if each.is_declaration}
     found: Counter[str] = Counter()
+    parts = [found]  # the constants, which come first, and then each function
     sources: dict[str, str] = {}  # where each local of the current function comes from
     for line in _ENVIRONMENT.sub("", str(module)).splitlines():
         if line.startswith("define "):
+            parts.append(found := Counter())
             sources = {name: f"argument {number}" for number, name in enumerate(_VALUE.findall(line))}
         elif made := _DEFINITION.match(line):
             sources[made[1]] = made[2]
@@ -65,7 +68,9 @@ def instructions(bitcode: bytes) -> Counter[str]:
             if " phi " in line:
                 line = " ".join([line.partition("[ ")[0], *sorted(re.findall(r"\[ .*?, % \]", line))])
             found[_SIZE.sub("", line)] += 1
-    return found
+    if twins_once:
+        parts = [Counter(parts[0].keys()), *{frozenset(each.items()): each for each in parts[1:]}.values()]
+    return sum(parts, Counter())
 
 
 def function_count(bitcode: bytes) -> int:
