@@ -141,9 +141,8 @@ class _Exporter:
             raise Refused(f"Numba compiles a {first.kind} anew for calls from Python; call it from a jitted function")
         if explicit:
             return explicit, False
-        return list(
-            {each.args: each for each in listed if each.owner is first.owner and each.existing()}.values()
-        ), True
+        ready = {each.args: each for each in listed if each.owner is first.owner and each.existing()}
+        return list(ready.values()), True
 
     def _signature(self, request: Request) -> Signature:
         signature: Signature = {"text": request.signature, "types": b"", "for_numba": b"", "code": None, "numbers": []}
