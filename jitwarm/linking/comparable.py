@@ -46,7 +46,8 @@ def instructions(bitcode: bytes, *, twins_once: bool = False) -> Counter[str]:
     """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored.
 
     Where the order of the operands matters, each operand is replaced by the kind of instruction that made it. With
-    `twins_once`, functions with the same instructions count as one, and so do constants.
+    `twins_once`, a constant counts once, and so does the first of several functions that use the same instructions.
+    Their counts may differ a little, since LLVM optimises a callee again in each caller.
     """
     module = llvm.parse_bitcode(bitcode)
     external = {f"@{each.name}" for each in module.functions if each.is_declaration}
@@ -69,7 +70,7 @@ def instructions(bitcode: bytes, *, twins_once: bool = False) -> Counter[str]:
                 line = " ".join([line.partition("[ ")[0], *sorted(re.findall(r"\[ .*?, % \]", line))])
             found[_SIZE.sub("", line)] += 1
     if twins_once:
-        parts = [Counter(parts[0].keys()), *{frozenset(each.items()): each for each in parts[1:]}.values()]
+        parts = [Counter(parts[0].keys()), *{frozenset(each): each for each in parts[:0:-1]}.values()]
     return sum(parts, Counter())
 
 
