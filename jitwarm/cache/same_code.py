@@ -48,9 +48,10 @@ def verify(request: Request, entry: StoreEntry, result: CompileResult) -> None:
     if request.target == "cpu" and lacks_blas(entry.blobs):  # then it would not have been loaded
         return
     old, new = bitcode_of(entry.blobs), _bitcode(result)
-    # Two identical callees share one function if the second was loaded, and have one each if it was compiled.
-    twins_once = comparable.function_count(old) != comparable.function_count(new)
-    stored, fresh = (comparable.instructions(each, twins_once=twins_once) for each in (old, new))
+    stored, fresh = comparable.instructions(old), comparable.instructions(new)
+    if stored != fresh and comparable.function_count(old) != comparable.function_count(new):
+        # Two identical callees share one function if the second was loaded, and have one each if it was compiled.
+        stored, fresh = Counter(stored.keys()), Counter(fresh.keys())
     if stored != fresh:
         sides = ("stored", stored - fresh), ("fresh ", fresh - stored)
         shown = ((side, line) for side, only in sides for line in _lines_with_numbers_first(only)[:_LINES_SHOWN])

@@ -42,21 +42,17 @@ def renumbered(bitcode: bytes) -> str:
     return _COUNTER.sub(numbered, _NOISE.sub("", _ENVIRONMENT.sub("", str(llvm.parse_bitcode(bitcode)))))
 
 
-def instructions(bitcode: bytes, *, twins_once: bool = False) -> Counter[str]:
+def instructions(bitcode: bytes) -> Counter[str]:
     """Each instruction and constant without its names. Numba orders both by Python's sets, so order is ignored.
 
-    Where the order of the operands matters, each operand is replaced by the kind of instruction that made it. With
-    `twins_once`, a constant counts once, and so does the first of several functions that use the same instructions.
-    Their counts may differ a little, since LLVM optimises a callee again in each caller.
+    Where the order of the operands matters, each operand is replaced by the kind of instruction that made it.
     """
     module = llvm.parse_bitcode(bitcode)
     external = {f"@{each.name}" for each in module.functions if each.is_declaration}
     found: Counter[str] = Counter()
-    parts = [found]  # the constants, which come first, and then each function
     sources: dict[str, str] = {}  # where each local of the current function comes from
     for line in _ENVIRONMENT.sub("", str(module)).splitlines():
         if line.startswith("define "):
-            parts.append(found := Counter())
             sources = {name: f"argument {number}" for number, name in enumerate(_VALUE.findall(line))}
         elif made := _DEFINITION.match(line):
             sources[made[1]] = made[2]
@@ -69,9 +65,7 @@ def instructions(bitcode: bytes, *, twins_once: bool = False) -> Counter[str]:
             if " phi " in line:
                 line = " ".join([line.partition("[ ")[0], *sorted(re.findall(r"\[ .*?, % \]", line))])
             found[_SIZE.sub("", line)] += 1
-    if twins_once:
-        parts = [Counter(parts[0].keys()), *{frozenset(each): each for each in parts[:0:-1]}.values()]
-    return sum(parts, Counter())
+    return found
 
 
 def function_count(bitcode: bytes) -> int:
