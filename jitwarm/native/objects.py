@@ -73,7 +73,7 @@ class Emitter:
                 value.name, value.linkage = f"{prefix}_environment{len(code['environments'])}", "external"
                 code["environments"][value.name] = self._packer.dumps(getattr(lookup_environment(name), "consts", []))
             elif name.startswith(".const.pickledata") and ".sha1" not in name:
-                constant = _without_folders(pickle.loads(data := _bytes_of(value)))
+                constant = _without_folders(pickle.loads(data := _bytes_of(value)), self._packer.script)
                 code["constants"][sha1 := hashlib.sha1(data).digest()] = self._packer.dumps(constant)
                 code["classes"] += [sha1] * isinstance(constant, type)
         for old, new in exported.items():
@@ -225,19 +225,20 @@ def _bytes_of(constant: llvm.ValueRef) -> bytes:
     return _ESCAPE.sub(lambda found: b"\\" if found[1] == b"\\" else bytes.fromhex(found[1].decode()), quoted.encode())
 
 
-def _without_folders(constant: object) -> object:
+def _without_folders(constant: object, script: str | None) -> object:
     """An exception comes with the place of its `raise`, and some of Numba's messages name a file as well."""
 
+    roots = map(os.path.abspath, [*sys.path, *([os.path.dirname(script)] if script else [])])
+    longest_first = sorted(roots, key=len, reverse=True)
+
     def shortened(text: object) -> object:
-        for root in sorted(map(os.path.abspath, sys.path), key=len, reverse=True) if type(text) is str else ():
+        for root in longest_first if type(text) is str else ():
             text = re.sub(rf"(?<![\w./]){re.escape(root)}/(?=\S+\.py\b)", "", str(text))
         return text
 
     match constant:
-        case error, (tuple() | None) as arguments, (str(function), str(file), int(line)) if isinstance(
-            error, type | None
-        ):
-            return error, arguments and tuple(map(shortened, arguments)), (function, shortened(file), line)
+        case error, (tuple() | None) as arguments, (tuple() | None) as place if isinstance(error, type | None):
+            return error, arguments and tuple(map(shortened, arguments)), place and tuple(map(shortened, place))
     return constant
 
 
