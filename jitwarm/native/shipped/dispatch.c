@@ -77,7 +77,7 @@ static int note_value(Traits *traits, PyObject *value, int is_nested) {
             is_noted = note_value(traits, PyTuple_GET_ITEM(value, n), 1);
         return is_noted;
     }
-    if (PyList_CheckExact(value))
+    if (PyList_Check(value))
         return PyList_GET_SIZE(value) && note(traits, class, 0) && note_new(traits, PySequence_GetItem(value, 0));
     if (PyLong_Check(value)) {
         int is_too_large;
