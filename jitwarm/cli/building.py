@@ -13,6 +13,8 @@ from jitwarm.cli.command_line import mention_other_environment
 from jitwarm.core import settings, urls
 from jitwarm.core.errors import StoreError
 from jitwarm.core.reasons import printable
+from jitwarm.manifest.model import Manifest
+from jitwarm.store.chain import stores
 from jitwarm.store.cpus import LEVELS
 from jitwarm.store.disk import Store
 from jitwarm.store.folder import make_folder
@@ -75,8 +77,11 @@ def end_workers_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
 
 
-def open_store(path: str, *, create: bool) -> Store:
-    """Create the folder now, so that an unwritable location fails before any compile."""
+def open_store(manifest: Manifest, option: str | None, sources: tuple[str, ...], *, create: bool) -> Store | None:
+    """None if the store is off. Creates the folder now, so that an unwritable location fails before any compile."""
+    stores.use_sources(settings.sources(sources, manifest.sources))
+    if not (path := settings.locate(option, manifest.store)):
+        return None
     store = Store(path)
     if create and store.writable:
         try:

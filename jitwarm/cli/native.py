@@ -16,7 +16,6 @@ from jitwarm.core.reasons import printable
 from jitwarm.manifest.loader import load
 from jitwarm.native.building import Outcome, build_package
 from jitwarm.native.errors import NativeError
-from jitwarm.store.chain import stores
 
 
 @click.command()
@@ -43,9 +42,7 @@ def native(
     """
     refuse_urls(manifests)
     manifest = load(manifests)
-    path = settings.locate(store, manifest.store)
-    stores.use_sources(settings.sources(sources, manifest.sources))
-    local = open_store(path, create=True) if path else None
+    local = open_store(manifest, store, sources, create=True)
     ignored = (*settings.patterns("IGNORE"), *ignored)
     end_workers_on_sigterm()
     try:

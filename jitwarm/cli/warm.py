@@ -24,7 +24,6 @@ from jitwarm.manifest.loader import load
 from jitwarm.manifest.model import Manifest
 from jitwarm.runtime import outlines
 from jitwarm.store import last_build, ready, scan
-from jitwarm.store.chain import stores
 from jitwarm.store.codec import Hint
 from jitwarm.store.disk import Store
 from jitwarm.store.remote import pushing
@@ -97,11 +96,10 @@ def _warm_or_check(
             click.echo(json.dumps(report.as_json() | {"ok": False, "faults": [f._asdict() for f in error.faults]}))
         raise
     manifest = outline.manifest()
-    path = settings.locate(store, manifest.store)
-    stores.use_sources(settings.sources(sources, manifest.sources))
     if push is not None:
         pushing.check_destination(push)
-    local = open_store(path, create=mode == "compile") if path else None
+    local = open_store(manifest, store, sources, create=mode == "compile")
+    path = local.path if local else None
     end_workers_on_sigterm()
     status = 0
     summary: dict[str, object] = {"store": path}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import mmap
+import re
 import sys
 
 from jitwarm.core.state import Part, process
@@ -38,6 +39,11 @@ def of_code(value: int) -> Address | None:
     if value not in _LIKELY:
         return None
     return _known.get(value) or (add(value) if _is_in_a_library(value) else None)
+
+
+def any_in(ir: str) -> bool:
+    """Whether a constant in this LLVM IR is an address in this process."""
+    return any(is_mapped(int(each)) for each in set(re.findall(r"\bi64 (\d{10,15})\b", ir)))
 
 
 if sys.platform == "win32":

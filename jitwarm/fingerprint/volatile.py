@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Iterator
 
@@ -14,7 +13,6 @@ from jitwarm.core.errors import Unstorable
 from jitwarm.core.graph import Graph, Node
 from jitwarm.core.protocols import CodeLibrary
 
-_LARGE_CONSTANT = re.compile(r"\bi64 (\d{10,15})\b")
 _WAY_OUT = "pass the address or the array as an argument"
 
 
@@ -25,7 +23,7 @@ def refuse_addresses(graph: Graph, library: CodeLibrary, machine_code: bytes) ->
     for node in graph.nodes:
         if any(_pattern(address) in machine_code for address in _known_addresses(node)):
             raise Unstorable(f"its code holds an address of this process, by way of {node.label}; {_WAY_OUT}")
-    if suspects and any(map(addresses.is_mapped, set(map(int, _LARGE_CONSTANT.findall(str(library._final_module)))))):
+    if suspects and addresses.any_in(str(library._final_module)):
         culprit = next((node for node in suspects if node.function is not None), suspects[0])
         raise Unstorable(f"its code holds an address of this process, perhaps from {culprit.label}; {_WAY_OUT}")
 

@@ -18,7 +18,7 @@ _NOISE = re.compile(r"^(?:; ModuleID|source_filename).*|(?<=\[)\d+(?= x i8\])|(?
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _LOCAL = re.compile(rf"%{_NAME}|^{_NAME}:.*|[#!]\d+|, !.*")
 _GLOBAL = re.compile(rf"@{_NAME}")
-_TEXT = re.compile(r'\[\d+ x i8\] c"(.*?)"')
+_TEXT = re.compile(r'\[\d+ x i8\] c"')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 _PER_PROCESS = re.compile(r"_ZN\w+|(?:0x|#|jitwarm\.)[0-9a-f]{6,}|/\S*/|__v\d{6,}|(?<=\))\d+(?=\])")
 # The size of a pickle, and with LLVM 14's typed pointers that of any constant whose address is taken.
@@ -58,8 +58,8 @@ def instructions(bitcode: bytes) -> Counter[str]:
             sources[made[1]] = made[2]
             if made[2] in _ORDERED:
                 line = _VALUE.sub(lambda name: f"({sources.get(name[0], 'phi')})", line)  # noqa: B023
-        if line.startswith("@") and (text := _TEXT.search(line)):
-            found.update(dict.fromkeys(_contents(line, text[1]), 1).keys() - found.keys())
+        if line.startswith("@") and _TEXT.search(line):
+            found.update(dict.fromkeys(_contents(line), 1).keys() - found.keys())
         elif line.startswith(("  ", "@")) and not _HOUSEKEEPING.search(line):
             line = _GLOBAL.sub(lambda name: name[0] if name[0] in external else "@", _LOCAL.sub("%", line)).strip()
             if " phi " in line:
@@ -72,9 +72,14 @@ def function_count(bitcode: bytes) -> int:
     return sum(not each.is_declaration for each in llvm.parse_bitcode(bitcode).functions)
 
 
-def _contents(line: str, escaped: str) -> Iterator[str]:
-    """The contents of a constant that is a string, an array or a pickle."""
-    data = _ESCAPE.sub(lambda code: b"\\" if code[1] == b"\\" else bytes.fromhex(code[1].decode()), escaped.encode())
+def bytes_of(constant: str) -> bytes:
+    """The data in the IR of a constant that is a string, an array or a pickle."""
+    escaped = constant.partition(' c"')[2].partition('"')[0].encode()
+    return _ESCAPE.sub(lambda code: b"\\" if code[1] == b"\\" else bytes.fromhex(code[1].decode()), escaped)
+
+
+def _contents(line: str) -> Iterator[str]:
+    data = bytes_of(line)
     if ".const.pickledata" not in line.partition(" = ")[0]:
         yield _PER_PROCESS.sub("", repr(data))
     elif ".sha1" not in line.partition(" = ")[0]:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
     from jitwarm.core.protocols import CodeLibrary
 
-_LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_raw_", "numba_xgesv"  # as numba/_lapack.c names them
+LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_xgesv"  # as numba/_helpermod.c exports them
 _THREAD_SYMBOLS = frozenset({"numba_parallel_for", "get_num_threads", "get_thread_id", "get_parallel_chunksize"})
 _HASH_SECRET = "numba_hashsecret"  # a part of the symbols that numba/cpython/hashing.py adds
 
@@ -175,7 +175,7 @@ def lacks_blas(blobs: dict[str, bytes]) -> bool:
 
 
 def _lacks_blas(needed: list[str]) -> bool:
-    return any(name.startswith(_LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports()
+    return any(name.startswith(LINEAR_ALGEBRA) for name in needed) and not compiler_state.scipy_imports()
 
 
 def _import_providers(needed: list[str]) -> None:

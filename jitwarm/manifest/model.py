@@ -49,6 +49,11 @@ class Entry:
         return *self.recipe, "made at run time" * self.made_at_run_time, "fails" * self.fails
 
     @property
+    def is_derived(self) -> bool:
+        """Whether a factory, other options or other values make it another callable than the one that it names."""
+        return any(self.recipe[2:])
+
+    @property
     def recipe(self) -> tuple[str, ...]:
         """Equal for entries that name the same callable. Values are reprs, as 1 == 1.0 yet they compile differently."""
         return (

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 from jitwarm.build.matrix import Progress, cpu_levels
 from jitwarm.build.results import WarmReport
 from jitwarm.build.scheduler import Scheduler
-from jitwarm.build.workers.protocol import (
-    config_for,
-)
+from jitwarm.build.workers.protocol import config_for
 from jitwarm.build.workers.resources import default_jobs
 from jitwarm.core import settings
 from jitwarm.manifest import varying

@@ -167,9 +167,7 @@ class _Exporter:
             signature["types"] = self._packer.dumps(_with_numbas_defaults(described, request))
             self._result.annotations.append(stubs.annotations_of(described, boundary.result(returned)))
         else:
-            elements = [
-                getattr(each, "dtype", each) if isinstance(each, types.Array) else each for each in request.args
-            ]
+            elements = [each.dtype if isinstance(each, types.Array) else each for each in request.args]
             signature["types"] = self._packer.dumps(tuple(map(boundary.argument, elements, names)))
             signature["numbers"] = [
                 as_dtype(each).num for each in elements + [returned] * (request.kind == "vectorize")

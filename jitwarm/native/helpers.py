@@ -22,7 +22,6 @@ THREADS = frozenset(
     }
 )
 RANDOM_STATES = frozenset(f"numba_get_{owner}_random_state" for owner in ("py", "np", "internal"))
-LINEAR_ALGEBRA = "numba_xx", "numba_ez_", "numba_xgesv"
 # The offsets in Python's `_Py_HashSecret_t`, from which `numba.cpython.hashing` copies these.
 HASH_SECRET = {
     f"_numba_hashsecret_{name}": 8 * n for n, name in enumerate(("siphash_k0", "siphash_k1", "djbx33a_suffix"))

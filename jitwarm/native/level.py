@@ -37,8 +37,9 @@ _FOR_A_GPU = "it is for a GPU, and a package holds only code for the CPU"
 
 def _by_its_first_name(entry: Entry, survey: Survey) -> Entry:
     """One function has one set of signatures, under however many names."""
-    is_plain = not any(entry.recipe[1:])
-    return replace(entry, function=survey.first_names.get(entry.function, entry.function)) if is_plain else entry
+    if entry.script or entry.is_derived:
+        return entry
+    return replace(entry, function=survey.first_names.get(entry.function, entry.function))
 
 
 class Level:
@@ -97,13 +98,13 @@ class Level:
     def _still_lacking(self, found: list[tuple[list[Job], list[Item]]], survey: Survey) -> list[tuple[Job, list[Item]]]:
         """Each implied signature that is not exported yet, with the items that first brought it into memory."""
         done = {(each.place, text) for each in self.exports for text in (*each.built, *each.refused)}
-        rebuilt = {each.place for each in self.exports if any(each.job.entry.recipe[2:])}  # so it is another function
+        derived = {each.place for each in self.exports if each.job.entry.is_derived}
         lacking = []
         for jobs, items in found:
             for job in (each._replace(entry=_by_its_first_name(each.entry, survey)) for each in jobs):
                 module, _, name = job.entry.function.partition(":")
                 place = module_of_script(job.entry.script or "") if module == "__main__" else module, name
-                if place not in rebuilt and (texts := [text for text in job.texts if (place, text) not in done]):
+                if place not in derived and (texts := [text for text in job.texts if (place, text) not in done]):
                     lacking.append((job._replace(texts=texts), items))
                     done.update((place, text) for text in texts)
         return lacking

@@ -20,6 +20,8 @@ from numba.core.registry import cpu_target
 from jitwarm.core import addresses
 from jitwarm.core.digests import digest
 from jitwarm.linking import bindings, environments
+from jitwarm.linking.comparable import bytes_of
+from jitwarm.linking.library import LINEAR_ALGEBRA
 from jitwarm.linking.references import unique_number
 from jitwarm.native import foreign, helpers, noting, stand_ins
 from jitwarm.native.errors import Refused
@@ -30,11 +32,9 @@ if TYPE_CHECKING:
     from jitwarm.native.packing import Packer
     from jitwarm.native.shipped.index import Binding, Code
 
-_RAW_ADDRESS = re.compile(r"\bi64 (\d{10,15})\b")
 _IMPORT = re.compile(r'@PyImport_ImportModule\w*\([^@\n]*@"?\.const\.(\w+(?:\.[A-Za-z_]\w*)*)')
 # With this flag and `nonlazybind`, a call reads the callee's address itself, and not through the linker's stub.
 _NO_JUMP_TABLE = '!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
-_ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
 
 
 class Emitter:
@@ -67,13 +67,13 @@ class Emitter:
             if name.startswith("llvm."):
                 continue
             if value.is_declaration:
-                code["uses_blas"] |= name.startswith(helpers.LINEAR_ALGEBRA)
+                code["uses_blas"] |= name.startswith(LINEAR_ALGEBRA)
                 self._declare(value, code, exported)
             elif name.startswith(environments.PREFIX):
                 value.name, value.linkage = f"{prefix}_environment{len(code['environments'])}", "external"
                 code["environments"][value.name] = self._packer.dumps(getattr(lookup_environment(name), "consts", []))
             elif name.startswith(".const.pickledata") and ".sha1" not in name:
-                constant = _without_folders(pickle.loads(data := _bytes_of(value)), self._packer.script)
+                constant = _without_folders(pickle.loads(data := bytes_of(str(value))), self._packer.script)
                 code["constants"][sha1 := hashlib.sha1(data).digest()] = self._packer.dumps(constant)
                 code["classes"] += [sha1] * isinstance(constant, type)
         for old, new in exported.items():
@@ -209,20 +209,13 @@ def _keep_only(module: llvm.ModuleRef, exported: dict[str, str]) -> None:
 
 
 def _refuse_what_needs_this_process(ir: str) -> None:
-    if any(map(addresses.is_mapped, set(map(int, _RAW_ADDRESS.findall(ir))))) or re.search(
-        r"@numba\.dynamic\.globals\.[0-9a-f]+ ", ir
-    ):
+    if addresses.any_in(ir) or re.search(r"@numba\.dynamic\.globals\.[0-9a-f]+ ", ir):
         raise Refused("its code holds an address of this process; pass the address or the array as an argument")
     for module in sorted(set(_IMPORT.findall(ir))):
         if module.startswith("numba.typed"):
             raise Refused("it prints or raises a typed container, which takes Numba to turn into a Python object")
         if module != "numba" and not stand_ins.is_always_there(module):  # for "numba", see `import_module` in core.c
             raise Refused(f"its code imports {module} as it runs")
-
-
-def _bytes_of(constant: llvm.ValueRef) -> bytes:
-    quoted = str(constant).partition(' c"')[2].partition('"')[0]
-    return _ESCAPE.sub(lambda found: b"\\" if found[1] == b"\\" else bytes.fromhex(found[1].decode()), quoted.encode())
 
 
 def _without_folders(constant: object, script: str | None) -> object:

@@ -31,7 +31,7 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     first_names: dict[str, str] = {}
     for entry in manifest.entries:
         with tolerate(JitwarmError, Skipped):  # its export says why
-            is_plain = not any(entry.recipe[1:]) and find.names(entry)
+            is_plain = not (entry.script or entry.is_derived) and find.names(entry)
             if is_plain and registry.backend_for(thing := finder.find(entry)):
                 first = names.setdefault(id(thing), find.names(entry)[0])
                 first_names |= {name: first for name in (entry.function, importable_name(thing)) if name}
