@@ -183,7 +183,9 @@ class Attempt(OpenRequest):
     def _load(self, plan: Plan) -> None:
         *callees, (slot, own) = plan.steps.items()
         self._unloadable = True  # until the entry is installed
-        if settings.flag("VERIFY") and own.entry.blobs.get("bitcode"):
+        # Verify an entry once. An identical function then shares its code, as it did in the callers that are stored.
+        is_verified = (own.entry.key, own.entry.variant) in stores.touched
+        if settings.flag("VERIFY") and own.entry.blobs.get("bitcode") and not is_verified:
             self._to_verify = own.entry
             return
         try:

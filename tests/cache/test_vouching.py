@@ -85,3 +85,15 @@ def test_a_setting_that_needs_the_compiler_loads_nothing(project, setting):
     pytest.importorskip("numba.misc.coverage_support")
     project.write({"main.py": "njit(lambda: 1)()"})
     assert all(project.jitwarm("run", "main.py", env={setting: 1}).passes for _ in range(2))
+
+
+def test_verify_lets_identical_callees_share_their_code_as_they_did_in_the_stored_caller(project):
+    main = """
+        def make(): return njit(lambda x: x + 1)
+        first, second = make(), make()
+        njit(lambda x: first(x) + second(x))(1)
+        print(*{each.fndesc.mangled_name for f in (first, second) for each in f.overloads.values()})
+    """
+    (stored,) = project.write({"main.py": main}).jitwarm("run", "main.py").stdout.split()
+    (fresh,) = project.jitwarm("run", "--verify", "main.py").stdout.split()
+    assert fresh != stored

@@ -30,7 +30,6 @@ test_generators:
 test_cfunc:
 test_enums:
 test_objects:
-# These have not been run to their end with the present key.
 npyufunc.test_dufunc:
   TestDUFuncAt.test_ufunc_at_experimental_warning: an identical ufunc has had this warning, which a load gives only once
 npyufunc.test_gufunc:
