@@ -9,8 +9,11 @@ import gc
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from operator import methodcaller
 from typing import TypeVar
 
 
@@ -82,8 +85,11 @@ class Process:
 process = Process()
 
 if hasattr(os, "register_at_fork"):
+    # Python lets go of these last of all. Strong references would keep all of Numba, and the program's functions, alive
+    # through the teardown of the modules, which then takes one more full collection.
+    _weak = weakref.proxy(process)
     os.register_at_fork(
-        before=process._before_fork,
-        after_in_parent=process._after_fork_in_parent,
-        after_in_child=process._after_fork_in_child,
+        before=partial(methodcaller("_before_fork"), _weak),
+        after_in_parent=partial(methodcaller("_after_fork_in_parent"), _weak),
+        after_in_child=partial(methodcaller("_after_fork_in_child"), _weak),
     )

@@ -31,3 +31,15 @@ def test_a_child_forked_while_the_collector_is_paused_has_one(project):
             if not (child := os.fork()): os._exit(not gc.isenabled())
         assert gc.isenabled() and os.waitpid(child, 0)[1] == 0
     """)
+
+
+def test_the_fork_handlers_do_not_keep_the_state_alive(project):
+    """If they did, each exit would take one more collection of the whole heap."""
+    project.script("""
+        import gc, weakref
+        from jitwarm.core import state
+        alive = weakref.ref(state.process)
+        del state.process
+        gc.collect()
+        assert alive() is None
+    """)
