@@ -14,7 +14,6 @@ from jitwarm.numba_api import replaced
 
 # By a part of a type's name: what Numba imports to find the type of such an argument, or to return such a value.
 _FOR_ARGUMENTS = {
-    "array(": "numpy.ma",
     "FunctionType": "numba.experimental.function_type",
     **dict.fromkeys(("DictType", "ListType", "bytes(", "bytearray(", "memoryview("), "numba.core.typing.bufproto"),
 }
@@ -24,8 +23,7 @@ _FOR_RESULTS = {"DictType": "numba.typed.typeddict", "ListType": "numba.typed.ty
 def prepare(plan: Plan) -> None:
     *_, called = steps = list(plan.steps.values())
     request, imported = called.request, len(sys.modules)
-    # The signature of a ufunc has the types of elements, and its callers pass arrays.
-    arguments = "array(" if request.kind == "vectorize" else " ".join(map(str, request.args))
+    arguments = " ".join(map(str, request.args))
     for modules, types in ((_FOR_ARGUMENTS, arguments), (_FOR_RESULTS, called.entry.meta["returns"])):
         for part, module in modules.items():
             if module not in sys.modules and part in types:

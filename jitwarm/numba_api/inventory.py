@@ -101,6 +101,7 @@ _STORE_PATCHES = (
     Item(_TARGET, "insert_func_defn", "See a lowering that goes past the registries."),
     Item("numba.stencils.stencil:StencilFunc", "_stencil_wrapper", "Tell an inferred neighborhood from a given one."),
     Item("numba.core.compiler:CompilerBase", "_compile_core", "Notice `pycc`, and note state that few compiles read."),
+    Item("numba.core.typing.typeof", "np", "Find the type of an array without importing `numpy.ma`."),
     Item("numba.core.base:OverloadSelector", "find", "Register Numba's own lowerings, which a load leaves out."),
     Item("numba.core.datamodel.manager:DataModelManager", "lookup", "The same for its data models."),
 )

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 from numba.core import types
 from numba.core.ccallback import CFunc
 from numba.core.typing.typeof import typeof_impl
@@ -16,6 +17,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.core.patches import Patches
 
 _FUNCTION_TYPES = "numba.experimental.function_type"
+_NO_MASKED_ARRAYS = SimpleNamespace(MaskedArray=())
 # By package: the modules that are its attributes from the first compile on, with no import in the program.
 _MODULES = {
     "numba.core": "boxing inline_closurecall optional",
@@ -37,6 +39,14 @@ def hook(patches: Patches) -> None:
     for cls in (CFunc, types.WrapperAddressProtocol):
         if cls not in typeof_impl.registry:
             typeof_impl.register(cls, _typeof_function)
+    patches.set(sys.modules[typeof_impl.__module__], "np", _NumPyForTypeof())
+
+
+class _NumPyForTypeof:
+    """Numba asks of each array whether it is masked. That imports `numpy.ma`, which takes longer than a load."""
+
+    def __getattr__(self, name: str) -> object:
+        return _NO_MASKED_ARRAYS if name == "ma" and "numpy.ma" not in sys.modules else getattr(np, name)
 
 
 def _supply_modules(patches: Patches, package: ModuleType | None) -> None:

@@ -35,7 +35,7 @@ LIBRARY = """
 PROGRAM = """
     import json, sys, jitwarm, lib
     from numba.np.ufunc import parallel
-    watched = {"numpy.ma", "numba.cpython.hashing", "numba.typed.typeddict", "scipy.linalg", "numba.np.arraymath"}
+    watched = {"numba.cpython.hashing", "numba.typed.typeddict", "scipy.linalg", "numba.np.arraymath"}
     found = {}
     for call in lib.CALLS:
         before = set(sys.modules)
@@ -56,9 +56,19 @@ def test_warming_makes_the_imports_of_each_first_call_and_no_others(project):
     project.python("-c", "import jitwarm, lib; assert jitwarm.warm(lib.manifest(lib.CALLS), jobs=1).ok")
     assert json.loads(project.script(PROGRAM).stdout) == {
         "plain": [[], []],
-        "first": [["numpy.ma"], []],
+        "first": [[], []],
         "hashed": [["numba.cpython.hashing"], []],
         "table": [["numba.typed.typeddict"], []],
         "through": [["scipy.linalg"], []],
         "total": [[], []],
     }
+
+
+def test_a_masked_array_is_still_refused_if_its_module_is_imported_late(project):
+    project.script("""
+        import jitwarm, numba, numpy as np, pytest
+        jitwarm.enable()
+        assert numba.typeof(np.ones(1)) == numba.float64[::1]
+        with pytest.raises(numba.TypingError, match="MaskedArray"):
+            numba.typeof(np.ma.ones(1))
+    """)
