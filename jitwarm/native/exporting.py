@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.ctypes_utils import to_ctypes
 from numba.np.numpy_support import as_dtype
 from numba.np.ufunc import parallel, ufuncbuilder, wrappers
+from numba.np.ufunc.gufunc import GUFunc
 
 from jitwarm.core import faults, notes, origins, registry
 from jitwarm.core.compiling import taking_notes
@@ -27,13 +28,16 @@ from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Export, Job
 from jitwarm.native.objects import Emitter
 from jitwarm.native.packing import Packer
+from jitwarm.native.shipped.index import Signature
 from jitwarm.signature import syntax
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from jitwarm.core.graph import Graph
     from jitwarm.core.request import Request
     from jitwarm.manifest.model import Entry, Manifest
-    from jitwarm.native.shipped.index import Code, Kind, Member, Signature
+    from jitwarm.native.shipped.index import Code, Kind, Member
 
 _KINDS: dict[str, Kind] = {"jit": "jit", "cfunc": "cfunc", "vectorize": "ufunc", "guvectorize": "ufunc"}
 # Code that uses these may have sized its arrays by the number of threads in the build, or have that as a limit.
@@ -55,12 +59,15 @@ def export(job: Job, manifest: Manifest, folder: str, finder: find.Finder) -> Ex
     return result
 
 
+def _uses(provenance: notes.Provenance | None) -> list[notes.Use]:
+    return [use for use in provenance.notes.walk() if isinstance(use, notes.Use)] if provenance else []
+
+
 def _graph(request: Request, provenance: notes.Provenance | None) -> Graph:
     """All that the function reaches, with the overloads and the other extension code that its compile used."""
-    uses = (use for use in provenance.notes.walk() if isinstance(use, notes.Use)) if provenance else ()
     used = [
         node
-        for each in (provenance, *(use.provenance for use in uses))
+        for each in (provenance, *(use.provenance for use in _uses(provenance)))
         if each
         for node in each.notes.dependencies.values()
     ]
@@ -80,7 +87,7 @@ class _Exporter:
     def run(self, job: Job) -> None:
         entry, result = self._entry, self._result
         thing = self._finder.find(entry)
-        module, _, name = next(iter(find.names(entry)), "").partition(":")
+        module, _, name = (job.name or next(iter(find.names(entry)), "")).partition(":")
         self._check_name(module, name, thing)
         self._modules.add(module)
         result.place = self._packer.module(module), name
@@ -115,7 +122,10 @@ class _Exporter:
                 "only Numba can hand Python an instance of this class; use the class inside a jitted function"
             )
         if not name or "<" in name or not all(map(str.isidentifier, name.split("."))):
-            raise Refused("it has no name in a module; list the function that makes it as a `factory`")
+            raise Refused(
+                "it has no name in the manifest's modules; list the module that holds it under `imports`, or the "
+                "function that makes it as a `factory`"
+            )
         if self._entry.capture and module in sys.modules and module not in ("__main__", *self._finder.scripts):
             named = self._finder.resolver(self._entry)(f"{module}:{name}")
             if registry.backend_for(named) is None:
@@ -145,7 +155,7 @@ class _Exporter:
         return list(ready.values()), True
 
     def _signature(self, request: Request) -> Signature:
-        signature: Signature = {"text": request.signature, "types": b"", "for_numba": b"", "code": None, "numbers": []}
+        signature = Signature(text=request.signature, types=b"", for_numba=b"", code=None, loops=[], numbers=[])
         try:
             self._fill(signature, request, request.existing())
         except Refused as error:
@@ -176,10 +186,21 @@ class _Exporter:
             plain = [None if isinstance(each, types.Omitted) else each for each in request.args]
             if not any(isinstance(each, types.Dispatcher) for each in plain):
                 signature["for_numba"] = self._packer.dumps((returned, *plain), allows_numba=True)
-        signature["code"] = self._code(request, compiled)
-
-    def _code(self, request: Request, compiled: Any) -> Code:
         provenance = notes.provenance_of(request, compiled)
+        signature["loops"] = list(dict.fromkeys(self._loops_used(provenance)))
+        signature["code"] = self._code(request, compiled, provenance)
+
+    def _loops_used(self, provenance: notes.Provenance | None) -> Iterator[tuple[str, str]]:
+        """Those of lazy ufuncs. Once Numba has compiled a loop for a jitted caller, NumPy casts other calls to it."""
+        for use in _uses(provenance):
+            request = use.kind(use.owner(), use.args) if use.owner() is not None else None
+            if request and _KINDS.get(request.kind) == "ufunc":
+                gufuncs = (each for each in request.function.__globals__.values() if type(each) is GUFunc)
+                ufunc = next((each for each in gufuncs if each.gufunc_builder is request.owner), request.owner)
+                if place := self._packer.place(ufunc):
+                    yield ":".join(place), request.signature
+
+    def _code(self, request: Request, compiled: Any, provenance: notes.Provenance | None) -> Code:
         graph = _graph(request, provenance)
         self._modules |= {each.partition(":")[0] for each in inputs_of(graph, is_copy=True) or ()}
         self._modules |= {origins.home(node.subject) or "" for node in graph.nodes if isinstance(node.subject, type)}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from jitwarm.manifest.model import Entry
     from jitwarm.manifest.resolve.find import Finder
-    from jitwarm.native.shipped.index import Member, Pickle
+    from jitwarm.native.shipped.index import ClassRecipe, Member, Pickle, Shipped
 
 Place = tuple[str, str]
 """A module of the package, and a name in it."""
@@ -31,6 +31,16 @@ class Job(NamedTuple):
     # No entry lists these signatures. They have been compiled for a listed function, or by an import, so a recorded
     # program may have called them from Python without a trace in its manifest.
     is_implied: bool = False
+    name: str = ""  # the `module:name` of a closure that a module holds
+
+
+@dataclass
+class Mentioned:
+    """What the pickles of a function name, and the package therefore has to hold."""
+
+    members: dict[Place, Member] = field(default_factory=dict)  # the classes and functions that users need to call it
+    classes: dict[Place, ClassRecipe] = field(default_factory=dict)
+    globals: dict[Place, Shipped] = field(default_factory=dict)  # those that the methods of these classes read
 
 
 @dataclass
@@ -43,7 +53,7 @@ class Export:
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by signature
     annotations: list[tuple[list[str], str]] = field(default_factory=list)  # of each signature's arguments and result
     objects: list[str] = field(default_factory=list)  # files
-    mentioned: dict[Place, Member] = field(default_factory=dict)
+    mentioned: Mentioned = field(default_factory=Mentioned)
     modules: set[str] = field(default_factory=set)  # those whose source shapes the code
     needs: set[str] = field(default_factory=set)
     limits_threads: bool = False
@@ -60,8 +70,9 @@ class Survey:
     """What a worker finds once it has imported the manifest's modules."""
 
     explicit: list[Entry]  # the functions with explicit signatures in the modules of `imports` that no entry lists
-    others: dict[Place, Member]  # the modules' remaining jitted functions
+    others: Mentioned  # the modules' remaining jitted functions, their classes, and their other names for things
     first_names: dict[str, str]  # for the other names of a listed function: the first that the manifest gives it
+    closure_names: dict[tuple[str, ...], str]  # by an entry's recipe: a module's name for an identical function
     implied: list[Job]  # what the imports have compiled
     docs: dict[str, str | None]  # by module
     files: dict[str, SourceFile]  # of every imported module

@@ -64,7 +64,10 @@ class Level:
             by_function: dict[tuple[str, ...], list[Item]] = {}
             for item in items:
                 by_function.setdefault(entries[item[0]].recipe, []).append(item)
-            work = [(Job(entries[each[0][0]], [text for _, text in each]), each) for each in by_function.values()]
+            work = [
+                (Job(entries[each[0][0]], [text for _, text in each], name=survey.closure_names.get(recipe, "")), each)
+                for recipe, each in by_function.items()
+            ]
             work += [(Job(entry, [""]), []) for entry in survey.explicit]
             self.survey, self.exports = survey, self._export_all(pool, workshop, work)
             found = [(each.implied, items) for each, (_, items) in zip(self.exports, work, strict=True)]
@@ -98,7 +101,7 @@ class Level:
     def _still_lacking(self, found: list[tuple[list[Job], list[Item]]], survey: Survey) -> list[tuple[Job, list[Item]]]:
         """Each implied signature that is not exported yet, with the items that first brought it into memory."""
         done = {(each.place, text) for each in self.exports for text in (*each.built, *each.refused)}
-        derived = {each.place for each in self.exports if each.job.entry.is_derived}
+        derived = {each.place for each in self.exports if each.job.entry.is_derived and not each.job.name}
         lacking = []
         for jobs, items in found:
             for job in (each._replace(entry=_by_its_first_name(each.entry, survey)) for each in jobs):

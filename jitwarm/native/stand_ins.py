@@ -1,111 +1,100 @@
-"""Describe a user's named tuple, enum or exception, so that the package can make one if its module won't import."""
+"""Take a user's named tuple, enum or exception apart, so that the package can make one if its module won't import.
+
+No attribute is left out in silence, since an inherited one would then answer in its place. One that cannot be shipped
+goes as the reason for that, and raises when it is used.
+"""
 
 from __future__ import annotations
 
-import dis
+import collections
 import enum
 import marshal
 import os
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+import typing
+from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType
+from typing import TYPE_CHECKING, Any
 
 from jitwarm.core import origins
-from jitwarm.fingerprint.bytecode import nested_code, reads
+from jitwarm.fingerprint.bytecode import reads
 
-_WRAPPERS: dict[type, str] = {property: "fget", staticmethod: "__func__", classmethod: "__func__"}
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from jitwarm.native.shipped.index import ClassRecipe, Shipped
+
+_OF_ANY_NAMED_TUPLE = frozenset(vars(collections.namedtuple("Empty", ()))) - {"__doc__"}
+# These have done their work once the class or its members exist.
+_FOR_DEFINING = "__module__", "__slots__", "__init_subclass__", "_abc_impl"
+_FOR_DEFINING_MEMBERS = "__new__", "__new_member__", "__init__", "_new_member_", "_generate_next_value_"
 
 
 def is_possible(cls: type) -> bool:
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_field_defaults")
-    is_standard = origins.is_toolchain(cls) and cls.__module__.partition(".")[0] not in origins.TOOLCHAIN
-    return (is_named_tuple or issubclass(cls, BaseException | enum.Enum)) and not is_standard
+    return (is_named_tuple or issubclass(cls, BaseException | enum.Enum)) and not is_standard(cls)
 
 
-def recipe(cls: Any) -> tuple[object, ...]:
-    """For `shipped.constants`."""
-    if issubclass(cls, BaseException):
-        bases = tuple(base for base in cls.__bases__ if issubclass(base, BaseException))
-        return "exception", cls.__name__, cls.__doc__, _attributes(cls), bases
-    if issubclass(cls, enum.Enum):
-        base = next(each for each in cls.__mro__ if each.__module__ == "enum")
-        mixed_in = next((each for each in (int, float, str) if issubclass(cls, each) > issubclass(base, each)), None)
-        members = [(name, each.value) for name, each in cls.__members__.items()]
-        return "enum", cls.__name__, cls.__doc__, _attributes(cls), base, members, mixed_in
-    plain = next(each for each in cls.__mro__ if "_fields" in vars(each))
-    return "named tuple", cls.__name__, cls.__doc__, _attributes(cls), cls._fields, plain.__new__.__defaults__
+def is_standard(thing: type | FunctionType) -> bool:
+    return origins.is_toolchain(thing) and str(origins.home(thing)).partition(".")[0] not in origins.TOOLCHAIN
 
 
-def _attributes(cls: type) -> dict[str, tuple[object, ...]]:
-    """The constants, and the methods that need nothing which the stand-in lacks, each after the name of its kind."""
-    own = {
-        name: value
-        for base in reversed(cls.__mro__)
-        for name, value in vars(base).items()
-        if not origins.is_toolchain(base) and not isinstance(value, cls)
-    }
-    functions = {name: each for name, value in own.items() if (each := _function_in(value))}
-    found: dict[str, tuple[object, ...]] = {
-        name: (None, value) for name, value in own.items() if _is_constant(value) and not name.endswith("_")
-    }
-    # An enum's own `__new__` has decided what its `__init__` gets, and the stand-in knows only the members' values.
-    left_out = "__new__", "__init_subclass__", "__init__" if "__new_member__" in functions else ""
-    for name, function in functions.items():
-        if name not in left_out and (described := _described(function, cls)):
-            found[name] = type(own[name]).__name__, described
-    # Fields, and the other names that Python gives such a class, are there in the stand-in too.
-    data = {name for name, value in own.items() if not name.endswith("_") and not origins.is_toolchain(type(value))}
-    data |= {
-        name for name, value in own.items() if type(value) in (list, dict, set, tuple) and not name.startswith("_")
-    }
-    while True:
-        lacking = (functions.keys() | data) - found.keys()
-        lacking |= {each for name in lacking & functions.keys() for each in _names(functions[name], "STORE_ATTR")}
-        if not (
-            broken := [name for name in found.keys() & functions.keys() if lacking & _names(functions[name], "LOAD_")]
-        ):
-            break
-        found = {name: each for name, each in found.items() if name not in broken}
-    # The base of an exception has a stand-in of its own.
-    return {name: each for name, each in found.items() if name in vars(cls) or not issubclass(cls, BaseException)}
-
-
-def _function_in(value: object) -> FunctionType | None:
-    """The user's function in a method or a property. The methods that `namedtuple` writes have no module."""
-    function = getattr(value, _WRAPPERS[type(value)]) if type(value) in _WRAPPERS else value
-    is_users = (
-        type(function) is FunctionType and "__file__" in function.__globals__ and not origins.is_toolchain(function)
-    )
-    return function if is_users else None  # type: ignore[return-value]
-
-
-def _is_constant(value: object) -> bool:
-    if type(value) is tuple:
-        return all(map(_is_constant, value))
-    return type(value) in (bool, int, float, complex, str, bytes, type(None))
-
-
-def _names(function: FunctionType, operation: str) -> set[str]:
-    steps = (step for code in nested_code(function.__code__) for step in dis.get_instructions(code))
+def recipe(cls: Any, ship: Callable[[object], Shipped]) -> ClassRecipe:
+    is_enum = issubclass(cls, enum.Enum)
+    members = dict(cls.__members__) if is_enum else {}
+    bases = tuple(base for base in cls.__bases__ if base is not typing.Generic)
+    if _is_from_namedtuple(cls):
+        form = "named tuple", cls._fields, cls.__new__.__defaults__
+    elif is_enum:
+        form = "enum", bases, [(name, each.value) for name, each in members.items()]
+    else:
+        form = "class", bases, vars(cls).get("__slots__")
+    own = {} if origins.is_toolchain(cls) else dict(vars(cls))  # such as one of Numba's errors
+    attributes = {name: ship(value) for name, value in own.items() if not _comes_with_the_class(cls, name, value)}
     return {
-        each.argval for each in steps if each.opname.startswith(operation) and each.opname.endswith(("ATTR", "METHOD"))
+        "name": cls.__name__,
+        "form": ship(form) if origins.is_toolchain(type(cls)) else f"it has the metaclass {origins.label(type(cls))}",
+        # Python's own notes, such as `__annotations__`, are read by tools that would not expect an error.
+        "attributes": {
+            name: each
+            for name, each in attributes.items()
+            if type(each) is bytes or not name.endswith("__") or hasattr(own[name], "__get__")
+        },
+        "of_members": {
+            name: {key: ship(value) for key, value in vars(member).items() if not _is_reserved(key)}
+            for name, member in members.items()
+        },
     }
 
 
-def _described(function: FunctionType, cls: type) -> tuple[object, ...] | None:
-    """Its code, defaults, constants, modules, and its names for the class. None if it needs anything else."""
-    code, keyword_defaults = function.__code__, function.__kwdefaults__ or {}
-    used = {name: function.__globals__[name] for name, *_ in reads(code).globals if name in function.__globals__}
-    constants = {name: value for name, value in used.items() if _is_constant(value)}
-    modules = {
-        name: value.__name__
-        for name, value in used.items()
-        if type(value) is ModuleType and is_always_there(value.__name__)
-    }
-    own_names = [name for name, value in used.items() if value is cls]
-    is_whole = len(used) == len(constants) + len(modules) + len(own_names) and set(code.co_freevars) <= {"__class__"}
-    if not is_whole or not _is_constant((function.__defaults__, *keyword_defaults.values())):
-        return None
-    return marshal.dumps(_without_folder(code)), function.__defaults__, keyword_defaults, constants, modules, own_names
+def _is_from_namedtuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and "_field_defaults" in vars(cls)
+
+
+def _is_reserved(name: str) -> bool:
+    return name.startswith("_") and name.endswith("_")
+
+
+def _comes_with_the_class(cls: Any, name: str, value: object) -> bool:
+    """Whether Python makes this attribute for the stand-in too, or the stand-in has no use for it."""
+    if name in _FOR_DEFINING or isinstance(value, GetSetDescriptorType | MemberDescriptorType):
+        return True
+    function = getattr(value, "__func__", value) if isinstance(value, classmethod | staticmethod) else value
+    is_method = type(function) is FunctionType and "__file__" in function.__globals__
+    is_users_method = is_method and not origins.is_toolchain(function)
+    if issubclass(cls, enum.Enum):
+        is_enums_own = _is_reserved(name) and not name.startswith("__") and name != "_boundary_" and not is_users_method
+        return name in cls.__members__ or name in _FOR_DEFINING_MEMBERS or is_enums_own
+    return _is_from_namedtuple(cls) and (name in cls._fields or (name in _OF_ANY_NAMED_TUPLE and not is_users_method))
+
+
+def parts_of(function: FunctionType) -> tuple[object, ...]:
+    """Its code, defaults and closure."""
+    closure = tuple(cell.cell_contents for cell in function.__closure__ or ())
+    return marshal.dumps(_without_folder(function.__code__)), function.__defaults__, function.__kwdefaults__, closure
+
+
+def globals_of(function: FunctionType) -> dict[str, object]:
+    names = (name for name, *_ in reads(function.__code__).globals)
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
 def is_always_there(module: str) -> bool:

@@ -17,7 +17,7 @@ from jitwarm.native.errors import NativeError
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from jitwarm.native.exports import Export, Survey
+    from jitwarm.native.exports import Export, Place, Survey
     from jitwarm.native.shipped.index import Code, Index, Member
     from jitwarm.native.sources import Sources
 
@@ -38,8 +38,9 @@ _DOC = "Compiled code that runs without Numba."
 
 def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
     """Every module of the package, with the packages above each."""
-    members = survey.others | {place: each for export in exports for place, each in export.mentioned.items()}
-    members |= {place: each for place, each in survey.others.items() if each["kind"] == "value"}
+    others = survey.others.members
+    members = others | {place: each for export in exports for place, each in export.mentioned.members.items()}
+    members |= {place: each for place, each in others.items() if each["kind"] == "value"}
     exported = set()
     products: dict[object, list[tuple[bytes, Member]]] = {}
     for export in exports:
@@ -53,11 +54,7 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
                 member = _joined(members[export.place], member)
             members[export.place] = member
             exported.add(export.place)
-    for job in survey.implied:
-        module, _, name = survey.first_names.get(job.entry.function, job.entry.function).partition(":")
-        if (ufunc := members.get((module, name), {})).get("kind") == "ufunc" and ufunc["is_lazy"]:
-            texts = [each["text"] for each in ufunc["signatures"]]
-            ufunc["loops_at_import"] = [texts.index(text) for text in job.texts if text in texts]
+    _note_loops(members, exports, survey)
     modules: Members = {name: {} for name in ("", *survey.docs)}
     for (module, name), member in members.items():
         modules.setdefault(module, {})[name] = member
@@ -65,6 +62,18 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
         for length in range(1, len(parts)):
             modules.setdefault(".".join(parts[:length]), {})
     return modules
+
+
+def _note_loops(members: dict[Place, Member], exports: list[Export], survey: Survey) -> None:
+    """Say when Numba would compile each loop of the lazy ufuncs: at an import, or for a jitted caller."""
+    lazy = {":".join(place): each for place, each in members.items() if each["kind"] == "ufunc" and each["is_lazy"]}
+    for job in survey.implied:
+        if ufunc := lazy.get(survey.first_names.get(job.entry.function, job.entry.function)):
+            texts = [each["text"] for each in ufunc["signatures"]]
+            ufunc["loops_at_import"] = [texts.index(text) for text in job.texts if text in texts]
+    for signature in (each for export in exports for each in (export.member or {}).get("signatures", ())):
+        loops = ((survey.first_names.get(name, name), text) for name, text in signature["loops"])
+        signature["loops"] = [each for each in loops if each[0] in lazy]
 
 
 def _joined(member: Member, implied: Member) -> Member:
@@ -91,6 +100,7 @@ def write_level(
     slots, offset = toolchain.read_slots(folder / "code.so", anchor := codes[0]["symbol"])
     bound = {symbol for code in codes for symbol in code["bindings"]}
     helpers = {symbol: place for symbol, place in survey.helpers.items() if symbol in slots}
+    mentioned = [survey.others, *(each.mentioned for each in exports)]
     index: Index = {
         "modules": {
             name: {
@@ -99,6 +109,8 @@ def write_level(
             }
             for name, members in modules.items()
         },
+        "classes": {place: recipe for each in mentioned for place, recipe in each.classes.items()},
+        "globals": {place: value for each in mentioned for place, value in each.globals.items()},
         "anchor": (anchor, offset),
         "slots": {symbol: places for symbol, places in slots.items() if symbol in bound or symbol in helpers},
         "helpers": helpers,

@@ -125,7 +125,7 @@ def test_what_cannot_work_is_refused_by_name_with_its_cause(project):
         "Box": ("()", "only Numba can hand Python an instance"),
         "calls_back": ("()", "ctypes callback"),
         "reads_address": ("()", "holds an address of this process"),
-        "make.<locals>.inner": ("()", "no name in a module"),
+        "make.<locals>.inner": ("()", "no name in the manifest's modules"),
         "smooth": ("(float64[::1],)", "stencil"),
     }
     entries = [{"function": f"bad:{name}", "signatures": [text]} for name, (text, _) in causes.items()]
@@ -176,12 +176,21 @@ def test_what_cannot_work_is_refused_by_name_with_its_cause(project):
 @pytest.mark.slow
 def test_each_form_of_entry(project):
     files = {
-        "pkg/__init__.py": "from pkg.zero import zero, zero as nothing",
+        "pkg/__init__.py": "from pkg.zero import zero, zero as nothing\nfrom pkg.inner import ops as tools\n"
+        "double, triple = tools.times(2), tools.times(3)",
         "pkg/zero.py": "@njit\ndef zero(x): return 0",
         "pkg/inner/ops.py": """
             def make(n, dtype=np.float64):
                 return njit(lambda x: np.full(n, x, dtype))
+            def times(k): return njit(lambda x: k * x)
             def plain(x): return x + 1
+            add, copy = numba.vectorize(lambda x, y: x + y), numba.guvectorize("(n)->(n)")(lambda a, o: _copy(a, o))
+            @njit
+            def _copy(a, o): o[0] = a[0] // 2 * 2 + a[0] % 2
+            @njit
+            def uses_loops(a):
+                copy(a, a)
+                return add(a[0], a[0])
             class Shapes:
                 @staticmethod
                 @njit
@@ -208,6 +217,10 @@ def test_each_form_of_entry(project):
               - {function: 'pkg.inner.ops:plain', options: {}, signatures: [(int64)]}
               - {function: 'pkg.inner.ops:Shapes.area', signatures: [(int64)]}
               - {function: 'pkg.inner.ops:total', signatures: ['(float64[::1])'], vary: [readonly, precision]}
+              - {function: 'pkg.inner.ops:times.<locals>.<lambda>', closure: {k: 3}, signatures: [(int64)]}
+              - {function: 'pkg.inner.ops:uses_loops', signatures: ['(int64[::1])']}
+              - {function: 'pkg.inner.ops:add', signatures: ['(float64, float64)']}
+              - {function: 'pkg.inner.ops:copy', signatures: ['(float64[:], float64[:])']}
               - {function: 'pkg.inner.ops:ids', signatures: [(int64)]}
               - {function: '__main__:step', script: my-app.py, signatures: [(int64)]}
         """,
@@ -232,6 +245,10 @@ def test_each_form_of_entry(project):
         from fast.pkg.zero import zero
         assert zero is fast.pkg.zero
         assert ops.total(frozen) == ops.total(np.ones(3, "f4")) == 3
+        assert fast.pkg.triple(2) == 6 and fast.pkg.tools is ops and pickle.loads(pickle.dumps(ops.add)) is ops.add
+        odd, out = np.array([2**53 + 1]), np.zeros(1, int)
+        assert ops.uses_loops(odd) and ops.add(0.5, 0.5) == 1 and ops.copy(np.ones(1), np.ones(1)) == 1
+        assert ops.add(odd, 0).tolist() == ops.copy(odd, out).tolist() == odd.tolist()  # not cast to float64
         assert ops.ids(16).tolist() == [8, 8]
     """,
         env={"NUMBA_NUM_THREADS": 8},

@@ -5,19 +5,15 @@ The build has pickled them again, in a form that needs no Numba and suits any Nu
 
 from __future__ import annotations
 
-import collections
-import functools
 import importlib
 import io
-import marshal
 import operator
 import pickle
-from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import originals, package
+from . import classes, package
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,9 +24,6 @@ in_code: dict[bytes, Pickle] = {}
 """For each pickle in the code that is ready to run, by its SHA-1: the pickle that replaces it."""
 
 _RUN_TIME_VALUE = object()
-_WRAPPERS: dict[str, Any] = {each.__name__: each for each in (property, staticmethod, classmethod)}
-_WRAPPERS["function"] = lambda function: function
-_classes: dict[tuple[str, str], type] = {}
 _tables: dict[tuple[str, Pickle], NDArray[Any]] = {}
 
 
@@ -45,8 +38,14 @@ class _Unpickler(pickle.Unpickler):
                 return np.ndarray((), dtype, bytearray(data))[()]
             case "array", dtype, shape, data:
                 return np.ndarray(shape, dtype, bytearray(data))
-            case "class", module, name, recipe:
-                return _classes.get((module, name)) or _classes.setdefault((module, name), _class(module, name, recipe))
+            case "class", module, name:
+                return classes.find(module, name, loads)
+            case "Python function", module, parts:
+                return classes.function(classes.globals_of(module, loads), parts)
+            case "Python's wrapper", module, parts:
+                return classes.function(vars(importlib.import_module(module)), parts)
+            case "module", name:
+                return importlib.import_module(f"{package.NAME}.{name}" if name in package.index["modules"] else name)
             case "function", module, name:
                 return member(module, name)
         return _RUN_TIME_VALUE
@@ -72,43 +71,6 @@ def exception_with_arguments(pickled: bytes, values: tuple[object, ...]) -> tupl
     kind, arguments, place = loads(in_code[hashlib.sha1(pickled, usedforsecurity=False).digest()])
     remaining = iter(values)
     return kind, tuple(next(remaining) if each is _RUN_TIME_VALUE else each for each in arguments), place
-
-
-def _class(module: str, name: str, recipe: tuple[Any, ...]) -> type:
-    """The user's own class if its module imports. Otherwise one with the same name and fields, members or bases."""
-    if isinstance(own := originals.find(module, name), type):
-        return own
-    kind, title, doc, attributes, *parts = recipe
-    made: type
-    if kind == "named tuple":
-        made = functools.partial(collections.namedtuple, rename=True)(title, parts[0], defaults=parts[1])
-    elif kind == "enum":
-        made = parts[0](title, parts[1], type=parts[2])
-    else:
-        made = type(title, parts[0], {})
-    made.__module__, made.__qualname__, made.__doc__ = f"{package.NAME}.{module}", name, doc
-    for attribute, (wrapper, value) in attributes.items():
-        setattr(made, attribute, value if wrapper is None else _WRAPPERS[wrapper](_method(made, *value)))
-    for each in made.__members__.values() if kind == "enum" and "__init__" in attributes else ():  # type: ignore[attr-defined]
-        each.__init__(*each.value if isinstance(each.value, tuple) else [each.value])
-    return made
-
-
-def _method(
-    cls: type,
-    marshalled: bytes,
-    defaults: tuple[object, ...] | None,
-    keyword_defaults: dict[str, object],
-    constants: dict[str, object],
-    modules: dict[str, str],
-    names_for_the_class: list[str],
-) -> FunctionType:
-    names = constants | {name: importlib.import_module(each) for name, each in modules.items()}
-    code = marshal.loads(marshalled)
-    cells = tuple(CellType(cls) for _ in code.co_freevars)  # for `super()`
-    function = FunctionType(code, names | dict.fromkeys(names_for_the_class, cls), None, defaults, cells)
-    function.__kwdefaults__ = keyword_defaults
-    return function
 
 
 def table(file: str, form: Pickle) -> NDArray[Any]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import inspect
     from collections.abc import Callable
 
-    from .index import Member, Shown
+    from .index import Member, Shown, Signature
 
 _STAR_ARGS = 2  # inspect.Parameter.VAR_POSITIONAL
 
@@ -22,6 +22,17 @@ class _Text(str):
     """The `repr` of a default that could not be shipped."""
 
     __repr__ = str.__str__
+
+
+loop_users: dict[object, Callable[[str], None]] = {}
+"""By ufunc: what puts the loop with a given signature in use."""
+
+
+def use_loops_of(signature: Signature) -> None:
+    """Numba would now compile this signature, and with it the loops that it needs of lazy ufuncs."""
+    for ufunc, text in signature["loops"]:
+        if use := loop_users.get(constants.member(*ufunc.split(":"))):
+            use(text)
 
 
 class StandIn:
@@ -112,9 +123,9 @@ class StandIn:
     def __get__(self, instance: object, owner: type | None = None) -> object:
         return self if instance is None else MethodType(self, instance)  # type: ignore[arg-type]
 
-    def __reduce__(self) -> str | tuple[object, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if self._arguments is None:
-            return self.__qualname__
+            return constants.member, (self._home, self.__qualname__)
         return constants.member(self._home, self.__qualname__), self._arguments
 
     def __repr__(self) -> str:
@@ -157,6 +168,7 @@ class Function(StandIn, core.Dispatcher):
         if number is None or not (its_code := self.member["signatures"][number]["code"]):
             return None
         if number not in self._entry_points:
+            use_loops_of(self.member["signatures"][number])
             self._entry_points[number] = code.entry_point(its_code, self.__name__)
         return self._entry_points[number]
 

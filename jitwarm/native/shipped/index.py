@@ -16,6 +16,8 @@ Source = tuple[str, str, bytes]
 """A module's name, its file relative to `sys.path`, and a digest of that file."""
 Shown = Pickle | str | None
 """A default or an annotation, if there is one. Text is the `repr` of a value that could not be shipped."""
+Shipped = Pickle | str
+"""A value that a stand-in for a class needs. Text is the reason why the value could not be shipped."""
 Parameter = tuple[str, int, Shown, Shown]
 """The name, kind, default and annotation."""
 
@@ -36,6 +38,7 @@ class Signature(TypedDict):
     types: Pickle  # a tuple with an `argument_types.Type` for each parameter; empty if one has no such type
     for_numba: Pickle  # Numba's own return type and argument types, with None for an omitted one; may be empty
     code: Code | None  # None if the build has left it out
+    loops: list[tuple[str, str]]  # those that compiling it adds to lazy ufuncs, as `module:name` and signature
     numbers: list[int]  # of a ufunc's loop: NumPy's numbers for its inputs and outputs
 
 
@@ -64,8 +67,15 @@ class Member(TypedDict, total=False):
 
     products: list[tuple[Pickle, Member]]  # of "factory": the arguments, and the function that they give
 
-    value: Pickle  # of "value": a class, or a function that has another name too
+    value: Pickle  # of "value": a class, or a function or module that has another name too
     first_name: str  # that other `module:name`, for the stubs
+
+
+class ClassRecipe(TypedDict):
+    name: str
+    form: Shipped  # its kind with its fields, bases or members, for `classes._bare_class`
+    attributes: dict[str, Shipped]
+    of_members: dict[str, dict[str, Shipped]]  # the attributes of each member of an enum
 
 
 class Module(TypedDict):
@@ -75,6 +85,8 @@ class Module(TypedDict):
 
 class Index(TypedDict):
     modules: dict[str, Module]
+    classes: dict[tuple[str, str], ClassRecipe]  # by module and name
+    globals: dict[tuple[str, str], Shipped]  # those that their methods read
     anchor: tuple[str, int]  # a symbol and its offset, which tell where the library has been loaded
     slots: dict[str, list[tuple[int, int]]]  # by symbol: the offsets at which its address belongs, each with an addend
     helpers: dict[str, tuple[str, str]]  # by symbol: the extension module that has it, and its name there

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 import sys
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import argument_types, code, constants, core, package
-from .functions import StandIn
+from .functions import StandIn, loop_users, use_loops_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -33,8 +34,7 @@ class Ufunc(StandIn):
         self.ufunc = self.with_loops(range(len(self._addresses)))
         self._has_missed = False  # from then on, only the original knows all the loops in use
         self._in_use: tuple[list[int], np.ufunc | None] = [], None
-        for number in member.get("loops_at_import", ()) if member["is_lazy"] else range(len(self._addresses)):
-            self._use(number)
+        self._use(*member.get("loops_at_import", ()) if member["is_lazy"] else range(len(self._addresses)))
         if any(code.uses_threads(each["code"]) for each in member["signatures"] if each["code"]):
             from . import threads
 
@@ -44,7 +44,8 @@ class Ufunc(StandIn):
         if hasattr(self.ufunc, "__dict__"):  # from NumPy 2.2
             described = "__module__", "__qualname__", "__doc__", "__signature__"
             vars(self.ufunc).update({each: getattr(self, each) for each in described})
-        stand_ins[self.ufunc] = self
+        stand_ins[self.ufunc], loop_users[self.ufunc] = self, self._use_signature
+        _pickle_by_place()
         _tell_numba()
 
     def with_loops(self, numbers: Sequence[int]) -> np.ufunc:
@@ -55,10 +56,15 @@ class Ufunc(StandIn):
         made: np.ufunc = package.extension("_internal").fromfunc(self.__name__, self.__doc__, *loops, *form, *layout)
         return made
 
-    def _use(self, number: int) -> np.ufunc:
-        numbers = [*self._in_use[0], number]
-        self._in_use = numbers, (ufunc := self.with_loops(numbers))
-        return ufunc
+    def _use(self, *added: int) -> Any:
+        for number in added:
+            use_loops_of(self.member["signatures"][number])
+        if (numbers := list(dict.fromkeys([*self._in_use[0], *added]))) != self._in_use[0]:
+            self._in_use = numbers, self.with_loops(numbers)
+        return self._in_use[1]
+
+    def _use_signature(self, text: str) -> None:
+        self._use(*(number for number, each in enumerate(self.member["signatures"]) if each["text"] == text))
 
     def _call(self, *args: Any, **kwargs: Any) -> object:
         for value in (*args, *kwargs.values()):  # such as a pandas Series, which unwraps itself and calls again
@@ -97,7 +103,7 @@ class Ufunc(StandIn):
 
     def _original_with_the_loops_in_use(self, args: tuple[Any, ...]) -> Any:
         original = self.original_for_types(self._types_of(args), self.types_of_signatures)
-        for number in () if self._has_missed else self._in_use[0]:
+        for number in self._in_use[0]:
             if self.ufunc.types[number] not in original.types:
                 result, *arguments = constants.loads(self.member["signatures"][number]["for_numba"])
                 original.add(result(*arguments))
@@ -123,6 +129,17 @@ def _can_take(loop: str, args: tuple[Any, ...]) -> bool:
         can_cast(np.dtype(code), each, "same_kind") for code, each in zip(outputs, given[len(inputs) :], strict=True)
     )
     return all(takes) and all(fills)
+
+
+@functools.cache
+def _pickle_by_place() -> None:
+    """NumPy pickles a ufunc as its `__name__`, which need not be its name in the module."""
+    for_others = copyreg.dispatch_table[np.ufunc]
+
+    def reduce(ufunc: np.ufunc) -> Any:
+        return stand_ins[ufunc].__reduce__() if ufunc in stand_ins else for_others(ufunc)
+
+    copyreg.pickle(np.ufunc, reduce)
 
 
 class _WhenNumbaIsImported:

@@ -1,0 +1,55 @@
+"""Without the source, stand-ins for the user's classes answer as those would, or raise. They never answer otherwise."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.xdist_group("native classes")
+
+SECRET = "hunter2-" + "c0ffee"
+CHECKS = """
+    import importlib, pickle, sys
+    m = importlib.import_module(sys.argv[1])
+    def raised(degrees):
+        try:
+            m.solve(m.Angle(degrees))
+        except Exception as error:
+            return error
+    v, singular = m.Vector(0.0, 9.0), raised(180)
+    print(v * 2, v < m.Vector(1.0, 1.0), v.ZERO, type(v.ZERO) is m.Vector, v.status(), v.status().name)
+    print(m.Angle(), m.solve(m.Angle(90)), hasattr(m.Angle(), "__dict__"), pickle.loads(pickle.dumps(v)) == v)
+    print(m.Planet.EARTH.density, m.Planet((6.0, 2.0)), m.Unit(1).symbol, repr(m.Status(5)))
+    print(singular, singular.status(), singular.limit, singular.description, type(singular) is m.Failure.usual)
+    print([each.__name__ for each in type(singular).__mro__], repr(raised(-1)), raised(-1) == raised(-2))
+"""
+
+
+@pytest.fixture(scope="module")
+def built(module_project):
+    project = module_project.write({"checks.py": CHECKS}, prelude="")
+    shutil.copy(Path(__file__).parents[1] / "data" / "native" / "own_classes.py", project.folder)
+    project.expected = project.jitwarm("record", "-o", "m.yaml", "checks.py", "own_classes").stdout
+    project.jitwarm("native", "m.yaml", "-o", "fast", env={"SERVICE_TOKEN": SECRET})
+    (project.folder / "own_classes.py").unlink()
+    return project
+
+
+def test_they_answer_as_the_real_classes_do(built):
+    assert built.python("-c", "import without_numba, checks", "fast.own_classes").stdout == built.expected
+
+
+def test_what_cannot_be_copied_raises_and_no_secret_is_shipped(built):
+    check = """
+        import without_numba, pytest
+        from fast.own_classes import Private
+        with pytest.raises(RuntimeError, match="no copy of own_classes.TOKEN, as it holds text from the build's env"):
+            Private(1).token()
+        with pytest.raises(RuntimeError, match="own_classes.Private.compiler, as it"):
+            Private(1).compiler
+        with pytest.raises(RuntimeError, match="own_classes.Private.__eq__"):
+            Private(1) == Private(2)
+    """
+    built.write({"check.py": check}, prelude="").python("check.py")
+    files = [each for each in (built.folder / "fast").rglob("*") if each.is_file()]
+    assert files and not any(SECRET.encode() in each.read_bytes() for each in files)
