@@ -41,6 +41,7 @@ class FunctionStats:
         self.signatures: dict[str, SignatureStats] = {}
         self.hits = 0
         self.misses = 0  # lookups that the store could not serve, whether or not a manifest planned them
+        self._asked_for_literals: set[str] = set()  # signatures with an entry and no code
 
     def _rows(self) -> list[tuple[str, ...]]:
         return [
@@ -99,7 +100,9 @@ def note(top: Event) -> None:
         found = _seen.by_owner.setdefault(owner, FunctionStats(event.function, event.options))
         found.hits += event.source == "store" and event.signature not in found.signatures  # unless warming counted it
         found.misses += bool(event.key) and event.outcome != "load"
-        if event.outcome in ("compile", "load") and not event.wants_literals:
+        if event.wants_literals:
+            found._asked_for_literals.add(event.signature)
+        elif event.outcome in ("compile", "load"):
             passes: dict[str, float] = {}
             for name, _, seconds in event.passes:
                 passes[name] = passes.get(name, 0.0) + seconds
@@ -118,7 +121,7 @@ def note(top: Event) -> None:
 def note_warmed(request: Request, seconds: float, assumed: Iterable[str] = ()) -> None:
     """Count a signature that warming fetched from the store. Such a fetch has no event."""
     found = _seen.by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
-    if request.signature not in found.signatures:
+    if request.signature not in found.signatures.keys() | found._asked_for_literals:
         found.hits += 1
         found.signatures[request.signature] = SignatureStats(
             request.signature, "store", time.time(), seconds, "", (), {}, tuple(assumed)

@@ -186,3 +186,13 @@ def test_a_password_is_not_kept(project):
 def test_the_format_moves_with_the_classes_that_are_pickled():
     classes = model.Manifest, model.Entry, model.Signature, model.Named, model.Workload
     assert (outlines.FORMAT, [len(dataclasses.fields(each)) for each in classes]) == (1, [15, 15, 2, 3, 7])
+
+
+def test_stats_of_a_function_that_asks_for_literals_are_as_without_a_manifest(project):
+    files = {
+        "lib.py": "@njit\ndef f(x): return numba.literally(x) + 1",
+        "app.py": "import jitwarm, lib\nlib.f(3)\nprint((found := jitwarm.stats(lib.f)).hits, *found.signatures)",
+    }
+    project.write(files).jitwarm("record", "-o", "m.yaml", "app.py")
+    project.jitwarm("warm", "m.yaml", "-j", 1)
+    assert project.jitwarm(*START).stdout == project.jitwarm("run", "app.py").stdout == "2 (Literal[int](3),)\n"
