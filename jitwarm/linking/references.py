@@ -300,8 +300,11 @@ def _pickle(original: Original, api: pythonapi.PythonAPI, value: object) -> ir.V
         if isinstance(thing, FunctionType | ModuleType) and id(thing) not in named:
             return None  # Numba's own pickle holds a copy of these too
         # Pickle would copy a class that goes by another name, as `Result = namedtuple("result", ...)` does.
-        has_own_name = pickling.stable_name(thing) == origins.label(thing)
-        if isinstance(thing, type) and has_own_name and not hasattr(thing, "class_type"):
+        if (
+            isinstance(thing, type)
+            and not hasattr(thing, "class_type")
+            and pickling.stable_name(thing) == origins.label(thing)
+        ):
             if not origins.is_toolchain(thing):
                 note(Importable(thing))
                 _name(Reference("object", thing))  # Numba unpickles it once, so the code cannot serve a reloaded class

@@ -25,6 +25,7 @@ from jitwarm.linking.library import LINEAR_ALGEBRA
 from jitwarm.linking.references import unique_number
 from jitwarm.native import foreign, helpers, noting, stand_ins
 from jitwarm.native.errors import Refused
+from jitwarm.numba_api import compat
 
 if TYPE_CHECKING:
     from jitwarm.core.protocols import CodeLibrary
@@ -200,12 +201,7 @@ def _keep_only(module: llvm.ModuleRef, exported: dict[str, str]) -> None:
             variable.linkage = "internal"
         elif not variable.is_declaration and variable.linkage == llvm.Linkage.external:
             variable.linkage = "weak_any"
-    if hasattr(llvm, "create_pass_builder"):  # from llvmlite 0.44
-        (passes := llvm.create_new_module_pass_manager()).add_global_dead_code_eliminate_pass()
-        passes.run(module, llvm.create_pass_builder(_target_machine(), llvm.create_pipeline_tuning_options()))
-    else:
-        (passes := llvm.create_module_pass_manager()).add_global_dce_pass()
-        passes.run(module)
+    compat.remove_unused(module, _target_machine())
 
 
 def _refuse_what_needs_this_process(ir: str) -> None:

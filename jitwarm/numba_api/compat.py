@@ -48,3 +48,15 @@ def pass_on_reload_steps(library: Any, steps: Any) -> None:
     """In newer releases a library hands its callers the steps that Numba's cache must take before loading them."""
     if hasattr(library, "_reload_init"):
         library._reload_init.update(steps)
+
+
+def remove_unused(module: Any, target_machine: Any) -> None:
+    """Drop the functions and variables of an LLVM module that nothing refers to. llvmlite 0.44 has new passes."""
+    import llvmlite.binding as llvm
+
+    if hasattr(llvm, "create_pass_builder"):
+        (passes := llvm.create_new_module_pass_manager()).add_global_dead_code_eliminate_pass()
+        passes.run(module, llvm.create_pass_builder(target_machine, llvm.create_pipeline_tuning_options()))
+    else:
+        (passes := llvm.create_module_pass_manager()).add_global_dce_pass()
+        passes.run(module)
