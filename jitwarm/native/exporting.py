@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.ctypes_utils import to_ctypes
 from numba.np.numpy_support import as_dtype
 from numba.np.ufunc import parallel, ufuncbuilder, wrappers
+from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
 from jitwarm.core import faults, notes, origins, registry
@@ -259,6 +260,7 @@ def _form_of_ufunc(owner: Any, request: Request) -> Member:
         "inputs": len(builder.sin) if options["layout"] else len(request.args),
         "outputs": len(builder.sout) if options["layout"] else 1,
         "identity": ufuncbuilder.parse_identity(options["identity"]),
+        "is_dufunc": isinstance(builder, DUFunc),
         "layout": options["layout"],
         "writable": tuple(options.get("writable_args", ())),
     }

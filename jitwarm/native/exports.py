@@ -72,7 +72,7 @@ class Survey:
     explicit: list[Entry]  # the functions with explicit signatures in the modules of `imports` that no entry lists
     others: Mentioned  # the modules' remaining jitted functions, their classes, and their other names for things
     first_names: dict[str, str]  # for the other names of a listed function: the first that the manifest gives it
-    closure_names: dict[tuple[str, ...], str]  # by an entry's recipe: a module's name for an identical function
+    closure_names: dict[tuple[str, ...], list[str]]  # by the recipe of one that modules hold: the lazy ones' names
     implied: list[Job]  # what the imports have compiled
     docs: dict[str, str | None]  # by module
     files: dict[str, SourceFile]  # of every imported module

@@ -65,8 +65,9 @@ class Level:
             for item in items:
                 by_function.setdefault(entries[item[0]].recipe, []).append(item)
             work = [
-                (Job(entries[each[0][0]], [text for _, text in each], name=survey.closure_names.get(recipe, "")), each)
+                (Job(entries[each[0][0]], [text for _, text in each], name=name), each)
                 for recipe, each in by_function.items()
+                for name in survey.closure_names.get(recipe, [""])
             ]
             work += [(Job(entry, [""]), []) for entry in survey.explicit]
             self.survey, self.exports = survey, self._export_all(pool, workshop, work)

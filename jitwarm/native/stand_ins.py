@@ -15,7 +15,6 @@ from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptor
 from typing import TYPE_CHECKING, Any
 
 from jitwarm.core import origins
-from jitwarm.fingerprint.bytecode import reads
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -42,15 +41,17 @@ def recipe(cls: Any, ship: Callable[[object], Shipped]) -> ClassRecipe:
     members = dict(cls.__members__) if is_enum else {}
     bases = tuple(base for base in cls.__bases__ if base is not typing.Generic)
     if _is_from_namedtuple(cls):
-        form = "named tuple", cls._fields, cls.__new__.__defaults__
+        kind, names, form = "named tuple", cls._fields, cls.__new__.__defaults__
     elif is_enum:
-        form = "enum", bases, [(name, each.value) for name, each in members.items()]
+        kind, names, form = "enum", tuple(members), (bases, [each.value for each in members.values()])
     else:
-        form = "class", bases, vars(cls).get("__slots__")
+        kind, names, form = "class", (), (bases, vars(cls).get("__slots__"))
     own = {} if origins.is_toolchain(cls) else dict(vars(cls))  # such as one of Numba's errors
     attributes = {name: ship(value) for name, value in own.items() if not _comes_with_the_class(cls, name, value)}
     return {
         "name": cls.__name__,
+        "kind": kind,
+        "names": names,
         "form": ship(form) if origins.is_toolchain(type(cls)) else f"it has the metaclass {origins.label(type(cls))}",
         # Python's own notes, such as `__annotations__`, are read by tools that would not expect an error.
         "attributes": {
@@ -59,7 +60,7 @@ def recipe(cls: Any, ship: Callable[[object], Shipped]) -> ClassRecipe:
             if type(each) is bytes or not name.endswith("__") or hasattr(own[name], "__get__")
         },
         "of_members": {
-            name: {key: ship(value) for key, value in vars(member).items() if not _is_reserved(key)}
+            name: {key: ship(value) for key, value in vars(member).items() if key == "__doc__" or not _is_reserved(key)}
             for name, member in members.items()
         },
     }
@@ -90,11 +91,6 @@ def parts_of(function: FunctionType) -> tuple[object, ...]:
     """Its code, defaults and closure."""
     closure = tuple(cell.cell_contents for cell in function.__closure__ or ())
     return marshal.dumps(_without_folder(function.__code__)), function.__defaults__, function.__kwdefaults__, closure
-
-
-def globals_of(function: FunctionType) -> dict[str, object]:
-    names = (name for name, *_ in reads(function.__code__).globals)
-    return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
 def is_always_there(module: str) -> bool:

@@ -13,12 +13,13 @@ import numpy as np
 from jitwarm.core import origins, registry
 from jitwarm.core.errors import JitwarmError, Skipped, Unstorable
 from jitwarm.core.faults import tolerate
+from jitwarm.core.graph import Node
 from jitwarm.fingerprint import keys
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find
 from jitwarm.native import boundary, helpers, noting, stand_ins
 from jitwarm.native.exports import Job, Mentioned, Place, SourceFile, Survey
-from jitwarm.native.packing import Packer
+from jitwarm.native.packing import InThePackage, Packer
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
@@ -38,12 +39,16 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
                 first_names |= {name: first for name in (entry.function, importable_name(thing)) if name}
     parts = [module.split(".") for module in _modules_of(manifest)]  # a package may export what its modules define
     modules = {".".join(each[: n + 1]) for each in parts for n in range(len(each))} & sys.modules.keys()
-    closure_names = {}
+    closure_names: dict[tuple[str, ...], list[str]] = {}
+    explicit = []
     for entry in (each for each in manifest.entries if "<" in each.function and not each.script):
         with tolerate(JitwarmError, Skipped, Unstorable):
-            if found := _holder_of_its_like(finder.find(entry), modules):
-                closure_names[entry.recipe] = names.setdefault(id(found[1]), found[0])
-    explicit = []
+            for name, thing in _identical_closures(finder.find(entry), modules):
+                lazy_ones = closure_names.setdefault(entry.recipe, [])
+                if not _is_explicit(thing):
+                    lazy_ones += {names.setdefault(id(thing), name)} - set(lazy_ones)
+                elif id(thing) not in names:
+                    explicit.append(Entry(names.setdefault(id(thing), name), file=entry.file, line=entry.line))
     for module in manifest.imports:
         for name, thing, _ in _jitted(origins.namespace_of(module.name)):
             is_its_own = (importable_name(thing) or f"{module.name}:").startswith(f"{module.name}:")
@@ -68,18 +73,24 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     )
 
 
-def _holder_of_its_like(closure: object, modules: set[str]) -> tuple[str, object] | None:
-    """A module's name for a function with the same key, as after `double = make(2)`, and that function."""
+def _identical_closures(closure: object, modules: set[str]) -> Iterator[tuple[str, object]]:
+    """Those that the modules hold, as after `double = make(2)`, with their names."""
     reader = keys.Reader()
 
-    def key(thing: object) -> str:
-        return reader.graph(reader.node(thing, False)).digest
+    def key(thing: Any) -> object:
+        """Without any explicit signatures, which a rebuilt closure lacks."""
+        owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
+        if not (recipe := (backend := registry.backend_for(owner)) and backend.recipe(owner)):
+            return None
+        reader.function(node := Node(None, False), recipe[0])
+        options = {name: value for name, value in recipe[1].options.items() if name not in ("signatures", "is_dynamic")}
+        return reader.graph(reader.sealed(node)).digest, recipe[0].__qualname__, repr(sorted(options.items()))
 
+    wanted = key(closure)
     for module in sorted(modules):
         for name, thing, function in _jitted(origins.namespace_of(module)):
-            if "<" in function.__qualname__ and key(thing) == key(closure):
-                return f"{module}:{name}", thing
-    return None
+            if "<" in function.__qualname__ and key(thing) == wanted:
+                yield f"{module}:{name}", thing
 
 
 def _modules_of(manifest: Manifest) -> set[str]:
@@ -129,11 +140,12 @@ def _others(listed: set[str], names: dict[int, str]) -> Mentioned:
 
     def is_held(name: str) -> bool:
         home = name.partition(":")[0]
-        return home in listed or origins.is_of_the_project(origins.namespace_of(home))
+        is_own = home.partition(".")[0] in listed or origins.is_of_the_project(origins.namespace_of(home))
+        return is_own and not origins.is_toolchain_module(home)
 
     packer, members = Packer(None), dict[Place, "Member"]()
-    packer.known_names = names
-    for module in sorted(listed):
+    packer.known_names, aliases = names, {}
+    for module in (modules := sorted(listed)):  # it grows
         namespace = origins.namespace_of(module)
         for name, thing, function in _jitted(namespace):
             first = names.get(id(thing)) or importable_name(thing)
@@ -142,9 +154,14 @@ def _others(listed: set[str], names: dict[int, str]) -> Mentioned:
             else:
                 members[module, name] = packer.described(function)
         for name, thing in (each for each in list(namespace.items()) if type(each[0]) is str):
-            is_class = issubclass(type(thing), type) and stand_ins.is_possible(thing) and is_held(origins.label(thing))
-            is_alias = type(thing) is ModuleType and thing.__name__ in listed - {module, f"{module}.{name}"}
-            if is_class or is_alias:
-                members[module, name] = {"kind": "value", "value": packer.dumps_python(thing)}
+            if issubclass(type(thing), type) and stand_ins.is_possible(thing) and is_held(origins.label(thing)):
+                members[module, name] = {"kind": "value", "value": packer.dumps(thing)}
+            elif type(thing) is ModuleType and thing.__name__ != f"{module}.{name}" and is_held(thing.__name__):
+                aliases[module, name] = thing.__name__
+                modules += {thing.__name__} - set(modules)
+    held = listed | {module for module, _ in (*members, *packer.mentioned.members)}
+    for place, other in aliases.items():
+        if other in held and place[0] in held:
+            members[place] = {"kind": "value", "value": packer.dumps(InThePackage(other))}
     packer.mentioned.members |= members
     return packer.mentioned

@@ -177,12 +177,15 @@ def test_what_cannot_work_is_refused_by_name_with_its_cause(project):
 def test_each_form_of_entry(project):
     files = {
         "pkg/__init__.py": "from pkg.zero import zero, zero as nothing\nfrom pkg.inner import ops as tools\n"
-        "double, triple = tools.times(2), tools.times(3)",
+        "double, triple, thrice, fourfold = tools.times(2), tools.times(3), tools.times(3), tools.explicit(4)",
         "pkg/zero.py": "@njit\ndef zero(x): return 0",
         "pkg/inner/ops.py": """
             def make(n, dtype=np.float64):
                 return njit(lambda x: np.full(n, x, dtype))
             def times(k): return njit(lambda x: k * x)
+            def explicit(k): return numba.vectorize(["f8(f8)", "i8(i8)"])(lambda x: k * x)
+            square = numba.vectorize(lambda x: x * x)
+            squared = njit(lambda x: square(x))
             def plain(x): return x + 1
             add, copy = numba.vectorize(lambda x, y: x + y), numba.guvectorize("(n)->(n)")(lambda a, o: _copy(a, o))
             @njit
@@ -209,7 +212,7 @@ def test_each_form_of_entry(project):
         """,
         "my-app.py": "less = njit(lambda x: x - 1)\nstep = njit(lambda x: less(x))\nopen('ran', 'w')",
         "m.yaml": """
-            imports: [eager]
+            imports: [eager, pkg]
             functions:
               - {function: 'pkg:nothing', signatures: [(int64)]}
               - {function: 'pkg.zero:zero', signatures: [(float64)]}
@@ -218,6 +221,8 @@ def test_each_form_of_entry(project):
               - {function: 'pkg.inner.ops:Shapes.area', signatures: [(int64)]}
               - {function: 'pkg.inner.ops:total', signatures: ['(float64[::1])'], vary: [readonly, precision]}
               - {function: 'pkg.inner.ops:times.<locals>.<lambda>', closure: {k: 3}, signatures: [(int64)]}
+              - {function: 'pkg.inner.ops:square', signatures: [(float64)]}
+              - {function: 'pkg.inner.ops:squared', signatures: [(int64)]}
               - {function: 'pkg.inner.ops:uses_loops', signatures: ['(int64[::1])']}
               - {function: 'pkg.inner.ops:add', signatures: ['(float64, float64)']}
               - {function: 'pkg.inner.ops:copy', signatures: ['(float64[:], float64[:])']}
@@ -246,6 +251,9 @@ def test_each_form_of_entry(project):
         assert zero is fast.pkg.zero
         assert ops.total(frozen) == ops.total(np.ones(3, "f4")) == 3
         assert fast.pkg.triple(2) == 6 and fast.pkg.tools is ops and pickle.loads(pickle.dumps(ops.add)) is ops.add
+        assert fast.pkg.thrice(2) == 6 and repr(fast.pkg.fourfold(1)) == repr(np.float64(4))  # the first loop that fits
+        assert ops.square(0.5) and ops.squared(2) == 4 and ops.square(2).dtype == "f8"
+        open("square", "wb").write(pickle.dumps(ops.square))
         odd, out = np.array([2**53 + 1]), np.zeros(1, int)
         assert ops.uses_loops(odd) and ops.add(0.5, 0.5) == 1 and ops.copy(np.ones(1), np.ones(1)) == 1
         assert ops.add(odd, 0).tolist() == ops.copy(odd, out).tolist() == odd.tolist()  # not cast to float64
@@ -255,6 +263,7 @@ def test_each_form_of_entry(project):
     )
     project.script("""
         import sys, pytest; sys.path.append("out"); import fast
+        assert __import__("pickle").load(open("square", "rb"))(2).dtype == "f8"
         assert fast.pkg.inner.ops.make(3)(1.0).size == 3
         with pytest.raises(TypeError, match="my_app cannot be imported"):
             fast.my_app.step(1.5)

@@ -19,6 +19,7 @@ CHECKS = """
     v, singular = m.Vector(0.0, 9.0), raised(180)
     print(v * 2, v < m.Vector(1.0, 1.0), v.ZERO, type(v.ZERO) is m.Vector, v.status(), v.status().name)
     print(m.Angle(), m.solve(m.Angle(90)), hasattr(m.Angle(), "__dict__"), pickle.loads(pickle.dumps(v)) == v)
+    print(v.get("y"), len(v.seen))
     print(m.Planet.EARTH.density, m.Planet((6.0, 2.0)), m.Unit(1).symbol, repr(m.Status(5)))
     print(singular, singular.status(), singular.limit, singular.description, type(singular) is m.Failure.usual)
     print([each.__name__ for each in type(singular).__mro__], repr(raised(-1)), raised(-1) == raised(-2))
@@ -27,11 +28,12 @@ CHECKS = """
 
 @pytest.fixture(scope="module")
 def built(module_project):
-    project = module_project.write({"checks.py": CHECKS}, prelude="")
+    project = module_project.write({"checks.py": CHECKS, "units.py": "KM = 1000"}, prelude="")
     shutil.copy(Path(__file__).parents[1] / "data" / "native" / "own_classes.py", project.folder)
     project.expected = project.jitwarm("record", "-o", "m.yaml", "checks.py", "own_classes").stdout
-    project.jitwarm("native", "m.yaml", "-o", "fast", env={"SERVICE_TOKEN": SECRET})
-    (project.folder / "own_classes.py").unlink()
+    project.jitwarm("native", "m.yaml", "-o", "fast", env={"SERVICE_TOKEN": SECRET, "SERVICE_ACCOUNT": 493817265})
+    for name in ("own_classes.py", "units.py"):
+        (project.folder / name).unlink()
     return project
 
 
@@ -42,9 +44,10 @@ def test_they_answer_as_the_real_classes_do(built):
 def test_what_cannot_be_copied_raises_and_no_secret_is_shipped(built):
     check = """
         import without_numba, pytest
-        from fast.own_classes import Private
-        with pytest.raises(RuntimeError, match="no copy of own_classes.TOKEN, as it holds text from the build's env"):
-            Private(1).token()
+        from fast.own_classes import Key, Private
+        for read in (Private(1).token, Private(1).encoded, Private(1).account, lambda: Key.MAIN.text):
+            with pytest.raises(RuntimeError, match="fast has no copy of own_classes.* may be a secret"):
+                read()
         with pytest.raises(RuntimeError, match="own_classes.Private.compiler, as it"):
             Private(1).compiler
         with pytest.raises(RuntimeError, match="own_classes.Private.__eq__"):
@@ -53,3 +56,19 @@ def test_what_cannot_be_copied_raises_and_no_secret_is_shipped(built):
     built.write({"check.py": check}, prelude="").python("check.py")
     files = [each for each in (built.folder / "fast").rglob("*") if each.is_file()]
     assert files and not any(SECRET.encode() in each.read_bytes() for each in files)
+
+
+def test_a_module_that_imports_although_its_package_does_not_gives_all_its_classes(project):
+    files = {
+        "geo/__init__.py": "from geo import errors as failures\nfrom geo.kernels import check",
+        "geo/errors.py": "class GeoError(Exception): pass\nclass Outside(GeoError): pass",
+        "geo/kernels.py": "import numba\nfrom geo.errors import *\n@numba.njit\ndef check(): raise Outside()",
+        "m.yaml": "functions: [{function: 'geo.kernels:check', signatures: ['()']}]",
+        "check.py": """
+            import without_numba, fast, pytest
+            with pytest.raises(fast.geo.failures.GeoError):
+                fast.geo.check()
+        """,
+    }
+    project.write(files, prelude="").jitwarm("native", "m.yaml", "-o", "fast")
+    project.python("check.py")

@@ -5,6 +5,7 @@ A stand-in has the same bases, attributes and methods. The methods get the globa
 
 from __future__ import annotations
 
+import builtins
 import collections
 import functools
 import marshal
@@ -33,7 +34,8 @@ def find(module: str, name: str, loads: Loads) -> type:
 
 
 def _stand_in(module: str, name: str, recipe: ClassRecipe, loads: Loads) -> type:
-    made = _bare_class(recipe["name"], _load(f"{module}.{name}", recipe["form"], loads))
+    load = _load_or_mark if recipe["kind"] == "named tuple" else _load  # that one can do without its defaults
+    made = _bare_class(recipe, load(f"{module}.{name}", recipe["form"], loads))
     if (module, name) in _classes:  # an attribute of a base has named it
         return _classes[module, name]
     made.__module__, made.__qualname__ = f"{package.NAME}.{module}", name.partition("#")[0]
@@ -45,20 +47,25 @@ def _stand_in(module: str, name: str, recipe: ClassRecipe, loads: Loads) -> type
                 value.__set_name__(made, attribute)
         for member, attributes in recipe["of_members"].items():
             for attribute, shipped in attributes.items():
-                if not isinstance(value := _load_or_mark(attribute, shipped, loads), _Lacking):
+                value = _load_or_mark(f"{module}.{name}.{member}.{attribute}", shipped, loads)
+                if isinstance(value, _Lacking):  # the members that do have it still get their own
+                    setattr(made, attribute, value)
+                else:
                     vars(made[member])[attribute] = value
     finally:
         del _unfinished[key]
     return made  # type: ignore[no-any-return]
 
 
-def _bare_class(name: str, form: tuple[str, Any, Any]) -> Any:
-    match form:
-        case "named tuple", fields, defaults:
-            return functools.partial(collections.namedtuple, rename=True)(name, fields, defaults=defaults)
-        case "enum", bases, members:
-            return types.new_class(name, bases, exec_body=lambda body: MutableMapping.update(body, members))
-    return type(name, form[1], {} if form[2] is None else {"__slots__": form[2]})
+def _bare_class(recipe: ClassRecipe, form: Any) -> Any:
+    name, names = recipe["name"], recipe["names"]
+    if recipe["kind"] == "named tuple":
+        defaults = None if isinstance(form, _Lacking) else form
+        return functools.partial(collections.namedtuple, rename=True)(name, names, defaults=defaults)
+    if recipe["kind"] == "enum":
+        members = zip(names, form[1], strict=True)
+        return types.new_class(name, form[0], exec_body=lambda body: MutableMapping.update(body, members))
+    return type(name, form[0], {} if form[1] is None else {"__slots__": form[1]})
 
 
 def _load(what: str, shipped: Shipped, loads: Loads) -> Any:
@@ -95,7 +102,7 @@ class _Globals(dict[str, Any]):
     """Those of one module of the user's. Each is loaded when a method first reads it."""
 
     def __init__(self, module: str, loads: Loads) -> None:
-        super().__init__(__name__=module)
+        super().__init__(__name__=module, __builtins__=builtins)
         self._module, self._loads = module, loads
 
     def __missing__(self, name: str) -> Any:
@@ -106,7 +113,20 @@ class _Globals(dict[str, Any]):
 globals_of = functools.cache(_Globals)
 
 
-def function(names: dict[str, Any], parts: tuple[Any, ...]) -> types.FunctionType:
+class ModuleStandIn:
+    """For a method that reads a module of the user's, as in `units.KM`."""
+
+    def __init__(self, names: _Globals) -> None:
+        self._names = names
+
+    def __getattr__(self, name: str) -> object:
+        try:
+            return self._names[name]
+        except KeyError:
+            raise AttributeError(f"{package.NAME} has no copy of {self._names['__name__']}.{name}") from None
+
+
+def function(names: dict[str, Any], parts: list[Any]) -> types.FunctionType:
     code, defaults, keyword_defaults, closure = parts
     made = types.FunctionType(marshal.loads(code), names, None, defaults, tuple(map(types.CellType, closure)))
     made.__kwdefaults__ = keyword_defaults

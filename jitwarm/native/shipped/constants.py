@@ -40,12 +40,18 @@ class _Unpickler(pickle.Unpickler):
                 return np.ndarray(shape, dtype, bytearray(data))
             case "class", module, name:
                 return classes.find(module, name, loads)
-            case "Python function", module, parts:
+            case "Python function", module, *parts:
                 return classes.function(classes.globals_of(module, loads), parts)
-            case "Python's wrapper", module, parts:
+            case "Python's wrapper", module, *parts:
                 return classes.function(vars(importlib.import_module(module)), parts)
             case "module", name:
-                return importlib.import_module(f"{package.NAME}.{name}" if name in package.index["modules"] else name)
+                return importlib.import_module(name, package.NAME)
+            case "pickle", data:
+                return loads(data)
+            case "global", module, name:
+                return classes.globals_of(module, loads)[name]
+            case "globals", module:
+                return classes.ModuleStandIn(classes.globals_of(module, loads))
             case "function", module, name:
                 return member(module, name)
         return _RUN_TIME_VALUE

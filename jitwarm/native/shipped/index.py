@@ -59,6 +59,7 @@ class Member(TypedDict, total=False):
     inputs: int  # of "ufunc"
     outputs: int
     identity: int
+    is_dufunc: bool  # as Numba makes for `vectorize`, unless the target is "parallel"
     layout: str | None
     writable: tuple[int, ...]
     loops_at_import: list[int]  # of a lazy one: the positions of the loops that importing its module compiles
@@ -73,7 +74,9 @@ class Member(TypedDict, total=False):
 
 class ClassRecipe(TypedDict):
     name: str
-    form: Shipped  # its kind with its fields, bases or members, for `classes._bare_class`
+    kind: str  # "named tuple", "enum" or "class"
+    names: tuple[str, ...]  # of its fields or members
+    form: Shipped  # its defaults, or its bases with its members' values or its slots
     attributes: dict[str, Shipped]
     of_members: dict[str, dict[str, Shipped]]  # the attributes of each member of an enum
 

@@ -39,6 +39,7 @@ def find(module: str, name: str, *, imports: bool = True) -> Any:
             found = importlib.import_module(module)
         except (Exception, SystemExit) as error:
             import_errors[module] = error
+            found = imported(module)  # its package may have imported it before failing, and later lookups will find it
     try:
         return operator.attrgetter(name)(found)
     except AttributeError:

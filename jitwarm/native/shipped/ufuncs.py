@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copyreg
 import functools
+import inspect
 import sys
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,11 +52,31 @@ class Ufunc(StandIn):
 
     def with_loops(self, numbers: Sequence[int]) -> np.ufunc:
         member, nothing = self.member, [None] * len(numbers)
+        if member["is_dufunc"]:
+            return self._as_in_a_dufunc(numbers)
         loops = [self._addresses[n] for n in numbers], [member["signatures"][n]["numbers"] for n in numbers]
         form = member["inputs"], member["outputs"], nothing, None, member["identity"]
         layout = (member["layout"], member["writable"]) if member["layout"] else ()
         made: np.ufunc = package.extension("_internal").fromfunc(self.__name__, self.__doc__, *loops, *form, *layout)
         return made
+
+    def _as_in_a_dufunc(self, numbers: Sequence[int]) -> np.ufunc:
+        """Of loops that are added to a ufunc later, NumPy takes the first that fits, even ahead of an exact match."""
+
+        def kernel() -> None: ...
+
+        kernel.__name__, kernel.__doc__ = self.__name__, self.__doc__
+        inputs = [inspect.Parameter(f"x{n}", inspect.Parameter.POSITIONAL_ONLY) for n in range(self.member["inputs"])]
+        vars(kernel)["__signature__"] = inspect.Signature(inputs)
+        holder = package.extension("_internal")._DUFunc(SimpleNamespace(py_func=kernel), self.member["identity"])
+        for number in numbers:
+            holder._add_loop(self._addresses[number], self.member["signatures"][number]["numbers"])
+        made: np.ufunc = holder.ufunc
+        return made
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """As in Numba, a lazy one takes along its loops in use."""
+        return _unpickled, (super().__reduce__(), self._in_use[0])
 
     def _use(self, *added: int) -> Any:
         for number in added:
@@ -110,6 +132,12 @@ class Ufunc(StandIn):
                 original.build_ufunc()
         self._has_missed = True
         return original
+
+
+def _unpickled(place: tuple[Any, Any], numbers: list[int]) -> object:
+    if (ufunc := place[0](*place[1])) in stand_ins:  # and not out of date
+        stand_ins[ufunc]._use(*numbers)
+    return ufunc
 
 
 def _can_take(loop: str, args: tuple[Any, ...]) -> bool:

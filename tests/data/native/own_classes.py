@@ -1,10 +1,12 @@
 """Classes whose stand-ins need more than fields."""
 
 import abc
+import base64
 import collections
 import dataclasses
 import enum
 import functools
+import logging
 import math
 import os
 from http import HTTPStatus
@@ -12,11 +14,18 @@ from math import hypot
 from typing import NamedTuple
 
 import numba
+import numpy as np
+import units
 from numba import njit
 
-MESSAGES = {1: "singular matrix"}
+MESSAGES = {code: f"singular matrix {code}".upper() for code in range(3)}
 SEEN = []
 TOKEN = os.environ.get("SERVICE_TOKEN")
+ENCODED = base64.b64encode(f"svc:{TOKEN}".encode()).decode()
+ACCOUNT = int(os.environ.get("SERVICE_ACCOUNT", 0))
+MISSING = object()
+ROWS = np.ones(2, [("weight", float)])
+LOGGER = logging.getLogger(__name__)
 COMPILER = numba.core.registry.cpu_target
 
 
@@ -59,12 +68,16 @@ class Vector(NamedTuple):
     def __lt__(self, other):
         return hypot(*self) < hypot(*other)
 
+    def get(self, name, default=MISSING):
+        LOGGER.debug("get %s", name)
+        return getattr(self, name) * units.KM * ROWS["weight"].sum() if default is MISSING else default
+
     def status(self):
         SEEN.append(self)
         return Status.OK if _even(len(SEEN)) else Status(7)
 
 
-Vector.ZERO = Vector(0.0, 0.0)
+Vector.ZERO, Vector.seen = Vector(0.0, 0.0), SEEN
 
 
 class Angle(collections.namedtuple("Angle", "radians")):
@@ -123,6 +136,19 @@ class Private(collections.namedtuple("Private", "x")):
 
     def token(self):
         return TOKEN
+
+    def encoded(self):
+        return ENCODED
+
+    def account(self):
+        return ACCOUNT
+
+
+class Key(enum.Enum):
+    MAIN = 1
+
+
+Key.text, Key.MAIN.text = "", TOKEN
 
 
 @njit
