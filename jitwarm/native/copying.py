@@ -152,7 +152,8 @@ class Copier:
         if dtype is not thing and dtype.kind in "SUOT":
             for each in np.ravel(thing).tolist():
                 self._check(each if isinstance(each, str | bytes) else repr(each))
-        return "pickle", pickled(thing, self._describe_value)
+        is_frozen = isinstance(thing, np.ndarray) and not thing.flags.writeable
+        return "read-only array" if is_frozen else "pickle", pickled(thing, self._describe_value)
 
     def _function(self, function: FunctionType) -> Description | None:
         if function.__closure__ and stand_ins.is_standard(function):  # such as a dataclass's `repr`

@@ -30,6 +30,7 @@ from jitwarm.native.exports import Export, Job
 from jitwarm.native.objects import Emitter
 from jitwarm.native.packing import Packer
 from jitwarm.native.shipped.index import Signature
+from jitwarm.numba_api import compat
 from jitwarm.signature import syntax
 
 if TYPE_CHECKING:
@@ -261,6 +262,7 @@ def _form_of_ufunc(owner: Any, request: Request) -> Member:
         "outputs": len(builder.sout) if options["layout"] else 1,
         "identity": ufuncbuilder.parse_identity(options["identity"]),
         "is_dufunc": isinstance(builder, DUFunc),
+        "at_compiles": compat.dufunc_at_compiles(),
         "layout": options["layout"],
         "writable": tuple(options.get("writable_args", ())),
     }

@@ -6,7 +6,7 @@ import inspect
 import re
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from llvmlite import ir
@@ -118,7 +118,8 @@ class _Describer:
         if isinstance(thing, np.dtype):
             return "dtype", _fields(thing)
         if type(thing) is np.ndarray and not thing.dtype.hasobject:
-            return "array", thing.dtype, thing.shape, thing.tobytes()
+            order: Literal["C", "F"] = "F" if np.isfortran(thing) else "C"
+            return "array", thing.dtype, thing.shape, order, thing.tobytes(order)
         if isinstance(thing, np.generic):
             return "scalar", thing.dtype, thing.tobytes()
         if isinstance(thing, ir.Value):  # it marks an argument of a `raise` that is not a constant

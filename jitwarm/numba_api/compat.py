@@ -36,6 +36,13 @@ def is_reorderable(ufunc: Any) -> bool:
     return bool(getattr(ufunc, "reorderable", False))
 
 
+def dufunc_at_compiles() -> bool:
+    """In 0.59 `at` only uses the loops that a lazy ufunc has."""
+    from numba.np.ufunc.dufunc import DUFunc
+
+    return "at" in vars(DUFunc)
+
+
 def ufuncs_callable_when_jitted() -> list[type]:
     """Jitted code can call a gufunc from 0.60."""
     from numba.np.ufunc.dufunc import DUFunc

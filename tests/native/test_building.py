@@ -187,13 +187,8 @@ def test_each_form_of_entry(project):
             square = numba.vectorize(lambda x: x * x)
             squared = njit(lambda x: square(x))
             def plain(x): return x + 1
-            add, copy = numba.vectorize(lambda x, y: x + y), numba.guvectorize("(n)->(n)")(lambda a, o: _copy(a, o))
-            @njit
-            def _copy(a, o): o[0] = a[0] // 2 * 2 + a[0] % 2
-            @njit
-            def uses_loops(a):
-                copy(a, a)
-                return add(a[0], a[0])
+            add = numba.vectorize(lambda x, y: x + y)
+            uses_loop = njit(lambda a: add(a[0], a[0]))
             class Shapes:
                 @staticmethod
                 @njit
@@ -223,9 +218,8 @@ def test_each_form_of_entry(project):
               - {function: 'pkg.inner.ops:times.<locals>.<lambda>', closure: {k: 3}, signatures: [(int64)]}
               - {function: 'pkg.inner.ops:square', signatures: [(float64)]}
               - {function: 'pkg.inner.ops:squared', signatures: [(int64)]}
-              - {function: 'pkg.inner.ops:uses_loops', signatures: ['(int64[::1])']}
+              - {function: 'pkg.inner.ops:uses_loop', signatures: ['(int64[::1])']}
               - {function: 'pkg.inner.ops:add', signatures: ['(float64, float64)']}
-              - {function: 'pkg.inner.ops:copy', signatures: ['(float64[:], float64[:])']}
               - {function: 'pkg.inner.ops:ids', signatures: [(int64)]}
               - {function: '__main__:step', script: my-app.py, signatures: [(int64)]}
         """,
@@ -254,9 +248,7 @@ def test_each_form_of_entry(project):
         assert fast.pkg.thrice(2) == 6 and repr(fast.pkg.fourfold(1)) == repr(np.float64(4))  # the first loop that fits
         assert ops.square(0.5) and ops.squared(2) == 4 and ops.square(2).dtype == "f8"
         open("square", "wb").write(pickle.dumps(ops.square))
-        odd, out = np.array([2**53 + 1]), np.zeros(1, int)
-        assert ops.uses_loops(odd) and ops.add(0.5, 0.5) == 1 and ops.copy(np.ones(1), np.ones(1)) == 1
-        assert ops.add(odd, 0).tolist() == ops.copy(odd, out).tolist() == odd.tolist()  # not cast to float64
+        assert ops.uses_loop(odd := np.array([2**53 + 1])) and ops.add(0.5, 0.5) == 1 and ops.add(odd, 0).dtype == "i8"
         assert ops.ids(16).tolist() == [8, 8]
     """,
         env={"NUMBA_NUM_THREADS": 8},

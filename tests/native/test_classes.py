@@ -19,7 +19,7 @@ CHECKS = """
     v, singular = m.Vector(0.0, 9.0), raised(180)
     print(v * 2, v < m.Vector(1.0, 1.0), v.ZERO, type(v.ZERO) is m.Vector, v.status(), v.status().name)
     print(m.Angle(), m.solve(m.Angle(90)), hasattr(m.Angle(), "__dict__"), pickle.loads(pickle.dumps(v)) == v)
-    print(v.get("y"), len(v.seen))
+    print(v.get("y"), len(v.seen), v.grid())
     print(m.Planet.EARTH.density, m.Planet((6.0, 2.0)), m.Unit(1).symbol, repr(m.Status(5)))
     print(singular, singular.status(), singular.limit, singular.description, type(singular) is m.Failure.usual)
     print([each.__name__ for each in type(singular).__mro__], repr(raised(-1)), raised(-1) == raised(-2))

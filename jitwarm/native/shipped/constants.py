@@ -36,8 +36,11 @@ class _Unpickler(pickle.Unpickler):
                 return dtype.type
             case "scalar", dtype, data:
                 return np.ndarray((), dtype, bytearray(data))[()]
-            case "array", dtype, shape, data:
-                return np.ndarray(shape, dtype, bytearray(data))
+            case "array", dtype, shape, order, data:
+                return np.ndarray(shape, dtype, bytearray(data), order=order)
+            case "read-only array", data:
+                (array := loads(data)).flags.writeable = False
+                return array
             case "class", module, name:
                 return classes.find(module, name, loads)
             case "Python function", module, *parts:

@@ -60,6 +60,7 @@ class Member(TypedDict, total=False):
     outputs: int
     identity: int
     is_dufunc: bool  # as Numba makes for `vectorize`, unless the target is "parallel"
+    at_compiles: bool  # whether this release's `DUFunc.at` adds a loop
     layout: str | None
     writable: tuple[int, ...]
     loops_at_import: list[int]  # of a lazy one: the positions of the loops that importing its module compiles

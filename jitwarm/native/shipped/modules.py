@@ -57,6 +57,10 @@ def _make(module: str, name: str, member: Member, arguments: tuple[object, ...] 
         return unbuilt
     if member["kind"] == "jit":
         return functions.Function(module, name, member, arguments)
+    if member["kind"] == "ufunc" and member["is_lazy"]:
+        from .lazy_ufuncs import DynamicGufunc, LazyUfunc
+
+        return (DynamicGufunc if member["layout"] else LazyUfunc)(module, name, member, arguments).ufunc
     if member["kind"] == "ufunc":
         from .ufuncs import Ufunc
 

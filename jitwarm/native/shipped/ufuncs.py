@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import argument_types, code, constants, core, package
-from .functions import StandIn, loop_users, use_loops_of
+from . import code, core, package
+from .functions import StandIn
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -21,46 +21,45 @@ if TYPE_CHECKING:
 
 stand_ins: dict[np.ufunc, Ufunc] = {}
 
+_DESCRIBED = "__module__", "__qualname__", "__doc__", "__signature__"
+
 
 class Ufunc(StandIn):
-    """Makes the ufunc, and chooses the loop for each call of a lazy one.
-
-    Numba compiles a loop only when NumPy cannot cast a call to one that it has already. So with int64 and float64
-    listed, the answer to an int64 call depends on which came first. To give the same answers, a listed loop takes part
-    here only from the call for which Numba would have compiled it.
-    """
+    """Makes `self.ufunc`, which is what the package's module holds. This class is for one with explicit signatures."""
 
     def __init__(self, module: str, name: str, member: Member, arguments: tuple[object, ...] | None = None) -> None:
         super().__init__(module, name, member, arguments)
         self._addresses = [code.address_of(each["code"]) for each in member["signatures"] if each["code"]]
-        self.ufunc = self.with_loops(range(len(self._addresses)))
-        self._has_missed = False  # from then on, only the original knows all the loops in use
-        self._in_use: tuple[list[int], np.ufunc | None] = [], None
-        self._use(*member.get("loops_at_import", ()) if member["is_lazy"] else range(len(self._addresses)))
+        self.ufunc = self._make()
         if any(code.uses_threads(each["code"]) for each in member["signatures"] if each["code"]):
             from . import threads
 
-            core.intercept_calls(self.ufunc, threads.following_numba(self._call))
+            core.intercept_calls(self.ufunc, threads.following_numba(self._intercepted))
         elif member["is_lazy"]:
-            core.intercept_calls(self.ufunc, self._call)
-        if hasattr(self.ufunc, "__dict__"):  # from NumPy 2.2
-            described = "__module__", "__qualname__", "__doc__", "__signature__"
-            vars(self.ufunc).update({each: getattr(self, each) for each in described})
-        stand_ins[self.ufunc], loop_users[self.ufunc] = self, self._use_signature
+            core.intercept_calls(self.ufunc, self._intercepted)
+        self._set_attributes(**{each: getattr(self, each) for each in _DESCRIBED})
+        stand_ins[self.ufunc] = self
         _pickle_by_place()
         _tell_numba()
+
+    def _make(self) -> np.ufunc:
+        return self.with_loops(range(len(self._addresses)))
+
+    def _set_attributes(self, **attributes: object) -> None:
+        getattr(self.ufunc, "__dict__", {}).update(attributes)  # a ufunc has one from NumPy 2.2
 
     def with_loops(self, numbers: Sequence[int]) -> np.ufunc:
         member, nothing = self.member, [None] * len(numbers)
         if member["is_dufunc"]:
-            return self._as_in_a_dufunc(numbers)
+            self._add_loops(holder := self._empty_dufunc(), numbers)
+            return holder.ufunc  # type: ignore[no-any-return]
         loops = [self._addresses[n] for n in numbers], [member["signatures"][n]["numbers"] for n in numbers]
         form = member["inputs"], member["outputs"], nothing, None, member["identity"]
         layout = (member["layout"], member["writable"]) if member["layout"] else ()
         made: np.ufunc = package.extension("_internal").fromfunc(self.__name__, self.__doc__, *loops, *form, *layout)
         return made
 
-    def _as_in_a_dufunc(self, numbers: Sequence[int]) -> np.ufunc:
+    def _empty_dufunc(self) -> Any:
         """Of loops that are added to a ufunc later, NumPy takes the first that fits, even ahead of an exact match."""
 
         def kernel() -> None: ...
@@ -68,95 +67,26 @@ class Ufunc(StandIn):
         kernel.__name__, kernel.__doc__ = self.__name__, self.__doc__
         inputs = [inspect.Parameter(f"x{n}", inspect.Parameter.POSITIONAL_ONLY) for n in range(self.member["inputs"])]
         vars(kernel)["__signature__"] = inspect.Signature(inputs)
-        holder = package.extension("_internal")._DUFunc(SimpleNamespace(py_func=kernel), self.member["identity"])
+        return package.extension("_internal")._DUFunc(SimpleNamespace(py_func=kernel), self.member["identity"])
+
+    def _add_loops(self, dufunc: Any, numbers: Sequence[int]) -> None:
         for number in numbers:
-            holder._add_loop(self._addresses[number], self.member["signatures"][number]["numbers"])
-        made: np.ufunc = holder.ufunc
-        return made
+            dufunc._add_loop(self._addresses[number], self.member["signatures"][number]["numbers"])
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """As in Numba, a lazy one takes along its loops in use."""
-        return _unpickled, (super().__reduce__(), self._in_use[0])
-
-    def _use(self, *added: int) -> Any:
-        for number in added:
-            use_loops_of(self.member["signatures"][number])
-        if (numbers := list(dict.fromkeys([*self._in_use[0], *added]))) != self._in_use[0]:
-            self._in_use = numbers, self.with_loops(numbers)
-        return self._in_use[1]
-
-    def _use_signature(self, text: str) -> None:
-        self._use(*(number for number, each in enumerate(self.member["signatures"]) if each["text"] == text))
-
-    def _call(self, *args: Any, **kwargs: Any) -> object:
+    def _intercepted(self, *args: Any, **kwargs: Any) -> object:
         for value in (*args, *kwargs.values()):  # such as a pandas Series, which unwraps itself and calls again
             if getattr(type(value), "__array_ufunc__", None) in (None, np.ndarray.__array_ufunc__):
                 continue
             if (result := value.__array_ufunc__(self.ufunc, "__call__", *args, **kwargs)) is not NotImplemented:
                 return result
-        numbers, current = self._in_use
-        if current and not self.member["is_lazy"]:
-            return current(*args, **kwargs)
-        if self.member["layout"]:
-            args = (*args, kwargs.pop("out")) if "out" in kwargs else args
-            if len(args) != self.ufunc.nargs:
-                raise TypeError(f"{self.__name__} has no explicit signatures, so it needs its outputs passed")
-            if current and not self._has_missed and any(_can_take(loop, args) for loop in current.types):
-                return current(*args, **kwargs)
-        elif current and not self._has_missed:
-            try:
-                return current(*args, **kwargs)
-            except TypeError:
-                if self._loop_for(args) in numbers:
-                    raise
-        if (number := self._loop_for(args)) in numbers and current:
-            return current(*args, **kwargs)
-        if number is not None and not self._has_missed:
-            return self._use(number)(*args, **kwargs)
-        return self._original_with_the_loops_in_use(args)(*args, **kwargs)
+        return self._call(args, kwargs)
 
-    def _types_of(self, args: tuple[Any, ...]) -> tuple[argument_types.Type, ...]:
-        given = map(argument_types.type_of, args if self.member["layout"] else args[: self.ufunc.nin])
-        return tuple(kind[1] if kind[0] == "array" else kind for kind in given)
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        return self._not_intercepted(*args, **kwargs)
 
-    def _loop_for(self, args: tuple[Any, ...]) -> int | None:
-        given, listed = self._types_of(args), self.types_of_signatures
-        return listed.index(given) if given in listed else None
-
-    def _original_with_the_loops_in_use(self, args: tuple[Any, ...]) -> Any:
-        original = self.original_for_types(self._types_of(args), self.types_of_signatures)
-        for number in self._in_use[0]:
-            if self.ufunc.types[number] not in original.types:
-                result, *arguments = constants.loads(self.member["signatures"][number]["for_numba"])
-                original.add(result(*arguments))
-                original.build_ufunc()
-        self._has_missed = True
-        return original
-
-
-def _unpickled(place: tuple[Any, Any], numbers: list[int]) -> object:
-    if (ufunc := place[0](*place[1])) in stand_ins:  # and not out of date
-        stand_ins[ufunc]._use(*numbers)
-    return ufunc
-
-
-def _can_take(loop: str, args: tuple[Any, ...]) -> bool:
-    """Numba's own test of whether a dynamic gufunc needs a new loop: `ufunc_find_matching_loop`."""
-    inputs, outputs = loop.split("->")
-    given = [np.asarray(each).dtype for each in args]
-    kinds = {each.kind for each in given[: len(inputs)]}
-    is_mixed = not kinds.isdisjoint("iu") and not kinds.isdisjoint("fc")
-
-    def can_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> bool:
-        if source.kind in "mM" or target.kind in "mM":
-            return source.char == target.char
-        return (is_mixed and source.kind in "iu" and target.kind in "fc") or np.can_cast(source, target, casting)
-
-    takes = (can_cast(each, np.dtype(code), "safe") for each, code in zip(given, inputs, strict=False))
-    fills = (
-        can_cast(np.dtype(code), each, "same_kind") for code, each in zip(outputs, given[len(inputs) :], strict=True)
-    )
-    return all(takes) and all(fills)
+    @functools.cached_property
+    def _not_intercepted(self) -> np.ufunc:
+        return self._make()
 
 
 @functools.cache

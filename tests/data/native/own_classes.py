@@ -25,6 +25,8 @@ ENCODED = base64.b64encode(f"svc:{TOKEN}".encode()).decode()
 ACCOUNT = int(os.environ.get("SERVICE_ACCOUNT", 0))
 MISSING = object()
 ROWS = np.ones(2, [("weight", float)])
+GRID = np.asfortranarray(np.arange(4).reshape(2, 2))
+GRID.flags.writeable = False
 LOGGER = logging.getLogger(__name__)
 COMPILER = numba.core.registry.cpu_target
 
@@ -71,6 +73,9 @@ class Vector(NamedTuple):
     def get(self, name, default=MISSING):
         LOGGER.debug("get %s", name)
         return getattr(self, name) * units.KM * ROWS["weight"].sum() if default is MISSING else default
+
+    def grid(self):
+        return GRID.ravel("K").tolist(), GRID.flags.writeable
 
     def status(self):
         SEEN.append(self)
