@@ -30,6 +30,7 @@ from jitwarm.native.exports import Export, Job
 from jitwarm.native.objects import Emitter
 from jitwarm.native.packing import Packer
 from jitwarm.native.shipped.index import Signature
+from jitwarm.native.sources import names_used_at_import
 from jitwarm.numba_api import compat
 from jitwarm.signature import syntax
 
@@ -99,6 +100,12 @@ class _Exporter:
         owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
         requests, is_lazy = self._requests(job, thing, owner)
         first = requests[0]
+        script = self._finder.scripts.get(module)
+        if script and is_lazy and first.kind != "jit" and name in names_used_at_import(script):
+            raise Refused(
+                f"its answers depend on the loops that importing {module} compiles, and the manifest forbids that "
+                f"import; take {module} out of `scripts`, or give the ufunc explicit signatures"
+            )
         member = self._packer.described(first.function)
         member["kind"], member["is_lazy"] = _KINDS[first.kind], is_lazy
         member["signatures"] = list(map(self._signature, requests))

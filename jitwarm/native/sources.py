@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jitwarm.core.paths import is_saved_since
+from jitwarm.manifest.resolve.statements import executed, is_main_guard, mentioned
 from jitwarm.native.errors import NativeError
 
 if TYPE_CHECKING:
@@ -60,3 +61,20 @@ class Sources:
                 module = ".".join(filter(None, [*start, node.module]))
                 for inner in (f"{module}.{alias.name}" for alias in node.names):
                     yield inner if inner in self._files else module
+
+
+def names_used_at_import(path: str) -> set[str]:
+    """The names that importing this file may call or compile, directly or through the functions that it defines."""
+    body = [node for node in ast.parse(Path(path).read_bytes()).body if not is_main_guard(node)]
+    functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
+    run = (each for node in body for each in executed(node))
+    found = [each.id for each in run if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)]
+    for node in functions.values():  # a signature as a decorator's argument compiles the function at once
+        found += (
+            mentioned(node.body)
+            if any(isinstance(each, ast.Call) and each.args for each in node.decorator_list)
+            else ()
+        )
+    for name in found:  # it grows
+        found += mentioned(functions.pop(name).body) if name in functions else ()
+    return set(found)

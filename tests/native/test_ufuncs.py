@@ -42,3 +42,21 @@ def test_each_call_takes_the_loop_that_it_takes_in_numba(project):
     project.jitwarm("native", "m.yaml", "-o", "fast")
     done = project.python("-c", "import without_numba, calls", "fast.kernels", release)
     assert done.stdout == project.python("calls.py", "kernels", release).stdout
+
+
+@pytest.mark.slow
+def test_a_lazy_ufunc_is_refused_if_an_import_that_may_not_run_would_give_it_loops(project):
+    library = """
+        @numba.vectorize
+        def double(x): return 2 * x
+        @numba.vectorize
+        def halve(x): return x / 2
+        def warm_up(): double(1)
+        warm_up()
+    """
+    listed = "functions: [{function: lib.double, signatures: [float64]}, {function: lib.halve, signatures: [float64]}]"
+    project.write({"lib.py": library, "m.yaml": "scripts: {lib: lib.py}\n" + listed})
+    said = project.jitwarm("native", "m.yaml", "-o", "fast", status=1).stderr
+    assert said.count("take lib out of `scripts`") == 1 and "halve" not in said
+    project.write({"m.yaml": listed}).jitwarm("native", "m.yaml", "-o", "fast")
+    project.python("-c", "import without_numba, fast; assert fast.lib.double(0.5) and fast.lib.double(1).dtype == int")
