@@ -1,5 +1,7 @@
 """Which loop of a ufunc takes a call depends on the order of its signatures, or of the calls before."""
 
+import numba
+import numpy as np
 import pytest
 
 KERNELS = """
@@ -34,14 +36,15 @@ CALLS = """
 
 @pytest.mark.slow
 def test_each_call_takes_the_loop_that_it_takes_in_numba(project):
-    import numba
-
     release = "new" if numba.version_info.short >= (0, 60) else "old"  # jitted code calls a gufunc, and `at` compiles
     project.write({"kernels.py": KERNELS}).write({"calls.py": CALLS}, prelude="")
     project.jitwarm("record", "-o", "m.yaml", "calls.py", "kernels", release)
     project.jitwarm("native", "m.yaml", "-o", "fast")
     done = project.python("-c", "import without_numba, calls", "fast.kernels", release)
     assert done.stdout == project.python("calls.py", "kernels", release).stdout
+    if hasattr(np.add, "__dict__"):
+        missed = "from fast.kernels import times; times(1j, 1j); assert times.reduce([1j, 1j]) == times(1.0, -1.0)"
+        assert project.python("-c", missed).stderr.count("native-miss") == 1
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from the moment at which Numba would have compiled it.
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +20,15 @@ from .ufuncs import Ufunc, stand_ins
 if TYPE_CHECKING:
     from .index import Member
 
+_METHODS = "reduce", "accumulate", "reduceat", "outer"
+
 
 class _Lazy(Ufunc):
     def __init__(self, module: str, name: str, member: Member, arguments: tuple[object, ...] | None = None) -> None:
         self._compiled: list[int] = []  # the positions of the loops that Numba would have by now, in its order
         self._current: np.ufunc | None = None  # what takes the calls
         self._has_missed = False  # from then on, only the original knows all the loops
+        self._handed_over: set[int] = set()  # those of `_compiled` that the original has too
         self._changing = threading.RLock()
         super().__init__(module, name, member, arguments)
         loop_users[self.ufunc] = self._compile_for_a_caller
@@ -54,15 +58,23 @@ class _Lazy(Ufunc):
         """What has to take a call that no loop in use fits: this ufunc with one more loop, or else the original."""
         given = tuple(kind[1] if kind[0] == "array" else kind for kind in map(argument_types.type_of, operands))
         number = self.types_of_signatures.index(given) if given in self.types_of_signatures else None
-        if number is not None and not self._has_missed:
-            return self.use(number)
-        original = self.original_for_types(given, self.types_of_signatures)
-        for number in self._compiled:
+        if number is None:
+            self.original_for_types(given, self.types_of_signatures)
+            self._has_missed = True
+            self._set_attributes(**{name: functools.partial(self._method_of_original, name) for name in _METHODS})
+        return self._original_with_these_loops() if number is None or self._has_missed else self.use(number)
+
+    def _method_of_original(self, name: str, /, *args: object, **kwargs: object) -> object:
+        return getattr(self._original_with_these_loops(), name)(*args, **kwargs)
+
+    def _original_with_these_loops(self) -> Any:
+        original = self.original()
+        for number in [each for each in self._compiled if each not in self._handed_over]:
             if self.with_loops([number]).types[0] not in (original.ufunc.types if original.ufunc else ()):
                 result, *arguments = constants.loads(self.member["signatures"][number]["for_numba"])
                 original.add(result(*arguments))
                 original.build_ufunc()
-        self._has_missed = True
+            self._handed_over.add(number)
         return original
 
     def __reduce__(self) -> tuple[object, ...]:
