@@ -19,9 +19,11 @@ import numpy as np
 
 from jitwarm.core import faults, origins, source_text
 from jitwarm.fingerprint.bytecode import reads
+from jitwarm.manifest.resolve.script_imports import ScriptImports
 from jitwarm.manifest.resolve.variables import Environment
 from jitwarm.native import stand_ins
 from jitwarm.native.errors import Refused
+from jitwarm.native.sources import names_used_at_import
 
 if TYPE_CHECKING:
     from jitwarm.native.exports import Place
@@ -33,6 +35,7 @@ Describe = Callable[[Any], Description | None]
 _LARGEST = 16 << 20  # bytes of one value
 _LONGEST_STATE = 10  # bytes in which a date or a time is pickled
 _WORD = re.compile(r"(?!\d{1,4}\b)\w+")
+_used_at_import = functools.cache(names_used_at_import)
 
 
 class _Pickler(pickle.Pickler):
@@ -77,6 +80,7 @@ class Copier:
         self._packages: set[str] = set()  # those of the classes
         self._files: set[str] = set()
         self._homes: dict[int, Place] = {}  # by id: the first name of each object whose identity matters
+        self._unfinished: set[int] = set()  # the ids of those that a script uses as it runs
         self._not_data: set[str | bytes] = set()  # names and bytecode
         self._environment = Environment()
 
@@ -96,13 +100,19 @@ class Copier:
         )
 
     def _note_homes(self, module: str, namespace: origins.Namespace) -> None:
-        self._files.add(origins.file_of(namespace))
+        self._files.add(file := origins.file_of(namespace))
+        is_script = isinstance(namespace.get("__loader__"), ScriptImports) or namespace.get("__name__") == "__main__"
+        used_by_script = _used_at_import(file) if is_script and file.endswith(".py") else ()
         for name, value in list(namespace.items()):
             if (type(value) is object or type(value).__hash__ is None) and not str(name).endswith("__"):
                 self._homes.setdefault(id(value), (module, name))
+                if name in used_by_script:
+                    self._unfinished.add(id(value))
 
     def _ship(self, value: object, place: Place | None = None) -> Shipped:
         def describe(thing: object) -> Description | None:
+            if id(thing) in self._unfinished:
+                raise Refused("a script may fill it, and the build runs no script")
             if (home := self._homes.get(id(thing))) and home != place:
                 self._ship_global(home, thing)
                 return self._marked(("global", *home))

@@ -78,3 +78,10 @@ def names_used_at_import(path: str) -> set[str]:
     for name in found:  # it grows
         found += mentioned(functions.pop(name).body) if name in functions else ()
     return set(found)
+
+
+def names_taken_from(package: str, path: str) -> set[str]:
+    """The names that this file imports from the modules of its own package."""
+    imports = (node for node in ast.walk(ast.parse(Path(path).read_bytes())) if isinstance(node, ast.ImportFrom))
+    own = (node for node in imports if node.level or str(node.module).partition(".")[0] == package)
+    return {alias.asname or alias.name for node in own for alias in node.names}

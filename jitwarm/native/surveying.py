@@ -20,6 +20,7 @@ from jitwarm.manifest.resolve import find
 from jitwarm.native import boundary, helpers, noting, stand_ins
 from jitwarm.native.exports import Job, Mentioned, Place, SourceFile, Survey
 from jitwarm.native.packing import InThePackage, Packer
+from jitwarm.native.sources import names_taken_from
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
                 first_names |= {name: first for name in (entry.function, importable_name(thing)) if name}
     parts = [module.split(".") for module in _modules_of(manifest)]  # a package may export what its modules define
     modules = {".".join(each[: n + 1]) for each in parts for n in range(len(each))} & sys.modules.keys()
+    _define_exports_of_scripts(manifest, modules)
     closure_names: dict[tuple[str, ...], list[str]] = {}
     explicit = []
     for entry in (each for each in manifest.entries if "<" in each.function and not each.script):
@@ -71,6 +73,17 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
         boundary.conversions(),
         numba.config.NUMBA_NUM_THREADS,
     )
+
+
+def _define_exports_of_scripts(manifest: Manifest, modules: set[str]) -> None:
+    """A module under `scripts` defines each name only when asked. The entries' names may come by `import *`."""
+    of_entries = {each.function.rpartition(":")[2] for each in manifest.entries}
+    for module in sorted(modules & manifest.scripts.keys()):
+        path = origins.file_of(origins.namespace_of(module))
+        taken = names_taken_from(module.partition(".")[0], path)
+        for name in sorted(taken | of_entries if "*" in taken else taken):
+            with tolerate(JitwarmError, AttributeError, ImportError):
+                getattr(sys.modules[module], name)
 
 
 def _identical_closures(closure: object, modules: set[str]) -> Iterator[tuple[str, object]]:

@@ -72,3 +72,28 @@ def test_a_module_that_imports_although_its_package_does_not_gives_all_its_class
     }
     project.write(files, prelude="").jitwarm("native", "m.yaml", "-o", "fast")
     project.python("check.py")
+
+
+@pytest.mark.slow
+def test_a_package_with_a_warm_up_call_keeps_its_exports_and_ships_no_unfilled_table(project):
+    core = """
+        import numba, numpy as np, typing
+        MASS = np.zeros(2)
+        def fill(): MASS[:] = 5
+        fill()
+        class Atom(typing.NamedTuple):
+            kind: int
+            def mass(self): return MASS[self.kind]
+        @numba.njit
+        def make(kind): return Atom(kind)
+        make(1)
+    """
+    check = """
+        import without_numba, fast, pytest
+        with pytest.raises(RuntimeError, match="lib.core.MASS, as a script may fill it"):
+            fast.lib.new(1).mass()
+    """
+    files = {"lib/__init__.py": "from .core import make as new", "lib/core.py": core, "app.py": "import lib"}
+    project.write(files | {"check.py": check}, prelude="").jitwarm("record", "-o", "m.yaml", "app.py")
+    project.jitwarm("native", "m.yaml", "-o", "fast")
+    project.python("check.py")
