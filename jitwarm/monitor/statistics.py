@@ -121,7 +121,7 @@ def note(top: Event) -> None:
 def note_warmed(request: Request, seconds: float, assumed: Iterable[str] = ()) -> None:
     """Count a signature that warming fetched from the store. Such a fetch has no event."""
     found = _seen.by_owner.setdefault(request.owner, FunctionStats(request.label, events.options_of(request)))
-    if request.signature not in found.signatures.keys() | found._asked_for_literals:
+    if request.signature not in found.signatures and request.signature not in found._asked_for_literals:
         found.hits += 1
         found.signatures[request.signature] = SignatureStats(
             request.signature, "store", time.time(), seconds, "", (), {}, tuple(assumed)

@@ -78,7 +78,7 @@ def _comes_with_the_class(cls: Any, name: str, value: object) -> bool:
     """Whether Python makes this attribute for the stand-in too, or the stand-in has no use for it."""
     if name in _FOR_DEFINING or isinstance(value, GetSetDescriptorType | MemberDescriptorType):
         return True
-    function = getattr(value, "__func__", value) if isinstance(value, classmethod | staticmethod) else value
+    function = value.__func__ if isinstance(value, classmethod | staticmethod) else value
     is_method = type(function) is FunctionType and "__file__" in function.__globals__
     is_users_method = is_method and not origins.is_toolchain(function)
     if issubclass(cls, enum.Enum):

@@ -60,9 +60,12 @@ class _Lazy(Ufunc):
         number = self.types_of_signatures.index(given) if given in self.types_of_signatures else None
         if number is None:
             self.original_for_types(given, self.types_of_signatures)
+        elif not self._has_missed:
+            return self.use(number)
+        if not self._has_missed:
             self._has_missed = True
             self._set_attributes(**{name: functools.partial(self._method_of_original, name) for name in _METHODS})
-        return self._original_with_these_loops() if number is None or self._has_missed else self.use(number)
+        return self._original_with_these_loops()
 
     def _method_of_original(self, name: str, /, *args: object, **kwargs: object) -> object:
         return getattr(self._original_with_these_loops(), name)(*args, **kwargs)
