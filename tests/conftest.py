@@ -56,6 +56,7 @@ class Project:
         own = {
             "PYTHONPATH": os.pathsep.join(filter(None, (str(SUPPORT), os.environ.get("PYTHONPATH")))),
             "PYTHONDONTWRITEBYTECODE": "1",  # an edit within the same second must count
+            "OPENBLAS_NUM_THREADS": "1",  # its idle threads would take a tenth of each program's time
             "JITWARM_DEBUG": "raise",
             "PROBE_OUT": str(self.root / "passes"),
             "JITWARM_STORE": str(self.store),

@@ -57,7 +57,6 @@ def play(project, case, *, verify):
     for module, _, version in (each.partition(">=") for each in case.get("needs", ())):
         pytest.importorskip(module, version or None)
     project.write(case["files"], PRELUDE)
-    project.env |= {"OPENBLAS_NUM_THREADS": 1}  # its idle threads would take a tenth of each program's time
     for number, step in enumerate(case["steps"], 1):
         project.write(step.get("write", {}), PRELUDE)
         if step.get("move"):

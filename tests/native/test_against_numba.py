@@ -40,7 +40,7 @@ CHANGES_AS_IT_RUNS = {
 
 def compare(project, *program):
     """The number of calls that were the same."""
-    project.env |= {"NUMBA_CPU_NAME": toolchain.baseline(), "NUMBA_CPU_FEATURES": "", "OPENBLAS_NUM_THREADS": 1}
+    project.env |= {"NUMBA_CPU_NAME": toolchain.baseline(), "NUMBA_CPU_FEATURES": ""}
     project.python("-m", "call_log", "note", *program, status=None)
     if not json.loads(project.read("m.yaml"))["functions"]:
         pytest.skip("it calls no function that has a name")
