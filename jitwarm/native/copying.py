@@ -1,68 +1,35 @@
 """Pickle the attributes of a stand-in, with the Python functions and the globals that they lead to.
 
-No compile has needed these values. So none is shipped that may be a secret: one that comes from the environment, text
-with words that are not in the source, or an object such as a client with its credentials.
+No compile has needed these values. So none is shipped that may be a secret, nor any object of an ordinary class, which
+may be a client with its credentials.
 """
 
 from __future__ import annotations
 
 import functools
-import io
-import pickle
-import re
 import sys
-from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitwarm.core import faults, origins, source_text
+from jitwarm.core import faults, origins
 from jitwarm.fingerprint.bytecode import reads
 from jitwarm.manifest.resolve.script_imports import ScriptImports
-from jitwarm.manifest.resolve.variables import Environment
 from jitwarm.native import stand_ins
 from jitwarm.native.errors import Refused
+from jitwarm.native.pickling import Describe, Description, pickled
+from jitwarm.native.secrets import SecretCheck
 from jitwarm.native.sources import names_used_at_import
 
 if TYPE_CHECKING:
-    from jitwarm.native.exports import Place
-    from jitwarm.native.shipped.index import ClassRecipe, Pickle, Shipped
+    from collections.abc import Callable
 
-Description = tuple[object, ...]
-Describe = Callable[[Any], Description | None]
+    from jitwarm.native.exports import Place
+    from jitwarm.native.shipped.index import ClassRecipe, Shipped
 
 _LARGEST = 16 << 20  # bytes of one value
-_LONGEST_STATE = 10  # bytes in which a date or a time is pickled
-_WORD = re.compile(r"(?!\d{1,4}\b)\w+")
 _used_at_import = functools.cache(names_used_at_import)
-
-
-class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, describe: Describe) -> None:
-        super().__init__(file, protocol=4)
-        self._describe = describe
-
-    def persistent_id(self, thing: Any) -> Description | None:
-        return self._describe(thing)
-
-    def reducer_override(self, thing: Any) -> Any:
-        if type(thing) is property:
-            return property, (thing.fget, thing.fset, thing.fdel)
-        if type(thing) in (staticmethod, classmethod):
-            return type(thing), (thing.__func__,)
-        return (type(thing), (thing.func,)) if type(thing) is functools.cached_property else NotImplemented
-
-
-def pickled(value: object, describe: Describe) -> Pickle:
-    try:
-        _Pickler(file := io.BytesIO(), describe).dump(value)
-    except Refused:
-        raise
-    except Exception as error:  # an object's `__reduce__` may raise anything
-        faults.expected(error)
-        raise Refused(f"it holds a value that cannot be shipped: {error}") from None
-    return file.getvalue()
 
 
 class Copier:
@@ -78,11 +45,9 @@ class Copier:
         self._globals, self._module_name = shipped_globals, module_name
         self._describe_value, self._describe_class = describe, describe_class
         self._packages: set[str] = set()  # those of the classes
-        self._files: set[str] = set()
         self._homes: dict[int, Place] = {}  # by id: the first name of each object whose identity matters
         self._unfinished: set[int] = set()  # the ids of those that a script uses as it runs
-        self._not_data: set[str | bytes] = set()  # names and bytecode
-        self._environment = Environment()
+        self._secrets = SecretCheck()
 
     def recipe(self, cls: type, place: Place) -> ClassRecipe:
         if (package := cls.__module__.partition(".")[0]) not in self._packages:
@@ -100,7 +65,7 @@ class Copier:
         )
 
     def _note_homes(self, module: str, namespace: origins.Namespace) -> None:
-        self._files.add(file := origins.file_of(namespace))
+        self._secrets.source_files.add(file := origins.file_of(namespace))
         is_script = isinstance(namespace.get("__loader__"), ScriptImports) or namespace.get("__name__") == "__main__"
         used_by_script = _used_at_import(file) if is_script and file.endswith(".py") else ()
         for name, value in list(namespace.items()):
@@ -115,8 +80,11 @@ class Copier:
                 raise Refused("a script may fill it, and the build runs no script")
             if (home := self._homes.get(id(thing))) and home != place:
                 self._ship_global(home, thing)
-                return self._marked(("global", *home))
-            return self._marked(self._describe(thing))
+                description: Description | None = "global", *home
+            else:
+                description = self._describe(thing)
+            self._secrets.allow(description or ())
+            return description
 
         try:
             data = pickled(value, describe)
@@ -130,15 +98,11 @@ class Copier:
             self._globals[place] = ""  # functions may call each other
             self._globals[place] = self._ship(value, place)
 
-    def _marked(self, description: Description | None) -> Description | None:
-        self._not_data.update(each for each in description or () if isinstance(each, str | bytes))
-        return description
-
     def _describe(self, thing: Any) -> Description | None:
         """Other packages' functions, classes and modules go by their names."""
         kind = type(thing)
         if kind in (str, bytes, int, float):
-            self._check(thing)
+            self._secrets.check(thing)
             return None
         if isinstance(thing, np.ndarray | np.generic | np.dtype):
             return self._from_numpy(thing)
@@ -149,7 +113,7 @@ class Copier:
             raise Refused(f"it holds an instance of {origins.label(kind)}")
         of_a_member = ("_name_", "_value_") if origins.is_toolchain(kind) else ()  # such as `HTTPStatus.OK`
         names = (getattr(thing, name, None) for name in ("__module__", "__qualname__", "__name__", *of_a_member))
-        self._marked((*names, *getattr(thing, "__dict__", ())))  # pickle writes these as text too
+        self._secrets.allow((*names, *getattr(thing, "__dict__", ())))
         if kind is FunctionType:
             return self._function(thing)
         if isinstance(thing, type) and not origins.is_toolchain(thing) and not stand_ins.is_possible(thing):
@@ -161,7 +125,7 @@ class Copier:
         dtype = thing if isinstance(thing, np.dtype) else thing.dtype
         if dtype is not thing and dtype.kind in "SUOT":
             for each in np.ravel(thing).tolist():
-                self._check(each if isinstance(each, str | bytes) else repr(each))
+                self._secrets.check(each if isinstance(each, str | bytes) else repr(each))
         is_frozen = isinstance(thing, np.ndarray) and not thing.flags.writeable
         return "read-only array" if is_frozen else "pickle", pickled(thing, self._describe_value)
 
@@ -181,20 +145,3 @@ class Copier:
                     break
                 owner, namespace = self._module_name(value.__name__), origins.namespace(value)
         return "Python function", module, *stand_ins.parts_of(function)
-
-    def _check(self, value: str | bytes | float) -> None:
-        if value not in self._not_data and self._may_be_a_secret(value):
-            raise Refused("it holds a value that is not from the source, and so may be a secret")
-
-    def _may_be_a_secret(self, value: str | bytes | float) -> bool:
-        def is_in_source(text: str | bytes) -> bool:
-            return source_text.has(text, self._files)
-
-        if not isinstance(value, str | bytes):
-            return self._environment.has(str(value)) and not is_in_source(str(value))
-        if isinstance(value, bytes):
-            return (len(value) > _LONGEST_STATE or self._environment.has(value)) and not is_in_source(value)
-        if is_in_source(value) or value in sys.modules:
-            return False
-        has_other_words = not all(is_in_source(word) or is_in_source(word.lower()) for word in _WORD.findall(value))
-        return has_other_words or self._environment.has(value)

@@ -7,7 +7,6 @@ import inspect
 import sys
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.ctypes_utils import to_ctypes
@@ -97,7 +96,7 @@ class _Exporter:
         for ref in (ref for text in job.texts if text and not job.is_implied for ref in syntax.refs(text)):
             if "<" not in ref and not ref.startswith("captured:"):
                 self._packer.known_names[id(self._finder.resolver(entry)(ref))] = ref
-        owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
+        owner = noting.owner_of(thing)
         requests, is_lazy = self._requests(job, thing, owner)
         first = requests[0]
         script = self._finder.scripts.get(module)

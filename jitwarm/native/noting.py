@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 callbacks: list[Any] = []
 """Every `cfunc`. Code may hold the address of one that the program no longer has."""
 
-builders: dict[object, Any] = {}
-"""By ufunc. For `target="parallel"` Numba returns a bare NumPy ufunc, which does not lead back to its kernels."""
+_builders: dict[int, tuple[object, Any]] = {}  # by id: each ufunc, which must stay alive, and its builder
+
+
+def owner_of(thing: Any) -> Any:
+    """What holds the kernels of `thing`. For `target="parallel"`, Numba returns a bare NumPy ufunc, which does not."""
+    return _builders[id(thing)][1] if id(thing) in _builders else thing
 
 
 class _Notes(events.Subscriber):
@@ -32,7 +36,8 @@ class _Notes(events.Subscriber):
 
 
 def _build_ufunc(original: Original, builder: object) -> object:
-    builders[ufunc := original(builder)] = builder
+    ufunc = original(builder)
+    _builders[id(ufunc)] = ufunc, builder
     return ufunc
 
 

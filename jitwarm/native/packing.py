@@ -14,9 +14,10 @@ from llvmlite import ir
 from jitwarm.core import origins, registry
 from jitwarm.core.digests import digest
 from jitwarm.native import stand_ins
-from jitwarm.native.copying import Copier, pickled
+from jitwarm.native.copying import Copier
 from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Mentioned, Place, module_of_script
+from jitwarm.native.pickling import Description, pickled
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Packer:
         module, _, name = (self.known_names.get(id(thing)) or importable_name(thing) or "").partition(":")
         return (self.module(module), name) if name else None
 
-    def for_class(self, cls: Any) -> tuple[object, ...]:
+    def for_class(self, cls: Any) -> Description:
         place = shown = self.place(cls)
         if place is None:  # its name may be another's too, as in `class Angle(namedtuple("Angle", ...))`
             module, name = self.module(cls.__module__), cls.__qualname__.replace("<locals>.", "")
@@ -87,7 +88,7 @@ class Packer:
                 self.mentioned.members[shown] = {"kind": "value", "value": self.dumps(cls)}
         return "class", *place
 
-    def for_function(self, function: Any) -> tuple[object, ...]:
+    def for_function(self, function: Any) -> Description:
         if (place := self.place(function)) is None:
             raise Refused(f"it takes the function {origins.label(function)}, which has no name in its module")
         if place not in self.mentioned.members:
@@ -111,7 +112,7 @@ class _Describer:
     def __init__(self, packer: Packer, allows_numba: bool = False) -> None:
         self._packer, self._allows_numba = packer, allows_numba
 
-    def described(self, thing: Any) -> tuple[object, ...] | None:
+    def described(self, thing: Any) -> Description | None:
         """What `shipped.constants` makes this from. None leaves it to pickle."""
         if isinstance(thing, InThePackage):
             return "module", f".{thing.module}"

@@ -30,49 +30,78 @@ if TYPE_CHECKING:
 
 
 def survey(manifest: Manifest, finder: find.Finder) -> Survey:
-    names: dict[int, str] = {}  # of the functions that the package will hold, by id
-    first_names: dict[str, str] = {}
-    for entry in manifest.entries:
-        with tolerate(JitwarmError, Skipped):  # its export says why
-            is_plain = not (entry.script or entry.is_derived) and find.names(entry)
-            if is_plain and registry.backend_for(thing := finder.find(entry)):
-                first = names.setdefault(id(thing), find.names(entry)[0])
-                first_names |= {name: first for name in (entry.function, importable_name(thing)) if name}
+    names = _Names(manifest, finder)
     parts = [module.split(".") for module in _modules_of(manifest)]  # a package may export what its modules define
     modules = {".".join(each[: n + 1]) for each in parts for n in range(len(each))} & sys.modules.keys()
     _define_exports_of_scripts(manifest, modules)
-    closure_names: dict[tuple[str, ...], list[str]] = {}
-    explicit = []
-    for entry in (each for each in manifest.entries if "<" in each.function and not each.script):
-        with tolerate(JitwarmError, Skipped, Unstorable):
-            for name, thing in _identical_closures(finder.find(entry), modules):
-                lazy_ones = closure_names.setdefault(entry.recipe, [])
-                if not _is_explicit(thing):
-                    lazy_ones += {names.setdefault(id(thing), name)} - set(lazy_ones)
-                elif id(thing) not in names:
-                    explicit.append(Entry(names.setdefault(id(thing), name), file=entry.file, line=entry.line))
-    for module in manifest.imports:
-        for name, thing, _ in _jitted(origins.namespace_of(module.name)):
-            is_its_own = (importable_name(thing) or f"{module.name}:").startswith(f"{module.name}:")
-            if is_its_own and id(thing) not in names and _is_explicit(thing):
-                names[id(thing)] = f"{module.name}:{name}"
-                explicit.append(Entry(names[id(thing)], file=module.file, line=module.line))
-    everything = {
+    names.add_closures(modules)
+    names.add_explicit_functions()
+    namespaces = {
         name: origins.namespace_of(name) for name in list(sys.modules) if not origins.is_toolchain_module(name)
     }
     return Survey(
-        explicit,
-        _others(modules, names),
-        first_names,
-        closure_names,
-        implied(manifest, None, {}),
-        {module: sys.modules[module].__doc__ for module in modules},
-        {name: SourceFile(origins.file_of(each), origins.is_installed(each)) for name, each in everything.items()},
-        helpers.symbols(),
-        [str(importlib.import_module(name).__file__) for name in helpers.EXTENSIONS],
-        boundary.conversions(),
-        numba.config.NUMBA_NUM_THREADS,
+        explicit=names.explicit,
+        others=_others(modules, names.by_id),
+        first_names=names.first_names,
+        closure_names=names.of_closures,
+        implied=implied(manifest, None, {}),
+        docs={module: sys.modules[module].__doc__ for module in modules},
+        files={
+            name: SourceFile(origins.file_of(each), origins.is_installed(each)) for name, each in namespaces.items()
+        },
+        helpers=helpers.symbols(),
+        extensions=[str(importlib.import_module(name).__file__) for name in helpers.EXTENSIONS],
+        conversions=boundary.conversions(),
+        thread_count=numba.config.NUMBA_NUM_THREADS,
     )
+
+
+class _Names:
+    """Gives one `module:name` to each function that the package will hold, beginning with those that entries name."""
+
+    def __init__(self, manifest: Manifest, finder: find.Finder) -> None:
+        self._manifest, self._finder = manifest, finder
+        self.by_id: dict[int, str] = {}
+        self.first_names: dict[str, str] = {}
+        self.of_closures: dict[tuple[str, ...], list[str]] = {}
+        self.explicit: list[Entry] = []
+        for entry in manifest.entries:
+            with tolerate(JitwarmError, Skipped):  # its export says why
+                is_plain = not (entry.script or entry.is_derived) and find.names(entry)
+                if is_plain and registry.backend_for(thing := finder.find(entry)):
+                    first = self.by_id.setdefault(id(thing), find.names(entry)[0])
+                    self.first_names |= {name: first for name in (entry.function, importable_name(thing)) if name}
+
+    def add_closures(self, modules: set[str]) -> None:
+        """An entry for a closure stands for each identical one that the modules hold, as after `double = make(2)`."""
+        entries = [each for each in self._manifest.entries if "<" in each.function and not each.script]
+        held: dict[object, list[tuple[str, object]]] = {}
+        for module in sorted(modules) if entries else ():
+            for name, thing, function in _jitted(origins.namespace_of(module)):
+                if "<" in function.__qualname__:
+                    with tolerate(JitwarmError, Unstorable):
+                        held.setdefault(_identity(thing), []).append((f"{module}:{name}", thing))
+        for entry in entries:
+            with tolerate(JitwarmError, Skipped, Unstorable):
+                for name, thing in held.get(_identity(self._finder.find(entry)), ()):
+                    lazy_ones = self.of_closures.setdefault(entry.recipe, [])
+                    if _is_explicit(thing):
+                        self._add_explicit(thing, Entry(name, file=entry.file, line=entry.line))
+                    elif (first := self.by_id.setdefault(id(thing), name)) not in lazy_ones:
+                        lazy_ones.append(first)
+
+    def add_explicit_functions(self) -> None:
+        """Those that the modules under `imports` define."""
+        for module in self._manifest.imports:
+            for name, thing, _ in _jitted(origins.namespace_of(module.name)):
+                is_its_own = (importable_name(thing) or f"{module.name}:").startswith(f"{module.name}:")
+                if is_its_own and _is_explicit(thing):
+                    self._add_explicit(thing, Entry(f"{module.name}:{name}", file=module.file, line=module.line))
+
+    def _add_explicit(self, thing: object, entry: Entry) -> None:
+        if id(thing) not in self.by_id:
+            self.by_id[id(thing)] = entry.function
+            self.explicit.append(entry)
 
 
 def _define_exports_of_scripts(manifest: Manifest, modules: set[str]) -> None:
@@ -86,24 +115,14 @@ def _define_exports_of_scripts(manifest: Manifest, modules: set[str]) -> None:
                 getattr(sys.modules[module], name)
 
 
-def _identical_closures(closure: object, modules: set[str]) -> Iterator[tuple[str, object]]:
-    """Those that the modules hold, as after `double = make(2)`, with their names."""
-    reader = keys.Reader()
-
-    def key(thing: Any) -> object:
-        """Without any explicit signatures, which a rebuilt closure lacks."""
-        owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
-        if not (recipe := (backend := registry.backend_for(owner)) and backend.recipe(owner)):
-            return None
-        reader.function(node := Node(None, False), recipe[0])
-        options = {name: value for name, value in recipe[1].options.items() if name not in ("signatures", "is_dynamic")}
-        return reader.graph(reader.sealed(node)).digest, recipe[0].__qualname__, repr(sorted(options.items()))
-
-    wanted = key(closure)
-    for module in sorted(modules):
-        for name, thing, function in _jitted(origins.namespace_of(module)):
-            if "<" in function.__qualname__ and key(thing) == wanted:
-                yield f"{module}:{name}", thing
+def _identity(closure: object) -> object:
+    """Equal for closures that compile alike. It leaves out any explicit signatures, which a rebuilt closure lacks."""
+    owner = noting.owner_of(closure)
+    if not (recipe := (backend := registry.backend_for(owner)) and backend.recipe(owner)):
+        return None
+    (reader := keys.Reader()).function(node := Node(None, False), recipe[0])
+    options = {name: value for name, value in recipe[1].options.items() if name not in ("signatures", "is_dynamic")}
+    return reader.graph(reader.sealed(node)).digest, recipe[0].__qualname__, repr(sorted(options.items()))
 
 
 def _modules_of(manifest: Manifest) -> set[str]:
@@ -136,7 +155,7 @@ def implied(manifest: Manifest, script: str | None, main: origins.Namespace) -> 
 def _jitted(namespace: origins.Namespace) -> Iterator[tuple[str, Any, Any]]:
     """Each name in a module for a function that Numba compiles for the CPU, with its Python function."""
     for name, thing in list(namespace.items()):
-        owner = noting.builders.get(thing) if type(thing) is np.ufunc else thing
+        owner = noting.owner_of(thing)
         is_for_cpu = type(owner).__module__.startswith(("numba.core.", "numba.np.ufunc."))
         backend = registry.backend_for(owner) if is_for_cpu else None
         if backend and (recipe := backend.recipe(owner)) and name.isidentifier():
