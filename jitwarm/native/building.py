@@ -17,9 +17,8 @@ from jitwarm.manifest import varying
 from jitwarm.manifest.resolve import find
 from jitwarm.native import destination, toolchain, writing
 from jitwarm.native.errors import NativeError
-from jitwarm.native.exports import Export, SourceFile, Survey, module_of_script
+from jitwarm.native.exports import Export, Project, Survey, module_of_script
 from jitwarm.native.level import Level
-from jitwarm.native.sources import Sources
 from jitwarm.store.disk import Store
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def build_package(
     outcome = Outcome(levels=sorted({baseline, *cpu_levels(manifest, cpus)} - {"generic"}) or [baseline])
     varying.check_count(manifest)
     _check_name(manifest, folder)
-    scripts = _scripts(manifest)
+    project = Project(_scripts(manifest), str(folder.parent), started)
     destination.check(folder)
     compiler, scheduler = toolchain.Compiler(), Scheduler(jobs or default_jobs())
     with destination.workshop(folder) as workshop:
@@ -67,7 +66,7 @@ def build_package(
             # A module may take its functions from the earlier package, if that imports. See `shipped.package`.
             settings.put("BUILDING", folder.name)
             try:
-                level.run(workshop)
+                level.run(workshop, project)
             finally:
                 settings.put("BUILDING", "")
             report = WarmReport(level.results(is_baseline=name == baseline))
@@ -78,10 +77,9 @@ def build_package(
             if not report.loaded or level.survey is None:
                 raise NativeError("the manifest lists no function that a package could hold" + _hint(manifest, report))
             survey = level.survey
-            files = survey.files | {name: SourceFile(path, False) for name, path in scripts.items()}
             exports = level.exports + [each for each in level.implied if each.built]
-            modules = writing.gather(exports, survey, Sources(files, started))
-            writing.write_level(runtime / name, compiler, exports, modules, survey, scripts)
+            modules = writing.gather(exports, survey)
+            writing.write_level(runtime / name, compiler, exports, modules, survey, level.sources, project.scripts)
         (workshop / "tables").rename(runtime / "tables")
         writing.write_modules(package, modules, exports, survey)
         writing.write_runtime(runtime, survey)
@@ -96,7 +94,6 @@ def build_package(
 
 
 def _scripts(manifest: Manifest) -> dict[str, str]:
-    """By module of the package: the file, for the modules that must never be imported."""
     scripts = dict(manifest.scripts)
     for path in sorted({each.script for each in manifest.entries if each.script}):
         if (other := scripts.setdefault(name := module_of_script(path), path)) != path:

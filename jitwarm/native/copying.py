@@ -20,7 +20,7 @@ from jitwarm.native import stand_ins
 from jitwarm.native.errors import Refused
 from jitwarm.native.pickling import Describe, Description, pickled
 from jitwarm.native.secrets import SecretCheck
-from jitwarm.native.sources import names_used_at_import
+from jitwarm.native.unrun_imports import names_used_at_import
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -29,7 +29,7 @@ from jitwarm.native.exports import Export, Job
 from jitwarm.native.objects import Emitter
 from jitwarm.native.packing import Packer
 from jitwarm.native.shipped.index import Signature
-from jitwarm.native.sources import names_used_at_import
+from jitwarm.native.unrun_imports import names_used_at_import
 from jitwarm.numba_api import compat
 from jitwarm.signature import syntax
 
@@ -55,6 +55,7 @@ def export(job: Job, manifest: Manifest, folder: str, finder: find.Finder) -> Ex
         faults.expected(error)
         result.built, result.refused = [], dict.fromkeys(job.texts, str(error))
         result.member, result.objects = None, []
+    result.search_path = list(sys.path)
     if not job.is_implied:
         script = job.entry.script
         result.implied = surveying.implied(manifest, script, vars(script_module(script, [])) if script else {})

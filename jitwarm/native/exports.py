@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Place = tuple[str, str]
 """A module of the package, and a name in it."""
+GENERATED = "# Written by `jitwarm native`."
+"""It marks each module of a package."""
 
 
 def module_of_script(path: str) -> str:
@@ -55,14 +57,18 @@ class Export:
     objects: list[str] = field(default_factory=list)  # files
     mentioned: Mentioned = field(default_factory=Mentioned)
     modules: set[str] = field(default_factory=set)  # those whose source shapes the code
+    search_path: list[str] = field(default_factory=list)  # `sys.path`, to which a script may have added
     needs: set[str] = field(default_factory=set)
     limits_threads: bool = False
     implied: list[Job] = field(default_factory=list)
 
 
-class SourceFile(NamedTuple):
-    path: str
-    is_installed: bool
+class Project(NamedTuple):
+    """Where a build is, and since when."""
+
+    scripts: dict[str, str]  # by module of the package: the file, for the modules that must never be imported
+    beside: str  # the folder that will hold the package
+    started: float
 
 
 @dataclass
@@ -75,7 +81,6 @@ class Survey:
     closure_names: dict[tuple[str, ...], list[str]]  # by the recipe of one that modules hold: the lazy ones' names
     implied: list[Job]  # what the imports have compiled
     docs: dict[str, str | None]  # by module
-    files: dict[str, SourceFile]  # of every imported module
     helpers: dict[str, tuple[str, str]]
     extensions: list[str]  # the files of Numba's that the package needs
     conversions: dict[tuple[str, str], int]

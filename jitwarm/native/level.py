@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jitwarm.build.building import Build
 from jitwarm.build.items import Item, is_neighbour, items_of
@@ -25,10 +25,12 @@ from jitwarm.build.workers.protocol import (
 from jitwarm.manifest.model import Entry
 from jitwarm.manifest.resolve import find
 from jitwarm.native.errors import NativeError
-from jitwarm.native.exports import Export, InWorker, Job, Survey, module_of_script
+from jitwarm.native.exports import Export, InWorker, Job, Project, Survey, module_of_script
 
 if TYPE_CHECKING:
     from pathlib import Path
+
+    from jitwarm.native.shipped.index import Source
 
 
 _MADE_AT_RUN_TIME = "it is made at run time, so it has no name that a package could give it"
@@ -42,24 +44,39 @@ def _by_its_first_name(entry: Entry, survey: Survey) -> Entry:
     return replace(entry, function=survey.first_names.get(entry.function, entry.function))
 
 
+def _ask(pool: Pool, task: InWorker) -> Any:
+    (reply,) = pool.run([Call(task)])
+    if not isinstance(reply, Returned):
+        raise NativeError(f"cannot read the manifest's modules: {getattr(reply, 'cause', reply)}")
+    return reply.value
+
+
+def _read_sources(pool: Pool, survey: Survey, exports: list[Export], project: Project) -> dict[str, Source]:
+    mentioned = survey.others, *(each.mentioned for each in exports)
+    modules = {module for each in mentioned for module, _ in (*each.members, *each.classes)}
+    modules.update(*(each.modules for each in exports))
+    search_path = list(dict.fromkeys(folder for each in exports for folder in each.search_path))
+    sources: dict[str, Source] = _ask(pool, InWorker("sources", "read", modules, search_path, project))
+    return sources
+
+
 class Level:
     def __init__(self, name: str, config: WorkerConfig, scheduler: Scheduler, progress: Progress) -> None:
         self._name, self._config, self._manifest = name, config._replace(cpu=(name, ""), target="cpu"), config.manifest
         self._scheduler, self._progress = scheduler, progress
         self._failures: list[Result] = []
         self.survey: Survey | None = None
+        self.sources: dict[str, Source] = {}
         self.exports: list[Export] = []
         self.implied: list[Export] = []  # what cannot be built of these is left out in silence
 
-    def run(self, workshop: Path) -> None:
+    def run(self, workshop: Path, project: Project) -> None:
         items = self._compile()
         modules = [each.name for each in self._manifest.imports]
         modules += [name for number, _ in items for name in find.modules(self._manifest.entries[number])]
         imports = (ImportModule(name) for name in dict.fromkeys(modules) if name != "__main__")
         with Pool(self._config._replace(setup=(Call(InWorker("noting", "start")), *imports))) as pool:
-            (reply,) = pool.run([Call(InWorker("surveying", "survey", self._manifest))])
-            if not (isinstance(reply, Returned) and isinstance(survey := reply.value, Survey)):
-                raise NativeError(f"cannot read the manifest's modules: {getattr(reply, 'cause', reply)}")
+            survey: Survey = _ask(pool, InWorker("surveying", "survey", self._manifest))
             entries = [_by_its_first_name(each, survey) for each in self._manifest.entries]
             by_function: dict[tuple[str, ...], list[Item]] = {}
             for item in items:
@@ -73,6 +90,7 @@ class Level:
             self.survey, self.exports = survey, self._export_all(pool, workshop, work)
             found = [(each.implied, items) for each, (_, items) in zip(self.exports, work, strict=True)]
             self.implied = self._export_all(pool, workshop, self._still_lacking([(survey.implied, []), *found], survey))
+            self.sources = _read_sources(pool, survey, self.exports + self.implied, project)
         self._refuse_namesakes()
 
     def _compile(self) -> list[Item]:

@@ -12,12 +12,12 @@ import numpy as np
 from llvmlite import ir
 
 from jitwarm.core import origins, registry
-from jitwarm.core.digests import digest
 from jitwarm.native import stand_ins
 from jitwarm.native.copying import Copier
 from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Mentioned, Place, module_of_script
 from jitwarm.native.pickling import Description, pickled
+from jitwarm.native.shipped.index import unnamed_class
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
@@ -77,9 +77,9 @@ class Packer:
 
     def for_class(self, cls: Any) -> Description:
         place = shown = self.place(cls)
-        if place is None:  # its name may be another's too, as in `class Angle(namedtuple("Angle", ...))`
-            module, name = self.module(cls.__module__), cls.__qualname__.replace("<locals>.", "")
-            place = module, f"{name}#{digest(len(cls.__mro__), getattr(cls, '_fields', ()))}"
+        if place is None:
+            place = self.module(cls.__module__), unnamed_class(cls)
+            module, name = place[0], place[1].partition("#")[0]
             shown = None if name in origins.namespace_of(cls.__module__) else (module, name)
         if place not in self._begun:
             self._begun.add(place)  # its methods may name the class

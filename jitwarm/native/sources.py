@@ -1,4 +1,8 @@
-"""The source files behind a function. If one of them changes, the package no longer uses the function's code."""
+"""In a worker: find the source files behind the package. Once one changes, the code that it shaped is not used.
+
+A global may have been computed from anything that its module imports, and a package's `__init__.py` may rebind it. So
+each import counts, even one that the build has not run, as with the script of a captured function.
+"""
 
 from __future__ import annotations
 
@@ -6,82 +10,92 @@ import ast
 import functools
 import importlib.util
 import os
+import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jitwarm.core import origins
+from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import is_saved_since
-from jitwarm.manifest.resolve.statements import executed, is_main_guard, mentioned
+from jitwarm.manifest import packages
 from jitwarm.native.errors import NativeError
+from jitwarm.native.exports import GENERATED
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterator
 
-    from jitwarm.native.exports import SourceFile
+    from jitwarm.native.exports import Project
     from jitwarm.native.shipped.index import Source
 
 
-class Sources:
-    def __init__(self, files: dict[str, SourceFile], started: float) -> None:
-        self._files = {
-            name: file for name, file in files.items() if file.path.endswith(".py") and os.path.isfile(file.path)
-        }
-        self._started = started
-        self._read = functools.cache(self._source_and_imports)
-
-    def behind(self, home: str, others: Iterable[str]) -> list[Source]:
-        """The function's own module, the others that it uses, and their imports from the project or their packages.
-
-        A global may have been computed from anything that its module imports, as with `from settings import SIZE`.
-        """
-        found = sorted(self._files.keys() & {home, *others}, key=lambda name: (name != home, name))
-        packages = {name.partition(".")[0] for name in found}
-        for module in found:  # it grows
-            for name in self._read(module)[1]:
-                if name not in found and (not self._files[name].is_installed or name.partition(".")[0] in packages):
-                    found.append(name)
-        return [self._read(module)[0] for module in found]
-
-    def _source_and_imports(self, module: str) -> tuple[Source, list[str]]:
-        path = Path(self._files[module].path)
-        content = path.read_bytes()
-        if is_saved_since(str(path), self._started):
-            raise NativeError(f"{path} was saved during the build; build again")
-        is_package = path.name == "__init__.py"
-        folders = module.split(".")[: None if is_package else -1]
-        source = module, "/".join([*folders, path.name]), importlib.util.source_hash(content)
-        return source, sorted(self._files.keys() & self._imported_by(ast.parse(content), folders))
-
-    def _imported_by(self, tree: ast.Module, package: list[str]) -> Iterator[str]:
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    yield from (alias.name, alias.name if alias.asname else alias.name.partition(".")[0])
-            elif isinstance(node, ast.ImportFrom):
-                start = package[: len(package) - node.level + 1] if node.level else []
-                module = ".".join(filter(None, [*start, node.module]))
-                for inner in (f"{module}.{alias.name}" for alias in node.names):
-                    yield inner if inner in self._files else module
+def read(modules: set[str], search_path: list[str], project: Project, finder: object) -> dict[str, Source]:
+    """These modules, and all that they import from the project or from their own packages."""
+    of_scripts = [os.path.dirname(path) for path in project.scripts.values()]
+    sys.path += dict.fromkeys([*search_path, *of_scripts, *map(packages.import_root, of_scripts)])
+    sources: dict[str, Source] = {}
+    for module in (pending := sorted(modules)):  # it grows
+        if module not in sources and (path := project.scripts.get(module) or _source_file(module)):
+            sources[module] = _source(module, Path(path), project)
+            pending += sources[module]["imports"]
+    return sources
 
 
-def names_used_at_import(path: str) -> set[str]:
-    """The names that importing this file may call or compile, directly or through the functions that it defines."""
-    body = [node for node in ast.parse(Path(path).read_bytes()).body if not is_main_guard(node)]
-    functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
-    run = (each for node in body for each in executed(node))
-    found = [each.id for each in run if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)]
-    for node in functions.values():  # a signature as a decorator's argument compiles the function at once
-        found += (
-            mentioned(node.body)
-            if any(isinstance(each, ast.Call) and each.args for each in node.decorator_list)
-            else ()
-        )
-    for name in found:  # it grows
-        found += mentioned(functions.pop(name).body) if name in functions else ()
-    return set(found)
+def _source(module: str, path: Path, project: Project) -> Source:
+    content = path.read_bytes()
+    if is_saved_since(str(path), project.started):
+        raise NativeError(f"{path} was saved during the build; build again")
+    folders = module.split(".")[: None if path.name == "__init__.py" else -1]
+    package = ".".join(folders) or (packages.package_name(str(path.parent)) if module in project.scripts else "")
+    imported = set(_with_parents(package))
+    with tolerate(SyntaxError):  # such a file is never imported
+        imported.update(each for name in _imports(ast.parse(content), package) for each in _with_parents(name))
+
+    def is_own(name: str) -> bool:
+        is_same_package = name.partition(".")[0] == package.partition(".")[0]
+        return bool(file := _source_file(name)) and (is_same_package or not origins.is_installed({"__file__": file}))
+
+    on_path = "/".join([*folders, path.name])
+    is_beside = path.resolve().is_relative_to(project.beside)
+    return {
+        "on_path": on_path,
+        "beside": path.resolve().relative_to(project.beside).as_posix() if is_beside else on_path,
+        "digest": importlib.util.source_hash(content),
+        "imports": sorted(filter(is_own, imported)),
+    }
 
 
-def names_taken_from(package: str, path: str) -> set[str]:
-    """The names that this file imports from the modules of its own package."""
-    imports = (node for node in ast.walk(ast.parse(Path(path).read_bytes())) if isinstance(node, ast.ImportFrom))
-    own = (node for node in imports if node.level or str(node.module).partition(".")[0] == package)
-    return {alias.asname or alias.name for node in own for alias in node.names}
+def _imports(tree: ast.Module, package: str) -> Iterator[str]:
+    """The names that may be modules."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with tolerate(ImportError):  # it may reach above the package
+                module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def _with_parents(module: str) -> Iterator[str]:
+    while module:
+        yield module
+        module = module.rpartition(".")[0]
+
+
+@functools.cache
+def _source_file(module: str) -> str:
+    """Empty for a part of the toolchain or of a native package, and for a module without Python source."""
+    file = _location(module)[0]
+    has_source = file.endswith(".py") and os.path.isfile(file) and not origins.is_toolchain_module(module)
+    return file if has_source and GENERATED.encode() not in Path(file).read_bytes() else ""
+
+
+@functools.cache
+def _location(module: str) -> tuple[str, list[str]]:
+    """Its file, and the folders of its submodules. Unlike `find_spec`, this imports none of its parents."""
+    parent, _, name = module.rpartition(".")
+    if module in sys.modules:
+        namespace = origins.namespace_of(module)
+        return origins.file_of(namespace), list(namespace.get("__path__", ()))
+    spec = PathFinder.find_spec(name, _location(parent)[1]) if parent else importlib.util.find_spec(name)
+    return (spec.origin or "", list(spec.submodule_search_locations or ())) if spec else ("", [])

@@ -18,9 +18,9 @@ from jitwarm.fingerprint import keys
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find
 from jitwarm.native import boundary, helpers, noting, stand_ins
-from jitwarm.native.exports import Job, Mentioned, Place, SourceFile, Survey
+from jitwarm.native.exports import Job, Mentioned, Place, Survey
 from jitwarm.native.packing import InThePackage, Packer
-from jitwarm.native.sources import names_taken_from
+from jitwarm.native.unrun_imports import names_taken_from
 from jitwarm.signature.names import importable_name
 
 if TYPE_CHECKING:
@@ -36,9 +36,6 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     _define_exports_of_scripts(manifest, modules)
     names.add_closures(modules)
     names.add_explicit_functions()
-    namespaces = {
-        name: origins.namespace_of(name) for name in list(sys.modules) if not origins.is_toolchain_module(name)
-    }
     return Survey(
         explicit=names.explicit,
         others=_others(modules, names.by_id),
@@ -46,9 +43,6 @@ def survey(manifest: Manifest, finder: find.Finder) -> Survey:
         closure_names=names.of_closures,
         implied=implied(manifest, None, {}),
         docs={module: sys.modules[module].__doc__ for module in modules},
-        files={
-            name: SourceFile(origins.file_of(each), origins.is_installed(each)) for name, each in namespaces.items()
-        },
         helpers=helpers.symbols(),
         extensions=[str(importlib.import_module(name).__file__) for name in helpers.EXTENSIONS],
         conversions=boundary.conversions(),
@@ -181,10 +175,9 @@ def _others(listed: set[str], names: dict[int, str]) -> Mentioned:
         namespace = origins.namespace_of(module)
         for name, thing, function in _jitted(namespace):
             first = names.get(id(thing)) or importable_name(thing)
+            members[module, name] = packer.described(function)
             if first and first != f"{module}:{name}" and is_held(first):
-                members[module, name] = {"kind": "value", "value": packer.dumps(thing), "first_name": first}
-            else:
-                members[module, name] = packer.described(function)
+                members[module, name] |= {"kind": "value", "value": packer.dumps(thing), "first_name": first}
         for name, thing in (each for each in list(namespace.items()) if type(each[0]) is str):
             if issubclass(type(thing), type) and stand_ins.is_possible(thing) and is_held(origins.label(thing)):
                 members[module, name] = {"kind": "value", "value": packer.dumps(thing)}

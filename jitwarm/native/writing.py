@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, cast
 from jitwarm.core import interpreter, settings
 from jitwarm.native import stubs, toolchain
 from jitwarm.native.errors import NativeError
+from jitwarm.native.exports import GENERATED
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from jitwarm.native.exports import Export, Place, Survey
-    from jitwarm.native.shipped.index import Code, Index, Member
-    from jitwarm.native.sources import Sources
+    from jitwarm.native.shipped.index import Code, Index, Member, Source
 
 Members = dict[str, dict[str, "Member"]]
 """By module and name."""
@@ -27,7 +27,7 @@ Members = dict[str, dict[str, "Member"]]
 _MODULE = """\
 {doc!r}
 
-# Written by `jitwarm native`. Each function appears at its first use.
+{mark} Each function appears at its first use.
 from {dots}_jitwarm.modules import fill as _fill
 
 _fill(globals())
@@ -36,7 +36,7 @@ del _fill
 _DOC = "Compiled code that runs without Numba."
 
 
-def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
+def gather(exports: list[Export], survey: Survey) -> Members:
     """Every module of the package, with the packages above each."""
     others = survey.others.members
     members = others | {place: each for export in exports for place, each in export.mentioned.members.items()}
@@ -45,11 +45,10 @@ def gather(exports: list[Export], survey: Survey, sources: Sources) -> Members:
     products: dict[object, list[tuple[bytes, Member]]] = {}
     for export in exports:
         if export.place and (member := export.member):
-            member["sources"] = sources.behind(export.place[0], export.modules)
+            member["modules"] = sorted(export.modules)
             if export.factory:
                 products.setdefault(export.place, []).append((export.factory[1], member))
                 member = export.factory[0] | {"kind": "factory", "products": products[export.place]}
-                member["sources"] = sources.behind(export.place[0], ())
             elif export.job.is_implied and export.place in exported:
                 member = _joined(members[export.place], member)
             members[export.place] = member
@@ -79,8 +78,8 @@ def _note_loops(members: dict[Place, Member], exports: list[Export], survey: Sur
 def _joined(member: Member, implied: Member) -> Member:
     if member["kind"] != implied["kind"] or not member.get("is_lazy"):
         return member
-    sources = list(dict.fromkeys(member["sources"] + implied["sources"]))
-    return member | {"signatures": member["signatures"] + implied["signatures"], "sources": sources}
+    modules = sorted({*member["modules"], *implied["modules"]})
+    return member | {"signatures": member["signatures"] + implied["signatures"], "modules": modules}
 
 
 def write_level(
@@ -89,6 +88,7 @@ def write_level(
     exports: list[Export],
     modules: Members,
     survey: Survey,
+    sources: dict[str, Source],
     scripts: dict[str, str],
 ) -> None:
     """The code for one level of CPU, and its index."""
@@ -109,6 +109,7 @@ def write_level(
             }
             for name, members in modules.items()
         },
+        "sources": sources,
         "classes": {place: recipe for each in mentioned for place, recipe in each.classes.items()},
         "globals": {place: value for each in mentioned for place, value in each.globals.items()},
         "anchor": (anchor, offset),
@@ -134,7 +135,7 @@ def write_modules(package: Path, modules: Members, exports: list[Export], survey
                 annotations.setdefault(each.place[1], []).extend(each.annotations)
         doc = survey.docs.get(name) if name else _DOC
         path.with_suffix(".py").write_text(
-            _MODULE.format(doc=doc, dots="." * len(parts)).removeprefix("None\n\n"), "utf-8"
+            _MODULE.format(doc=doc, mark=GENERATED, dots="." * len(parts)).removeprefix("None\n\n"), "utf-8"
         )
         path.with_suffix(".pyi").write_text(
             stubs.module(members, annotations, inner, "." * len(parts)) + "__cpu__: str\n" * (not name), "utf-8"

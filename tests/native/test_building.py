@@ -187,6 +187,7 @@ def test_each_form_of_entry(project):
             square = numba.vectorize(lambda x: x * x)
             squared = njit(lambda x: square(x))
             def plain(x): return x + 1
+            bucket = njit(lambda key: np.uint64(key) % np.uint64(10))
             add = numba.vectorize(lambda x, y: x + y)
             uses_loop = njit(lambda a: add(a[0], a[0]))
             class Shapes:
@@ -213,6 +214,7 @@ def test_each_form_of_entry(project):
               - {function: 'pkg.zero:zero', signatures: [(float64)]}
               - {factory: 'pkg.inner.ops:make', args: [2], signatures: [(float64)]}
               - {function: 'pkg.inner.ops:plain', options: {}, signatures: [(int64)]}
+              - {function: 'pkg.inner.ops:bucket', signatures: [(int64), (uint64)]}
               - {function: 'pkg.inner.ops:Shapes.area', signatures: [(int64)]}
               - {function: 'pkg.inner.ops:total', signatures: ['(float64[::1])'], vary: [readonly, precision]}
               - {function: 'pkg.inner.ops:times.<locals>.<lambda>', closure: {k: 3}, signatures: [(int64)]}
@@ -239,6 +241,11 @@ def test_each_form_of_entry(project):
         with pytest.raises(TypeError, match=r"only for the arguments \\(2,\\)"):
             ops.make(2.0)
         assert ops.plain(1) == fast.eager.twice(1) == fast.my_app.step(3) == 2 and ops.Shapes().area(2) == 12
+        with pytest.raises(TypeError, match="ops.Shapes is not jitted, so it has only area here"):
+            ops.Shapes(2)
+        assert [ops.bucket(key) for key in (2**63, 2**64 - 1, 3)] == [8, 5, 3]
+        with pytest.raises(OverflowError):  # as in Numba, once it has the int64 signature
+            ops.bucket(2**63)
         assert fast.my_app.less(1) == 0 and fast.eager.half_of(3) == 1.5 and fast.eager.same(1).dtype == "f8"  # implied
         assert fast.pkg.zero(1) == fast.pkg.nothing(1.0) == 0
         from fast.pkg.zero import zero

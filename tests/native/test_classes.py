@@ -97,3 +97,24 @@ def test_a_package_with_a_warm_up_call_keeps_its_exports_and_ships_no_unfilled_t
     project.write(files | {"check.py": check}, prelude="").jitwarm("record", "-o", "m.yaml", "app.py")
     project.jitwarm("native", "m.yaml", "-o", "fast")
     project.python("check.py")
+
+
+@pytest.mark.slow
+def test_a_running_script_gets_its_own_classes(project):
+    script = """
+        import collections, sys
+        Result = collections.namedtuple("Pair", "a b")
+        class Negative(Exception): pass
+        @njit
+        def f(x):
+            if x < 0: raise Negative("below zero")
+            return Result(x, x)
+        if __name__ == "__main__":
+            if sys.argv[1:]: from fast.app import f
+            try: print(type(f(1)) is Result, f(1)); f(-1)
+            except Negative as error: print(error)
+    """
+    project.write({"app.py": script})
+    expected = project.jitwarm("record", "-o", "m.yaml", "app.py").stdout
+    project.jitwarm("native", "m.yaml", "-o", "fast")
+    assert project.python("app.py", "native").stdout == expected == "True Pair(a=1, b=1)\nbelow zero\n"

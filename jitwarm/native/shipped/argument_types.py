@@ -39,8 +39,8 @@ _BASES = {enum.Enum, enum.IntEnum, np.generic, int, tuple, list, set}
 _BUFFERS = {"bytes": "bytes", "bytearray": "bytearray", "memoryview": "memoryview", "array": "pyarray"}
 
 
-def type_of(value: Any, *, is_nested: bool = False) -> Type:
-    """It follows `numba.typeof`, but for a plain `int`: Numba's dispatcher takes that for int64 whatever its size."""
+def type_of(value: Any) -> Type:
+    """It follows `numba.typeof`."""
     kind = type(value)
     if isinstance(value, np.ndarray):
         if hasattr(value, "__numba_array_subtype_dispatch__") or _is_a("numpy.ma", "MaskedArray", value):
@@ -55,15 +55,15 @@ def type_of(value: Any, *, is_nested: bool = False) -> Type:
     if base is np.generic:
         return element_type(value.dtype)
     if base is int:
-        if (kind is int and not is_nested) or -(1 << 63) <= value < 1 << 63:
+        if -(1 << 63) <= value < 1 << 63:
             return INT64
         return ("simple", "uint64") if 0 <= value < 1 << 64 else _unknown(value)
     if base is tuple:
-        members = tuple(type_of(each, is_nested=True) for each in value)
+        members = tuple(map(type_of, value))
         is_named = hasattr(kind, "_asdict")
         return ("named tuple", members, kind.__name__, tuple(kind._fields)) if is_named else ("tuple", members)
     if base in (list, set) and value:
-        return "list" if base is list else "set", type_of(next(iter(value)), is_nested=True)
+        return "list" if base is list else "set", type_of(next(iter(value)))
     return _rarer_type(value)
 
 

@@ -28,12 +28,23 @@ _unfinished: dict[tuple[int, str, str], type] = {}  # by thread too, since an at
 def find(module: str, name: str, loads: Loads) -> type:
     if found := _classes.get((module, name)) or _unfinished.get((threading.get_ident(), module, name)):
         return found
-    if not isinstance(found := originals.find(module, name), type):
-        found = _stand_in(module, name, package.index["classes"][module, name], loads)
-    return _classes.setdefault((module, name), found)
+    return _classes.setdefault((module, name), _original(module, name) or _stand_in(module, name, loads))
 
 
-def _stand_in(module: str, name: str, recipe: ClassRecipe, loads: Loads) -> type:
+def _original(module: str, name: str) -> type | None:
+    if "#" not in name:
+        return found if isinstance(found := originals.find(module, name), type) else None
+    from .index import unnamed_class
+
+    namespace = originals.find(module, "__dict__") or {}
+    held = (cls for each in list(namespace.values()) if issubclass(type(each), type) for cls in each.__mro__)
+    return next((cls for cls in held if cls.__module__ == namespace["__name__"] and unnamed_class(cls) == name), None)
+
+
+def _stand_in(module: str, name: str, loads: Loads) -> type:
+    if changed_file := originals.changed_file(module):
+        raise RuntimeError(f"{package.NAME}.{module}.{name.partition('#')[0]} {originals.out_of_date(changed_file)}")
+    recipe = package.index["classes"][module, name]
     load = _load_or_mark if recipe["kind"] == "named tuple" else _load  # that one can do without its defaults
     made = _bare_class(recipe, load(f"{module}.{name}", recipe["form"], loads))
     if (module, name) in _classes:  # an attribute of a base has named it

@@ -146,7 +146,7 @@ def entry_point(code: Code, name: str) -> Callable[..., object]:
 
 
 def _name_of_type(value: object) -> str:
-    return sys.intern(argument_types.text(argument_types.type_of(value, is_nested=True)))
+    return sys.intern(argument_types.text(argument_types.type_of(value)))
 
 
 extension("_nrt_python").memsys_use_cpython_allocator()

@@ -58,14 +58,28 @@ static int note_dtype(Traits *traits, void *dtype) {
     return note(traits, dtype, IS_A_DTYPE | ((PyArray_Descr *)dtype)->type_num);
 }
 
+static enum { FITS_INT64, FITS_UINT64, FITS_NEITHER } size_of_integer(PyObject *value) {
+    int is_too_large;
+    PyLong_AsLongLongAndOverflow(value, &is_too_large);
+    if (!is_too_large)
+        return FITS_INT64;
+    PyLong_AsUnsignedLongLong(value);
+    if (!PyErr_Occurred())
+        return FITS_UINT64;
+    PyErr_Clear();
+    return FITS_NEITHER;
+}
+
 static int note_new(Traits *, PyObject *);
 
 /* False if the traits cannot tell this value's type. */
-static int note_value(Traits *traits, PyObject *value, int is_nested) {
+static int note_value(Traits *traits, PyObject *value) {
     PyTypeObject *class = Py_TYPE(value);
-    if (class == &PyFloat_Type || (class == &PyLong_Type && !is_nested) || class == &PyBool_Type ||
-        class == &PyUnicode_Type || value == omitted || value == Py_None)
+    if (class == &PyFloat_Type || class == &PyBool_Type || class == &PyUnicode_Type || value == omitted ||
+        value == Py_None)
         return note(traits, class, value == omitted);
+    if (PyLong_Check(value))
+        return note(traits, class, size_of_integer(value));
     if (PyObject_TypeCheck(value, array_class)) {
         PyArrayObject *array = (PyArrayObject *)value;
         int flags = PyArray_FLAGS(array) & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS | NPY_ARRAY_WRITEABLE);
@@ -74,16 +88,11 @@ static int note_value(Traits *traits, PyObject *value, int is_nested) {
     if (PyTuple_Check(value)) {
         int is_noted = note(traits, class, PyTuple_GET_SIZE(value));
         for (Py_ssize_t n = 0; is_noted && n < PyTuple_GET_SIZE(value); n++)
-            is_noted = note_value(traits, PyTuple_GET_ITEM(value, n), 1);
+            is_noted = note_value(traits, PyTuple_GET_ITEM(value, n));
         return is_noted;
     }
     if (PyList_Check(value))
         return PyList_GET_SIZE(value) && note(traits, class, 0) && note_new(traits, PySequence_GetItem(value, 0));
-    if (PyLong_Check(value)) {
-        int is_too_large;
-        PyLong_AsLongLongAndOverflow(value, &is_too_large);
-        return !is_too_large && note(traits, class, 0);
-    }
     if (PyObject_TypeCheck(value, dtype_class))
         return note(traits, dtype_class, 0) && note_dtype(traits, value);
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(scalars_with_a_dtype); n++) {
@@ -99,7 +108,7 @@ static int note_new(Traits *traits, PyObject *value) {
         PyErr_Clear();
         return 0;
     }
-    int is_noted = note_value(traits, value, 1);
+    int is_noted = note_value(traits, value);
     Py_DECREF(value);
     return is_noted;
 }
@@ -144,7 +153,7 @@ static PyObject *choose(Dispatcher *self, PyObject *arguments) {
 
     traits.count = 0;
     for (Py_ssize_t n = 0; is_noted && n < PyTuple_GET_SIZE(arguments); n++)
-        is_noted = note_value(&traits, PyTuple_GET_ITEM(arguments, n), 0);
+        is_noted = note_value(&traits, PyTuple_GET_ITEM(arguments, n));
     Choice *choice = is_noted ? __atomic_load_n(&self->choices, __ATOMIC_ACQUIRE) : NULL;
     for (; choice && !entry_point; choice = choice->next, searched++) {
         if (has_traits(choice, &traits))

@@ -52,6 +52,8 @@ class StandIn:
         """None without Numba, or without the source."""
         if self._original is None and package.has_numba():
             found = originals.find(self._home, self.__qualname__)
+            if isinstance(found, StandIn) and "first_name" in self.member:
+                found = originals.find(*self.member["first_name"].split(":"))
             if not isinstance(found, StandIn):  # the module may have taken this very function for its own
                 self._original = found if found is None or self._arguments is None else found(*self._arguments)
         return self._original
@@ -139,8 +141,7 @@ class Unbuilt(StandIn):
 
     def _original_or_error(self) -> Any:
         if self.changed_file:
-            problem = f"is out of date, as {self.changed_file} has changed; build {package.NAME} again"
-            return self.original_for(problem, RuntimeError)
+            return self.original_for(originals.out_of_date(self.changed_file), RuntimeError)
         return self.original_for("has no code, as the build had no signature for it")
 
     def __call__(self, *args: object, **kwargs: object) -> object:
@@ -174,12 +175,14 @@ class Function(StandIn, core.Dispatcher):
 
     def _choose(self, values: tuple[object, ...]) -> tuple[Callable[..., object] | None, bool]:
         """For `dispatch.c`: the entry point, and whether values with the same traits may take it without asking."""
-        given, listed = _types_of(values), self.types_of_signatures
+        given, at_first, listed = _types_of(values), _types_at_first(values), self.types_of_signatures
         if self.member["is_lazy"]:
-            number = choosing.exact(given, values, listed)
-            is_lasting = not any(kind[0] == "literal" for each in listed for kind in each)
+            number = choosing.exact(at_first, values, listed)
+            if given != at_first and number not in self._entry_points:  # Numba would go on to compile
+                number = choosing.exact(given, values, listed)
+            is_lasting = given == at_first and not any(kind[0] == "literal" for each in listed for kind in each)
         else:
-            number, is_lasting = choosing.converted(given, listed)
+            number, is_lasting = choosing.converted(at_first, listed)
         return self.entry_point(number), is_lasting and not argument_types.depends_on_more_than_traits(values)
 
     def _miss(self, values: tuple[object, ...], args: tuple[object, ...], kwargs: dict[str, object] | None) -> object:
@@ -188,6 +191,11 @@ class Function(StandIn, core.Dispatcher):
 
 def _types_of(values: tuple[object, ...]) -> choosing.Types:
     return tuple(argument_types.OMITTED if each is core.OMITTED else argument_types.type_of(each) for each in values)
+
+
+def _types_at_first(values: tuple[object, ...]) -> choosing.Types:
+    """While Numba looks among the signatures that it has, a plain `int` counts as int64 whatever its size."""
+    return _types_of(tuple(0 if type(each) is int else each for each in values))
 
 
 class Factory(StandIn):
@@ -201,7 +209,7 @@ class Factory(StandIn):
             if _same(given, self._with_defaults(arguments, {})):
                 return product()
         listed = " or ".join(repr(arguments) for arguments, _ in self.products)
-        return self.original_for(f"was built only for the arguments {listed}")(*args, **kwargs)
+        return self.original_for(f"was built only for the arguments {listed}, not for {given!r}")(*args, **kwargs)
 
     def _with_defaults(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[object, ...]:
         bound = self.__signature__.bind(*args, **kwargs)

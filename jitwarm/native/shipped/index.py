@@ -12,8 +12,6 @@ Pickle = bytes
 """A value in the form that `constants.loads` reads."""
 Binding = tuple[Any, ...]
 """A kind from `code.ADDRESS_OF`, and the arguments for that."""
-Source = tuple[str, str, bytes]
-"""A module's name, its file relative to `sys.path`, and a digest of that file."""
 Shown = Pickle | str | None
 """A default or an annotation, if there is one. Text is the `repr` of a value that could not be shipped."""
 Shipped = Pickle | str
@@ -50,7 +48,7 @@ class Member(TypedDict, total=False):
     doc: str | None
     parameters: list[Parameter]
     return_annotation: Shown
-    sources: list[Source]
+    modules: list[str]  # those whose source has shaped its code
     signatures: list[Signature]
     is_lazy: bool  # it has no explicit signatures, so Numba would compile for any types
 
@@ -70,7 +68,7 @@ class Member(TypedDict, total=False):
     products: list[tuple[Pickle, Member]]  # of "factory": the arguments, and the function that they give
 
     value: Pickle  # of "value": a class, or a function or module that has another name too
-    first_name: str  # that other `module:name`, for the stubs
+    first_name: str  # that other `module:name` of a function
 
 
 class ClassRecipe(TypedDict):
@@ -82,13 +80,28 @@ class ClassRecipe(TypedDict):
     of_members: dict[str, dict[str, Shipped]]  # the attributes of each member of an enum
 
 
+def unnamed_class(cls: type) -> str:
+    """The name in `classes` for one that its own does not lead to, as the base of `class A(namedtuple("A", ...))`."""
+    return f"{cls.__qualname__.replace('<locals>.', '')}#{len(cls.__mro__)}#{','.join(getattr(cls, '_fields', ()))}"
+
+
 class Module(TypedDict):
     script: str | None  # the name of its file, if importing it would run a program
     members: dict[str, bytes]  # each is a marshalled `Member`, read at its first use
 
 
+class Source(TypedDict):
+    """The file of one of the user's modules."""
+
+    on_path: str  # relative to `sys.path`
+    beside: str  # relative to the folder that holds the package
+    digest: bytes
+    imports: list[str]  # those of the user's modules that it may import
+
+
 class Index(TypedDict):
     modules: dict[str, Module]
+    sources: dict[str, Source]  # by module
     classes: dict[tuple[str, str], ClassRecipe]  # by module and name
     globals: dict[tuple[str, str], Shipped]  # those that their methods read
     anchor: tuple[str, int]  # a symbol and its offset, which tell where the library has been loaded

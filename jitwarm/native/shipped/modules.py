@@ -13,6 +13,15 @@ if TYPE_CHECKING:
     from .index import Member
 
 
+class _Holder:
+    """Stands for a class, or any other object, that has jitted functions as attributes."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        if args or kwargs:
+            held = ", ".join(name for name, value in vars(type(self)).items() if isinstance(value, staticmethod))
+            raise TypeError(f"{self.__module__}.{type(self).__name__} is not jitted, so it has only {held} here")
+
+
 def fill(namespace: dict[str, Any]) -> None:
     module = namespace["__name__"].removeprefix(package.NAME).removeprefix(".")
     modules = package.index["modules"]
@@ -24,11 +33,8 @@ def fill(namespace: dict[str, Any]) -> None:
         if name in members:
             return _make(module, name, marshal.loads(members[name]))
         within = {each.removeprefix(f"{name}.").partition(".")[0] for each in members if each.startswith(f"{name}.")}
-        return type(
-            name,
-            (),
-            {each: staticmethod(make(f"{name}.{each}")) for each in within} | {"__module__": namespace["__name__"]},
-        )
+        attributes = {each: staticmethod(make(f"{name}.{each}")) for each in within}
+        return type(name, (_Holder,), attributes | {"__module__": namespace["__name__"]})
 
     def __getattr__(name: str) -> object:
         if name in inner and name not in members:
@@ -49,9 +55,10 @@ def fill(namespace: dict[str, Any]) -> None:
 
 
 def _make(module: str, name: str, member: Member, arguments: tuple[object, ...] | None = None) -> object:
-    if member["kind"] == "value":
-        return constants.loads(member["value"])
-    if (changed_file := originals.changed_file(member.get("sources", []))) or member["kind"] == "unbuilt":
+    changed_file = originals.changed_file(module, member.get("modules", ()))
+    if member["kind"] == "value" and not (changed_file and "first_name" in member):
+        return (changed_file and originals.find(module, name)) or constants.loads(member["value"])
+    if changed_file or member["kind"] == "unbuilt":
         unbuilt = functions.Unbuilt(module, name, member | {"kind": "unbuilt"}, arguments)
         unbuilt.changed_file = changed_file
         return unbuilt

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from . import package
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
     from types import ModuleType
 
     from .index import Source
@@ -46,29 +46,38 @@ def find(module: str, name: str, *, imports: bool = True) -> Any:
         return None
 
 
-def changed_file(sources: list[Source]) -> str | None:
-    """The first of these files that is here, and is not as it was in the build.
+def changed_file(home: str, others: Iterable[str] = ()) -> str | None:
+    """The first file that is not as it was in the build, of these modules and of those that they import.
 
-    The first is the function's own module. If that is not here, a module with the name of another is someone else's.
+    If `home` is not here, a module with the name of another is someone else's.
     """
-    for number, (module, relative, digest) in enumerate(sources):
-        found = {path: now for path in _places(module, relative) if (now := _digest(path))}
-        if (changed := next((path for path in found if found[path] != digest), None)) or not (found or number):
-            return changed
+    seen = set()
+    for module in (pending := [home, *others]):  # it grows
+        if module not in seen and (source := package.index["sources"].get(module)):
+            seen.add(module)
+            found = {path: now for path in _places(module, source) if (now := _digest(path))}
+            changed = next((path for path in found if found[path] != source["digest"]), None)
+            if changed or (module == home and not found):
+                return changed
+            pending += source["imports"]
     return None
 
 
-def _places(module: str, relative: str) -> Iterator[str]:
+def out_of_date(file: str) -> str:
+    return f"is out of date, as {file} has changed; build {package.NAME} again"
+
+
+def _places(module: str, source: Source) -> Iterator[str]:
     """Where Python would import the module from, and where it would lie beside the package. Imports nothing."""
-    top, (_, _, within) = module.partition(".")[0], relative.partition("/")
+    top, (_, _, within) = module.partition(".")[0], source["on_path"].partition("/")
     if file := getattr(imported(module), "__file__", None):
         yield file
     elif not _script(module) and (spec := _spec(top)):
         folders = spec.submodule_search_locations
         yield from (os.path.join(folder, within) for folder in folders) if folders else [spec.origin or ""]
     beside = os.path.dirname(os.path.dirname(package.FOLDER))
-    yield os.path.join(beside, relative)
-    yield os.path.normpath(os.path.join(beside, *[os.pardir] * package.NAME.count("."), relative))
+    yield os.path.join(beside, source["beside"])
+    yield os.path.normpath(os.path.join(beside, *[os.pardir] * package.NAME.count("."), source["on_path"]))
 
 
 def _spec(name: str) -> importlib.machinery.ModuleSpec | None:

@@ -1,0 +1,54 @@
+"""After an edit, a package gives what the source now gives, or raises. It never gives the old answer."""
+
+import pytest
+
+
+def refusal(project, expression):
+    return project.python("-c", f"import without_numba, fast; {expression}", status=1).stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "imports"),
+    [
+        (["tools/app.py"], "from helpers import shift\nfrom settings import GAIN"),
+        (["-m", "tools.app"], "from .helpers import shift\nfrom .settings import GAIN"),
+    ],
+    ids=["a file", "a module"],
+)
+def test_what_a_recorded_script_imports_counts(project, command, imports):
+    files = {
+        "tools/helpers.py": "@njit\ndef shift(x): return x + 1",
+        "tools/settings.py": "GAIN = 2",
+        "tools/app.py": f"{imports}\n@njit\ndef f(x): return shift(x) * GAIN\nif __name__ == '__main__': f(1)",
+    }
+    project.write(files | ({"tools/__init__.py": ""} if "-m" in command else {}))
+    project.jitwarm("record", "-o", "m.yaml", *command)
+    project.jitwarm("native", "m.yaml", "-o", "fast")
+    for name, text in files.items():
+        assert project.python("-c", "import without_numba, fast; print(fast.app.f(1))").stdout == "4\n"
+        project.write({name: f"{text}\nEDITED = True"})
+        assert f"{name} has changed" in refusal(project, "fast.app.f(1)")
+        project.write({name: text})
+
+
+@pytest.mark.slow
+def test_a_package_may_rebind_its_names_and_the_globals_of_its_modules(project):
+    exports = "from .ops import {} as scale\nfrom .kinds import {} as Kind"
+    files = {
+        "pkg/__init__.py": exports.format("double", "Small"),
+        "pkg/ops.py": "K = 2\n@njit\ndef double(x): return K * x\n@njit\ndef triple(x): return 3 * x",
+        "pkg/kinds.py": "import enum\nclass Small(enum.Enum): A = 1\nclass Large(enum.Enum): A = 9",
+        "m.yaml": "functions: [{function: 'pkg.ops:double', signatures: [(int64)]}]",
+    }
+    project.write(files).jitwarm("native", "m.yaml", "-o", "fast")
+    program = "-c", "import fast; print(fast.pkg.scale(1), fast.pkg.ops.double(1), fast.pkg.Kind.A.value)"
+    assert project.python(*program).stdout == "2 2 1\n"
+
+    project.write({"pkg/__init__.py": exports.format("triple", "Large") + "\nfrom . import ops; ops.K = 5"})
+    assert project.python(*program).stdout == "3 5 9\n"
+    for expression in ("fast.pkg.scale(1)", "fast.pkg.ops.double(1)", "fast.pkg.Kind"):
+        assert "pkg/__init__.py has changed" in refusal(project, expression)
+
+    project.write({"pkg/__init__.py": "from fast.pkg import scale, Kind"})
+    assert project.python("-c", "import pkg; print(pkg.scale(1), pkg.Kind.A.value)").stdout == "2 1\n"
