@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.metadata
+import os
 import time
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -52,7 +53,7 @@ def build_package(
     outcome = Outcome(levels=sorted({baseline, *cpu_levels(manifest, cpus)} - {"generic"}) or [baseline])
     varying.check_count(manifest)
     _check_name(manifest, folder)
-    project = Project(_scripts(manifest), str(folder.parent), started)
+    project = Project(_scripts(manifest), str(folder.parent), os.getcwd(), started)
     destination.check(folder)
     compiler, scheduler = toolchain.Compiler(), Scheduler(jobs or default_jobs())
     with destination.workshop(folder) as workshop:

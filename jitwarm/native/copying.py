@@ -41,13 +41,14 @@ class Copier:
         module_name: Callable[[str], str],
         describe: Describe,
         describe_class: Callable[[type], Description],
+        script: str | None,
     ) -> None:
         self._globals, self._module_name = shipped_globals, module_name
         self._describe_value, self._describe_class = describe, describe_class
         self._packages: set[str] = set()  # those of the classes
         self._homes: dict[int, Place] = {}  # by id: the first name of each object whose identity matters
         self._unfinished: set[int] = set()  # the ids of those that a script uses as it runs
-        self._secrets = SecretCheck()
+        self._secrets = SecretCheck({script} if script else set())
 
     def recipe(self, cls: type, place: Place) -> ClassRecipe:
         if (package := cls.__module__.partition(".")[0]) not in self._packages:

@@ -100,6 +100,11 @@ class _Exporter:
         owner = noting.owner_of(thing)
         requests, is_lazy = self._requests(job, thing, owner)
         first = requests[0]
+        if entry.capture and not (job.name or origins.file_of(first.function.__globals__)):
+            raise Refused(
+                "its capture holds the values of one recorded run, and no build can tell if they still hold; pass "
+                "those values as arguments, or take `capture` out of the entry to use what its source alone gives"
+            )
         script = self._finder.scripts.get(module)
         if script and is_lazy and first.kind != "jit" and name in names_used_at_import(script):
             raise Refused(

@@ -68,6 +68,7 @@ class Project(NamedTuple):
 
     scripts: dict[str, str]  # by module of the package: the file, for the modules that must never be imported
     beside: str  # the folder that will hold the package
+    working_folder: str
     started: float
 
 

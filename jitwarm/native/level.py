@@ -30,7 +30,7 @@ from jitwarm.native.exports import Export, InWorker, Job, Project, Survey, modul
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from jitwarm.native.shipped.index import Source
+    from jitwarm.native.shipped.index import Sources
 
 
 _MADE_AT_RUN_TIME = "it is made at run time, so it has no name that a package could give it"
@@ -51,13 +51,19 @@ def _ask(pool: Pool, task: InWorker) -> Any:
     return reply.value
 
 
-def _read_sources(pool: Pool, survey: Survey, exports: list[Export], project: Project) -> dict[str, Source]:
+def _read_sources(pool: Pool, survey: Survey, exports: list[Export], project: Project) -> Sources:
     mentioned = survey.others, *(each.mentioned for each in exports)
-    modules = {module for each in mentioned for module, _ in (*each.members, *each.classes)}
-    modules.update(*(each.modules for each in exports))
-    search_path = list(dict.fromkeys(folder for each in exports for folder in each.search_path))
-    sources: dict[str, Source] = _ask(pool, InWorker("sources", "read", modules, search_path, project))
-    return sources
+    homes = {module for each in mentioned for module, _ in (*each.members, *each.classes)}
+    modules = {"": homes - project.scripts.keys()} | {script: {script} for script in project.scripts}
+    search_paths: dict[str, list[str]] = {home: [] for home in modules}
+    for each in exports:
+        home = each.place[0] if each.place and each.place[0] in project.scripts else ""
+        modules[home] |= each.modules
+        search_paths[home] += [folder for folder in each.search_path if folder not in search_paths[home]]
+    return {
+        home: _ask(pool, InWorker("sources", "read", home, modules[home], search_paths[home], project))
+        for home in modules
+    }
 
 
 class Level:
@@ -66,7 +72,7 @@ class Level:
         self._scheduler, self._progress = scheduler, progress
         self._failures: list[Result] = []
         self.survey: Survey | None = None
-        self.sources: dict[str, Source] = {}
+        self.sources: Sources = {}
         self.exports: list[Export] = []
         self.implied: list[Export] = []  # what cannot be built of these is left out in silence
 

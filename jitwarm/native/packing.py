@@ -40,7 +40,7 @@ class Packer:
         self.script = script
         self.mentioned = Mentioned()
         self._begun: set[Place] = set()  # the classes that have a recipe, or are getting one
-        self._copier = Copier(self.mentioned.globals, self.module, _Describer(self).described, self.for_class)
+        self._copier = Copier(self.mentioned.globals, self.module, _Describer(self).described, self.for_class, script)
         self.known_names: dict[int, str] = {}  # by id, for the objects that `importable_name` cannot find
 
     def module(self, name: str) -> str:

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _LONGEST_STATE = 10  # bytes in which a date or a time is pickled
-_WORD = re.compile(r"(?!\d{1,4}\b)\w+")
+_WORD = re.compile(r"(?!\d{1,4}\b)\w+")  # a short number tells nothing, and `auto()` makes those
 
 
 class SecretCheck:
-    def __init__(self) -> None:
-        self.source_files: set[str] = set()
+    def __init__(self, source_files: set[str]) -> None:
+        self.source_files = source_files
         self._allowed: set[str | bytes] = set()
         self._environment = Environment()
 
@@ -33,7 +33,8 @@ class SecretCheck:
 
     def _may_be_a_secret(self, value: str | bytes | float) -> bool:
         if not isinstance(value, str | bytes):
-            return self._environment.has(str(value)) and not self._is_in_source(str(value))
+            text = str(value)
+            return bool(_WORD.search(text)) and self._environment.has(text) and not self._is_in_source(text)
         if isinstance(value, bytes):
             return (len(value) > _LONGEST_STATE or self._environment.has(value)) and not self._is_in_source(value)
         if self._is_in_source(value) or value in sys.modules:

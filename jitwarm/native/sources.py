@@ -13,6 +13,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jitwarm.core import origins
@@ -29,10 +30,13 @@ if TYPE_CHECKING:
     from jitwarm.native.shipped.index import Source
 
 
-def read(modules: set[str], search_path: list[str], project: Project, finder: object) -> dict[str, Source]:
-    """These modules, and all that they import from the project or from their own packages."""
-    of_scripts = [os.path.dirname(path) for path in project.scripts.values()]
-    sys.path += dict.fromkeys([*search_path, *of_scripts, *map(packages.import_root, of_scripts)])
+def read(home: str, modules: set[str], search_path: list[str], project: Project, finder: object) -> dict[str, Source]:
+    """These modules, and all that they import from the project or from their own packages.
+
+    `home` is the script that they serve, or empty. Two scripts may each have a module of the same name beside them.
+    """
+    folders = [os.path.dirname(project.scripts[home])] if home else []
+    sys.path[:] = [*folders, *map(packages.import_root, folders), *search_path, *sys.path]
     sources: dict[str, Source] = {}
     for module in (pending := sorted(modules)):  # it grows
         if module not in sources and (path := project.scripts.get(module) or _source_file(module)):
@@ -48,6 +52,8 @@ def _source(module: str, path: Path, project: Project) -> Source:
     folders = module.split(".")[: None if path.name == "__init__.py" else -1]
     package = ".".join(folders) or (packages.package_name(str(path.parent)) if module in project.scripts else "")
     imported = set(_with_parents(package))
+    held = origins.namespace_of(module).values()  # as from `importlib.import_module`
+    imported.update(origins.home(each) or "" for each in held if type(each) is ModuleType)
     with tolerate(SyntaxError):  # such a file is never imported
         imported.update(each for name in _imports(ast.parse(content), package) for each in _with_parents(name))
 
@@ -56,10 +62,12 @@ def _source(module: str, path: Path, project: Project) -> Source:
         return bool(file := _source_file(name)) and (is_same_package or not origins.is_installed({"__file__": file}))
 
     on_path = "/".join([*folders, path.name])
-    is_beside = path.resolve().is_relative_to(project.beside)
+    # A way from the package to any other file would only give away the folders of this machine.
+    common = Path(os.path.commonpath([path.resolve(), project.beside]))
+    is_near = common == Path(project.beside) or common.is_relative_to(project.working_folder)
     return {
         "on_path": on_path,
-        "beside": path.resolve().relative_to(project.beside).as_posix() if is_beside else on_path,
+        "beside": os.path.relpath(path.resolve(), project.beside) if is_near else on_path,
         "digest": importlib.util.source_hash(content),
         "imports": sorted(filter(is_own, imported)),
     }
@@ -85,7 +93,7 @@ def _with_parents(module: str) -> Iterator[str]:
 @functools.cache
 def _source_file(module: str) -> str:
     """Empty for a part of the toolchain or of a native package, and for a module without Python source."""
-    file = _location(module)[0]
+    file = _location(module)[0] if module else ""
     has_source = file.endswith(".py") and os.path.isfile(file) and not origins.is_toolchain_module(module)
     return file if has_source and GENERATED.encode() not in Path(file).read_bytes() else ""
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from jitwarm.native.exports import Export, Place, Survey
-    from jitwarm.native.shipped.index import Code, Index, Member, Source
+    from jitwarm.native.shipped.index import Code, Index, Member, Sources
 
 Members = dict[str, dict[str, "Member"]]
 """By module and name."""
@@ -88,7 +88,7 @@ def write_level(
     exports: list[Export],
     modules: Members,
     survey: Survey,
-    sources: dict[str, Source],
+    sources: Sources,
     scripts: dict[str, str],
 ) -> None:
     """The code for one level of CPU, and its index."""

@@ -100,21 +100,27 @@ def test_a_package_with_a_warm_up_call_keeps_its_exports_and_ships_no_unfilled_t
 
 
 @pytest.mark.slow
-def test_a_running_script_gets_its_own_classes(project):
+def test_a_running_script_gets_its_own_classes_and_another_program_gets_stand_ins(project):
     script = """
-        import collections, sys
+        import collections, enum
         Result = collections.namedtuple("Pair", "a b")
-        class Negative(Exception): pass
+        class Negative(Exception): "Less than nothing."
+        class Sign(enum.Enum):
+            PLUS, MINUS, NEITHER = enum.auto(), enum.auto(), enum.auto()
         @njit
         def f(x):
             if x < 0: raise Negative("below zero")
-            return Result(x, x)
+            return Result(x, Sign.NEITHER)
         if __name__ == "__main__":
-            if sys.argv[1:]: from fast.app import f
+            try: from fast.app import f
+            except ImportError: pass
             try: print(type(f(1)) is Result, f(1)); f(-1)
             except Negative as error: print(error)
     """
     project.write({"app.py": script})
     expected = project.jitwarm("record", "-o", "m.yaml", "app.py").stdout
-    project.jitwarm("native", "m.yaml", "-o", "fast")
-    assert project.python("app.py", "native").stdout == expected == "True Pair(a=1, b=1)\nbelow zero\n"
+    project.jitwarm("native", "m.yaml", "-o", "fast", env={"RETRIES": 3})
+    done = project.python("app.py")
+    assert not done.passes and done.stdout == expected == "True Pair(a=1, b=<Sign.NEITHER: 3>)\nbelow zero\n"
+    program = "import without_numba, fast; print(fast.app.f(1), fast.app.Negative.__doc__)"
+    assert project.python("-c", program).stdout == "Pair(a=1, b=<Sign.NEITHER: 3>) Less than nothing.\n"

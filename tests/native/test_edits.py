@@ -52,3 +52,42 @@ def test_a_package_may_rebind_its_names_and_the_globals_of_its_modules(project):
 
     project.write({"pkg/__init__.py": "from fast.pkg import scale, Kind"})
     assert project.python("-c", "import pkg; print(pkg.scale(1), pkg.Kind.A.value)").stdout == "2 1\n"
+
+
+@pytest.mark.slow
+def test_two_scripts_each_have_their_own_settings_and_the_package_lies_in_another_folder(project):
+    script = "from settings import K\n@njit\ndef f(x): return K * x"
+    entry = "- {{function: '__main__:f', script: {0}/run_{0}.py, signatures: [(int64)]}}\n"
+    files = {"a/run_a.py": script, "a/settings.py": "K = 2", "b/run_b.py": script, "b/settings.py": "K = 3"}
+    files["src/late.py"] = "tuning = __import__('tuning')\n@njit\ndef f(x): return tuning.K * x"
+    files["src/tuning.py"] = "K = 4"
+    files["m.yaml"] = "paths: [src]\nfunctions:\n- {function: 'late:f', signatures: [(int64)]}\n"
+    files["m.yaml"] += entry.format("a") + entry.format("b")
+    project.write(files).jitwarm("native", "m.yaml", "-o", "build/fast")
+    check = """
+        import sys; sys.path.append("build"); import without_numba, fast
+        for module in (fast.run_a, fast.run_b, fast.late):
+            try: print(module.f(1), end=" ")
+            except RuntimeError: print("changed", end=" ")
+    """
+    project.write({"check.py": check}, prelude="")
+    assert project.python("check.py").stdout == "2 3 4 "
+    assert project.write({"b/settings.py": "K = 9"}).python("check.py").stdout == "2 changed 4 "
+    assert project.write({"src/tuning.py": "K = 9"}).python("check.py").stdout == "2 changed changed "
+
+
+@pytest.mark.slow
+def test_a_capture_counts_only_where_the_source_confirms_it(project):
+    source = """
+        STEP = 1
+        @njit
+        def advance(x): return x + STEP
+        def look_up_in(table): return njit(lambda n: table[n])
+        small, large = look_up_in(np.arange(5.0)), look_up_in(np.arange(500_000.0))
+    """
+    project.write({"lib.py": source, "app.py": "import lib; lib.STEP = 2; lib.advance(1); lib.small(1); lib.large(1)"})
+    project.jitwarm("record", "-o", "m.yaml", "app.py")
+    assert "values of one recorded run" in project.jitwarm("native", "m.yaml", "-o", "fast", status=1).stderr
+    project.jitwarm("native", "m.yaml", "-o", "fast", "--ignore", "lib:advance")
+    program = "import without_numba, fast; print(fast.lib.small(3), fast.lib.large(7))"
+    assert project.python("-c", program).stdout == "3.0 7.0\n"

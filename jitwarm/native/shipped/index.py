@@ -99,9 +99,13 @@ class Source(TypedDict):
     imports: list[str]  # those of the user's modules that it may import
 
 
+Sources = dict[str, dict[str, Source]]
+"""By the script that they serve, or by "" for all other modules, and then by module."""
+
+
 class Index(TypedDict):
     modules: dict[str, Module]
-    sources: dict[str, Source]  # by module
+    sources: Sources
     classes: dict[tuple[str, str], ClassRecipe]  # by module and name
     globals: dict[tuple[str, str], Shipped]  # those that their methods read
     anchor: tuple[str, int]  # a symbol and its offset, which tell where the library has been loaded

@@ -51,9 +51,9 @@ def changed_file(home: str, others: Iterable[str] = ()) -> str | None:
 
     If `home` is not here, a module with the name of another is someone else's.
     """
-    seen = set()
+    sources, seen = package.index["sources"][home if _script(home) else ""], set()
     for module in (pending := [home, *others]):  # it grows
-        if module not in seen and (source := package.index["sources"].get(module)):
+        if module not in seen and (source := sources.get(module)):
             seen.add(module)
             found = {path: now for path in _places(module, source) if (now := _digest(path))}
             changed = next((path for path in found if found[path] != source["digest"]), None)
@@ -74,7 +74,7 @@ def _places(module: str, source: Source) -> Iterator[str]:
         yield file
     elif not _script(module) and (spec := _spec(top)):
         folders = spec.submodule_search_locations
-        yield from (os.path.join(folder, within) for folder in folders) if folders else [spec.origin or ""]
+        yield from (os.path.join(folder, within) for folder in folders) if folders and within else [spec.origin or ""]
     beside = os.path.dirname(os.path.dirname(package.FOLDER))
     yield os.path.join(beside, source["beside"])
     yield os.path.normpath(os.path.join(beside, *[os.pardir] * package.NAME.count("."), source["on_path"]))
