@@ -63,10 +63,10 @@ def build_package(
         compiler.build_runtime(runtime)  # first, since a compiler that does not work should cost no time
         config = config_for(replace(manifest, workloads=()), store or Store(str(workshop / "store")))
         for name in outcome.levels:
-            level = Level(name, config._replace(timeout=limit), scheduler, progress)
             # A module may take its functions from the earlier package, if that imports. See `shipped.package`.
             settings.put("BUILDING", folder.name)
             try:
+                level = Level(name, config._replace(timeout=limit), scheduler, progress)
                 level.run(workshop, project)
             finally:
                 settings.put("BUILDING", "")

@@ -6,7 +6,6 @@ may be a client with its credentials.
 
 from __future__ import annotations
 
-import functools
 import sys
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -15,12 +14,10 @@ import numpy as np
 
 from jitwarm.core import faults, origins
 from jitwarm.fingerprint.bytecode import reads
-from jitwarm.manifest.resolve.script_imports import ScriptImports
-from jitwarm.native import stand_ins
+from jitwarm.native import skipped_statements, stand_ins
 from jitwarm.native.errors import Refused
 from jitwarm.native.pickling import Describe, Description, pickled
 from jitwarm.native.secrets import SecretCheck
-from jitwarm.native.unrun_imports import names_used_at_import
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,7 +26,6 @@ if TYPE_CHECKING:
     from jitwarm.native.shipped.index import ClassRecipe, Shipped
 
 _LARGEST = 16 << 20  # bytes of one value
-_used_at_import = functools.cache(names_used_at_import)
 
 
 class Copier:
@@ -47,7 +43,7 @@ class Copier:
         self._describe_value, self._describe_class = describe, describe_class
         self._packages: set[str] = set()  # those of the classes
         self._homes: dict[int, Place] = {}  # by id: the first name of each object whose identity matters
-        self._unfinished: set[int] = set()  # the ids of those that a script uses as it runs
+        self._doubtful: dict[int, str] = {}  # by id: why a script's value may be unfinished
         self._secrets = SecretCheck({script} if script else set())
 
     def recipe(self, cls: type, place: Place) -> ClassRecipe:
@@ -55,6 +51,7 @@ class Copier:
             self._packages.add(package)
             for name in filter(self._is_own, sorted(sys.modules)):
                 self._note_homes(self._module_name(name), origins.namespace_of(name))
+        self._doubtful = {id(each.value): each.cause for each in skipped_statements.doubtful_values()}
         self._note_homes(place[0], {f"{place[1]}.{name}": value for name, value in vars(cls).items()})
         return stand_ins.recipe(cls, self._ship)
 
@@ -66,19 +63,15 @@ class Copier:
         )
 
     def _note_homes(self, module: str, namespace: origins.Namespace) -> None:
-        self._secrets.source_files.add(file := origins.file_of(namespace))
-        is_script = isinstance(namespace.get("__loader__"), ScriptImports) or namespace.get("__name__") == "__main__"
-        used_by_script = _used_at_import(file) if is_script and file.endswith(".py") else ()
+        self._secrets.source_files.add(origins.file_of(namespace))
         for name, value in list(namespace.items()):
             if (type(value) is object or type(value).__hash__ is None) and not str(name).endswith("__"):
                 self._homes.setdefault(id(value), (module, name))
-                if name in used_by_script:
-                    self._unfinished.add(id(value))
 
     def _ship(self, value: object, place: Place | None = None) -> Shipped:
         def describe(thing: object) -> Description | None:
-            if id(thing) in self._unfinished:
-                raise Refused("a script may fill it, and the build runs no script")
+            if id(thing) in self._doubtful:
+                raise Refused(self._doubtful[id(thing)])
             if (home := self._homes.get(id(thing))) and home != place:
                 self._ship_global(home, thing)
                 description: Description | None = "global", *home

@@ -23,7 +23,7 @@ from jitwarm.fingerprint.inputs import inputs_of
 from jitwarm.manifest import values
 from jitwarm.manifest.resolve import find, listing
 from jitwarm.manifest.resolve.script import script_module
-from jitwarm.native import boundary, noting, stubs, surveying
+from jitwarm.native import boundary, noting, skipped_statements, stubs, surveying
 from jitwarm.native.errors import Refused
 from jitwarm.native.exports import Export, Job
 from jitwarm.native.objects import Emitter
@@ -103,7 +103,7 @@ class _Exporter:
         if entry.capture and not (job.name or origins.file_of(first.function.__globals__)):
             raise Refused(
                 "its capture holds the values of one recorded run, and no build can tell if they still hold; pass "
-                "those values as arguments, or take `capture` out of the entry to use what its source alone gives"
+                "those as arguments, or take `capture` out of the entry to build what an import of its source gives"
             )
         script = self._finder.scripts.get(module)
         if script and is_lazy and first.kind != "jit" and name in names_used_at_import(script):
@@ -111,6 +111,7 @@ class _Exporter:
                 f"its answers depend on the loops that importing {module} compiles, and the manifest forbids that "
                 f"import; take {module} out of `scripts`, or give the ufunc explicit signatures"
             )
+        skipped_statements.check()
         member = self._packer.described(first.function)
         member["kind"], member["is_lazy"] = _KINDS[first.kind], is_lazy
         member["signatures"] = list(map(self._signature, requests))

@@ -51,6 +51,13 @@ def _ask(pool: Pool, task: InWorker) -> Any:
     return reply.value
 
 
+def _with_options_of_the_source(config: WorkerConfig) -> WorkerConfig:
+    if all(entry.options is None for entry in config.manifest.entries):
+        return config
+    with Pool(config) as pool:
+        return config._replace(manifest=_ask(pool, InWorker("surveying", "without_recorded_options", config.manifest)))
+
+
 def _read_sources(pool: Pool, survey: Survey, exports: list[Export], project: Project) -> Sources:
     mentioned = survey.others, *(each.mentioned for each in exports)
     homes = {module for each in mentioned for module, _ in (*each.members, *each.classes)}
@@ -68,7 +75,8 @@ def _read_sources(pool: Pool, survey: Survey, exports: list[Export], project: Pr
 
 class Level:
     def __init__(self, name: str, config: WorkerConfig, scheduler: Scheduler, progress: Progress) -> None:
-        self._name, self._config, self._manifest = name, config._replace(cpu=(name, ""), target="cpu"), config.manifest
+        self._name, self._config = name, _with_options_of_the_source(config._replace(cpu=(name, ""), target="cpu"))
+        self._manifest = self._config.manifest
         self._scheduler, self._progress = scheduler, progress
         self._failures: list[Result] = []
         self.survey: Survey | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +97,22 @@ class _Names:
         if id(thing) not in self.by_id:
             self.by_id[id(thing)] = entry.function
             self.explicit.append(entry)
+
+
+def without_recorded_options(manifest: Manifest, finder: find.Finder) -> Manifest:
+    """A pool's worker calls a copy of a jitted function, which the recorder lists with `options`.
+
+    In the package the name stands for the function itself, with the options that its source has now.
+    """
+
+    def as_in_the_source(entry: Entry) -> Entry:
+        if entry.options is not None and "target" not in entry.options and "<" not in entry.function:
+            with tolerate(JitwarmError, Skipped):  # its build says why
+                if not (plain := replace(entry, options=None)).is_derived and registry.backend_for(finder.find(plain)):
+                    return plain
+        return entry
+
+    return replace(manifest, entries=tuple(map(as_in_the_source, manifest.entries)))
 
 
 def _define_exports_of_scripts(manifest: Manifest, modules: set[str]) -> None:

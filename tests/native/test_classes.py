@@ -85,15 +85,16 @@ def test_a_package_with_a_warm_up_call_keeps_its_exports_and_ships_no_unfilled_t
             kind: int
             def mass(self): return MASS[self.kind]
         @numba.njit
-        def make(kind): return Atom(kind)
+        def make(kind): return kind + 1
         make(1)
     """
     check = """
         import without_numba, fast, pytest
-        with pytest.raises(RuntimeError, match="lib.core.MASS, as a script may fill it"):
-            fast.lib.new(1).mass()
+        assert fast.lib.new(1) == 2
+        with pytest.raises(RuntimeError, match="lib.core.MASS, as core.py:3 uses MASS, and a build does not run"):
+            fast.lib.Atom(1).mass()
     """
-    files = {"lib/__init__.py": "from .core import make as new", "lib/core.py": core, "app.py": "import lib"}
+    files = {"lib/__init__.py": "from .core import make as new, Atom", "lib/core.py": core, "app.py": "import lib"}
     project.write(files | {"check.py": check}, prelude="").jitwarm("record", "-o", "m.yaml", "app.py")
     project.jitwarm("native", "m.yaml", "-o", "fast")
     project.python("check.py")

@@ -91,3 +91,18 @@ def test_a_capture_counts_only_where_the_source_confirms_it(project):
     project.jitwarm("native", "m.yaml", "-o", "fast", "--ignore", "lib:advance")
     program = "import without_numba, fast; print(fast.lib.small(3), fast.lib.large(7))"
     assert project.python("-c", program).stdout == "3.0 7.0\n"
+
+
+@pytest.mark.slow
+def test_a_function_that_a_pool_called_has_the_options_of_its_source(project):
+    source = "@njit(fastmath={})\ndef is_nan(x): return x != x"
+    program = """
+        import multiprocessing, geo
+        if __name__ == "__main__":
+            with multiprocessing.get_context("fork").Pool(1) as pool: pool.map(geo.is_nan, [1.5]), geo.is_nan(1)
+    """
+    project.write({"geo.py": source.format(True), "app.py": program}).jitwarm("record", "-o", "m.yaml", "app.py")
+    assert "fastmath" in project.read("m.yaml")
+    project.write({"geo.py": source.format(False)}).jitwarm("native", "m.yaml", "-o", "fast")
+    program = "import without_numba, fast; print(fast.geo.is_nan(float('nan')), fast.geo.is_nan(1))"
+    assert project.python("-c", program).stdout == "True False\n"

@@ -35,6 +35,7 @@ from jitwarm.signature.words import suggestion
 class _Rebuilt(Part):
     def __init__(self) -> None:
         self.scripts: dict[str, Script] = {}
+        self.partly_run: dict[Script, None] = {}  # with the modules under `scripts`
         self.may_change_modules = True
 
 
@@ -52,6 +53,10 @@ def script_module(path: str, names: Iterable[str]) -> ModuleType:
         sys.path[:0] = [folder for folder in folders if folder not in sys.path]
         script.define([name])
     return script.module
+
+
+def partly_run() -> list[Script]:
+    return list(_rebuilt.partly_run)
 
 
 def keep_modules_unchanged() -> None:
@@ -122,6 +127,7 @@ class Script:
 
     def define(self, names: list[str]) -> None:
         chosen = self.statements_for(names)
+        _rebuilt.partly_run[self] = None
         for node in self.body:
             if part := {each for each in chosen - self.done if (*each.inside, each.node)[0] is node}:
                 self.done |= part  # first, as a module that these statements import may ask for a name in turn
