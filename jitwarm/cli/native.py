@@ -74,13 +74,13 @@ def _print(outcome: Outcome, output: str, quiet: bool) -> None:
     for result in () if quiet else report.skipped:
         click.echo(f"skipped: {result}")
     print_failures(report)
+    for note in outcome.notes:
+        click.echo(printable(f"note: {note}"), err=True)
     if not report.ok:
         click.echo(
             printable(f"jitwarm: {output} is as it was. To build without a function, give --ignore NAME."), err=True
         )
         return
-    for note in outcome.notes:
-        click.echo(printable(f"note: {note}"), err=True)
     if not quiet:
         counts = f"{len(report.loaded)} built, {len(report.skipped)} skipped in {report.seconds:.1f} s"
         click.echo(

@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import time
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jitwarm.build.matrix import Progress, cpu_levels
@@ -24,7 +25,6 @@ from jitwarm.store.disk import Store
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from pathlib import Path
 
     from jitwarm.manifest.model import Manifest
 
@@ -74,6 +74,7 @@ def build_package(
             report.excuse(ignored)
             outcome.report.results.extend(report.results if name == baseline else report.failed)
             if not report.ok:
+                outcome.notes = _advice_on_scripts(manifest, report)
                 return outcome
             if not report.loaded or level.survey is None:
                 raise NativeError("the manifest lists no function that a package could hold" + _hint(manifest, report))
@@ -114,6 +115,17 @@ def _hint(manifest: Manifest, report: WarmReport) -> str:
     if report.skipped:
         return ", other than those that are ignored"
     return "; it has only workloads, so record it again without --workload" * bool(manifest.workloads)
+
+
+def _advice_on_scripts(manifest: Manifest, report: WarmReport) -> list[str]:
+    places = {each.where for each in report.failed}
+    scripts = {each.script for each in manifest.entries if each.script and each.where in places}
+    return [
+        f"a build runs only part of {os.path.basename(path)}. If importing it is harmless, as with all its work under "
+        f"`if __name__ == '__main__':`, list each function as `function: {Path(path).stem}:NAME`, with no `script` or "
+        "`capture`. Otherwise move the functions into a module."
+        for path in sorted(scripts)
+    ]
 
 
 def _notes(manifest: Manifest, exports: list[Export], survey: Survey) -> list[str]:

@@ -103,7 +103,7 @@ class _Exporter:
         if entry.capture and not (job.name or origins.file_of(first.function.__globals__)):
             raise Refused(
                 "its capture holds the values of one recorded run, and no build can tell if they still hold; pass "
-                "those as arguments, or take `capture` out of the entry to build what an import of its source gives"
+                "those as arguments, or list the function by name to build what an import of its module gives"
             )
         script = self._finder.scripts.get(module)
         if script and is_lazy and first.kind != "jit" and name in names_used_at_import(script):

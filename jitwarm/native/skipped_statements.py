@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jitwarm.core import origins
+from jitwarm.core import origins, registry
 from jitwarm.manifest.resolve.script import partly_run
-from jitwarm.manifest.resolve.statements import DEFINITIONS, dotted, executed, is_main_guard
+from jitwarm.manifest.resolve.statements import DEFINITIONS, IMPORTS, dotted, executed, is_main_guard
 from jitwarm.native.errors import Refused
 
 if TYPE_CHECKING:
@@ -45,11 +45,33 @@ def doubtful_values() -> Iterator[Doubtful]:
 
 
 def check() -> None:
+    for script in partly_run():
+        _check_order(script)
     for each in doubtful_values():
-        raise Refused(
-            f"{each.cause}, which may change what the function reads; move the function and its values into a module "
-            "that can be imported, or put the line under `if __name__ == '__main__':` if it changes nothing"
-        )
+        raise Refused(f"{each.cause}, which may change what the function reads")
+
+
+def _check_order(script: Script) -> None:
+    """Numba reads globals at a function's first call, and a build reads them after the last assignment."""
+    leads_to_a_call = {name for name, value in vars(script.module).items() if registry.backend_for(value)}
+    definitions = [each for each in script.statements if isinstance(each.node, DEFINITIONS)]
+    while (
+        more := {name for each in definitions if each.reads & leads_to_a_call for name in each.binds} - leads_to_a_call
+    ):
+        leads_to_a_call |= more
+    read_so_far: set[str] = set()
+    settled: dict[str, int] = {}  # each with the line of the first call that may have read it
+    for each in script.statements:
+        if each in script.done:
+            changed = set() if isinstance(each.node, IMPORTS) else (each.binds | each.changes) & settled.keys()
+            for name in sorted(changed):
+                raise Refused(
+                    f"{script.name}:{each.node.lineno} changes {name} after line {settled[name]} may have compiled the "
+                    "function, so a build cannot tell which value it has"
+                )
+            read_so_far |= each.reads
+        elif each not in definitions and each.reads & leads_to_a_call:
+            settled = dict.fromkeys(read_so_far, each.node.lineno) | settled
 
 
 def _uses(script: Script) -> Iterator[ast.Name | ast.Attribute]:
