@@ -122,8 +122,8 @@ def _advice_on_scripts(manifest: Manifest, report: WarmReport) -> list[str]:
     scripts = {each.script for each in manifest.entries if each.script and each.where in places}
     return [
         f"a build runs only part of {os.path.basename(path)}. If importing it is harmless, as with all its work under "
-        f"`if __name__ == '__main__':`, list each function as `function: {Path(path).stem}:NAME`, with no `script` or "
-        "`capture`. Otherwise move the functions into a module."
+        f"`if __name__ == '__main__':`, list each jitted function as `function: {Path(path).stem}:NAME`, by the name "
+        "that your code calls, with no `script` or `capture`. Otherwise move the functions into a module."
         for path in sorted(scripts)
     ]
 

@@ -145,7 +145,8 @@ class _Exporter:
             named = self._finder.resolver(self._entry)(f"{module}:{name}")
             if registry.backend_for(named) is None:
                 raise Refused(
-                    f"its name belongs to a {type(named).__name__} that is not jitted, so a call would differ"
+                    f"its name belongs to a {type(named).__name__} that is not jitted, so a call would differ; give "
+                    "the jitted function a name of its own"
                 )
 
     def _requests(self, job: Job, thing: Any, owner: Any) -> tuple[list[Request], bool]:

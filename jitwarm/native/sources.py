@@ -62,15 +62,20 @@ def _source(module: str, path: Path, project: Project) -> Source:
         return bool(file := _source_file(name)) and (is_same_package or not origins.is_installed({"__file__": file}))
 
     on_path = "/".join([*folders, path.name])
-    # A way from the package to any other file would only give away the folders of this machine.
-    common = Path(os.path.commonpath([path.resolve(), project.beside]))
-    is_near = common == Path(project.beside) or common.is_relative_to(project.working_folder)
     return {
         "on_path": on_path,
-        "beside": os.path.relpath(path.resolve(), project.beside) if is_near else on_path,
+        "beside": _from_the_package(path.resolve(), project) or on_path,
         "digest": importlib.util.source_hash(content),
         "imports": sorted(filter(is_own, imported)),
     }
+
+
+def _from_the_package(path: Path, project: Project) -> str:
+    """The way to a file of the same project. Empty for any other, as that would only name folders of this machine."""
+    beside, common = Path(project.beside), Path(os.path.commonpath([path, project.beside]))
+    is_in_the_project = beside.is_relative_to(project.working_folder) and common != common.parent
+    is_near = common == beside or (is_in_the_project and not origins.is_installed({"__file__": str(path)}))
+    return os.path.relpath(path, beside) if is_near else ""
 
 
 def _imports(tree: ast.Module, package: str) -> Iterator[str]:

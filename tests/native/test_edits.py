@@ -60,8 +60,8 @@ def test_two_scripts_each_have_their_own_settings_and_the_package_lies_in_anothe
     entry = "- {{function: '__main__:f', script: {0}/run_{0}.py, signatures: [(int64)]}}\n"
     files = {"a/run_a.py": script, "a/settings.py": "K = 2", "b/run_b.py": script, "b/settings.py": "K = 3"}
     files["src/late.py"] = "tuning = __import__('tuning')\n@njit\ndef f(x): return tuning.K * x"
-    files["src/tuning.py"] = "K = 4"
-    files["m.yaml"] = "paths: [src]\nfunctions:\n- {function: 'late:f', signatures: [(int64)]}\n"
+    files["../common/tuning.py"] = "K = 4"
+    files["m.yaml"] = "paths: [src, ../common]\nfunctions:\n- {function: 'late:f', signatures: [(int64)]}\n"
     files["m.yaml"] += entry.format("a") + entry.format("b")
     project.write(files).jitwarm("native", "m.yaml", "-o", "build/fast")
     check = """
@@ -73,7 +73,7 @@ def test_two_scripts_each_have_their_own_settings_and_the_package_lies_in_anothe
     project.write({"check.py": check}, prelude="")
     assert project.python("check.py").stdout == "2 3 4 "
     assert project.write({"b/settings.py": "K = 9"}).python("check.py").stdout == "2 changed 4 "
-    assert project.write({"src/tuning.py": "K = 9"}).python("check.py").stdout == "2 changed changed "
+    assert project.write({"../common/tuning.py": "K = 9"}).python("check.py").stdout == "2 changed changed "
 
 
 @pytest.mark.slow
