@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from . import package
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
+    from importlib.machinery import ModuleSpec
     from types import ModuleType
 
     from .index import Source
@@ -52,10 +53,11 @@ def changed_file(home: str, others: Iterable[str] = ()) -> str | None:
     If `home` is not here, a module with the name of another is someone else's.
     """
     sources, seen = package.index["sources"][home if _script(home) else ""], set()
+    spec_of = functools.cache(_spec)  # only for now, as `sys.path` may change
     for module in (pending := [home, *others]):  # it grows
         if module not in seen and (source := sources.get(module)):
             seen.add(module)
-            found = {path: now for path in _places(module, source) if (now := _digest(path))}
+            found = {path: now for path in _places(module, source, spec_of) if (now := _digest(path))}
             changed = next((path for path in found if found[path] != source["digest"]), None)
             if changed or (module == home and not found):
                 return changed
@@ -67,12 +69,12 @@ def out_of_date(file: str) -> str:
     return f"is out of date, as {file} has changed; build {package.NAME} again"
 
 
-def _places(module: str, source: Source) -> Iterator[str]:
+def _places(module: str, source: Source, spec_of: Callable[[str], ModuleSpec | None]) -> Iterator[str]:
     """Where Python would import the module from, and where it would lie beside the package. Imports nothing."""
     top, (_, _, within) = module.partition(".")[0], source["on_path"].partition("/")
     if file := getattr(imported(module), "__file__", None):
         yield file
-    elif not _script(module) and (spec := _spec(top)):
+    elif not _script(module) and (spec := spec_of(top)):
         folders = spec.submodule_search_locations
         yield from (os.path.join(folder, within) for folder in folders) if folders and within else [spec.origin or ""]
     beside = os.path.dirname(os.path.dirname(package.FOLDER))
@@ -80,7 +82,7 @@ def _places(module: str, source: Source) -> Iterator[str]:
     yield os.path.normpath(os.path.join(beside, *[os.pardir] * package.NAME.count("."), source["on_path"]))
 
 
-def _spec(name: str) -> importlib.machinery.ModuleSpec | None:
+def _spec(name: str) -> ModuleSpec | None:
     return getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
 
 
