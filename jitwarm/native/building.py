@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 import os
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,11 +21,11 @@ from jitwarm.manifest.resolve import find
 from jitwarm.native import destination, toolchain, writing
 from jitwarm.native.errors import NativeError
 from jitwarm.native.exports import Export, Project, Survey, module_of_script
-from jitwarm.native.level import Level
+from jitwarm.native.level import Level, with_options_of_the_source
 from jitwarm.store.disk import Store
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
     from jitwarm.manifest.model import Manifest
 
@@ -62,14 +63,12 @@ def build_package(
             path.mkdir(parents=True)
         compiler.build_runtime(runtime)  # first, since a compiler that does not work should cost no time
         config = config_for(replace(manifest, workloads=()), store or Store(str(workshop / "store")))
+        with _earlier_package_hidden(folder):
+            config = with_options_of_the_source(config._replace(cpu=(baseline, ""), target="cpu", timeout=limit))
         for name in outcome.levels:
-            # A module may take its functions from the earlier package, if that imports. See `shipped.package`.
-            settings.put("BUILDING", folder.name)
-            try:
-                level = Level(name, config._replace(timeout=limit), scheduler, progress)
+            level = Level(name, config, scheduler, progress)
+            with _earlier_package_hidden(folder):
                 level.run(workshop, project)
-            finally:
-                settings.put("BUILDING", "")
             report = WarmReport(level.results(is_baseline=name == baseline))
             report.excuse(ignored)
             outcome.report.results.extend(report.results if name == baseline else report.failed)
@@ -93,6 +92,16 @@ def build_package(
         destination.replace(folder, package, workshop / "old")
     outcome.report.seconds = time.time() - started
     return outcome
+
+
+@contextmanager
+def _earlier_package_hidden(folder: Path) -> Iterator[None]:
+    """A module may take its functions from the earlier package, if that imports. See `shipped.package`."""
+    settings.put("BUILDING", folder.name)
+    try:
+        yield
+    finally:
+        settings.put("BUILDING", "")
 
 
 def _scripts(manifest: Manifest) -> dict[str, str]:

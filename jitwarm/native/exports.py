@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from jitwarm.manifest.model import Entry
     from jitwarm.manifest.resolve.find import Finder
     from jitwarm.native.shipped.index import ClassRecipe, Member, Pickle, Shipped
@@ -23,6 +25,13 @@ GENERATED = "# Written by `jitwarm native`."
 def module_of_script(path: str) -> str:
     stem = re.sub(r"\W|^(?=\d)", "_", os.path.splitext(os.path.basename(path))[0])
     return "main" if stem == "__main__" else stem + "_" * keyword.iskeyword(stem)
+
+
+def with_parents(module: str) -> Iterator[str]:
+    """For `a.b.c`, that and `a.b` and `a`."""
+    while module:
+        yield module
+        module = module.rpartition(".")[0]
 
 
 class Job(NamedTuple):

@@ -51,7 +51,7 @@ def _ask(pool: Pool, task: InWorker) -> Any:
     return reply.value
 
 
-def _with_options_of_the_source(config: WorkerConfig) -> WorkerConfig:
+def with_options_of_the_source(config: WorkerConfig) -> WorkerConfig:
     if all(entry.options is None for entry in config.manifest.entries):
         return config
     with Pool(config) as pool:
@@ -75,8 +75,7 @@ def _read_sources(pool: Pool, survey: Survey, exports: list[Export], project: Pr
 
 class Level:
     def __init__(self, name: str, config: WorkerConfig, scheduler: Scheduler, progress: Progress) -> None:
-        self._name, self._config = name, _with_options_of_the_source(config._replace(cpu=(name, ""), target="cpu"))
-        self._manifest = self._config.manifest
+        self._name, self._config, self._manifest = name, config._replace(cpu=(name, "")), config.manifest
         self._scheduler, self._progress = scheduler, progress
         self._failures: list[Result] = []
         self.survey: Survey | None = None

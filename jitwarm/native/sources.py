@@ -1,7 +1,7 @@
 """In a worker: find the source files behind the package. Once one changes, the code that it shaped is not used.
 
 A global may have been computed from anything that its module imports, and a package's `__init__.py` may rebind it. So
-each import counts, even one that the build has not run, as with the script of a captured function.
+each import counts, even one that the build has not run, as in a script or inside a function.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from jitwarm.core.faults import tolerate
 from jitwarm.core.paths import is_saved_since
 from jitwarm.manifest import packages
 from jitwarm.native.errors import NativeError
-from jitwarm.native.exports import GENERATED
+from jitwarm.native.exports import GENERATED, with_parents
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -51,11 +51,11 @@ def _source(module: str, path: Path, project: Project) -> Source:
         raise NativeError(f"{path} was saved during the build; build again")
     folders = module.split(".")[: None if path.name == "__init__.py" else -1]
     package = ".".join(folders) or (packages.package_name(str(path.parent)) if module in project.scripts else "")
-    imported = set(_with_parents(package))
+    imported = set(with_parents(package))
     held = origins.namespace_of(module).values()  # as from `importlib.import_module`
     imported.update(origins.home(each) or "" for each in held if type(each) is ModuleType)
     with tolerate(SyntaxError):  # such a file is never imported
-        imported.update(each for name in _imports(ast.parse(content), package) for each in _with_parents(name))
+        imported.update(each for name in _imports(ast.parse(content), package) for each in with_parents(name))
 
     def is_own(name: str) -> bool:
         is_same_package = name.partition(".")[0] == package.partition(".")[0]
@@ -87,12 +87,6 @@ def _imports(tree: ast.Module, package: str) -> Iterator[str]:
             with tolerate(ImportError):  # it may reach above the package
                 module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                 yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-def _with_parents(module: str) -> Iterator[str]:
-    while module:
-        yield module
-        module = module.rpartition(".")[0]
 
 
 @functools.cache

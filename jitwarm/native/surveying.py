@@ -19,7 +19,7 @@ from jitwarm.fingerprint import keys
 from jitwarm.manifest.model import Entry, Manifest
 from jitwarm.manifest.resolve import find
 from jitwarm.native import boundary, helpers, noting, stand_ins
-from jitwarm.native.exports import Job, Mentioned, Place, Survey
+from jitwarm.native.exports import Job, Mentioned, Place, Survey, with_parents
 from jitwarm.native.packing import InThePackage, Packer
 from jitwarm.native.unrun_imports import names_taken_from
 from jitwarm.signature.names import importable_name
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
 def survey(manifest: Manifest, finder: find.Finder) -> Survey:
     names = _Names(manifest, finder)
-    parts = [module.split(".") for module in _modules_of(manifest)]  # a package may export what its modules define
-    modules = {".".join(each[: n + 1]) for each in parts for n in range(len(each))} & sys.modules.keys()
+    # A package may export what its modules define.
+    modules = {each for module in _modules_of(manifest) for each in with_parents(module)} & sys.modules.keys()
     _define_exports_of_scripts(manifest, modules)
     names.add_closures(modules)
     names.add_explicit_functions()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from jitwarm.core import interpreter, settings
 from jitwarm.native import stubs, toolchain
 from jitwarm.native.errors import NativeError
-from jitwarm.native.exports import GENERATED
+from jitwarm.native.exports import GENERATED, with_parents
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -57,9 +57,8 @@ def gather(exports: list[Export], survey: Survey) -> Members:
     modules: Members = {name: {} for name in ("", *survey.docs)}
     for (module, name), member in members.items():
         modules.setdefault(module, {})[name] = member
-    for parts in [module.split(".") for module in modules]:
-        for length in range(1, len(parts)):
-            modules.setdefault(".".join(parts[:length]), {})
+    for parent in [each for module in modules for each in with_parents(module)]:
+        modules.setdefault(parent, {})
     return modules
 
 

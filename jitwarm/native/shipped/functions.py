@@ -175,7 +175,10 @@ class Function(StandIn, core.Dispatcher):
 
     def _choose(self, values: tuple[object, ...]) -> tuple[Callable[..., object] | None, bool]:
         """For `dispatch.c`: the entry point, and whether values with the same traits may take it without asking."""
-        given, at_first, listed = _types_of(values), _types_at_first(values), self.types_of_signatures
+        given, listed = _types_of(values), self.types_of_signatures
+        # While Numba looks among the signatures that it has, a plain `int` counts as int64 whatever its size.
+        pairs = zip(values, given, strict=True)
+        at_first = tuple(argument_types.INT64 if type(value) is int else kind for value, kind in pairs)
         if self.member["is_lazy"]:
             number = choosing.exact(at_first, values, listed)
             if given != at_first and number not in self._entry_points:  # Numba would go on to compile
@@ -191,11 +194,6 @@ class Function(StandIn, core.Dispatcher):
 
 def _types_of(values: tuple[object, ...]) -> choosing.Types:
     return tuple(argument_types.OMITTED if each is core.OMITTED else argument_types.type_of(each) for each in values)
-
-
-def _types_at_first(values: tuple[object, ...]) -> choosing.Types:
-    """While Numba looks among the signatures that it has, a plain `int` counts as int64 whatever its size."""
-    return _types_of(tuple(0 if type(each) is int else each for each in values))
 
 
 class Factory(StandIn):
